@@ -1,0 +1,32 @@
+# Needs only Python 3.11+ and make. uv is installed into .tools, the project into .venv.
+PYTHON ?= python3
+UV := .tools/bin/uv
+RUN := $(UV) run --quiet --frozen
+
+.PHONY: demo test test-full lint format
+
+demo: $(UV)
+	@$(RUN) --no-dev onceward demo
+
+test: $(UV)
+	$(RUN) pytest
+
+test-full: $(UV)
+	$(RUN) pytest -m ""
+
+lint: $(UV)
+	$(UV) lock --check
+	$(RUN) ruff check
+	$(RUN) ruff format --check
+	$(RUN) mypy
+	$(RUN) lint-imports
+
+format: $(UV)
+	$(RUN) ruff check --fix-only --quiet
+	$(RUN) ruff format
+
+$(UV):
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Onceward needs Python 3.11 or later. Try: make PYTHON=python3.12")'
+	@echo "Installing Onceward into .venv (first run only)..."
+	@$(PYTHON) -m venv .tools
+	@.tools/bin/pip install --quiet --disable-pip-version-check "uv>=0.8"

@@ -1,0 +1,52 @@
+"""What can go wrong, sorted by who can put it right."""
+
+from collections.abc import Iterable
+
+
+class AgentCoreError(Exception):
+    """The base of every error that this package raises on purpose."""
+
+
+class ConfigError(AgentCoreError, ValueError):
+    """The config given to a call is incomplete or wrong."""
+
+
+class PluginError(AgentCoreError, TypeError):
+    """A plugin class does not keep its contract."""
+
+
+class SessionFormatError(AgentCoreError, ValueError):
+    """A session or message is not well formed."""
+
+
+class ProviderError(AgentCoreError):
+    """The model did not give a whole reply.
+
+    `status` is the HTTP status, if there was one. `retryable` says whether the same request may
+    work later, and `retry_after` how many seconds the provider asked us to wait.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        status: int | None = None,
+        retryable: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.status = status
+        self.retryable = retryable
+        self.retry_after = retry_after
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
+    """Say that `name` is not one of `known`, with the nearest match or else the whole choice."""
+    from difflib import get_close_matches
+
+    names = sorted(known)
+    if nearest := get_close_matches(str(name), names, n=1):
+        return f"Unknown {kind} {name!r}. Did you mean {nearest[0]!r}?"
+    choice = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+    return f"Unknown {kind} {name!r}. Available: {choice or 'none'}."

@@ -1,0 +1,148 @@
+"""The OpenAI chat wire, which Ollama, vLLM, llama.cpp, OpenRouter, Groq and others also speak."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from agent_core.calls import as_text, tool_call, tool_calls
+from agent_core.plugins.openai_chat_reply import REASONING_FIELDS, ChatDecoder
+from agent_core.plugins.portable import CallIds, parts, replayable_arguments, wire_name
+from agent_core.plugins.wire import WireProvider, declaration, functions, tool_choice
+from agent_core.types import Json
+
+_MISTRAL = ".mistral.ai"
+_WANT_COMPLETION_TOKENS = ("api.openai.com", ".azure.com", ".azure.us", ".azure.cn")
+
+
+class OpenAICompatibleProvider(WireProvider):
+    name: ClassVar[str] = "openai_compatible"
+    key_variable = "OPENAI_API_KEY"
+    url_variable = "OPENAI_BASE_URL"
+    default_url: ClassVar[str | None] = "https://api.openai.com/v1"
+    decoder = ChatDecoder
+    sampling: ClassVar[Mapping[str, str]] = {
+        key: key
+        for key in ("temperature", "top_p", "max_tokens", "frequency_penalty", "presence_penalty")
+    }
+
+    def to_native_messages(self, messages: list[Json], state: Json) -> list[Json]:
+        mistral = state["host"].endswith(_MISTRAL)
+        ids = CallIds(r"[A-Za-z0-9]{9}" if mistral else r".{1,40}")
+        native: list[Json] = []
+        attachments: list[Json] = []  # a tool message holds only text, so its images follow it
+        for message in messages:
+            role = message["role"]
+            if role == "tool":
+                call_id, _ = ids.of_result(message)
+                native.append(
+                    {"role": role, "tool_call_id": call_id, "content": message["content"]}
+                )
+                attachments += message.get("multipart_content") or ()
+                continue
+            if attachments:
+                native.append({"role": "user", "content": attachments})
+                attachments = []
+            if role == "assistant":
+                native.append(self._assistant(message, ids, state))
+                continue
+            if mistral and native and native[-1]["role"] == "tool":  # it refuses user after tool
+                native.append({"role": "assistant", "content": "OK"})
+            content = parts(message) if message.get("multipart_content") else message["content"]
+            native.append({"role": role, "content": content})
+        if attachments:
+            native.append({"role": "user", "content": attachments})
+        return native
+
+    def _assistant(self, message: Json, ids: CallIds, state: Json) -> Json:
+        native = {"role": "assistant", "content": message["content"]}
+        if not message.get("metadata"):
+            return native
+        carried = self._carried(message, state) or {}
+        native |= carried.get("fields", {})
+        if calls := tool_calls(message):
+            native["content"] = message["content"] or None
+            native["tool_calls"] = [
+                tool_call(ids.of_call(call), wire_name(call["function"]["name"]), _arguments(call))
+                for call in calls
+            ]
+            for call, extra in zip(native["tool_calls"], carried.get("calls", ()), strict=False):
+                call |= extra
+        return native
+
+    def from_native_messages(self, native: list[Json], state: Json) -> list[Json]:
+        return [reply for message in native for reply in self._from_native(message, state)]
+
+    def _from_native(self, message: Json, state: Json) -> list[Json]:
+        calls = message.get("tool_calls") or []
+        fields = {k: message[k] for k in (*REASONING_FIELDS, "reasoning_details") if k in message}
+        extras = [{k: v for k, v in call.items() if k == "extra_content"} for call in calls]
+        return self._reply(
+            state,
+            message.get("content") or "",
+            [(c["id"], c["function"]["name"], c["function"]["arguments"]) for c in calls],
+            next((message[k] for k in (*REASONING_FIELDS, "thinking") if k in message), ""),
+            {"fields": fields, "calls": extras} if fields or any(extras) else None,
+        )
+
+    def _tag(self, state: Json) -> str:
+        return f"{self.name}@{state['host']}"  # this one plugin reaches many vendors
+
+    def _auth(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"}
+
+    def _wants_completion_tokens(self, host: str) -> bool:
+        return host.endswith(_WANT_COMPLETION_TOKENS)
+
+    def _options(self, state: Json) -> Json:
+        config = state["config"]
+        options = {"model": config["model"], **self._sampling(config)}
+        if "max_tokens" in options and self._wants_completion_tokens(state["host"]):
+            options["max_completion_tokens"] = options.pop("max_tokens")
+        if offered := functions(config):
+            options["tools"] = [
+                {"type": "function", "function": function | declaration(function, "parameters")}
+                for function in offered
+            ]
+            mode, forced = tool_choice(config)
+            if mode:
+                named = {"type": "function", "function": {"name": forced}}
+                options["tool_choice"] = named if forced else mode
+        if schema := config.get("response_schema"):
+            options["response_format"] = {"type": "json_schema", "json_schema": json_format(schema)}
+        if state.get("web_search"):
+            options["web_search_options"] = {}
+        return options
+
+    def _request(self, native: list[Json], state: Json, stream: bool) -> tuple[str, Json]:
+        body = {**state["request"], "messages": native}
+        if stream:
+            body["stream"] = True
+            if not state["host"].endswith(_MISTRAL):  # which always sends usage
+                body["stream_options"] = {"include_usage": True}
+        return self._url(state), body
+
+    def _url(self, state: Json) -> str:
+        return f"{state['url']}/chat/completions"
+
+
+def json_format(schema: Json) -> Json:
+    """OpenAI's description of a structured answer: strict when the schema allows that."""
+    return {"name": "response", "schema": schema, "strict": _is_closed(schema)}
+
+
+def _is_closed(schema: Any) -> bool:
+    """Whether every object requires all its properties and allows no others."""
+    if isinstance(schema, list):
+        return all(map(_is_closed, schema))
+    if not isinstance(schema, dict):
+        return True
+    if schema.get("type") == "object" and (
+        schema.get("additionalProperties") is not False
+        or set(schema.get("required", ())) != set(schema.get("properties", ()))
+    ):
+        return False
+    return all(map(_is_closed, schema.values()))
+
+
+def _arguments(call: Json) -> str:
+    """The model's own text where it is sound, so that the provider's prompt cache still matches."""
+    return as_text(call["function"]["arguments"]) if replayable_arguments(call) else "{}"

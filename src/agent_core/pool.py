@@ -1,0 +1,62 @@
+"""One pool of HTTP connections for each event loop, which closes itself with that loop."""
+
+import asyncio
+import atexit
+import os
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from urllib.request import getproxies
+
+import aiohttp
+
+_pools: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]]
+_pools = {}
+_inherited: list[object] = []
+
+
+async def client() -> aiohttp.ClientSession:
+    loop = asyncio.get_running_loop()
+    if loop not in _pools:
+        session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),  # the pool serves many users and keys
+            # Reading the environment costs thread hops on every request, so only with a proxy.
+            trust_env=any(scheme != "no" for scheme in getproxies()),
+        )
+        closer = _close_with_loop(loop, session)
+        _pools[loop] = session, closer
+        await anext(closer)
+    return _pools[loop][0]
+
+
+async def _close_with_loop(
+    loop: asyncio.AbstractEventLoop, session: aiohttp.ClientSession
+) -> AsyncGenerator[None, None]:
+    # asyncio has no shutdown hook, but `asyncio.run` does close every suspended async generator.
+    try:
+        yield
+    finally:
+        _pools.pop(loop, None)
+        await session.close()
+
+
+@atexit.register
+def _close_the_rest() -> None:
+    """Close the pools of loops that were never shut down, our background loop among them."""
+    for loop, (_, closer) in list(_pools.items()):
+        with suppress(RuntimeError, TimeoutError):
+            if loop.is_running():
+                asyncio.run_coroutine_threadsafe(closer.aclose(), loop).result(timeout=1)
+            elif loop.is_closed():
+                asyncio.run(closer.aclose())
+            else:
+                loop.run_until_complete(closer.aclose())
+
+
+def _leave_to_parent() -> None:
+    _inherited.extend(_pools.values())  # kept alive: collecting them would close shared sockets
+    _pools.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_to_parent)

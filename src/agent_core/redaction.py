@@ -1,0 +1,34 @@
+"""Keeping known secrets out of what is shown or stored."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+MASK = "[redacted]"
+MIN_LENGTH = 6
+"""Anything shorter is a placeholder, and masking it would shred ordinary text."""
+
+SECRET_NAME = re.compile(r"(key|token|secret|password|authorization|credentials?|cookie)$", re.I)
+
+
+def secrets_in(config: Mapping[str, Any]) -> Iterator[str]:
+    """The values in a config, or its headers, whose names say that they are secret."""
+    for name, value in config.items():
+        if name == "headers" and isinstance(value, Mapping):
+            yield from secrets_in(value)
+        elif isinstance(value, str) and SECRET_NAME.search(name):
+            yield value.strip().removeprefix("Bearer ")
+
+
+def redact(value: Any, secrets: Collection[str]) -> Any:
+    """A copy of a JSON-like value with every secret in its strings masked."""
+    if isinstance(value, str):
+        for secret in secrets:
+            if len(secret) >= MIN_LENGTH:
+                value = value.replace(secret, MASK)
+        return value
+    if isinstance(value, Mapping):
+        return {redact(key, secrets): redact(item, secrets) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact(item, secrets) for item in value]
+    return value

@@ -1,0 +1,65 @@
+"""The two crossings between blocking code and the event loop."""
+
+import asyncio
+import contextvars
+import inspect
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_starting = threading.Lock()
+
+
+def in_thread(function: Callable[..., T], /, *args: Any) -> "asyncio.Future[T]":
+    """Run blocking code in a worker thread, with the caller's context variables."""
+    context = contextvars.copy_context()
+    return asyncio.get_running_loop().run_in_executor(_workers(), context.run, function, *args)
+
+
+async def call_hook(hook: Callable[..., Any], /, *args: Any) -> Any:
+    """Await a hook that may do I/O, whether it was written async or blocking."""
+    return await (hook(*args) if inspect.iscoroutinefunction(hook) else in_thread(hook, *args))
+
+
+def submit(coroutine: Coroutine[Any, Any, T]) -> "Future[T]":
+    """Start a coroutine on the background loop, for a caller that will block on it."""
+    with _starting:
+        loop, thread = _background()
+    if threading.current_thread() is thread:
+        coroutine.close()
+        raise RuntimeError(
+            "A blocking AgentCore call inside a hook would hang. Use its async form."
+        )
+    return asyncio.run_coroutine_threadsafe(coroutine, loop)
+
+
+def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
+    future = submit(coroutine)
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # Ctrl-C in the caller ends the request too
+
+
+@cache
+def _workers() -> ThreadPoolExecutor:
+    # These threads wait on I/O, so asyncio's default of a few per core would queue requests.
+    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="onceward")
+
+
+@cache
+def _background() -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, name="onceward-loop", daemon=True)
+    thread.start()
+    return loop, thread
+
+
+if hasattr(os, "register_at_fork"):  # threads do not survive a fork
+    os.register_at_fork(after_in_child=_workers.cache_clear)
+    os.register_at_fork(after_in_child=_background.cache_clear)
