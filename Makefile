@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --quiet --frozen
 
-.PHONY: demo test test-full lint format
+.PHONY: demo test test-full lint format model
 
 demo: $(UV)
 	@$(RUN) --no-dev onceward demo
@@ -13,6 +13,11 @@ test: $(UV)
 
 test-full: $(UV)
 	$(RUN) pytest -m ""
+
+# The real model that some tests talk to. They also need llama.cpp's llama-server.
+SIZE ?= 135M
+model: $(UV)
+	$(RUN) python -m tests.support.smollm2 $(SIZE)
 
 lint: $(UV)
 	$(UV) lock --check

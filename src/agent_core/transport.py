@@ -108,13 +108,13 @@ def reported_error(body: Any, status: int | None = None) -> ProviderError:
     details = [d for d in details if isinstance(d, dict)] if isinstance(details, list) else []
     quotas = [str(v.get("quotaId")) for d in details for v in d.get("violations") or ()]
     exhausted = "insufficient_quota" in kinds or any("PerDay" in quota for quota in quotas)
-    delays = {"retry-after": str(d["retryDelay"]).rstrip("s") for d in details if "retryDelay" in d}
+    delay = next((str(d["retryDelay"]).rstrip("s") for d in details if "retryDelay" in d), "")
     message = str(error.get("message") or error.get("detail") or body or "no reason given")[:2000]
     return ProviderError(
         f"{message} (HTTP {status})" if status else message,
         status=status,
         retryable=retryable and not exhausted,
-        retry_after=retry.requested_wait(delays),
+        retry_after=retry.requested_wait({"retry-after": delay}),
     )
 
 

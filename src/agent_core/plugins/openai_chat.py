@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from agent_core.calls import as_text, tool_call, tool_calls
+from agent_core.calls import tool_call, tool_calls
 from agent_core.plugins.openai_chat_reply import REASONING_FIELDS, ChatDecoder
-from agent_core.plugins.portable import CallIds, parts, replayable_arguments, wire_name
+from agent_core.plugins.portable import CallIds, parts, replayable_text, wire_name
 from agent_core.plugins.wire import WireProvider, declaration, functions, tool_choice
 from agent_core.types import Json
 
 _MISTRAL = ".mistral.ai"
-_WANT_COMPLETION_TOKENS = ("api.openai.com", ".azure.com", ".azure.us", ".azure.cn")
+AZURE_DOMAINS = (".azure.com", ".azure.us", ".azure.cn")
 
 
 class OpenAICompatibleProvider(WireProvider):
@@ -61,7 +61,9 @@ class OpenAICompatibleProvider(WireProvider):
         if calls := tool_calls(message):
             native["content"] = message["content"] or None
             native["tool_calls"] = [
-                tool_call(ids.of_call(call), wire_name(call["function"]["name"]), _arguments(call))
+                tool_call(
+                    ids.of_call(call), wire_name(call["function"]["name"]), replayable_text(call)
+                )
                 for call in calls
             ]
             for call, extra in zip(native["tool_calls"], carried.get("calls", ()), strict=False):
@@ -83,14 +85,11 @@ class OpenAICompatibleProvider(WireProvider):
             {"fields": fields, "calls": extras} if fields or any(extras) else None,
         )
 
-    def _tag(self, state: Json) -> str:
-        return f"{self.name}@{state['host']}"  # this one plugin reaches many vendors
-
     def _auth(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"}
 
     def _wants_completion_tokens(self, host: str) -> bool:
-        return host.endswith(_WANT_COMPLETION_TOKENS)
+        return host.endswith(("api.openai.com", *AZURE_DOMAINS))
 
     def _options(self, state: Json) -> Json:
         config = state["config"]
@@ -141,8 +140,3 @@ def _is_closed(schema: Any) -> bool:
     ):
         return False
     return all(map(_is_closed, schema.values()))
-
-
-def _arguments(call: Json) -> str:
-    """The model's own text where it is sound, so that the provider's prompt cache still matches."""
-    return as_text(call["function"]["arguments"]) if replayable_arguments(call) else "{}"

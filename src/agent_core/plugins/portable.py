@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from agent_core.calls import read_arguments, short_id
+from agent_core.calls import as_text, read_arguments, short_id
 from agent_core.types import Json
 
 _PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
@@ -55,6 +55,11 @@ def replayable_arguments(call: Mapping[str, Any]) -> Json:
         return read_arguments(call)
     except ValueError:
         return {}
+
+
+def replayable_text(call: Mapping[str, Any]) -> str:
+    """The model's own text where it is sound, so that the provider's prompt cache still matches."""
+    return as_text(call["function"]["arguments"]) if replayable_arguments(call) else "{}"
 
 
 def parts(message: Json) -> list[Json]:

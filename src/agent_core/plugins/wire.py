@@ -5,7 +5,7 @@ A wire only translates. It builds the request body, and has a `Decoder` for the 
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
@@ -50,6 +50,7 @@ class WireProvider(ABC):
     url_variable: ClassVar[str]
     default_url: ClassVar[str | None]
     decoder: ClassVar[type[Decoder]]
+    fixed_headers: ClassVar[Mapping[str, str]] = {}
     sampling: ClassVar[Mapping[str, str]]
     """The config keys that this wire knows, each with its name in the request."""
 
@@ -99,6 +100,7 @@ class WireProvider(ABC):
         key = self._key(state)
         state["headers"] = {
             "content-type": "application/json",
+            **self.fixed_headers,
             **(self._auth(key) if key else {}),
             **{name.lower(): value for name, value in (config.get("headers") or {}).items()},
         }
@@ -163,13 +165,23 @@ class WireProvider(ABC):
         return {sent: config[key] for key, sent in known if config.get(key) is not None}
 
     def _tag(self, state: Json) -> str:
-        """Who may be sent what this provider attached to a reply."""
-        return self.name
+        """Who may be sent what was attached to a reply. Many hosts speak each wire."""
+        return f"{self.name}@{state['host']}"
 
     def _carried(self, message: Json, state: Json) -> Any:
         """What this same provider attached to an earlier reply, if anything."""
         data = (message.get("metadata") or {}).get("provider_data")
         return data.get("data") if data and data.get("provider") == self._tag(state) else None
+
+    def _replay(
+        self, message: Json, state: Json, calls: list[Json], is_call: Callable[[Json], bool]
+    ) -> list[Json] | None:
+        """An earlier reply as this provider wrote it, with its `calls` fit to be sent back."""
+        carried = self._carried(message, state)
+        if not carried or sum(map(is_call, carried)) != len(calls):
+            return None
+        fresh = iter(calls)
+        return [item | next(fresh) if is_call(item) else item for item in carried]
 
     def _reply(
         self,

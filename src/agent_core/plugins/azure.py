@@ -1,0 +1,37 @@
+"""Azure OpenAI: the chat wire at a resource's own address, with the key in `api-key`."""
+
+from typing import ClassVar
+from urllib.parse import quote, urlencode
+
+from agent_core.plugins.openai_chat import AZURE_DOMAINS, OpenAICompatibleProvider
+from agent_core.types import Json
+
+
+class AzureOpenAIProvider(OpenAICompatibleProvider):
+    """`model` names the deployment. With `api_version`, the dated API is used instead of v1."""
+
+    name: ClassVar[str] = "azure_openai"
+    key_variable = "AZURE_OPENAI_API_KEY"
+    url_variable = "AZURE_OPENAI_ENDPOINT"
+    default_url = None
+
+    def get_config_schema(self) -> Json:
+        return {**super().get_config_schema(), "api_version": {"type": "string"}}
+
+    def _auth(self, key: str) -> dict[str, str]:
+        return {"api-key": key}
+
+    def _is_vendor(self, host: str) -> bool:
+        return host.endswith(AZURE_DOMAINS)
+
+    def _wants_completion_tokens(self, host: str) -> bool:
+        return True
+
+    def _url(self, state: Json) -> str:
+        config = state["config"]
+        resource = state["url"].removesuffix("/v1").removesuffix("/openai")
+        if not config.get("api_version"):
+            return f"{resource}/openai/v1/chat/completions"
+        deployment = quote(config["model"], safe="")
+        query = urlencode({"api-version": config["api_version"]})
+        return f"{resource}/openai/deployments/{deployment}/chat/completions?{query}"

@@ -1,0 +1,5 @@
+"""A second import path for the OpenAI chat provider."""
+
+from agent_core.plugins import OpenAICompatibleProvider
+
+__all__ = ["OpenAICompatibleProvider"]

@@ -1,0 +1,44 @@
+import os
+import re
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.model_server import ModelServer
+from tests.support.wires import shipped_core
+
+pytest_plugins = ["tests.support.llama"]
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+_STEERS_US = re.compile(
+    r"(OPENAI|AZURE_OPENAI|ANTHROPIC|GEMINI|GOOGLE|OLLAMA|CONNECTION|LOG)_.*"
+    r"|ONCEWARD_(DATABASE_URL|MODEL)|(https?|all)_proxy",
+    re.IGNORECASE,
+)
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch, tmp_path):
+    """No test meets the developer's keys, endpoints or working folder."""
+    for name in filter(_STEERS_US.fullmatch, list(os.environ)):
+        monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as running:
+        yield running
+
+
+@pytest.fixture
+def core():
+    return shipped_core()
