@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.model_server import ModelServer
 from tests.support.wires import shipped_core
 
-pytest_plugins = ["tests.support.llama"]
+pytest_plugins = ["tests.support.apps", "tests.support.llama", "tests.support.stores"]
 
 settings.register_profile(
     "seeded",
@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 
 _STEERS_US = re.compile(
     r"(OPENAI|AZURE_OPENAI|ANTHROPIC|GEMINI|GOOGLE|OLLAMA|CONNECTION|LOG)_.*"
-    r"|ONCEWARD_(DATABASE_URL|MODEL)|(https?|all)_proxy",
+    r"|ONCEWARD_(DATABASE_URL|MODEL|PROVIDER|USER_TOKEN)|(https?|all)_proxy",
     re.IGNORECASE,
 )
 

@@ -1,4 +1,4 @@
-"""One pool of HTTP connections for each event loop, which closes itself with that loop."""
+"""The HTTP clients of each event loop, which close themselves with that loop."""
 
 import asyncio
 import atexit
@@ -9,41 +9,40 @@ from urllib.request import getproxies
 
 import aiohttp
 
-_pools: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]]
-_pools = {}
+_Key = tuple[asyncio.AbstractEventLoop, bool]
+_pools: dict[_Key, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]] = {}
 _inherited: list[object] = []
 
 
-async def client() -> aiohttp.ClientSession:
-    loop = asyncio.get_running_loop()
-    if loop not in _pools:
+async def client(*, fresh: bool = False) -> aiohttp.ClientSession:
+    """A `fresh` client reuses no connection, so none can have gone stale before its request."""
+    key = asyncio.get_running_loop(), fresh
+    if key not in _pools:
         session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=aiohttp.TCPConnector(limit=0, force_close=fresh),
             cookie_jar=aiohttp.DummyCookieJar(),  # the pool serves many users and keys
             # Reading the environment costs thread hops on every request, so only with a proxy.
             trust_env=any(scheme != "no" for scheme in getproxies()),
         )
-        closer = _close_with_loop(loop, session)
-        _pools[loop] = session, closer
+        closer = _close_with_loop(key, session)
+        _pools[key] = session, closer
         await anext(closer)
-    return _pools[loop][0]
+    return _pools[key][0]
 
 
-async def _close_with_loop(
-    loop: asyncio.AbstractEventLoop, session: aiohttp.ClientSession
-) -> AsyncGenerator[None, None]:
+async def _close_with_loop(key: _Key, session: aiohttp.ClientSession) -> AsyncGenerator[None, None]:
     # asyncio has no shutdown hook, but `asyncio.run` does close every suspended async generator.
     try:
         yield
     finally:
-        _pools.pop(loop, None)
+        _pools.pop(key, None)
         await session.close()
 
 
 @atexit.register
 def _close_the_rest() -> None:
     """Close the pools of loops that were never shut down, our background loop among them."""
-    for loop, (_, closer) in list(_pools.items()):
+    for (loop, _), (_, closer) in list(_pools.items()):
         with suppress(RuntimeError, TimeoutError):
             if loop.is_running():
                 asyncio.run_coroutine_threadsafe(closer.aclose(), loop).result(timeout=1)

@@ -134,6 +134,10 @@ class WireProvider(ABC):
         finals = state["reply"].native()
         return finals, [*native, *finals], state
 
+    def needs_key(self, url: str) -> bool:
+        """Whether this is the vendor's own endpoint. Another host may well want no key."""
+        return self._is_vendor(_host(url.strip()))
+
     def _key(self, state: Json) -> str:
         config = state["config"]
         key = config.get("api_key")

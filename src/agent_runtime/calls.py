@@ -1,0 +1,73 @@
+"""The five things that a user can do in a conversation. Each is awaited, or streamed."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable, Mapping
+from typing import Any, Generic, TypeVar, Unpack
+
+from agent_runtime.results import Result, StreamEvent
+from agent_runtime.turn.driver import Turn
+from agent_runtime.turn.request import CallOptions, Cancel, Chat, Confirm, Input, Invoke, Select
+
+R = TypeVar("R")
+Listener = Callable[[StreamEvent], object]
+Begin = Callable[[Input, CallOptions, Listener | None], Turn | Result]
+"""Starts a turn, or gives the result that refuses it."""
+
+
+class Calls(ABC, Generic[R]):
+    @abstractmethod
+    def _call(self, asked: Input, options: CallOptions) -> R: ...
+
+    def chat(self, *, message: str, **options: Unpack[CallOptions]) -> R:
+        """Send the user's message to the agent."""
+        return self._call(Chat(message), options)
+
+    def invoke(
+        self,
+        *,
+        tool: str,
+        arguments: Mapping[str, Any] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> R:
+        """Start a tool that the host has chosen, through all its guards. No model is needed."""
+        return self._call(Invoke(tool, {} if arguments is None else arguments), options)
+
+    def select(self, *, selection_id: str, choice: str, **options: Unpack[CallOptions]) -> R:
+        """Answer a selection with the id of one of its options."""
+        return self._call(Select(selection_id, choice), options)
+
+    def confirm(
+        self, *, confirmation_id: str, approve: bool = True, **options: Unpack[CallOptions]
+    ) -> R:
+        """Run or decline a proposed action. A repeat gives the first outcome again."""
+        return self._call(Confirm(confirmation_id, approve), options)
+
+    def cancel(self, **options: Unpack[CallOptions]) -> R:
+        """Drop the pending question, with its cached choices and references."""
+        return self._call(Cancel(), options)
+
+
+class Streams(Calls[AsyncGenerator[StreamEvent, None]]):
+    """The same calls as events, of which the last is the `result`."""
+
+    def __init__(self, begin: Begin) -> None:
+        self._begin = begin
+
+    async def _call(self, asked: Input, options: CallOptions) -> AsyncGenerator[StreamEvent, None]:
+        events: asyncio.Queue[StreamEvent | None] = asyncio.Queue()
+        result = turn = self._begin(asked, options, events.put_nowait)
+        if isinstance(turn, Turn):
+            waiter = asyncio.create_task(turn.result())
+            waiter.add_done_callback(lambda _: events.put_nowait(None))
+            try:
+                while event := await events.get():
+                    if event.type != "result":  # a timeout may have given another
+                        yield event
+            except BaseException:
+                waiter.cancel()
+                turn.abandon()
+                raise
+            result = waiter.result()
+        assert isinstance(result, Result)
+        yield StreamEvent("result", result.session_id, result.request_id, result=result)

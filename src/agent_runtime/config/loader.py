@@ -1,0 +1,128 @@
+"""From `config.yml` to a definition. All that can be checked without running it is checked."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+from agent_core.redaction import redact
+from agent_runtime import validation
+from agent_runtime.clock import clock_from
+from agent_runtime.config.document import Document
+from agent_runtime.config.mistakes import Mistakes
+from agent_runtime.config.schema import Config, ModelEntry, ToolEntry
+from agent_runtime.definition import AgentSpec, Definition, EffectClass, Model, hints_of
+from agent_runtime.errors import config_error
+from agent_runtime.options import RuntimeOptions, environment
+from agent_runtime.providers import Env, model_for
+from agent_runtime.rules import Rules
+from agent_runtime.tools.http.tool import HttpTool, Network
+from agent_runtime.variables import expanded, secret
+
+
+def load(
+    values: Mapping[str, Any] | None,
+    text: str | bytes | None,
+    path: str | PathLike[str] | None,
+    options: RuntimeOptions,
+) -> Definition:
+    if path is not None:
+        return definition_of(Document.read(path), options)
+    name, source = ("config", values) if text is None else ("config_yml", text)
+    return definition_of(Document(name, source), options)
+
+
+def definition_of(document: Document, options: RuntimeOptions) -> Definition:
+    mistakes, env, written = Mistakes(document), environment(options), document.value
+    if not isinstance(written, dict):
+        raise config_error([f"{document.name}: A config is a mapping, with a list of tools."])
+    # Each tool is read by itself, so that a mistake in one does not hide those in the others.
+    listed = written["tools"] if isinstance(written.get("tools"), list) else []
+    entries = [mistakes.read(ToolEntry, each, "tools", at) for at, each in enumerate(listed)]
+    config = mistakes.read(Config, written | {"tools": []} if listed else written)
+    if config is None:
+        mistakes.raise_any()
+    assert config
+    network = Network(env, clock_from(options.get("now")), options.get("http_client"), config.http)
+    tools = _tools(entries, listed, network, mistakes)
+    secrets = [each for tool in tools.values() for each in tool.secrets]
+    models: dict[str, Model] = {}
+    for role, option in (("routing", "model"), ("presentation", "presentation_model")):
+        if (entry := getattr(config.models, role)) and not options.get(option):
+            with mistakes.at("models", role):
+                models[option] = _model(entry, env, secrets)
+    mistakes.raise_any()
+
+    assistant = config.assistant
+    language = "the user's language" if assistant.language == "auto" else assistant.language
+    instructions = f"{assistant.system_prompt.strip()}\n\nReply in {language}.".strip()
+    source = config.model_copy(update={"tools": tuple(entries)}).model_dump(mode="json")
+    return Definition(
+        app_id=assistant.id or assistant.name,
+        agent=AgentSpec(
+            name=assistant.name,
+            instructions=instructions,
+            tools=tuple(tools),
+            model=models.get("model"),
+            presentation_model=models.get("presentation_model"),
+        ),
+        tools={name: tool.spec for name, tool in tools.items()},
+        presentation=assistant.presentation,
+        timezone=assistant.timezone,
+        session=config.session,
+        routing=config.routing,
+        rate_limits=config.rate_limits,
+        secrets=tuple(dict.fromkeys(secrets)),
+        source=redact(source, set(secrets)),
+        diagnostics=lambda: {"circuits": {n: tool.breaker.report() for n, tool in tools.items()}},
+    )
+
+
+def _tools(
+    entries: list[ToolEntry | None], listed: list[Any], network: Network, mistakes: Mistakes
+) -> dict[str, HttpTool]:
+    tools: dict[str, HttpTool] = {}
+    positions: dict[str, int] = {}
+    for position, entry in enumerate(entries):
+        if entry and (first := positions.setdefault(entry.id, position)) != position:
+            mistakes.add(
+                ("tools", position, "id"), f"{entry.id!r} is also the id of tools[{first}]."
+            )
+        elif entry:
+            with mistakes.at("tools", position, "request"):
+                tools[entry.id] = http_tool(entry, network)
+    unread = {str(each.get("id")) for each in listed if isinstance(each, dict)} - tools.keys()
+    flaws = validation.flaws({name: tool.spec for name, tool in tools.items()}, unread)
+    for flaw in (*flaws, *(flaw for tool in tools.values() for flaw in tool.flaws())):
+        mistakes.add(("tools", positions[flaw.tool], *flaw.place), flaw.message)
+    return tools
+
+
+def http_tool(entry: ToolEntry, network: Network) -> HttpTool:
+    about, behavior = entry.tool, entry.behavior
+    return HttpTool(
+        entry.request,
+        network,
+        name=entry.id,
+        title=about.title,
+        description=about.description,
+        input_schema={"type": "object"} | about.input_schema,
+        internal=about.internal,
+        hints=hints_of(entry.trigger_hints, entry.keywords),
+        effect=EffectClass(behavior.effect or "read-only"),
+        confirmation=behavior.confirmation,
+        recovery=behavior.recovery,
+        rules=Rules(**{name: getattr(entry, name) for name in Rules.model_fields}),
+    )
+
+
+def _model(entry: ModelEntry, env: Env, secrets: list[str]) -> Model:
+    key = entry.api_key and secret(entry.api_key, env)
+    secrets += filter(None, [key])
+    config = {
+        "model": entry.model,
+        "api_key": key,
+        "base_url": entry.base_url and expanded(entry.base_url, env),
+        "temperature": entry.temperature,
+        "timeout": entry.timeout_ms / 1000,
+    }
+    return model_for(entry.provider, config, env)

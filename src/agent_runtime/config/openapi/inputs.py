@@ -1,0 +1,102 @@
+"""An operation's parameters and body as one input schema, with each value mapped to its place."""
+
+from typing import Any
+
+from agent_core.types import Json
+from agent_runtime import paths
+from agent_runtime.config.openapi.schemas import Components, Unsupported
+
+_PARTS = {"path": "path", "query": "query", "header": "headers"}
+_SEPARATORS = {"form": ",", "spaceDelimited": " ", "pipeDelimited": "|"}
+_NOT_PARAMETERS = ("accept", "content-type", "authorization", "host", "content-length")
+_FORM = "application/x-www-form-urlencoded"
+
+
+class Inputs:
+    def __init__(self, components: Components) -> None:
+        self._components = components
+        self._properties: Json = {}
+        self._required: list[str] = []
+        self.request: Json = {}
+        """What the inputs add to the tool's `request`."""
+        self.left_out: list[str] = []
+
+    def schema(self) -> Json:
+        schema = {"type": "object", "properties": self._properties, "required": self._required}
+        return self._components.standalone(schema | {"additionalProperties": False})
+
+    def add_parameter(self, parameter: Json) -> None:
+        name, place = str(parameter["name"]), parameter["in"]
+        is_required = place == "path" or bool(parameter.get("required"))
+        if place == "header" and name.lower() in _NOT_PARAMETERS:
+            return
+        if place == "header" and name.lower() in ("idempotency-key", "x-idempotency-key"):
+            self.request["idempotency"] = {"header": name}
+            return
+        if place not in _PARTS or parameter.get("style") in ("matrix", "label"):
+            kind = parameter.get("style", place) if place in _PARTS else place
+            self._cannot_send(f"the {kind} parameter {name}", is_required)
+            return
+        schema, names = self._as_sent(parameter)
+        own = self._add(name, place, schema, is_required)
+        for key in names:
+            self._map(_PARTS[place], key, paths.of(own, key))
+        if not names:
+            self._map(_PARTS[place], name, paths.of(own))
+
+    def _as_sent(self, parameter: Json) -> tuple[Json, list[str]]:
+        """A parameter's schema, and its fields if each is sent as a parameter of its own."""
+        schema = parameter.get("schema", {"type": "string"})
+        about, style = parameter.get("description", "").strip(), parameter.get("style", "form")
+        known, names = self._components.flattened(schema), []
+        explodes = parameter.get("explode", style == "form")
+        if "content" in parameter:
+            schema, about = {"type": "string"}, f"{about} As {', '.join(parameter['content'])}."
+        elif parameter["in"] == "query" and style in _SEPARATORS:
+            if not explodes and known.get("type") in ("array", "object"):
+                choices = self._components.follow(known.get("items")).get("enum", ())
+                about += f" Values joined by {_SEPARATORS[style]!r}"
+                about += f", from: {', '.join(map(str, choices))}." if choices else "."
+                schema = {"type": "string"}
+            else:
+                names = list(known.get("properties", ()))
+        described = {"description": about.strip()} if about else {}
+        return (schema if isinstance(schema, dict) else {}) | described, names
+
+    def add_body(self, body: Json) -> None:
+        offered = {
+            media.partition(";")[0].strip().lower(): v for media, v in body["content"].items()
+        }
+        usable = ["application/json", *(m for m in offered if m.endswith("+json")), _FORM, "*/*"]
+        if not (media := next((media for media in usable if media in offered), None)):
+            raise Unsupported(f"its body is {', '.join(offered)}, and only JSON and forms are sent")
+        if media == _FORM:
+            self.request["encoding"] = "form"
+        elif media.endswith("+json") and "*" not in media:
+            self._map("headers", "Content-Type", {"source": "constant", "value": media})
+        written = (offered[media] or {}).get("schema", {})
+        schema = self._components.writable(self._components.flattened(written))
+        is_open = schema.get("additionalProperties") or schema.keys() & {"oneOf", "anyOf", "allOf"}
+        if is_open or not schema.get("properties") or "$" in schema["properties"]:
+            own = self._add("body", "request", written, bool(body.get("required")))
+            self.request.setdefault("map", {})["body"] = paths.of(own)
+            return
+        for name, field in schema["properties"].items():
+            own = self._add(name, "body", field, name in schema.get("required", ()))
+            self._map("body", name, paths.of(own))
+
+    def _add(self, name: str, place: str, schema: Any, is_required: bool) -> str:
+        """Add an input, and return its name. One that is taken gets its place in front."""
+        while name in self._properties:
+            name = f"{place}_{name}"
+        self._properties[name] = schema
+        self._required += [name] * is_required
+        return name
+
+    def _map(self, part: str, name: str, source: Any) -> None:
+        self.request.setdefault("map", {}).setdefault(part, {})[name] = source
+
+    def _cannot_send(self, what: str, is_required: bool) -> None:
+        if is_required:
+            raise Unsupported(f"it requires {what}, which cannot be sent")
+        self.left_out.append(what)

@@ -1,0 +1,123 @@
+"""An app as the engine sees it: immutable, whether it was written in Python or in YAML."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Literal
+
+from agent_core.schemas import Problem
+from agent_core.types import Json
+from agent_runtime.rules import RESEND_WINDOW_MS, Confirmation, Recovery, Retry, Rules, Source
+from agent_runtime.settings import RateLimits, RoutingSettings, SessionSettings
+from agent_runtime.values import digest
+
+Presentation = Literal["raw", "ai", "both"]
+
+
+class EffectClass(StrEnum):
+    READ_ONLY = "read-only"
+    UNDECLARED = "undeclared"
+    SIDE_EFFECT = "side-effect"
+    DESTRUCTIVE = "destructive"
+
+
+@dataclass(frozen=True)
+class Model:
+    """An `agent_core` provider class with its config, or a function that gives the config."""
+
+    provider: type
+    config: Mapping[str, Any] | Callable[[], Mapping[str, Any]] = field(
+        default_factory=dict, repr=False
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolSpec:
+    """The one tool shape. The loop never asks where a tool came from."""
+
+    name: str
+    description: str
+    input_schema: Json
+    run: Callable[[Json], Awaitable[Any]]
+    title: str | None = None
+    effect: EffectClass = EffectClass.UNDECLARED
+    confirmation: Confirmation = field(default_factory=Confirmation)
+    rules: Rules = field(default_factory=Rules)
+    recovery: Recovery | None = None
+    retry: Retry = field(default_factory=Retry)
+    resend_window_ms: int = RESEND_WINDOW_MS
+    timeout: float = 30.0
+    """Seconds for one send."""
+    internal: bool = False
+    return_direct: bool = False
+    hints: tuple[str, ...] = ()
+    """More words for retrieval."""
+    values: Mapping[str, Source] = field(default_factory=dict)
+    """What `run` needs besides its arguments. It is frozen with them."""
+    check: Callable[[Json], list[Problem]] | None = None
+    """Finds what the schema cannot, so that a call that must fail is never proposed."""
+    admit: Callable[[str | None], None] | None = None
+    """Given the user's token, raises an AgentRuntimeError if nothing may be sent now."""
+    target: Any = None
+    """JSON that says where calls go. A confirmation does not survive a change to it."""
+
+    @property
+    def is_read_only(self) -> bool:
+        return self.effect is EffectClass.READ_ONLY
+
+    @property
+    def is_declared_effect(self) -> bool:
+        return self.effect in (EffectClass.SIDE_EFFECT, EffectClass.DESTRUCTIVE)
+
+    @property
+    def needs_confirmation(self) -> bool:
+        required = self.confirmation.required
+        return self.is_declared_effect if required is None else required
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes when an approval of this tool would come to mean something else."""
+        declared = [
+            rule.model_dump(mode="json", exclude_defaults=True)
+            for rule in (self.confirmation, self.rules)
+        ]
+        nature = self.name, self.description, self.effect, self.retry.idempotent
+        return digest(nature, self.input_schema, declared, self.target)
+
+
+def hints_of(phrases: Iterable[str], keywords: Mapping[str, Iterable[str]]) -> tuple[str, ...]:
+    groups = (
+        [name, each] if isinstance(each, str) else [name, *each] for name, each in keywords.items()
+    )
+    return (*phrases, *(word for group in groups for word in group))
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentSpec:
+    name: str
+    instructions: str = ""
+    tools: tuple[str, ...] = ()
+    model: Model | None = None
+    presentation_model: Model | None = None
+    """Takes over from `model` once there are tool results to put into words."""
+    max_steps: int | None = None
+    """Its model calls in one turn, if that is to be fewer than the session allows."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Definition:
+    app_id: str
+    environment: str = "local"
+    agent: AgentSpec
+    tools: Mapping[str, ToolSpec]
+    presentation: Presentation = "both"
+    timezone: str = "UTC"
+    session: SessionSettings = field(default_factory=SessionSettings)
+    routing: RoutingSettings = field(default_factory=RoutingSettings)
+    rate_limits: RateLimits = field(default_factory=RateLimits)
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """Values that are masked wherever a tool lets them out."""
+    source: Json = field(default_factory=dict)
+    """The definition as it was written, without secrets."""
+    diagnostics: Callable[[], Json] = dict

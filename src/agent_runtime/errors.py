@@ -1,0 +1,86 @@
+"""What can go wrong. A code's prefix says where the fault lies."""
+
+from enum import StrEnum
+from typing import Any
+
+
+class ErrorCode(StrEnum):
+    CONFIG_INVALID = "CONFIG_INVALID"
+
+    INPUT_INVALID = "INPUT_INVALID"
+    INPUT_SELECTION_INVALID = "INPUT_SELECTION_INVALID"
+    INPUT_SELECTION_STALE = "INPUT_SELECTION_STALE"
+
+    SESSION_ID_INVALID = "SESSION_ID_INVALID"
+    SESSION_BUSY = "SESSION_BUSY"
+    SESSION_LEASE_LOST = "SESSION_LEASE_LOST"
+    SESSION_TURN_TIMEOUT = "SESSION_TURN_TIMEOUT"
+    SESSION_TURN_FAILED = "SESSION_TURN_FAILED"
+    SESSION_STORE_UNAVAILABLE = "SESSION_STORE_UNAVAILABLE"
+    SESSION_STORE_DAMAGED = "SESSION_STORE_DAMAGED"
+
+    AUTH_REQUIRED = "AUTH_REQUIRED"
+    AUTH_REJECTED = "AUTH_REJECTED"
+
+    MODEL_NOT_CONFIGURED = "MODEL_NOT_CONFIGURED"
+    MODEL_UNAVAILABLE = "MODEL_UNAVAILABLE"
+    MODEL_REJECTED = "MODEL_REJECTED"
+    MODEL_STEP_LIMIT = "MODEL_STEP_LIMIT"
+
+    TOOL_NOT_FOUND = "TOOL_NOT_FOUND"
+    TOOL_FAILED = "TOOL_FAILED"
+    TOOL_TIMEOUT = "TOOL_TIMEOUT"
+    TOOL_OUTPUT_INVALID = "TOOL_OUTPUT_INVALID"
+    TOOL_CIRCUIT_OPEN = "TOOL_CIRCUIT_OPEN"
+    TOOL_EXECUTION_UNCERTAIN = "TOOL_EXECUTION_UNCERTAIN"
+
+    DEPENDENCY_FAILED = "DEPENDENCY_FAILED"
+    DEPENDENCY_EMPTY = "DEPENDENCY_EMPTY"
+    DEPENDENCY_UNMET = "DEPENDENCY_UNMET"
+
+    CONFIRMATION_STALE = "CONFIRMATION_STALE"
+
+    RATE_LIMITED = "RATE_LIMITED"
+
+
+class AgentRuntimeError(Exception):
+    """Raised by creation and by operators' calls. Conversation calls return it as a result."""
+
+    def __init__(self, code: ErrorCode, message: str, **details: Any) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.details = details
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.code, self.message), vars(self)
+
+
+def config_error(problems: list[str]) -> AgentRuntimeError:
+    """One error for all that is wrong with a definition."""
+    listed = "".join(f"\n  {problem}" for problem in problems)
+    message = problems[0] if len(problems) == 1 else f"{len(problems)} problems:{listed}"
+    return AgentRuntimeError(ErrorCode.CONFIG_INVALID, message, problems=problems)
+
+
+class ToolFault(Exception):
+    """A call broke off, and may or may not have taken effect."""
+
+    def __init__(
+        self,
+        message: object = "",
+        *,
+        code: ErrorCode = ErrorCode.TOOL_FAILED,
+        status: int | None = None,
+        retryable: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.status = status
+        self.retryable = retryable
+        self.retry_after = retry_after
+
+
+class ToolError(ToolFault):
+    """Raise this from a tool to say that nothing happened, and why. The model reads the message."""

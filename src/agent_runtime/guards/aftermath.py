@@ -1,0 +1,86 @@
+"""What follows from a call's end: references, choices that lapse, navigation and recovery."""
+
+from collections.abc import Iterator
+
+from agent_runtime import paths
+from agent_runtime.definition import ToolSpec
+from agent_runtime.errors import ErrorCode
+from agent_runtime.guards.filling import Filler, origin_note, reference_note
+from agent_runtime.turn.events import Call, CallAdded, Event, Forgot, Noted, Outcome
+from agent_runtime.turn.state import CALL_NOTES, State, notes_of
+from agent_runtime.values import digest
+
+OPTIONS_TTL_MS = 300_000
+"""How long the user has to choose from a tool's own result."""
+
+
+def follow(
+    tool: ToolSpec, call: Call, outcome: Outcome, filler: Filler, state: State, now: int
+) -> Iterator[Event]:
+    if outcome.state == "succeeded":
+        yield from _published(filler, now)
+    if again := list(_recovery(tool, call, outcome, filler)):
+        yield from again
+        return
+    if outcome.failure and outcome.failure.code.startswith("DEPENDENCY_"):
+        if outcome.failure.code is ErrorCode.DEPENDENCY_EMPTY and filler.last_note:
+            yield Forgot([filler.last_note])  # asking again should look again
+        return  # earlier choices stay, for a corrected date or another try
+    if spent := _spent(tool, outcome, state):
+        yield Forgot(spent)
+    if outcome.state == "succeeded" and not outcome.failure and call.purpose != "choose":
+        yield from _offer(tool, call, outcome, now)
+
+
+def _published(filler: Filler, now: int) -> Iterator[Event]:
+    for source, _, picked in filler.picks:
+        rule = source.rules.references.publish
+        if rule and (value := paths.read(rule.path, picked.item)) is not None:
+            kept = {"value": value, "label": picked.label}
+            yield Noted(reference_note(rule.name), kept, "", now + rule.ttl_ms)
+
+
+def _spent(tool: ToolSpec, outcome: Outcome, state: State) -> list[str]:
+    """A choice serves one call. An effect may have changed any data, so none of that is kept."""
+    if not tool.is_read_only and outcome.state in ("succeeded", "unknown"):
+        return [CALL_NOTES] if any(key.startswith(CALL_NOTES) for key in state.notes) else []
+    own = f"{notes_of(tool.name)}/"
+    return [k for k in state.notes if k.startswith(own) and k.endswith(("/choice", "/origin"))]
+
+
+def _recovery(tool: ToolSpec, call: Call, outcome: Outcome, filler: Filler) -> Iterator[Event]:
+    rule, failure = tool.recovery, outcome.failure
+    if not (rule and failure and outcome.state == "failed" and "cause" not in failure.details):
+        return
+    if failure.details.get("status") not in rule.statuses:
+        return
+    stale = [n for n, d in enumerate(tool.rules.depends_on) if d.tool == rule.refresh_dependency]
+    yield Forgot([f"{notes_of(tool.name)}/{position}" for position in stale])
+    # Trying again is safe only because the user will be asked first.
+    if tool.needs_confirmation or any(
+        s.name == rule.refresh_dependency for s, _, _ in filler.picks
+    ):
+        yield CallAdded(
+            Call(_next_id(call), call.tool, call.arguments, "runtime", purpose="choose again")
+        )
+
+
+def _offer(tool: ToolSpec, call: Call, outcome: Outcome, now: int) -> Iterator[Event]:
+    """Offer the result as options, if something comes of choosing one."""
+    rules = tool.rules
+    if not rules.selection or not (rules.navigates_to or rules.references.publish):
+        return
+    if not paths.read(rules.selection.items_path, outcome.data):
+        return  # the empty result speaks for itself
+    target = rules.navigates_to.tool if rules.navigates_to else tool.name
+    origin = {"tool": tool.name, "arguments": call.arguments, "data": outcome.data}
+    yield Noted(origin_note(target), origin, call.id, now + OPTIONS_TTL_MS)
+    yield CallAdded(
+        Call(
+            _next_id(call), target, {}, "runtime", purpose="run" if rules.navigates_to else "choose"
+        )
+    )
+
+
+def _next_id(call: Call) -> str:
+    return f"call_{digest(call.id)[:16]}"

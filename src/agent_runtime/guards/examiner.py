@@ -1,0 +1,137 @@
+"""The guards, in the order that a call meets them."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+
+from agent_core.errors import unknown_name
+from agent_core.schemas import Problem
+from agent_core.types import Json
+from agent_runtime import paths
+from agent_runtime.definition import Definition, ToolSpec
+from agent_runtime.errors import ErrorCode
+from agent_runtime.guards import aftermath
+from agent_runtime.guards.filling import Filler, Filling, Halt
+from agent_runtime.guards.inputs import Inputs
+from agent_runtime.guards.views import View
+from agent_runtime.turn.events import Call, CallFinished, Event, Failure, Outcome, Question
+from agent_runtime.turn.ports import Verdict
+from agent_runtime.turn.state import State
+from agent_runtime.turn.thread import describe
+from agent_runtime.values import dumps
+
+
+class Examiner:
+    def __init__(self, definition: Definition) -> None:
+        self._tools = definition.tools
+        self._offered = [n for n in definition.agent.tools if not self._tools[n].internal]
+        hidden: defaultdict[str, list[str]] = defaultdict(list)
+        for name, tool in self._tools.items():
+            hidden[name] += tool.rules.references.consume
+            hidden[name] += [at for dependency in tool.rules.depends_on for at in dependency.map]
+            if navigation := tool.rules.navigates_to:
+                hidden[navigation.tool] += navigation.map
+        self._inputs = {n: Inputs(t, map(paths.keys, hidden[n])) for n, t in self._tools.items()}
+        self._views = {name: View(tool) for name, tool in self._tools.items()}
+
+    def offered(self) -> dict[str, Json]:
+        """Each tool that the model may call, with the inputs that it may give."""
+        return {name: self._inputs[name].offered for name in self._offered}
+
+    def screen(self, tool: str, arguments: Json) -> Json:
+        return self._inputs[tool].screen(arguments) if tool in self._inputs else arguments
+
+    def examine(self, call: Call, state: State) -> Verdict:
+        known = self._offered if call.origin == "model" else self._tools.keys()
+        if call.tool not in known:
+            return _invalid(unknown_name("tool", call.tool, known), ErrorCode.TOOL_NOT_FOUND)
+        if call.flaw:
+            return _invalid(call.flaw)
+        tool = self._tools[call.tool]
+        try:
+            return self._verdict(tool, call, self._filler(call, state))
+        except Halt as halt:
+            if isinstance(halt.verdict, Question):
+                return replace(halt.verdict, fingerprint=tool.fingerprint)
+            return halt.verdict
+
+    def _verdict(self, tool: ToolSpec, call: Call, filler: Filler) -> Verdict:
+        if call.purpose == "choose":
+            filler.choose_only(tool)
+            return Outcome("succeeded", next((picked.shown for _, _, picked in filler.picks), None))
+        inputs = self._inputs[tool.name]
+        arguments = inputs.tidy(call.arguments)
+        if problems := inputs.own_problems(arguments):
+            return self._lacking(tool, problems)
+        filling = filler.fill(tool, arguments)
+        if problems := inputs.problems(filling.arguments):
+            if call.origin == "host" or not any(inputs.is_hidden(p.pointer) for p in problems):
+                return self._lacking(tool, problems)
+            return self._unfilled(tool, problems)
+        action = filler.action(filling)
+        if tool.is_read_only:
+            return action
+        return replace(action, preview=self._preview(filler, filling, arguments))
+
+    def _lacking(self, tool: ToolSpec, problems: list[Problem]) -> Verdict:
+        if wrong := [problem for problem in problems if not problem.missing]:
+            fields = [problem.pointer for problem in wrong]
+            return _invalid(f"Invalid arguments: {'; '.join(map(str, wrong[:10]))}", fields=fields)
+        return self._inputs[tool.name].question([problem.pointer for problem in problems])
+
+    def _unfilled(self, tool: ToolSpec, problems: list[Problem]) -> Outcome:
+        """A hidden input is absent or wrong. Neither the model nor the user can type it in."""
+        consumed = tool.rules.references.consume.values()
+        sources = [
+            other.name
+            for other in self._tools.values()
+            if (other.rules.navigates_to and other.rules.navigates_to.tool == tool.name)
+            or (other.rules.references.publish and other.rules.references.publish.name in consumed)
+        ]
+        places = ", ".join(problem.pointer for problem in problems)
+        if not sources:
+            message = f"The dependencies of {tool.name} gave nothing usable for {places}."
+            return Outcome("failed", failure=Failure(ErrorCode.DEPENDENCY_FAILED, message))
+        message = f"{tool.name} needs {places}, which the user chooses from {' or '.join(sources)}."
+        return _invalid(f"{message} Call that first.", ErrorCode.DEPENDENCY_UNMET)
+
+    def _preview(self, filler: Filler, filling: Filling, given: Json) -> Json:
+        """What the user approves. It comes from what will be sent, never from the model's words."""
+        if declared := filling.tool.confirmation.preview:
+            return {name: filler.value(source, filling, name) for name, source in declared.items()}
+        # A host may give a hidden input itself. That is shown unless a guard overwrote it.
+        kept = {
+            name: value for name, value in given.items() if filling.arguments.get(name) == value
+        }
+        shown = self._inputs[filling.tool.name].screen(filling.arguments) | kept
+        return shown | {name: picked.label for _, name, picked in filler.picks}
+
+    def conclude(self, call: Call, outcome: Outcome, state: State, now: int) -> list[Event]:
+        tool = self._tools.get(call.tool)
+        if tool is None or outcome.state == "invalid":
+            return [CallFinished(call.id, call.tool, outcome)]
+        filler = self._filler(call, state)
+        if state.notes:
+            with suppress(Halt):
+                self._verdict(tool, call, filler)  # to learn what was chosen for it
+        shown, view = (
+            (outcome, None) if call.purpose == "choose" else self.present(tool.name, outcome)
+        )
+        if filler.picks and shown.state != "declined":
+            chosen = dumps({name: picked.label for _, name, picked in filler.picks})
+            view = f"Chosen: {chosen}\n{describe(shown) if view is None else view}"
+        finished = CallFinished(call.id, call.tool, shown, view)
+        return [
+            finished,
+            *aftermath.follow(tool, call, replace(shown, data=outcome.data), filler, state, now),
+        ]
+
+    def present(self, tool: str, outcome: Outcome) -> tuple[Outcome, str | None]:
+        return self._views[tool].present(outcome) if tool in self._views else (outcome, None)
+
+    def _filler(self, call: Call, state: State) -> Filler:
+        return Filler(self._tools, self._inputs, call, state)
+
+
+def _invalid(message: str, code: ErrorCode = ErrorCode.INPUT_INVALID, **details: object) -> Outcome:
+    return Outcome("invalid", failure=Failure(code, message, details))

@@ -1,0 +1,106 @@
+"""What a runtime is created with, besides its definition."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, TypedDict, get_args
+
+from agent_core import PluginError
+from agent_core.errors import unknown_name
+from agent_core.redaction import secrets_in
+from agent_core.registry import check_provider
+from agent_runtime.definition import Definition, Model, Presentation
+from agent_runtime.errors import config_error
+from agent_runtime.policies.limits import RateLimiter
+from agent_runtime.policies.retrieval import Retriever
+from agent_runtime.results import StreamEvent
+from agent_runtime.store.connect import DEFAULT_URL
+from agent_runtime.store.tokens import SealedTokens, Tokens, TokensInMemory
+
+if TYPE_CHECKING:
+    from aiohttp import ClientSession
+
+MIN_KEY_LENGTH = 16
+
+AnyModel = Model | type | tuple[type, Mapping[str, Any]]
+
+
+class RuntimeOptions(TypedDict, total=False):
+    model: AnyModel | None
+    presentation_model: AnyModel | None
+    session_store: str | None
+    rate_limiter: RateLimiter | None
+    retriever: Retriever | None
+    authentication: Mapping[str, str | bytes] | None
+    http_client: "ClientSession | None"
+    env: Mapping[str, str] | None
+    on_event: Callable[[StreamEvent], object] | None
+    presentation: Presentation | None
+    debug: bool
+    now: Callable[[], datetime] | None
+    deps: Any
+
+
+def check(options: RuntimeOptions) -> None:
+    for name in options.keys() - RuntimeOptions.__annotations__.keys():
+        raise TypeError(unknown_name("option", name, RuntimeOptions.__annotations__))
+    if (presentation := options.get("presentation")) not in (None, *get_args(Presentation)):
+        raise config_error([f"presentation must be raw, ai or both, not {presentation!r}."])
+
+
+def environment(options: RuntimeOptions) -> Mapping[str, str]:
+    env = options.get("env")
+    return os.environ if env is None else env
+
+
+def database_url(options: RuntimeOptions) -> str:
+    url = options.get("session_store") or environment(options).get("ONCEWARD_DATABASE_URL")
+    return str(url or DEFAULT_URL)
+
+
+def tokens(options: RuntimeOptions) -> Tokens:
+    if not (authentication := options.get("authentication")):
+        return TokensInMemory()
+    key = authentication.get("encryption_key") if isinstance(authentication, Mapping) else None
+    if isinstance(key, str | bytes) and len(key) >= MIN_KEY_LENGTH and len(authentication) == 1:
+        return SealedTokens(key)
+    shape = '{"encryption_key": ...}'
+    raise config_error([f"authentication must be {shape}, of {MIN_KEY_LENGTH} characters or more."])
+
+
+def applied(definition: Definition, options: RuntimeOptions) -> Definition:
+    """The definition, with what the options replace in it."""
+    model, presenter = _model(options.get("model")), _model(options.get("presentation_model"))
+    agent = definition.agent
+    configs = [each.config for each in (model, presenter) if each and not callable(each.config)]
+    return replace(
+        definition,
+        agent=replace(
+            agent,
+            model=model or agent.model,
+            presentation_model=presenter or agent.presentation_model,
+        ),
+        presentation=options.get("presentation") or definition.presentation,
+        secrets=(*definition.secrets, *(key for each in configs for key in secrets_in(each))),
+    )
+
+
+def _model(given: AnyModel | None) -> Model | None:
+    match given:
+        case None | Model():
+            model = given
+        case type():
+            model = Model(given)
+        case (type() as provider, Mapping() as config):
+            model = Model(provider, config)
+        case _:
+            raise config_error(
+                ["A model is an agent_core provider class, or (that class, its config)."]
+            )
+    try:
+        if model:
+            check_provider(model.provider)
+    except PluginError as error:
+        raise config_error([str(error)]) from None
+    return model

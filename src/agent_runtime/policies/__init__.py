@@ -1,0 +1,1 @@
+"""What stands between the loop and a model or a tool: prompts, retrieval and limits."""

@@ -1,0 +1,58 @@
+"""Choosing which tools to offer, when an agent has more than a model should be shown at once."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import chain, islice
+from typing import NamedTuple, Protocol
+
+from agent_core.calls import tool_calls
+from agent_core.types import Json
+from agent_runtime.search import Index, words
+
+RECENT_MESSAGES = 12
+
+
+class Candidate(NamedTuple):
+    name: str
+    description: str
+    hints: tuple[str, ...] = ()
+    """Its title, trigger hints and keywords."""
+
+
+class Retriever(Protocol):
+    async def retrieve(self, query: str, tools: Sequence[Candidate], limit: int) -> Iterable[str]:
+        """The names of up to `limit` of these tools, best first."""
+
+
+class LexicalRetriever:
+    async def retrieve(self, query: str, tools: Sequence[Candidate], limit: int) -> list[str]:
+        hits = index_of(tuple(tools)).search(words(query), limit)
+        return [tools[hit.position].name for hit in hits]
+
+
+@lru_cache(maxsize=64)
+def index_of(tools: tuple[Candidate, ...]) -> Index:
+    return Index(" ".join((tool.name, tool.description, *tool.hints)) for tool in tools)
+
+
+async def shortlist(
+    retriever: Retriever,
+    tools: Sequence[Candidate],
+    limit: int,
+    messages: list[Json],
+    pending: str | None,
+) -> list[str]:
+    """Up to `limit` names, in the catalogue's order, so that equal lists make equal prompts."""
+    names = {tool.name: position for position, tool in enumerate(tools)}
+    recent = messages[-RECENT_MESSAGES:][::-1]
+    used = [call["function"]["name"] for message in recent for call in tool_calls(message)]
+    kept = list(dict.fromkeys(name for name in used if name in names))[: max(1, limit // 4)]
+    chosen = [pending] if pending in names else []
+    said = (m["content"] for m in reversed(messages) if m["role"] == "user" and "metadata" not in m)
+    for query in islice(said, 2):  # "and tomorrow?" says little, so the message before fills up
+        found = [name for name in await retriever.retrieve(query, tools, limit) if name in names]
+        chosen = list(dict.fromkeys(chain(chosen, found[:1], kept, found)))
+        if len(chosen) >= limit:
+            break
+    # With nothing to go on, some tools are better than none.
+    return sorted(filter(None, chosen[:limit] or islice(names, limit)), key=names.__getitem__)

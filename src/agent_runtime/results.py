@@ -1,0 +1,150 @@
+"""What a call gives back: a result in one of five states, and the events that lead to it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from agent_core.types import Json
+from agent_runtime.errors import ErrorCode
+
+
+class Status(StrEnum):
+    COMPLETED = "completed"
+    NEEDS_INPUT = "needs_input"
+    NEEDS_SELECTION = "needs_selection"
+    NEEDS_CONFIRMATION = "needs_confirmation"
+    ERROR = "error"
+
+
+class EffectState(StrEnum):
+    PROPOSED = "proposed"
+    DECLINED = "declined"
+    EXPIRED = "expired"
+    STARTED = "started"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+
+
+class _Value(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, alias_generator=to_camel, validate_by_name=True, defer_build=True
+    )
+
+    def to_dict(self) -> Json:
+        """The wire form: camelCase keys, and times in ISO 8601."""
+        return self.model_dump(mode="json", by_alias=True)
+
+
+class Option(_Value):
+    id: str
+    label: str
+    facts: Json = Field(default_factory=dict)
+
+
+class Selection(_Value):
+    id: str
+    expires_at: datetime
+    options: list[Option]
+
+
+class Confirmation(_Value):
+    id: str
+    expires_at: datetime
+    preview: Json
+
+
+class Error(_Value):
+    code: ErrorCode
+    message: str
+    details: Json = Field(default_factory=dict)
+
+
+class Effect(_Value):
+    """A call that is not read-only, and how it stands."""
+
+    id: str
+    tool: str
+    state: EffectState
+
+
+class EffectRecord(Effect):
+    """An effect as an operator sees it. Of an erased user's, only the id and state are left."""
+
+    session_id: str | None
+    user_id: str | None
+    arguments: Json | None
+    preview: Json | None
+    idempotency_key: str | None
+    data: Any
+    error: Error | None
+    sends: int
+    resolved: bool
+    conflict: bool
+    """A late result contradicted what an operator had resolved."""
+    created_at: datetime | None
+    updated_at: datetime | None
+
+
+class Output(_Value):
+    tool: str
+    data: Any
+
+
+class Meta(_Value):
+    model_calls: int = 0
+    tool_calls: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    retries: int = 0
+    duration_ms: float = 0
+    finish_reason: str | None = None
+    offline: bool = False
+    """No language model was in use."""
+    model_error: Error | None = None
+    """The tools ran, but the model then failed to put their results into words."""
+    trace: list[str] | None = None
+    """With `debug`, each step that the loop took."""
+
+
+class Result(_Value):
+    status: Status
+    request_id: str
+    session_id: str
+    message: str | None = None
+    data: Any = None
+    outputs: list[Output] = Field(default_factory=list)
+    """Every tool's data, when a turn had several. `data` is the last."""
+    missing: list[str] = Field(default_factory=list)
+    selection: Selection | None = None
+    confirmation: Confirmation | None = None
+    error: Error | None = None
+    tool: str | None = None
+    effects: list[Effect] = Field(default_factory=list)
+    replayed: bool = False
+    meta: Meta = Field(default_factory=Meta)
+
+
+@dataclass(slots=True)
+class StreamEvent:
+    """Something that happened in a turn. Which fields are set depends on `type`."""
+
+    type: Literal["text", "thought", "tool_started", "tool_finished", "log", "filler", "result"]
+    session_id: str
+    request_id: str
+    text: str | None = None
+    tool: str | None = None
+    call_id: str | None = None
+    arguments: Json | None = None
+    state: str | None = None
+    data: Any = None
+    result: Result | None = None
+
+    def to_dict(self) -> Json:
+        fields = {to_camel(name): getattr(self, name) for name in self.__slots__}
+        fields["result"] = self.result and self.result.to_dict()
+        return {name: value for name, value in fields.items() if value is not None}

@@ -1,0 +1,176 @@
+"""`AgentRuntime`: one app's conversations. Keep one, and share it between tasks."""
+
+import asyncio
+import inspect
+from collections.abc import Coroutine, Mapping
+from contextlib import suppress
+from os import PathLike
+from typing import Any, Self, Unpack
+
+from agent_core.types import Json
+from agent_runtime import options as given
+from agent_runtime.calls import Calls, Listener, Streams
+from agent_runtime.clock import clock_from
+from agent_runtime.context import Scope, log
+from agent_runtime.definition import Definition
+from agent_runtime.errors import AgentRuntimeError, config_error
+from agent_runtime.guards.examiner import Examiner
+from agent_runtime.options import RuntimeOptions
+from agent_runtime.policies.limits import Limits
+from agent_runtime.policies.retrieval import LexicalRetriever
+from agent_runtime.policies.speaker import ModelSpeaker
+from agent_runtime.records import Records
+from agent_runtime.results import Result, StreamEvent
+from agent_runtime.store.connect import open_database
+from agent_runtime.store.database import Database, unavailable
+from agent_runtime.store.leases import Leases
+from agent_runtime.store.rates import StoredRateLimiter
+from agent_runtime.store.tokens import Tokens
+from agent_runtime.turn import report
+from agent_runtime.turn.driver import Turn
+from agent_runtime.turn.engine import Engine
+from agent_runtime.turn.request import CallOptions, Input, checked
+from agent_runtime.values import copied
+
+SWEEP_EVERY_MS = 60_000
+TIME_FOR_LATE_RESULTS = 5.0
+"""Seconds that `dispose` waits for work that has outlived its turn."""
+
+
+class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Records):
+    def __init__(
+        self, definition: Definition, database: Database, tokens: Tokens, options: RuntimeOptions
+    ) -> None:
+        """Use `create`."""
+        now, guards = clock_from(options.get("now")), Examiner(definition)
+        limiter = options.get("rate_limiter") or StoredRateLimiter(database, now)
+        limits = Limits(definition.rate_limits, limiter)
+        retriever = options.get("retriever") or LexicalRetriever()
+        self._offered = guards.offered()
+        self._engine = Engine(
+            definition=definition,
+            guards=guards,
+            speaker=ModelSpeaker(definition, self._offered, retriever, limits, now),
+            gate=limits,
+            database=database,
+            leases=Leases(database, definition.session),
+            tokens=tokens,
+            now=now,
+            debug=options.get("debug", False),
+        )
+        self._deps = options.get("deps")
+        self._on_event = options.get("on_event")
+        self._turns: set[asyncio.Task[Result]] = set()
+        self._swept_at = 0
+        self._disposal: asyncio.Task[None] | None = None
+        self.stream = Streams(self._begin)
+
+    @classmethod
+    async def create(
+        cls,
+        *,
+        config: Mapping[str, Any] | Definition | None = None,
+        config_yml: str | bytes | None = None,
+        config_path: str | PathLike[str] | None = None,
+        **options: Unpack[RuntimeOptions],
+    ) -> Self:
+        """Load one config and open the store, or raise an AgentRuntimeError that says why not."""
+        given.check(options)
+        if sum(source is not None for source in (config, config_yml, config_path)) != 1:
+            raise config_error(["Give exactly one of config, config_yml and config_path."])
+        if not isinstance(config, Definition):
+            from agent_runtime.config.loader import load
+
+            config = load(config, config_yml, config_path, options)
+        definition, tokens = given.applied(config, options), given.tokens(options)
+        url = given.database_url(options)
+        database = await open_database(url, definition.app_id, definition.environment)
+        return cls(definition, database, tokens, options)
+
+    def list_tools(self) -> list[Json]:
+        """The tools as the model sees them."""
+        return [
+            {
+                "name": name,
+                "title": (tool := self._engine.definition.tools[name]).title,
+                "description": tool.description,
+                "input_schema": copied(schema),
+                "effect": tool.effect.value,
+                "confirm": tool.needs_confirmation,
+            }
+            for name, schema in self._offered.items()
+        ]
+
+    def get_config(self) -> Json:
+        """A copy of the definition, with its defaults and without its secrets."""
+        source: Json = copied(self._engine.definition.source)
+        return source
+
+    def diagnostics(self) -> Json:
+        """The state of each HTTP tool's circuit breaker, under `circuits`."""
+        return {"circuits": {}} | self._engine.definition.diagnostics()
+
+    async def dispose(self) -> None:
+        """Refuse new calls, wait for the running ones, and close the store."""
+        self._disposal = self._disposal or asyncio.create_task(self._wind_down())
+        await asyncio.shield(self._disposal)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.dispose()
+
+    async def _call(self, asked: Input, options: CallOptions) -> Result:
+        turn = self._begin(asked, options, None)
+        return await turn.result() if isinstance(turn, Turn) else turn
+
+    def _begin(self, asked: Input, options: CallOptions, stream: Listener | None) -> Turn | Result:
+        engine = self._engine
+        try:
+            request = checked(asked, options, engine.definition.secrets)
+            if self._disposal:
+                raise unavailable("the runtime has been disposed")
+        except AgentRuntimeError as error:
+            return report.turned_away(options, error)
+        scope = Scope(
+            session_id=request.session_id,
+            request_id=request.id,
+            user_id=request.user_id,
+            token=request.token,
+            deps=self._deps,
+            app_secrets=engine.definition.secrets,
+            listeners=tuple(filter(None, (stream, self._on_event and self._tell_host))),
+            streamed=stream is not None,
+        )
+        turn = Turn(engine, request, scope)
+        self._turns.add(turn.task)
+        turn.task.add_done_callback(self._turn_ended)
+        return turn
+
+    def _turn_ended(self, turn: "asyncio.Task[Result]") -> None:
+        self._turns.discard(turn)
+        is_due = (now := self._engine.now()) - self._swept_at >= SWEEP_EVERY_MS
+        if is_due and not self._disposal and not turn.cancelled():
+            self._swept_at = now
+            self._engine.spawn(self.sweep())
+
+    def _tell_host(self, event: StreamEvent) -> None:
+        """The host's hook only watches: its faults and delays are not the turn's."""
+        try:
+            if self._on_event and inspect.iscoroutine(work := self._on_event(event)):
+                self._engine.spawn(work)
+        except Exception:
+            log.exception("on_event failed")
+
+    async def _wind_down(self) -> None:
+        engine = self._engine
+        await asyncio.gather(*self._turns, return_exceptions=True)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(TIME_FOR_LATE_RESULTS):
+                while engine.background:
+                    await asyncio.gather(*engine.background, return_exceptions=True)
+        engine.leases.stop()
+        engine.tokens.close()
+        engine.cache.clear()
+        await engine.database.close()

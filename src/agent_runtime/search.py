@@ -1,0 +1,57 @@
+"""Full-text ranking on an FTS5 index in memory, for text in any script."""
+
+import re
+import sqlite3
+import unicodedata
+import weakref
+from collections.abc import Iterable
+from typing import NamedTuple
+
+MAX_TERMS = 256
+"""Distinct words of a query that count. The rest of a very long message is not searched."""
+
+_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: a space there does not mark each word.
+_UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+"
+)
+_TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
+
+
+class Hit(NamedTuple):
+    position: int
+    score: float
+
+
+class Index:
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._db = sqlite3.connect(":memory:", check_same_thread=False)
+        weakref.finalize(self, self._db.close)
+        self._db.execute(
+            f"""CREATE VIRTUAL TABLE texts USING fts5(text, content='', tokenize="{_TOKENIZER}")"""
+        )
+        rows = enumerate(" ".join(words(text)) for text in texts)
+        with self._db:
+            self._db.executemany("INSERT INTO texts (rowid, text) VALUES (?, ?)", rows)
+
+    def search(self, terms: Iterable[str], limit: int) -> list[Hit]:
+        """The texts that hold any of these `words`, best first by BM25."""
+        if not (distinct := list(dict.fromkeys(terms))[:MAX_TERMS]):
+            return []
+        rows = self._db.execute(
+            "SELECT rowid, -bm25(texts) FROM texts WHERE texts MATCH ? ORDER BY 2 DESC, 1 LIMIT ?",
+            [" OR ".join(f'"{term}"' for term in distinct), limit],
+        )
+        return [Hit(*row) for row in rows]
+
+
+def words(text: str) -> list[str]:
+    """What a text is searched by: its words, the parts of its identifiers, or character pairs."""
+    spaced = _UNSPACED.sub(_pairs, unicodedata.normalize("NFKC", text))
+    found = "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in spaced).split()
+    parts = [part for word in found if _HUMP.search(word) for part in _HUMP.split(word)]
+    return [word.casefold() for word in (*found, *parts)]
+
+
+def _pairs(run: re.Match[str]) -> str:
+    return f" {' '.join(run[0][i : i + 2] for i in range(max(1, len(run[0]) - 1)))} "

@@ -1,0 +1,56 @@
+"""An app's limits, in the one shape that `config.yml` and `App` share."""
+
+from typing import Annotated
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from agent_core.errors import unknown_name
+
+
+def _zone(name: str) -> str:
+    try:
+        return name if name == "UTC" else ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(unknown_name("time zone", name, available_timezones())) from None
+
+
+TimeZone = Annotated[str, AfterValidator(_zone)]
+Name = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[^\x00-\x1f]+$")]
+Count = Annotated[int, Field(ge=1, le=2**31 - 1, strict=True)]
+Milliseconds = Annotated[int, Field(ge=1, le=100 * 365 * 86_400_000)]
+
+
+class Declared(BaseModel):
+    """Something that a developer writes down. A mistyped key is refused, not ignored."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class SessionSettings(Declared):
+    ttl_ms: Milliseconds = Field(
+        default=30 * 86_400_000, description="How long an idle session is kept."
+    )
+    max_history_messages: Count = Field(
+        default=200, description="Messages that the model is shown."
+    )
+    max_steps: Count = Field(default=40, description="Model calls in one turn.")
+    lease_ms: Milliseconds = Field(
+        default=10_000, description="How long a dead worker holds a session."
+    )
+    wait_ms: Milliseconds = Field(
+        default=30_000, description="How long a call waits for a busy session."
+    )
+
+
+class RoutingSettings(Declared):
+    candidate_limit: Count = Field(default=20, description="Tools offered to the model at once.")
+
+
+class RateLimits(Declared):
+    """For each user, or each session that has none. A limit that is not set does not apply."""
+
+    messages: Count | None = None
+    ai_calls: Count | None = None
+    tool_calls: Count | None = None
+    window_ms: Milliseconds = 60_000

@@ -1,0 +1,41 @@
+"""From a URL to a database that is ready for use."""
+
+from functools import partial
+from pathlib import Path
+
+from agent_runtime.errors import config_error
+from agent_runtime.store import migrations
+from agent_runtime.store.database import Database
+from agent_runtime.store.sqlite import SqliteConnection
+
+DEFAULT_URL = "sqlite:///.onceward/state.db"
+POSTGRES_CONNECTIONS = 8
+
+
+async def open_database(url: str, app: str, environment: str) -> Database:
+    database = _database(url, {"app": app, "environment": environment})
+    try:
+        version = await database.read(migrations.version)
+        await database.submit(lambda connection: connection.prepare())
+        if version < len(migrations.MIGRATIONS):
+            await database.write(migrations.migrate)
+    except BaseException:
+        await database.close()
+        raise
+    return database
+
+
+def _database(url: str, keys: dict[str, str]) -> Database:
+    if url in ("sqlite://", "sqlite:///:memory:"):
+        return Database(partial(SqliteConnection, None), 1, keys)
+    if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")):
+        return Database(partial(SqliteConnection, Path(path).expanduser().absolute()), 1, keys)
+    if url.startswith(("postgresql://", "postgres://")):
+        try:
+            from agent_runtime.store import postgres
+        except ImportError as error:
+            raise config_error([f"PostgreSQL needs the `postgres` extra: {error}."]) from None
+        return Database(postgres.connector(url), POSTGRES_CONNECTIONS, keys)
+    raise config_error(
+        ["session_store must be sqlite:///PATH, sqlite:// (in memory) or postgresql://HOST/NAME."]
+    )

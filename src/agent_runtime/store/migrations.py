@@ -1,0 +1,123 @@
+"""The schema, as numbered steps. A released step never changes: add another.
+
+Times are milliseconds since 1970. `lease_until` and `running_until` are by the database's clock,
+and all others by the runtime's. A table without `app` and `environment` belongs to a session.
+"""
+
+from agent_runtime.errors import config_error
+from agent_runtime.store.database import Sql
+
+_SESSIONS_AND_EFFECTS = """
+CREATE TABLE onceward_sessions (
+    uid TEXT PRIMARY KEY,
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    id TEXT NOT NULL,
+    user_id TEXT NOT NULL,
+    seq BIGINT NOT NULL,
+    fence BIGINT NOT NULL,
+    lease_until BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    UNIQUE (app, environment, id)
+);
+CREATE INDEX onceward_sessions_by_user ON onceward_sessions (app, environment, user_id);
+CREATE INDEX onceward_sessions_by_expiry ON onceward_sessions (app, environment, expires_at);
+
+CREATE TABLE onceward_journal (
+    session TEXT NOT NULL REFERENCES onceward_sessions ON DELETE CASCADE,
+    seq BIGINT NOT NULL,
+    at BIGINT NOT NULL,
+    kind TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    data TEXT NOT NULL,
+    PRIMARY KEY (session, seq)
+);
+
+CREATE TABLE onceward_snapshots (
+    session TEXT PRIMARY KEY REFERENCES onceward_sessions ON DELETE CASCADE,
+    seq BIGINT NOT NULL,
+    version INTEGER NOT NULL,
+    data TEXT NOT NULL
+);
+
+CREATE TABLE onceward_requests (
+    session TEXT NOT NULL REFERENCES onceward_sessions ON DELETE CASCADE,
+    request_key TEXT NOT NULL,
+    input TEXT NOT NULL,
+    result TEXT,
+    PRIMARY KEY (session, request_key)
+);
+
+CREATE TABLE onceward_tokens (
+    session TEXT PRIMARY KEY REFERENCES onceward_sessions ON DELETE CASCADE,
+    sealed TEXT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+
+CREATE TABLE onceward_rates (
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    counter TEXT NOT NULL,
+    used BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    PRIMARY KEY (app, environment, counter)
+);
+
+CREATE TABLE onceward_effects (
+    id TEXT PRIMARY KEY,
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    owner TEXT NOT NULL,
+    session TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    state TEXT NOT NULL,
+    frozen TEXT,
+    exclusion TEXT,
+    request_key TEXT,
+    outcome TEXT,
+    fence BIGINT NOT NULL DEFAULT 0,
+    sends INTEGER NOT NULL DEFAULT 0,
+    first_sent_at BIGINT,
+    deadline BIGINT,
+    running_until BIGINT NOT NULL DEFAULT 0,
+    untold INTEGER NOT NULL DEFAULT 0,
+    resolved INTEGER NOT NULL DEFAULT 0,
+    conflict INTEGER NOT NULL DEFAULT 0,
+    created_at BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL
+);
+CREATE UNIQUE INDEX onceward_effects_once ON onceward_effects (app, environment, exclusion)
+    WHERE exclusion IS NOT NULL AND state IN ('started', 'unknown');
+CREATE INDEX onceward_effects_outstanding ON onceward_effects (app, environment, owner)
+    WHERE untold = 1 OR state IN ('started', 'unknown');
+CREATE INDEX onceward_effects_proposed ON onceward_effects (session) WHERE state = 'proposed';
+CREATE INDEX onceward_effects_by_request ON onceward_effects (request_key)
+    WHERE request_key IS NOT NULL;
+CREATE INDEX onceward_effects_by_age ON onceward_effects (app, environment, created_at, id)
+"""
+
+MIGRATIONS = (_SESSIONS_AND_EFFECTS,)
+
+
+def version(sql: Sql) -> int:
+    """How many steps the database has had. One from a newer release is refused."""
+    if not sql.connection.has_table("onceward_migrations"):
+        return 0
+    found: int = sql.all("SELECT COALESCE(MAX(version), 0) FROM onceward_migrations")[0][0]
+    if found > len(MIGRATIONS):
+        problem = (
+            f"The database has format {found}, and this release reads up to {len(MIGRATIONS)}."
+        )
+        raise config_error([f"{problem} Upgrade Onceward to open it."])
+    return found
+
+
+def migrate(sql: Sql) -> None:
+    sql.connection.lock_schema()
+    done = version(sql)
+    sql.change("CREATE TABLE IF NOT EXISTS onceward_migrations (version INTEGER PRIMARY KEY)")
+    for number, migration in enumerate(MIGRATIONS[done:], start=done + 1):
+        for statement in migration.split(";"):
+            sql.change(statement)
+        sql.change("INSERT INTO onceward_migrations VALUES (:number)", number=number)

@@ -1,0 +1,26 @@
+"""Counting uses in a window that opens with the first of them, across every process."""
+
+from agent_runtime.clock import Clock
+from agent_runtime.store.database import HERE, Database, Sql
+from agent_runtime.values import digest
+
+
+class StoredRateLimiter:
+    def __init__(self, database: Database, now: Clock) -> None:
+        self._database = database
+        self._now = now
+
+    async def allow(self, key: str, limit: int, window_ms: int) -> bool:
+        now = self._now()
+        statement = """INSERT INTO onceward_rates AS r
+            VALUES (:app, :environment, :counter, 1, :expires)
+            ON CONFLICT (app, environment, counter) DO UPDATE SET
+                used = CASE WHEN r.expires_at <= :now THEN 1 ELSE r.used + 1 END,
+                expires_at = CASE WHEN r.expires_at <= :now THEN :expires ELSE r.expires_at END
+            WHERE r.expires_at <= :now OR r.used < :most"""
+        values = {"counter": digest(key), "expires": now + window_ms, "now": now, "most": limit}
+        return bool(await self._database.write(lambda sql: sql.change(statement, **values)))
+
+
+def sweep(sql: Sql, now: int) -> None:
+    sql.change(f"DELETE FROM onceward_rates WHERE {HERE} AND expires_at <= :now", now=now)

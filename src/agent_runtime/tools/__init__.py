@@ -1,0 +1,1 @@
+"""Each kind of tool, and how it becomes the one tool shape."""

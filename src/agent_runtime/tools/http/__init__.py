@@ -1,0 +1,1 @@
+"""An HTTP operation as a tool."""

@@ -1,0 +1,120 @@
+"""Sending one request, and telling from how it ended whether anything can have happened.
+
+A `ToolError` means that nothing did. Any other `ToolFault` leaves that open.
+"""
+
+import json
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+from agent_core import retry
+from agent_runtime import paths
+from agent_runtime.errors import ErrorCode, ToolError, ToolFault
+from agent_runtime.tools.http.message import Message
+from agent_runtime.tools.http.operation import Operation
+from agent_runtime.values import as_text
+
+_NOT_CONNECTED = aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError
+
+
+async def exchange(
+    client: aiohttp.ClientSession,
+    operation: Operation,
+    message: Message,
+    *,
+    is_read_only: bool,
+    private: Collection[str],
+) -> Any:
+    seconds = operation.timeout_ms / 1000
+    guard: list[aiohttp.ClientMiddlewareType] = [] if is_read_only else [_SendOnce()]
+    try:
+        async with client.request(
+            operation.method,
+            URL(message.url, encoded=True),
+            headers=message.headers,
+            data=message.body,
+            allow_redirects=False,
+            raise_for_status=False,
+            timeout=aiohttp.ClientTimeout(seconds, seconds * 0.9, ceil_threshold=seconds + 1),
+            middlewares=[*client._middlewares, *guard],
+        ) as response:
+            if response.status >= 300:
+                raise await _refusal(response, operation.max_response_bytes, private)
+            return await _output(response, operation.max_response_bytes, is_read_only)
+    except _NOT_CONNECTED as error:
+        raise ToolError(f"The backend could not be reached: {error}", retryable=True) from None
+    except TimeoutError:
+        late = f"The backend gave no answer within {seconds:g} s."
+        raise ToolFault(late, code=ErrorCode.TOOL_TIMEOUT, retryable=True) from None
+    except aiohttp.ClientError as error:
+        raise _broken(error) from None
+
+
+class _SendOnce:
+    """aiohttp sends a GET, PUT or DELETE again when its connection drops. An effect must not be."""
+
+    has_sent = False
+
+    async def __call__(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        if self.has_sent:
+            raise ToolFault("The connection to the backend broke.", retryable=True)
+        self.has_sent = True
+        return await send(request)
+
+
+def _broken(error: aiohttp.ClientError) -> ToolFault:
+    # Only the kind is named: the error's text can quote the URL, and with it hidden inputs.
+    return ToolFault(
+        f"The connection to the backend broke ({type(error).__name__}).", retryable=True
+    )
+
+
+async def _output(response: aiohttp.ClientResponse, limit: int, is_read_only: bool) -> Any:
+    """The backend has said yes, so from here on only the output can be at fault."""
+    try:
+        return await _content(response, limit)
+    except (ValueError, LookupError, RecursionError) as error:
+        raise ToolFault(str(error), code=ErrorCode.TOOL_OUTPUT_INVALID) from None
+    except (aiohttp.ClientError, TimeoutError):
+        if is_read_only:
+            raise
+        raise ToolFault("it was cut short.", code=ErrorCode.TOOL_OUTPUT_INVALID) from None
+
+
+async def _refusal(
+    response: aiohttp.ClientResponse, limit: int, private: Collection[str]
+) -> ToolFault:
+    status, said = response.status, ""
+    with suppress(
+        ValueError, TypeError, LookupError, RecursionError, aiohttp.ClientError, TimeoutError
+    ):
+        said = " ".join(as_text(paths.without(await _content(response, limit), private)).split())
+    if status < 400:
+        said = "A redirect is never followed."
+    # A 301, 302 or 303 can be how a backend says that it is done.
+    kind = ToolError if 400 <= status < 500 or status in (307, 308) else ToolFault
+    return kind(
+        f"The backend answered {status}. {said[:1000]}".strip(),
+        status=status,
+        retryable=status in (408, 429) or status >= 500,
+        retry_after=retry.requested_wait(response.headers),
+    )
+
+
+async def _content(response: aiohttp.ClientResponse, limit: int) -> Any:
+    body = bytearray()
+    while block := await response.content.readany():
+        body += block
+        if len(body) > limit:
+            raise ValueError(f"it is larger than max_response_bytes ({limit:,}).")
+    if not body:
+        return None
+    if response.content_type.endswith("json"):
+        return json.loads(body)
+    return body.decode(response.charset or "utf-8", errors="replace")

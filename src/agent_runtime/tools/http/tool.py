@@ -1,0 +1,110 @@
+"""An operation with its address, credentials and breaker, in the one tool shape."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from agent_core.redaction import secrets_in
+from agent_core.types import Json
+from agent_runtime.clock import Clock
+from agent_runtime.context import current
+from agent_runtime.definition import ToolSpec
+from agent_runtime.errors import AgentRuntimeError, ErrorCode, ToolFault
+from agent_runtime.providers import Env
+from agent_runtime.tools.http.breaker import Breaker
+from agent_runtime.tools.http.message import Template
+from agent_runtime.tools.http.operation import Auth, Defaults, Idempotency, Operation
+from agent_runtime.validation import Flaw, unknown_input
+from agent_runtime.variables import expanded, secret
+
+if TYPE_CHECKING:
+    from aiohttp import ClientSession
+
+TIME_TO_REPORT = 0.25
+"""Seconds on top of a request's timeout, so that it is the request that says why it ended."""
+
+
+@dataclass(frozen=True)
+class Network:
+    """What the HTTP tools of one runtime share."""
+
+    env: Env
+    now: Clock
+    client: "ClientSession | None" = None
+    defaults: Defaults | None = None
+
+
+class HttpTool:
+    spec: ToolSpec
+
+    def __init__(self, operation: Operation, network: Network, **declared: Any) -> None:
+        """`declared` are the other fields of its ToolSpec. A ValueError says what is wrong."""
+        self._operation = operation
+        self._client = network.client
+        defaults = network.defaults
+        self._auth = operation.auth or (defaults and defaults.auth) or Auth()
+        self._key = secret(self._auth.env, network.env) if self._auth.env else None
+        url = expanded(operation.url, network.env)
+        if defaults and "://" not in url.partition("?")[0]:
+            url = f"{expanded(defaults.base_url, network.env).rstrip('/')}/{url.lstrip('/')}"
+        try:
+            self._template = Template(operation, url)
+        except ValueError as error:
+            raise ValueError(f"The url cannot be used: {error}.") from None
+        self.breaker = Breaker(operation.circuit_breaker, network.now)
+        idempotency, retry = operation.idempotency, operation.retry
+        where = operation.model_dump(include={"method", "encoding", "map", "idempotency"})
+        self.spec = ToolSpec(
+            run=self._run,
+            check=self._template.check,
+            admit=self._admit,
+            values=self._template.values,
+            target=[url, where, self._auth.model_dump()],
+            timeout=operation.timeout_ms / 1000 + TIME_TO_REPORT,
+            retry=retry.model_copy(update={"idempotent": True}) if idempotency else retry,
+            resend_window_ms=(idempotency or Idempotency()).window_ms,
+            **declared,
+        )
+
+    @property
+    def secrets(self) -> list[str]:
+        written = {name: source.value for name, source in self._operation.map.headers.items()}
+        return [*filter(None, [self._key]), *secrets_in(written)]
+
+    def flaws(self) -> Iterator[Flaw]:
+        for place, source in self._template.sources.items():
+            if source.source == "tool-input" and (problem := unknown_input(source.path, self.spec)):
+                yield Flaw(self.spec.name, ("request", "map", *place), problem)
+
+    def _admit(self, token: str | None) -> None:
+        if self._auth.type == "session" and not token:
+            message = (
+                f"{self.spec.name} needs the user's token. Give the call auth={{'token': ...}}."
+            )
+            raise AgentRuntimeError(ErrorCode.AUTH_REQUIRED, message)
+        self.breaker.admit(self.spec.name)
+
+    async def _run(self, arguments: Json) -> Any:
+        from agent_core import pool
+        from agent_runtime.tools.http.exchange import exchange
+
+        scope, spec, operation = current.get(), self.spec, self._operation
+        message = self._template.fill(arguments, scope.values)
+        if self._key:
+            message.headers[self._auth.header.lower()] = self._key
+        elif self._auth.type == "session":
+            message.headers["authorization"] = f"Bearer {scope.request.token}"
+        if operation.idempotency and scope.idempotency_key:
+            message.headers[operation.idempotency.header.lower()] = scope.idempotency_key
+        # A pooled connection that had gone stale would make an effect unknown for nothing.
+        client = self._client or await pool.client(fresh=not spec.is_read_only)
+        private = spec.rules.response.private_fields if spec.rules.response else ()
+        try:
+            output = await exchange(
+                client, operation, message, is_read_only=spec.is_read_only, private=private
+            )
+        except ToolFault as fault:
+            self.breaker.note(is_healthy=not fault.retryable)
+            raise
+        self.breaker.note(is_healthy=True)
+        return output

@@ -1,0 +1,114 @@
+"""What a turn does next. A plain function of the state, with no I/O and no clock."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+
+from agent_runtime.definition import Definition
+from agent_runtime.errors import ErrorCode
+from agent_runtime.turn.events import Call, CallFinished, Failure, Outcome, Question
+from agent_runtime.turn.ports import Action, Guards, Lookup, Verdict
+from agent_runtime.turn.state import Progress, State
+
+
+@dataclass(frozen=True, slots=True)
+class AskModel:
+    def __str__(self) -> str:
+        return "ask the model"
+
+
+@dataclass(frozen=True, slots=True)
+class Approved:
+    """The user has confirmed this effect. It runs as it was frozen, and no guard is asked again."""
+
+    effect_id: str
+
+
+Step = Action | Lookup | Outcome | Approved
+
+
+@dataclass(frozen=True, slots=True)
+class RunTools:
+    """Several steps are all read-only, and run at once."""
+
+    steps: list[tuple[Call, Step]]
+
+    def __str__(self) -> str:
+        call, step = self.steps[0]
+        if isinstance(step, Lookup):
+            return f"look up {step.action.tool.name} for {call.tool}"
+        if isinstance(step, Outcome):
+            return f"end {call.tool}: {step.failure.message if step.failure else step.state}"
+        return f"run {', '.join(call.tool for call, _ in self.steps)}"
+
+
+@dataclass(frozen=True, slots=True)
+class AskUser:
+    about: Question | Action
+    """An action is to be confirmed."""
+
+    def __str__(self) -> str:
+        return f"ask for {self.about.kind if isinstance(self.about, Question) else 'confirmation'}"
+
+
+@dataclass(frozen=True, slots=True)
+class Finish:
+    failure: Failure | None = None
+
+    def __str__(self) -> str:
+        return f"finish with {self.failure.code}" if self.failure else "finish"
+
+
+Decision = AskModel | RunTools | AskUser | Finish
+
+
+def decide(state: State, definition: Definition, guards: Guards) -> Decision:
+    turn, unseen = state.turn, state.turn.unseen
+    for result in unseen:
+        if result.outcome.state in ("unknown", "blocked"):
+            return Finish(result.outcome.failure)  # the user hears this from us, not from a model
+    if state.queue:
+        return _next_calls(state, guards)
+    if turn.has_asked:
+        return Finish()
+    if not turn.owes_reply and not _needs_words(turn, unseen, definition):
+        return unspoken(unseen)
+    if turn.steps in (definition.session.max_steps, definition.agent.max_steps):
+        message = f"The model was asked {turn.steps} times in one turn and did not finish."
+        return Finish(Failure(ErrorCode.MODEL_STEP_LIMIT, message))
+    return AskModel()
+
+
+def unspoken(results: list[CallFinished]) -> Finish:
+    """The end of a turn whose results no model puts into words."""
+    failed = (r.outcome for r in results if r.outcome.state in ("failed", "invalid"))
+    return Finish(next((outcome.failure for outcome in failed), None))
+
+
+def _next_calls(state: State, guards: Guards) -> Decision:
+    first, *rest = state.queue
+    if state.turn.approved:
+        return RunTools([(first, Approved(state.turn.approved))])
+    verdict = guards.examine(first, state)
+    if isinstance(verdict, Question):
+        return AskUser(verdict)
+    if isinstance(verdict, Action) and verdict.tool.needs_confirmation:
+        return AskUser(verdict)
+    steps: list[tuple[Call, Step]] = [(first, verdict)]
+    if _is_harmless(verdict):
+        examined = ((call, guards.examine(call, state)) for call in rest)
+        harmless = takewhile(lambda pair: _is_harmless(pair[1]), examined)
+        steps += [(call, action) for call, action in harmless if isinstance(action, Action)]
+    return RunTools(steps)
+
+
+def _is_harmless(verdict: Verdict) -> bool:
+    return isinstance(verdict, Action) and verdict.tool.is_read_only
+
+
+def _needs_words(turn: Progress, unseen: list[CallFinished], definition: Definition) -> bool:
+    """Whether these results go to the model, or straight to the user."""
+    if turn.steps and any(result.outcome.state == "invalid" for result in unseen):
+        return True  # the model made the mistake, and can mend it
+    tools = [definition.tools.get(r.tool) for r in unseen if r.outcome.state != "declined"]
+    is_direct = any(tool and tool.return_direct for tool in tools)
+    return bool(unseen) and turn.presentation != "raw" and not is_direct

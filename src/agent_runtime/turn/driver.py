@@ -1,0 +1,201 @@
+"""The one loop. A turn runs as a task of its own, so that it can outlive its caller."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from agent_core.types import Json
+from agent_runtime.context import Scope
+from agent_runtime.errors import AgentRuntimeError, ErrorCode
+from agent_runtime.results import Effect, Meta, Result
+from agent_runtime.store import effects
+from agent_runtime.store.database import Sql
+from agent_runtime.store.journal import RequestRow, save_request
+from agent_runtime.turn import events, recovery, report
+from agent_runtime.turn.attention import Attention, timed_out
+from agent_runtime.turn.decide import AskModel, AskUser, Finish, RunTools, decide, unspoken
+from agent_runtime.turn.engine import Engine, OpenSession
+from agent_runtime.turn.opening import opening
+from agent_runtime.turn.performer import Performer
+from agent_runtime.turn.request import Cancel, Chat, Confirm, Request
+
+TIME_TO_WIND_UP = 0.25
+"""Seconds that a caller whose timeout has passed waits for the turn's own account."""
+
+
+class Turn:
+    _session: OpenSession
+    _performer: Performer
+
+    def __init__(self, engine: Engine, request: Request, scope: Scope) -> None:
+        self._engine = engine
+        self._request = request
+        self._scope = scope
+        self._attention = Attention()
+        self._began = time.perf_counter()
+        self._told: list[tuple[str, str]] = []
+        self.task = asyncio.create_task(self._run())
+
+    async def result(self) -> Result:
+        """Wait for the result. A caller who stops waiting stops further steps, but no effect."""
+        try:
+            await asyncio.wait([self.task], timeout=self._request.timeout)
+        except asyncio.CancelledError:
+            self.abandon()
+            raise
+        if not self.task.done():
+            self.abandon()
+            await asyncio.wait([self.task], timeout=TIME_TO_WIND_UP)
+        return self.task.result() if self.task.done() else self._result(report.refused(timed_out()))
+
+    def abandon(self) -> None:
+        """Nobody will see the result, so what it reports must be reported again."""
+        self._attention.leave()
+        if self._told and self._session.journal.is_released:
+            self._engine.spawn(self._untell())
+
+    async def _run(self) -> Result:
+        try:
+            async with self._engine.open(self._request, self._attention.waiting) as session:
+                result = await self._take(session)
+        except AgentRuntimeError as error:
+            result = self._result(report.refused(error))
+        except Exception as error:
+            reason = self._scope.describe(error, "A turn")
+            result = self._result(
+                report.refused(events.Failure(ErrorCode.SESSION_TURN_FAILED, reason))
+            )
+        self._scope.emit("result", result=result)
+        return result
+
+    async def _take(self, session: OpenSession) -> Result:
+        engine, request, scope, journal = self._engine, self._request, self._scope, session.journal
+        self._session = session
+        self._performer = Performer(engine, session, scope, self._attention, self._note_request)
+        scope.token = session.token
+        try:
+            await recovery.resend_unknown(engine, session, self._performer.sender, request, scope)
+            recovery.catch_up(engine, session)
+            if journal.has_news:
+                await journal.commit()  # this holds even if the request is then refused
+            result = self._result(
+                report.replay(request, session, engine.guards) or await self._talk()
+            )
+        except AgentRuntimeError as error:
+            if _is_store_failure(error):
+                raise
+            journal.discard()
+            result = self._result(report.refused(error))
+        await self._close(result)
+        return result
+
+    async def _talk(self) -> Json:
+        engine, asked, journal = self._engine, self._request.input, self._session.journal
+        state, before = journal.state, journal.folded.seq
+        first = opening(self._request, state, engine.definition, engine.now())
+        if isinstance(asked, Chat):
+            await engine.gate.message(self._scope)
+        journal.append(*first)
+        is_decline = isinstance(asked, Confirm) and not asked.approve
+        if is_decline:
+            self._performer.conclude(state.queue[0], events.Outcome("declined"))
+        try:
+            failure = (await self._loop()).failure
+        except AgentRuntimeError as error:
+            is_answer = isinstance(first[-1], events.Answered) and not is_decline
+            if _is_store_failure(error) or (is_answer and journal.folded.seq == before):
+                raise  # nothing has come of the answer, so its question still stands
+            if error.code is ErrorCode.MODEL_REJECTED and state.turn.owes_reply:
+                journal.append(events.MessageWithdrawn())
+            failure = events.Failure(error.code, error.message, error.details)
+        if state.queue:
+            journal.append(events.Dropped("interrupted"))
+        fields = report.ended(state, failure)
+        if isinstance(asked, Cancel):
+            fields["message"] = "Cancelled. Nothing is pending."
+        journal.append(events.TurnEnded(fields["status"], fields["message"], failure))
+        if isinstance(asked, Cancel) and not before:
+            journal.discard()  # there was no session, and this does not make one
+        return fields
+
+    async def _loop(self) -> Finish:
+        engine, performer, state = self._engine, self._performer, self._session.journal.state
+        while True:
+            decision = decide(state, engine.definition, engine.guards)
+            if engine.debug:
+                self._scope.remarks.setdefault("trace", []).append(str(decision))
+            match decision:
+                case AskModel():
+                    try:
+                        await performer.ask_model()
+                    except AgentRuntimeError as error:
+                        return self._without_words(error)
+                case RunTools(steps):
+                    await performer.run_tools(steps)
+                case AskUser(about):
+                    performer.ask_user(about)
+                case Finish():
+                    return decision
+
+    def _without_words(self, error: AgentRuntimeError) -> Finish:
+        """The model has failed. What the tools did still reaches the user."""
+        unseen = self._session.journal.state.turn.unseen
+        if self._attention.is_gone or all(r.outcome.state == "invalid" for r in unseen):
+            raise error
+        self._scope.remarks["model_error"] = report.error_of(error)
+        return unspoken(unseen)
+
+    async def _close(self, result: Result) -> None:
+        """Commit the turn, with its result for any repeat and a note of what it tells the user."""
+        journal, now = self._session.journal, self._engine.now()
+        if self._is_worth_storing(result):
+            stored = result.model_dump_json()
+            journal.defer(lambda sql: self._note_request(sql, stored))
+        if not self._attention.is_gone:
+            self._told = [(effect.id, effect.state.value) for effect in result.effects]
+            journal.defer(lambda sql: effects.mark_told(sql, self._told, now))
+        await journal.release()
+        if self._attention.is_gone and self._told:
+            await self._untell()
+
+    def _is_worth_storing(self, result: Result) -> bool:
+        if result.replayed or not self._is_repeatable or not self._session.journal.has_news:
+            return False
+        if result.error:  # a repeat should try again, or else learn what became of the effects
+            return bool(self._performer.sender.started) and not self._attention.is_gone
+        return True
+
+    @property
+    def _is_repeatable(self) -> bool:
+        return self._request.can_repeat or isinstance(self._request.input, Confirm)
+
+    def _note_request(self, sql: Sql, result: str | None = None) -> None:
+        if self._is_repeatable:
+            row = RequestRow(self._request.fingerprint, result)
+            save_request(sql, self._session.journal.lease.uid, self._session.request_key, row)
+
+    async def _untell(self) -> None:
+        ids, self._told = [effect_id for effect_id, _ in self._told], []
+        with suppress(AgentRuntimeError):
+            await self._engine.database.write(lambda sql: effects.mark_untold(sql, ids))
+
+    def _result(self, fields: Json) -> Result:
+        scope = self._scope
+        took = round((time.perf_counter() - self._began) * 1000, 1)
+        meta = Meta.model_validate({**scope.counts, **scope.remarks, "duration_ms": took})
+        listed = {effect.id: effect for effect in (*fields.get("effects", ()), *self._effects())}
+        ours = {"request_id": scope.request_id, "session_id": scope.session_id, "meta": meta}
+        return Result.model_validate(ours | fields | {"effects": list(listed.values())})
+
+    def _effects(self) -> list[Effect]:
+        if not hasattr(self, "_performer"):
+            return []
+        session, performer = self._session, self._performer
+        news = filter(recovery.is_news, session.effects.values())
+        sent = performer.sender.sent.values()
+        stored = [*map(report.summary, (*news, *sent))]
+        return [*stored, *session.journal.closed_proposals, *performer.mentioned]
+
+
+def _is_store_failure(error: AgentRuntimeError) -> bool:
+    return error.code is ErrorCode.SESSION_LEASE_LOST or error.code.startswith("SESSION_STORE_")

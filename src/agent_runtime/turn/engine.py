@@ -1,0 +1,133 @@
+"""All that turns share, and the opening of a session for one of them."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from agent_runtime.clock import Clock
+from agent_runtime.context import log
+from agent_runtime.definition import Definition
+from agent_runtime.errors import AgentRuntimeError
+from agent_runtime.store import effects, sessions
+from agent_runtime.store.database import Database, Sql, T
+from agent_runtime.store.effects import EffectRow
+from agent_runtime.store.journal import RequestRow
+from agent_runtime.store.journal import request as find_request
+from agent_runtime.store.leases import Leases, Waiting
+from agent_runtime.store.tokens import Tokens
+from agent_runtime.turn.journal import Folded, Journal, load
+from agent_runtime.turn.ports import Gate, Guards, Speaker
+from agent_runtime.turn.request import Confirm, Request
+from agent_runtime.values import digest
+
+CACHED_SESSIONS = 512
+
+
+@dataclass(slots=True, repr=False)
+class OpenSession:
+    """A leased session, with all that a turn must know before its first step."""
+
+    journal: Journal
+    owner: str
+    token: str | None
+    request_key: str
+    effects: dict[str, EffectRow]
+    """The owner's outstanding effects, and any others that this request concerns."""
+    earlier: RequestRow | None
+    """This same request, if it has come before."""
+    confirmed: RequestRow | None
+    """The request that started the effect which this one confirms."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Engine:
+    definition: Definition
+    guards: Guards
+    speaker: Speaker
+    gate: Gate
+    database: Database
+    leases: Leases
+    tokens: Tokens
+    now: Clock
+    debug: bool = False
+    cache: OrderedDict[tuple[str, str | None], Folded] = field(default_factory=OrderedDict)
+    background: set["asyncio.Task[Any]"] = field(default_factory=set)
+    """Work that outlives its turn, such as waiting for a late result."""
+
+    def spawn(self, work: Coroutine[Any, Any, object]) -> None:
+        task = asyncio.create_task(work)
+        self.background.add(task)
+        task.add_done_callback(self._reap)
+
+    def _reap(self, task: "asyncio.Task[Any]") -> None:
+        self.background.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("Work in the background failed", exc_info=error)
+
+    async def insist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Repeat a write that must not be lost, for as long as the store is down."""
+        pause = 0.05
+        while True:
+            try:
+                return await attempt()
+            except AgentRuntimeError:
+                await asyncio.sleep(pause := min(pause * 2, 2))
+
+    @asynccontextmanager
+    async def open(self, request: Request, waiting: Waiting) -> AsyncIterator[OpenSession]:
+        key, deadline = (request.session_id, request.user_id), self.leases.deadline()
+        async with self.leases.in_line(key, deadline, waiting):
+            # Taken out while in use, so a turn that fails cannot leave a wrong state behind.
+            cached = self.cache.pop(key, None)
+            session = await self.leases.when_free(
+                lambda sql: self._lease(sql, request, cached), deadline, waiting
+            )
+            journal = session.journal
+            self.leases.keep(journal.lease)
+            try:
+                yield session
+            finally:
+                self.leases.let_go(journal.lease)
+                if not journal.is_released:
+                    self.spawn(self.insist(lambda: self._release(journal.lease)))
+                elif journal.is_current:
+                    self.cache[key] = journal.folded
+                    if len(self.cache) > CACHED_SESSIONS:
+                        self.cache.popitem(last=False)
+
+    def _release(self, lease: sessions.Lease) -> Awaitable[None]:
+        return self.database.write(lambda sql: sessions.release(sql, lease))
+
+    def _lease(self, sql: Sql, request: Request, cached: Folded | None) -> OpenSession | None:
+        now, settings = self.now(), self.definition.session
+        held = sessions.acquire(sql, request.session_id, request.user_id, now, settings)
+        if not held:
+            return None
+        lease, seq = held
+        folded = load(
+            sql, request.session_id, lease.uid, seq, cached, settings.max_history_messages
+        )
+        owner = effects.owner_of(request.user_id, lease.uid)
+        app = self.definition.app_id, self.definition.environment
+        key = digest(app, owner, request.session_id, request.id)
+        rows = effects.outstanding(sql, owner, now)
+        rows += effects.of_request(sql, key, now) if request.can_repeat else []
+        known = {row.id: row for row in rows}
+        confirming = request.input.confirmation_id if isinstance(request.input, Confirm) else None
+        for effect_id in {confirming, folded.state.in_flight, *folded.state.unsettled}:
+            row = effect_id and effect_id not in known and effects.find(sql, effect_id, now)
+            if row and row.owner == owner:
+                known[row.id] = row
+        started_by = known[confirming].request_key if confirming in known else None
+        return OpenSession(
+            Journal(self.database, lease, folded, settings, self.now),
+            owner,
+            self.tokens.exchange(sql, lease.uid, request.token, now),
+            key,
+            known,
+            find_request(sql, lease.uid, key) if request.can_repeat else None,
+            find_request(sql, lease.uid, started_by) if started_by else None,
+        )

@@ -1,0 +1,212 @@
+"""What a session's journal holds. These are a stored format: a field may be added, with a default.
+
+Any other change needs a new `VERSION`, and a way to read the old one.
+"""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Literal, get_args
+
+from pydantic import TypeAdapter
+
+from agent_core.types import Json
+from agent_runtime.definition import Presentation
+from agent_runtime.errors import ErrorCode
+
+VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A wish to run a tool. The id is ours, since providers' ids repeat and go missing."""
+
+    id: str
+    tool: str
+    arguments: Json
+    origin: Literal["model", "host", "runtime"]
+    flaw: str | None = None
+    """Why the model's arguments could not be read."""
+    purpose: Literal["run", "choose", "choose again"] = "run"
+    """`choose` only offers the tool's last result. `choose again` follows a lost choice."""
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    code: ErrorCode
+    message: str
+    details: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How a call ended. `invalid` and `blocked` calls never ran."""
+
+    state: Literal["succeeded", "failed", "unknown", "declined", "invalid", "blocked"]
+    data: Any = None
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    id: str
+    label: str
+    key: str
+    """The backend's id, which `id` may hide."""
+    facts: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Question:
+    kind: Literal["input", "selection", "confirmation"]
+    message: str
+    id: str = ""
+    """A confirmation's id is also its effect's."""
+    expires_at: int | None = None
+    fingerprint: str = ""
+    """Of the tool's definition, when it was asked."""
+    missing: list[str] = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)
+    note: str = ""
+    """Where a choice is to be kept."""
+    basis: str = ""
+    """What the choices came from, or the identity of the action to confirm."""
+    preview: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class TurnStarted:
+    request_id: str
+    at: int
+    presentation: Presentation
+
+
+@dataclass(frozen=True, slots=True)
+class ContextReplaced:
+    context: Json
+
+
+@dataclass(frozen=True, slots=True)
+class UserSaid:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class MessageWithdrawn:
+    """The provider refused the user's last message, and would refuse every request that held it."""
+
+
+@dataclass(frozen=True, slots=True)
+class ModelReplied:
+    message: Json
+    calls: list[Call]
+
+
+@dataclass(frozen=True, slots=True)
+class CallAdded:
+    """A call that did not come from the model."""
+
+    call: Call
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    """The first call in the queue waits for the user, and the rest wait behind it."""
+
+    question: Question
+
+
+@dataclass(frozen=True, slots=True)
+class Answered:
+    question_id: str
+    answer: str
+    """`approved`, `declined`, or the label of the choice."""
+
+
+@dataclass(frozen=True, slots=True)
+class CallStarted:
+    """Committed before an effect is sent, so a crash cannot hide it."""
+
+    call_id: str
+    effect_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class CallFinished:
+    call_id: str
+    tool: str
+    outcome: Outcome
+    view: str | None = None
+    """What the model reads, if that is not simply the outcome."""
+
+
+@dataclass(frozen=True, slots=True)
+class OutcomeLearned:
+    """News of an effect whose own turn is over."""
+
+    effect_id: str
+    tool: str
+    outcome: Outcome
+    view: str
+
+
+@dataclass(frozen=True, slots=True)
+class Dropped:
+    """Calls that will never run. `interrupted` drops the queue, and the others the pause."""
+
+    reason: Literal["interrupted", "cancelled", "expired"]
+
+
+@dataclass(frozen=True, slots=True)
+class Noted:
+    """Something for the guards to remember. It voids the notes whose keys lie under its own."""
+
+    key: str
+    value: Any
+    basis: str
+    expires_at: int
+
+
+@dataclass(frozen=True, slots=True)
+class Forgot:
+    keys: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class TurnEnded:
+    status: str
+    message: str | None
+    failure: Failure | None = None
+
+
+Event = (
+    TurnStarted
+    | ContextReplaced
+    | UserSaid
+    | MessageWithdrawn
+    | ModelReplied
+    | CallAdded
+    | Asked
+    | Answered
+    | CallStarted
+    | CallFinished
+    | OutcomeLearned
+    | Dropped
+    | Noted
+    | Forgot
+    | TurnEnded
+)
+
+_KINDS = {kind.__name__: kind for kind in get_args(Event)}
+
+
+@cache
+def reader(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def decode(kind: str, version: int, data: str) -> Event:
+    """The event in a row, or a ValueError."""
+    if kind not in _KINDS or version != VERSION:
+        raise ValueError(f"this release knows no {kind} event of version {version}")
+    event: Event = reader(_KINDS[kind]).validate_json(data)
+    return event

@@ -1,0 +1,65 @@
+"""What the loop is handed. It knows these shapes, and nothing of what stands behind them."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from agent_core.types import Json
+from agent_runtime.context import Scope
+from agent_runtime.definition import ToolSpec
+from agent_runtime.turn.events import Call, Event, Outcome, Question
+from agent_runtime.turn.state import State
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """A call with all that it needs."""
+
+    tool: ToolSpec
+    arguments: Json
+    values: Json = field(default_factory=dict)
+    identity: str = ""
+    """Equal for two actions that would do the same thing."""
+    preview: Json = field(default_factory=dict)
+    valid_until: int | None = None
+    """When the data that it rests on expires."""
+
+
+@dataclass(frozen=True, slots=True)
+class Lookup:
+    """A read-only action that must run first. Its result is kept as a note."""
+
+    action: Action
+    note: str
+    ttl_ms: int
+
+
+Verdict = Action | Lookup | Question | Outcome
+"""What comes next for a call: it runs, something else runs first, the user is asked, or it ends."""
+
+
+class Guards(Protocol):
+    """Pure functions of the state."""
+
+    def screen(self, tool: str, arguments: Json) -> Json:
+        """The model's arguments, less any that are not the model's to give."""
+
+    def examine(self, call: Call, state: State) -> Verdict: ...
+
+    def conclude(self, call: Call, outcome: Outcome, state: State, now: int) -> list[Event]:
+        """The call's `CallFinished`, then whatever follows from it."""
+
+    def present(self, tool: str, outcome: Outcome) -> tuple[Outcome, str | None]:
+        """An outcome as the user may see it, and the model's view of it if that differs."""
+
+
+class Speaker(Protocol):
+    async def __call__(self, state: State, scope: Scope) -> Json:
+        """The model's next message, or an AgentRuntimeError."""
+
+
+class Gate(Protocol):
+    """Raises an AgentRuntimeError at what may not go ahead just now."""
+
+    async def message(self, scope: Scope) -> None: ...
+
+    async def tool(self, tool: ToolSpec, scope: Scope) -> None: ...

@@ -1,0 +1,57 @@
+"""Catching a session up with what happened while no turn was watching: crashes, late results."""
+
+from dataclasses import replace
+
+from agent_runtime.context import Scope
+from agent_runtime.errors import AgentRuntimeError
+from agent_runtime.store.effects import EffectRow
+from agent_runtime.turn import events
+from agent_runtime.turn.engine import Engine, OpenSession
+from agent_runtime.turn.opening import lapsed
+from agent_runtime.turn.request import Cancel, Confirm, Request
+from agent_runtime.turn.sender import Sender, outcome_of
+from agent_runtime.turn.thread import describe
+from agent_runtime.values import dumps
+
+
+async def resend_unknown(
+    engine: Engine, session: OpenSession, sender: Sender, request: Request, scope: Scope
+) -> None:
+    """Send each unknown effect again, where its tool is idempotent and the rules allow."""
+    asked = request.input
+    if isinstance(asked, Cancel) or (isinstance(asked, Confirm) and not asked.approve):
+        return
+    for row in list(session.effects.values()):
+        if row.state != "unknown" or not sender.can_resend(row):
+            continue
+        try:
+            await engine.gate.tool(engine.definition.tools[row.tool], scope)
+        except AgentRuntimeError:
+            if asked == Confirm(row.id, True) or row.request_key == session.request_key:
+                raise
+        else:
+            stored = await sender.resend(row)
+            session.effects[row.id] = replace(stored, untold=True, is_attended=False)
+
+
+def catch_up(engine: Engine, session: OpenSession) -> None:
+    """Close what a dead turn left open, and tell the model what the user is about to be told."""
+    journal, state, now = session.journal, session.journal.state, engine.now()
+    if state.in_flight:
+        outcome = outcome_of(session.effects[state.in_flight])
+        journal.append(*engine.guards.conclude(state.queue[0], outcome, state, now))
+    if state.queue:
+        journal.append(events.Dropped("interrupted"))
+    if lapsed(state, now):
+        journal.append(events.Dropped("expired"))
+    for row in session.effects.values():
+        if is_news(row) or (row.id in state.unsettled and not row.is_open):
+            outcome, view = engine.guards.present(row.tool, outcome_of(row))
+            call = f"{row.tool}({dumps(row.frozen['preview'])})"
+            text = f"An earlier call, {call}, is now recorded as {row.state}: "
+            text += describe(outcome) if view is None else view
+            journal.append(events.OutcomeLearned(row.id, row.tool, outcome, text))
+
+
+def is_news(row: EffectRow) -> bool:
+    return row.untold and not row.is_attended

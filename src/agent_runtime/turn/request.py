@@ -1,0 +1,157 @@
+"""What a caller can ask of a session, checked before the session is touched."""
+
+import re
+import uuid
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass
+from typing import Any, Required, TypedDict, get_args
+
+from agent_core.errors import unknown_name
+from agent_core.types import Json
+from agent_runtime.definition import Presentation
+from agent_runtime.errors import AgentRuntimeError, ErrorCode
+from agent_runtime.values import digest, dumps, plain
+
+MAX_MESSAGE = 20_000
+MAX_JSON = 1024 * 1024
+
+_SESSION_ID = re.compile(r"[A-Za-z0-9_-]{1,200}")
+_NAME = re.compile(r"[^\0\ud800-\udfff]{1,256}")
+_TOKEN = re.compile(r"[ -~]{1,16384}")
+
+
+class CallOptions(TypedDict, total=False):
+    session_id: Required[str]
+    user_id: str | None
+    auth: Mapping[str, str | None] | None
+    context: Mapping[str, Any] | None
+    presentation: Presentation | None
+    timeout: float | None
+    request_id: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Chat:
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Invoke:
+    tool: str
+    arguments: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Select:
+    selection_id: str
+    choice: str
+
+
+@dataclass(frozen=True, slots=True)
+class Confirm:
+    confirmation_id: str
+    approve: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Cancel:
+    pass
+
+
+Input = Chat | Invoke | Select | Confirm | Cancel
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Request:
+    input: Input
+    session_id: str
+    user_id: str | None
+    id: str
+    can_repeat: bool
+    """The caller chose the id, so they may send it again."""
+    token: str | None
+    context: Json | None
+    presentation: Presentation | None
+    timeout: float | None
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(type(self.input).__name__, astuple(self.input))
+
+
+def checked(asked: Input, options: CallOptions, app_secrets: Iterable[str]) -> Request:
+    """The request, or an AgentRuntimeError that names what is wrong with it."""
+    for name in options.keys() - CallOptions.__annotations__.keys():
+        raise TypeError(unknown_name("argument", name, CallOptions.__annotations__))
+    session_id = check_session_id(options.get("session_id"))
+    auth, timeout = options.get("auth") or {}, options.get("timeout")
+    token = auth.get("token") if isinstance(auth, Mapping) and auth.keys() <= {"token"} else False
+    if token not in (None, "") and not (isinstance(token, str) and _TOKEN.fullmatch(token)):
+        raise _invalid('auth must be {"token": ...}, with a token of printable ASCII.')
+    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+        raise _invalid(f"timeout must be a number of seconds, not {timeout!r}.")
+    if (presentation := options.get("presentation")) not in (None, *get_args(Presentation)):
+        raise _invalid(f"presentation must be raw, ai or both, not {presentation!r}.")
+    user_id, request_id = options.get("user_id"), options.get("request_id")
+    secrets, context = [*app_secrets, *filter(None, [token])], options.get("context")
+    return Request(
+        input=_checked_input(asked, secrets),
+        session_id=session_id,
+        user_id=None if user_id is None else check_name("user_id", user_id),
+        id=str(uuid.uuid4()) if request_id is None else check_name("request_id", request_id),
+        can_repeat=request_id is not None,
+        token=token or None,
+        context=None if context is None else _document("context", context, secrets),
+        presentation=presentation,
+        timeout=timeout,
+    )
+
+
+def check_session_id(value: object) -> str:
+    if isinstance(value, str) and _SESSION_ID.fullmatch(value):
+        return value
+    message = "session_id must be 1 to 200 letters, digits, hyphens or underscores."
+    raise AgentRuntimeError(ErrorCode.SESSION_ID_INVALID, message)
+
+
+def check_name(what: str, value: object) -> str:
+    if isinstance(value, str) and _NAME.fullmatch(value):
+        return value
+    raise _invalid(f"{what} must be text of 1 to 256 characters.")
+
+
+def _checked_input(asked: Input, secrets: list[str]) -> Input:
+    match asked:
+        case Chat(message):
+            if not isinstance(message, str) or not message.strip():
+                raise _invalid("The message is empty. It must be text.")
+            if len(message) > MAX_MESSAGE:
+                limit = f"The limit is {MAX_MESSAGE:,}."
+                raise _invalid(f"The message is too long: {len(message):,} characters. {limit}")
+            return Chat(_document("The message", {"text": message}, secrets)["text"])
+        case Invoke(tool, arguments):
+            return Invoke(check_name("tool", tool), _document("arguments", arguments, secrets))
+        case Select(selection_id, choice):
+            choice = str(choice) if isinstance(choice, int) else choice
+            return Select(check_name("selection_id", selection_id), check_name("choice", choice))
+        case Confirm(confirmation_id, approve):
+            check_name("confirmation_id", confirmation_id)
+            if not isinstance(approve, bool):  # "no" is truthy
+                raise _invalid(f"approve must be True or False, not {approve!r}.")
+    return asked
+
+
+def _document(what: str, value: object, secrets: list[str]) -> Json:
+    if not isinstance(value, Mapping):
+        raise _invalid(f"{what} must be a dict, not {type(value).__name__}.")
+    try:
+        document: Json = plain(dict(value), secrets)
+    except ValueError as error:
+        raise _invalid(f"{what} cannot be stored: {error}") from None
+    if len(dumps(document)) > MAX_JSON:
+        raise _invalid(f"{what} is larger than {MAX_JSON // 2**20} MB.")
+    return document
+
+
+def _invalid(message: str) -> AgentRuntimeError:
+    return AgentRuntimeError(ErrorCode.INPUT_INVALID, message)

@@ -1,0 +1,72 @@
+"""JSON values: making them from anything, writing them, and telling when two are the same."""
+
+import hashlib
+from collections.abc import Collection
+from typing import Any
+
+import orjson
+from pydantic_core import to_json
+
+from agent_core.redaction import redact
+from agent_core.types import Json
+
+MAX_DEPTH = 64
+
+
+def dumps(value: Any) -> str:
+    return orjson.dumps(value).decode()
+
+
+def as_text(value: Any) -> str:
+    """A string as it is, nothing for null, and any other value as JSON."""
+    return value if isinstance(value, str) else "" if value is None else dumps(value)
+
+
+def copied(value: Any) -> Any:
+    """A deep copy of a JSON value."""
+    return orjson.loads(orjson.dumps(value))
+
+
+def plain(value: Any, secrets: Collection[str] = ()) -> Any:
+    """Any Python value as a JSON value without `secrets`, or a ValueError that says why not."""
+    text = to_json(value, inf_nan_mode="null")
+    result = orjson.loads(text)
+    if text.count(b"[") + text.count(b"{") > MAX_DEPTH and _nests_deeper(result, MAX_DEPTH):
+        raise ValueError(f"it nests more than {MAX_DEPTH} deep")
+    if any(orjson.dumps(secret)[1:-1] in text for secret in secrets):
+        return redact(result, secrets)
+    return result
+
+
+def merged(earlier: Json, later: Json) -> Json:
+    """`earlier` with what `later` adds or corrects, at any depth."""
+    result = dict(earlier)
+    for key, value in later.items():
+        if isinstance(value, dict) and isinstance(result.get(key), dict):
+            result[key] = merged(result[key], value)
+        elif value is not None or key not in result:
+            result[key] = value
+    return result
+
+
+def digest(*values: Any) -> str:
+    """A hash that ignores the order of keys, and the difference between 50 and 50.0."""
+    text = orjson.dumps(_whole_numbers(values), option=orjson.OPT_SORT_KEYS)
+    return hashlib.sha256(text).hexdigest()[:32]
+
+
+def _whole_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_whole_numbers(item) for item in value]
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
+        return int(value)
+    return value
+
+
+def _nests_deeper(value: Any, depth: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return depth == 0 or any(_nests_deeper(item, depth - 1) for item in items)

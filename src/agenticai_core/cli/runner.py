@@ -1,0 +1,122 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+commands = typer.Typer(
+    help="Conversational agents that act for people. An approved action runs at most once.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Config = Annotated[Path, Argument(help="The config file.")]
+Provider = Annotated[
+    str | None,
+    Option(envvar="ONCEWARD_PROVIDER", help="openai, anthropic, gemini, ollama, offline and more."),
+]
+ModelName = Annotated[str | None, Option(envvar="ONCEWARD_MODEL", help="The model's name.")]
+
+
+@commands.command()
+def demo(
+    data: Annotated[Path, Option(help="Where the ledger and the sessions are kept.")] = Path(
+        ".onceward"
+    ),
+    provider: Provider = None,
+    model: ModelName = None,
+) -> None:
+    """Talk to a small bank."""
+    from agenticai_core.cli.chat import chosen_model, talk
+    from agenticai_core.cli.screen import aside, say
+    from agenticai_core.demo import bank, ledger
+
+    chosen, notice = chosen_model(provider, model, os.environ)
+    books, store = ledger.Ledger(data / "demo-ledger.db"), f"sqlite:///{data / 'state.db'}"
+    say("Demo Bank. Ask for your balance or a statement, or to send money.")
+    aside(notice)
+    talk(bank.create_app().runtime(model=chosen, session_store=store, deps=books), "demo", "demo")
+
+
+@commands.command()
+def chat(
+    config: Config = Path("config.yml"),
+    session: Annotated[str, Option(help="The conversation to continue.")] = "terminal",
+    user: Annotated[str, Option(help="Who is talking.")] = "local",
+    provider: Provider = None,
+    model: ModelName = None,
+) -> None:
+    """Talk to an app. ONCEWARD_USER_TOKEN is sent as the user's token."""
+    from agent_runtime import AgentRuntime, offline
+    from agenticai_core.cli.apps import definition_at
+    from agenticai_core.cli.chat import chosen_model, talk
+    from agenticai_core.cli.screen import aside
+
+    chosen, notice = chosen_model(provider, model, os.environ)
+    is_overridden = bool(provider or model)
+    definition = definition_at(config, {"model": chosen} if is_overridden else {})
+    own = definition.agent.model
+    if own is None or own.provider is offline.OfflineProvider:
+        aside(offline.NOTICE if own else notice)
+    runtime = AgentRuntime.create(config=definition, model=own or chosen)
+    talk(runtime, session, user, os.environ.get("ONCEWARD_USER_TOKEN"))
+
+
+@commands.command()
+def check(config: Config = Path("config.yml")) -> None:
+    """Report all that is wrong with an app, without running it."""
+    from agenticai_core.cli.apps import advice, definition_at
+    from agenticai_core.cli.screen import say
+
+    definition = definition_at(config, {})
+    for line in advice(definition):
+        say(f"Note: {line}", typer.colors.YELLOW)
+    gated = sum(tool.needs_confirmation for tool in definition.tools.values())
+    say(f"{config} is valid. Tools: {len(definition.tools)}, of which {gated} ask for approval.")
+
+
+@commands.command()
+def schema() -> None:
+    """Print the JSON Schema of config.yml, for editors."""
+    import json
+
+    from agent_runtime.config.schema import json_schema
+
+    print(json.dumps(json_schema(), indent=2))
+
+
+@commands.command()
+def import_openapi(
+    file: Annotated[Path, Argument(help="An OpenAPI 3.0 or 3.1 document, in JSON or YAML.")],
+    base_url: Annotated[str | None, Option(help="Use this in place of its server.")] = None,
+) -> None:
+    """Print a config.yml for an API."""
+    from agent_runtime.config.document import Document
+    from agent_runtime.config.openapi.importer import imported
+    from agent_runtime.config.openapi.writer import as_yaml
+    from agenticai_core.cli.screen import say
+
+    result = imported(Document.read(file), base_url)
+    typer.echo(as_yaml(result).encode(), nl=False)
+    for line in (*result.notes, f"Tools imported: {len(result.config['tools'])}."):
+        say(line, err=True)
+
+
+def main() -> None:
+    os.environ.setdefault("LOG_LEVEL", "WARNING")
+    try:
+        commands()
+    except Exception as error:
+        from agent_runtime import AgentRuntimeError
+        from agenticai_core.cli.screen import say
+
+        if not isinstance(error, AgentRuntimeError | OSError):
+            raise
+        say(f"Error: {error}", typer.colors.RED, err=True)
+        sys.exit(1)

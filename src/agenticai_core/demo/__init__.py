@@ -1,0 +1,1 @@
+"""A small bank, for a first run."""

@@ -1,0 +1,1 @@
+"""What an app is made of, and how that becomes a definition for the runtime."""

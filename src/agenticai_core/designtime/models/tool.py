@@ -1,0 +1,127 @@
+"""What an agent can do, and the registry of the Python functions that do it."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypedDict, TypeVar, Unpack, overload
+
+from pydantic import Field, JsonValue, PrivateAttr
+
+from agent_core.types import Json
+from agent_runtime import rules
+from agent_runtime.errors import ToolError
+from agent_runtime.settings import Milliseconds, Name
+from agenticai_core.designtime.models.base import Choice, Model
+
+__all__ = ["Tool", "ToolError", "ToolType", "ToolsRegistry"]
+
+F = TypeVar("F", bound=Callable[..., Any])
+Effect = Literal["read-only", "side-effect", "destructive"]
+
+
+class ToolType(Choice):
+    MCP = "MCP"
+
+
+class ToolOptions(TypedDict, total=False):
+    """The fields of `Tool` that the decorator takes."""
+
+    title: str
+    effect: Effect | None
+    confirm: bool | None
+    idempotent: bool
+    input_schema: Json | None
+    timeout: float
+    return_direct: bool
+    internal: bool
+    trigger_hints: list[str]
+    keywords: dict[str, list[str] | str]
+    preview: Json
+    confirmation_ttl_ms: int
+    idempotency_window_ms: int
+    retry: Json
+    recovery: Json
+    depends_on: list[Json]
+    selection: Json
+    navigates_to: Json
+    references: Json
+    response: Json
+
+
+class Tool(Model):
+    """Listed by an agent, it names a registered function, and may override how that was declared.
+
+    The guards have the shape that they have in `config.yml`.
+    """
+
+    name: Name
+    type: ToolType = ToolType.MCP
+    title: str | None = None
+    description: str | None = None
+    input_schema: dict[str, JsonValue] | None = None
+    effect: Effect | None = None
+    confirm: bool | None = None
+    idempotent: bool | None = None
+    """Running it again with the same `RequestContext().idempotency_key` does nothing more."""
+    timeout: Annotated[float, Field(gt=0, le=86_400)] | None = None
+    """Seconds."""
+    return_direct: bool | None = None
+    internal: bool | None = None
+    trigger_hints: list[str] | None = None
+    keywords: dict[str, list[str] | str] | None = None
+    preview: rules.Mapping | None = None
+    confirmation_ttl_ms: Milliseconds | None = None
+    idempotency_window_ms: Milliseconds | None = None
+    retry: rules.Retry | None = None
+    recovery: rules.Recovery | None = None
+    depends_on: list[rules.Dependency] | None = None
+    selection: rules.Selection | None = None
+    navigates_to: rules.Navigation | None = None
+    references: rules.References | None = None
+    response: rules.Response | None = None
+
+    _function: Callable[..., Any] | None = PrivateAttr(default=None)
+
+    @property
+    def function(self) -> Callable[..., Any] | None:
+        """Only a tool in the registry has one."""
+        return self._function
+
+    @overload
+    @classmethod
+    def register(cls, name: F, /) -> F: ...
+
+    @overload
+    @classmethod
+    def register(
+        cls, name: str | None = None, description: str | None = None, **options: Unpack[ToolOptions]
+    ) -> Callable[[F], F]: ...
+
+    @classmethod
+    def register(cls, name: Any = None, description: str | None = None, **options: Any) -> Any:
+        """Make a function, sync or async, a tool that agents can list. It stays callable."""
+
+        def decorate(function: F) -> F:
+            tool = cls(name=name or function.__name__, description=description, **options)
+            tool._function = function
+            earlier = ToolsRegistry.get(tool.name)
+            if earlier and earlier.function and not _are_neighbours(earlier.function, function):
+                both = f"{_full_name(earlier.function)} and {_full_name(function)}"
+                raise ValueError(f"Two tools are named {tool.name!r}: {both}.")
+            ToolsRegistry[tool.name] = tool
+            return function
+
+        return cls.register(None, description, **options)(name) if callable(name) else decorate
+
+
+ToolsRegistry: dict[str, Tool] = {}
+
+
+def _are_neighbours(*functions: Callable[..., Any]) -> bool:
+    """Whether they come from one module, even if that was both run and imported."""
+    inner = [inspect.unwrap(function) for function in functions]
+    files = {getattr(each, "__globals__", {}).get("__file__") or id(each) for each in inner}
+    return len(files) == 1 or len({each.__module__ for each in inner}) == 1
+
+
+def _full_name(function: Callable[..., Any]) -> str:
+    return f"{function.__module__}.{getattr(function, '__qualname__', function)}"

@@ -1,0 +1,1 @@
+"""What an app's own code can use while it serves a request."""

@@ -1,0 +1,1 @@
+"""The request in hand, and the services that belong to it."""
