@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --quiet --frozen
 
-.PHONY: demo test test-full lint format model
+.PHONY: demo test test-full torture lint format model
 
 demo: $(UV)
 	@$(RUN) --no-dev onceward demo
@@ -13,6 +13,11 @@ test: $(UV)
 
 test-full: $(UV)
 	$(RUN) pytest -m ""
+
+# Kills and freezes real workers at random steps, on both databases.
+TRIALS ?= 1200
+torture: $(UV)
+	$(RUN) python -m tests.faults.torture $(TRIALS)
 
 # The real model that some tests talk to. They also need llama.cpp's llama-server.
 SIZE ?= 135M

@@ -4,7 +4,7 @@ import re
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.model_server import ModelServer
+from tests.support.model_server import ModelServer, whole
 from tests.support.wires import shipped_core
 
 pytest_plugins = ["tests.support.apps", "tests.support.llama", "tests.support.stores"]
@@ -36,6 +36,13 @@ def _own_environment(monkeypatch, tmp_path):
 @pytest.fixture
 def server():
     with ModelServer() as running:
+        yield running
+
+
+@pytest.fixture
+def backend():
+    with ModelServer() as running:
+        running.otherwise = whole({"ok": True})
         yield running
 
 

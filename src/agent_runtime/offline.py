@@ -23,12 +23,6 @@ NOTICE = "No language model is in use: your words are matched against the app's 
 CLEAR_LEAD = 1.5
 """How many times the second tool's score the first must have."""
 
-_FILLER = frozenset(
-    words(
-        "a an the and or but of to in on at for from with by is are was be am do does it this that "
-        "i me my we our you your what which how can could would will like want please s"
-    )
-)
 _NUMBER = re.compile(r"-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?")
 _TRUTH = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
 
@@ -75,7 +69,7 @@ def _leader(text: str, tools: dict[str, Json]) -> str | None:
     )
     if text in tools:
         return text
-    hits = index_of(candidates).search([word for word in words(text) if word not in _FILLER], 2)
+    hits = index_of(candidates).search(text, 2)
     is_clear = len(hits) == 1 or (hits and hits[0].score >= CLEAR_LEAD * hits[1].score)
     return candidates[hits[0].position].name if is_clear else None
 

@@ -15,6 +15,13 @@ _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+"
 )
+_STOP_WORDS = frozenset(
+    re.findall(
+        r"\w+",
+        "a an the and or but of to in on at for from with by is are was be am do does it this that "
+        "i me my we our you your what which how can could would will like want please s",
+    )
+)
 _TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
 
 
@@ -34,8 +41,9 @@ class Index:
         with self._db:
             self._db.executemany("INSERT INTO texts (rowid, text) VALUES (?, ?)", rows)
 
-    def search(self, terms: Iterable[str], limit: int) -> list[Hit]:
-        """The texts that hold any of these `words`, best first by BM25."""
+    def search(self, query: str, limit: int) -> list[Hit]:
+        """The texts that hold any telling word of the query, best first by BM25."""
+        terms = (word for word in words(query) if word not in _STOP_WORDS)
         if not (distinct := list(dict.fromkeys(terms))[:MAX_TERMS]):
             return []
         rows = self._db.execute(

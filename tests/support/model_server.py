@@ -1,4 +1,4 @@
-"""A model's endpoint on loopback. It records each request and gives the replies it was handed."""
+"""An endpoint on loopback, a model's or a backend's. It records requests and gives set replies."""
 
 import json
 import socket
@@ -15,6 +15,8 @@ class Request:
     path: str
     headers: dict
     body: dict
+    method: str = "POST"
+    raw: bytes = b""
 
 
 @dataclass
@@ -26,6 +28,10 @@ class Raw:
     content_type: str = "text/event-stream"
     headers: dict = field(default_factory=dict)
     hang_up: bool = False
+
+
+DROP = Raw([])
+"""The connection is closed with no reply at all."""
 
 
 def whole(body, status=200, **headers):
@@ -115,12 +121,17 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        request = Request(self.path, {k.lower(): v for k, v in self.headers.items()}, body)
+        raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+        body = json.loads(raw) if "json" in self.headers.get("content-type", "") else None
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = Request(self.path, headers, body, self.command, raw)
         self.server.requests.append(request)
         reply = self.server.replies.popleft() if self.server.replies else self.server.otherwise
         while callable(reply):
             reply = reply(request)
+        if reply is DROP:
+            self.close_connection = True
+            return
         self.send_response(reply.status)
         for name, value in {"content-type": reply.content_type, **reply.headers}.items():
             self.send_header(name.replace("_", "-"), value)
@@ -136,6 +147,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self.connection.shutdown(socket.SHUT_RDWR)
         else:
             self.wfile.write(b"0\r\n\r\n")
+
+    do_GET = do_PUT = do_PATCH = do_DELETE = do_POST
 
     def log_message(self, *args):
         pass

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -20,6 +22,13 @@ def unavailable(reason):
 def program(name, *folders):
     path = os.pathsep.join([os.environ["PATH"], *map(str, folders)])
     return shutil.which(name, path=path) or unavailable(f"{name} is not installed")
+
+
+def onceward(*arguments, typed="", **env):
+    """Run the command as a user would."""
+    command = [Path(sys.executable).with_name("onceward"), *map(str, arguments)]
+    options = {"capture_output": True, "encoding": "utf-8", "env": os.environ | env}
+    return subprocess.run(command, input=typed, timeout=100, check=False, **options)
 
 
 def conformance_data(name):

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
@@ -73,8 +74,12 @@ class Document:
 
     @cached_property
     def _root(self) -> Node | None:
+        yaml = YAML(typ="safe", pure=True)
+        yaml.max_depth = MAX_DEPTH + 1
         try:
-            root: Node | None = YAML(typ="safe", pure=True).compose(self._text)
+            root: Node | None = yaml.compose(self._text)
+        except MaxDepthExceededError:
+            raise RecursionError from None
         except YAMLError as error:
             # Its own text quotes the line, which may hold a secret.
             mark = getattr(error, "problem_mark", None)

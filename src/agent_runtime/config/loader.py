@@ -15,6 +15,7 @@ from agent_runtime.errors import config_error
 from agent_runtime.options import RuntimeOptions, environment
 from agent_runtime.providers import Env, model_for
 from agent_runtime.rules import Rules
+from agent_runtime.tools.http.operation import Defaults
 from agent_runtime.tools.http.tool import HttpTool, Network
 from agent_runtime.variables import expanded, secret
 
@@ -39,18 +40,17 @@ def definition_of(document: Document, options: RuntimeOptions) -> Definition:
     listed = written["tools"] if isinstance(written.get("tools"), list) else []
     entries = [mistakes.read(ToolEntry, each, "tools", at) for at, each in enumerate(listed)]
     config = mistakes.read(Config, written | {"tools": []} if listed else written)
-    if config is None:
-        mistakes.raise_any()
-    assert config
-    network = Network(env, clock_from(options.get("now")), options.get("http_client"), config.http)
-    tools = _tools(entries, listed, network, mistakes)
+    http = mistakes.read(Defaults, written["http"], "http") if written.get("http") else None
+    network = Network(env, clock_from(options.get("now")), options.get("http_client"), http)
+    tools = _tools(entries, listed, network, mistakes) if http or not written.get("http") else {}
     secrets = [each for tool in tools.values() for each in tool.secrets]
     models: dict[str, Model] = {}
     for role, option in (("routing", "model"), ("presentation", "presentation_model")):
-        if (entry := getattr(config.models, role)) and not options.get(option):
+        if config and (entry := getattr(config.models, role)) and not options.get(option):
             with mistakes.at("models", role):
                 models[option] = _model(entry, env, secrets)
     mistakes.raise_any()
+    assert config
 
     assistant = config.assistant
     language = "the user's language" if assistant.language == "auto" else assistant.language

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from agent_core.calls import tool_calls
 from agent_core.types import Json
-from agent_runtime.search import Index, words
+from agent_runtime.search import Index
 
 RECENT_MESSAGES = 12
 
@@ -26,7 +26,7 @@ class Retriever(Protocol):
 
 class LexicalRetriever:
     async def retrieve(self, query: str, tools: Sequence[Candidate], limit: int) -> list[str]:
-        hits = index_of(tuple(tools)).search(words(query), limit)
+        hits = index_of(tuple(tools)).search(query, limit)
         return [tools[hit.position].name for hit in hits]
 
 
@@ -54,5 +54,6 @@ async def shortlist(
         chosen = list(dict.fromkeys(chain(chosen, found[:1], kept, found)))
         if len(chosen) >= limit:
             break
-    # With nothing to go on, some tools are better than none.
-    return sorted(filter(None, chosen[:limit] or islice(names, limit)), key=names.__getitem__)
+    # A request may share no word with its tool, so places that are left go to any others.
+    filled = dict.fromkeys(chain(filter(None, chosen), islice(names, limit)))
+    return sorted(islice(filled, limit), key=names.__getitem__)

@@ -1,0 +1,35 @@
+import pytest
+
+from agenticai_core.designtime.models import Agent, App, LlmModel, LlmModelConfig, Prompt
+from tests.support.apps import User
+
+
+def app(*tools):
+    settings = LlmModelConfig(temperature=0, max_tokens=80)
+    llm = LlmModel(model="smollm2", provider="Open AI", modelConfig=settings, max_timeout="5 mins")
+    prompt = Prompt(system="You are a helpful assistant.")
+    return App(
+        name="Real", agents=[Agent(name="Helper", llm_model=llm, prompt=prompt, tools=tools)]
+    )
+
+
+async def test_a_real_model_streams_through_an_app(start, small_model):
+    runtime = await start(app(), model=None, env={"OPENAI_BASE_URL": f"{small_model}/v1"})
+    stream = runtime.stream.chat(session_id="s1", message="What is the capital of France?")
+    *pieces, last = [event async for event in stream]
+    assert len(pieces) > 1
+    assert "".join(piece.text for piece in pieces) == last.result.message
+    assert "Paris" in last.result.message
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+async def test_a_real_model_calls_a_tool_that_is_confirmed_and_run(start, large_model, bank):
+    user = User(
+        await start(app(*bank.tools), model=None, env={"OPENAI_BASE_URL": f"{large_model}/v1"})
+    )
+    asked = await user.chat("Transfer 50 to Landlord.")
+    assert (asked.status, bank.received) == ("needs_confirmation", []), asked
+    result = await user.confirm(asked)
+    print(asked, result, sep="\n")
+    assert bank.received == [("Landlord", 50)]
