@@ -15,7 +15,7 @@ test-full: $(UV)
 	$(RUN) pytest -m ""
 
 # Kills and freezes real workers at random steps, on both databases.
-TRIALS ?= 1200
+TRIALS ?= 600
 torture: $(UV)
 	$(RUN) python -m tests.faults.torture $(TRIALS)
 

@@ -37,6 +37,13 @@ async def test_fault_16_what_was_approved_is_what_runs(start, model, bank):
     assert states(after) == [("transfer", "succeeded"), ("transfer", "proposed")]
 
 
+async def test_a_model_that_repeats_itself_cannot_pass_for_a_retry(start, model, bank):
+    model.add(call("transfer", **RENT), call("transfer", **RENT))
+    user = User(await start(*bank.tools))
+    again = await user.confirm(await user.chat("Pay"))
+    assert again.message == "That has succeeded. Do you approve transfer a second time?"
+
+
 async def test_a_typed_yes_never_confirms(start, model, bank):
     model.add(call("transfer", **RENT), call("transfer", **RENT))
     user = User(await start(*bank.tools))

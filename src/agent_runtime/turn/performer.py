@@ -73,6 +73,9 @@ class Performer:
             self._block(state.queue[0], row, still_open)
             return
         message = f"Do you approve {tool.title or tool.name}?"
+        sent = self.sender.sent.values()
+        if any((each.exclusion, each.state) == (row.exclusion, "succeeded") for each in sent):
+            message = f"That has succeeded. {message[:-1]} a second time?"  # small models loop
         if still_open:
             ids = ", ".join(other.id for other in still_open)
             message += f" An earlier {tool.name} ({ids}) may also have taken effect."

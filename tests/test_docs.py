@@ -1,0 +1,59 @@
+"""The examples in the README and the docs do what they say."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.model_server import says
+from tests.support.programs import ROOT
+
+PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+RUNNER = """
+import ast, asyncio, sys
+code = compile(sys.stdin.read(), "<page>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+if awaited := eval(code):
+    asyncio.run(awaited)
+"""
+
+
+def blocks(name, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[name].read_text(), re.M | re.S)
+
+
+def python(*arguments, typed="", **env):
+    options = {"capture_output": True, "text": True, "env": os.environ | env}
+    done = subprocess.run([sys.executable, *arguments], input=typed, check=False, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "python")])
+def test_python_examples(name, server):
+    server.otherwise = says("Hello from the model.")
+    source = "\n".join(blocks(name, "python"))
+    printed = python("-c", RUNNER, typed=source, OPENAI_BASE_URL=server.url)
+    assert printed == (re.findall(r"# > (.*)", source) or ["Hello from the model."])
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "yaml")])
+async def test_config_examples(name, start):
+    for text in blocks(name, "yaml"):
+        assert (await start(config_yml=text)).list_tools()
+
+
+def test_the_readmes_transcript():
+    command, *shown = blocks("README.md", "console")[0].splitlines()
+    assert python(ROOT / command.split()[-1]) == shown
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links_lead_somewhere(name):
+    for target, anchor in re.findall(r"\]\(([^:)#]*)#?([^):]*)\)", PAGES[name].read_text()):
+        path = PAGES[name].parent / target if target else PAGES[name]
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings], anchor
