@@ -3,26 +3,53 @@
 import logging
 import traceback
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, Protocol
 
 from agent_core.redaction import redact
 from agent_core.types import Json
 from agent_runtime.results import StreamEvent
 
+if TYPE_CHECKING:
+    from agent_runtime.tracing import Trace
+
 log = logging.getLogger("agent_runtime")
+
+
+class Memory(Protocol):
+    """The records that a request can reach. A ValueError says why one cannot be had or changed."""
+
+    async def get(self, store: str, scope: "ToolScope") -> Json | None: ...
+
+    async def merge(self, store: str, fields: Json, scope: "ToolScope") -> Json: ...
+
+    async def delete(self, store: str, scope: "ToolScope") -> None: ...
+
+
+@dataclass(slots=True, kw_only=True, repr=False)
+class Services:
+    """What all the requests of one runtime share."""
+
+    memory: Memory
+    variables: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    secrets: tuple[str, ...] = ()
+    deps: Any = None
+    host: str = ""
 
 
 @dataclass(slots=True, kw_only=True, repr=False)
 class Scope:
+    services: Services
     session_id: str
     request_id: str
     user_id: str | None = None
     token: str | None = None
-    deps: Any = None
-    app_secrets: tuple[str, ...] = ()
+    session_uid: str = ""
+    metadata: Json = field(default_factory=dict)
+    trace: "Trace | None" = None
     listeners: tuple[Callable[[StreamEvent], object], ...] = ()
     streamed: bool = False
     counts: Counter[str] = field(default_factory=Counter)
@@ -31,7 +58,7 @@ class Scope:
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        return (*self.app_secrets, self.token) if self.token else self.app_secrets
+        return (*self.services.secrets, self.token) if self.token else self.services.secrets
 
     def emit(self, type: Any, **fields: Any) -> None:
         for listener in self.listeners:
@@ -50,12 +77,39 @@ class Scope:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolScope:
-    """What one call of a tool can see."""
+    """What an app's own code can see: one call of a tool, or one step of a custom agent."""
 
     request: Scope
     context: Json
     values: Json = field(default_factory=dict)
     idempotency_key: str | None = None
+    tool: str = ""
+    agent: str = ""
+
+    @property
+    def variables(self) -> Mapping[str, str]:
+        known = self.request.services.variables
+        return known.get(self.tool, known.get("", {}))
+
+    def log(self, logger: str, level: str, message: str) -> None:
+        """Send an entry to the turn's events and to standard logging, with its secrets masked."""
+        request = self.request
+        entry = {
+            "logger": request.mask(logger),
+            "level": level,
+            "message": request.mask(message),
+            "timestamp": datetime.now(UTC).isoformat(),
+            "sessionId": request.session_id,
+            "userId": request.user_id,
+        }
+        request.emit("log", text=entry["message"], tool=self.tool or None, data=entry)
+        ids = {"session_id": request.session_id, "user_id": request.user_id}
+        log_plainly(logger, level, str(entry["message"]), **ids)
+
+
+def log_plainly(logger: str, level: str, message: str, **extra: object) -> None:
+    number = logging.getLevelNamesMapping()[level]
+    logging.getLogger(f"onceward.{logger}").log(number, "%s", message, extra=extra)
 
 
 current: ContextVar[ToolScope] = ContextVar("onceward_tool_scope")

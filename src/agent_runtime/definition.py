@@ -1,6 +1,7 @@
 """An app as the engine sees it: immutable, whether it was written in Python or in YAML."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -8,11 +9,16 @@ from typing import Any, Literal
 
 from agent_core.schemas import Problem
 from agent_core.types import Json
+from agent_runtime.memory import StoreSpec
 from agent_runtime.rules import RESEND_WINDOW_MS, Confirmation, Recovery, Retry, Rules, Source
 from agent_runtime.settings import RateLimits, RoutingSettings, SessionSettings
+from agent_runtime.templates import Template
 from agent_runtime.values import digest
 
 Presentation = Literal["raw", "ai", "both"]
+
+LEAD = ""
+"""Stands for the agent that hears the user, so that its sessions survive a change of its name."""
 
 
 class EffectClass(StrEnum):
@@ -93,16 +99,27 @@ def hints_of(phrases: Iterable[str], keywords: Mapping[str, Iterable[str]]) -> t
     return (*phrases, *(word for group in groups for word in group))
 
 
+Respond = Callable[[list[Json]], Awaitable[Json]]
+"""An app's own code in a model's place: from the messages so far to the next one."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class AgentSpec:
     name: str
-    instructions: str = ""
+    description: str = ""
+    instructions: Template = ()
+    method: Template | None = None
+    """Replaces what the runtime says about using tools."""
+    planning: Template | None = None
+    """With this, the agent first writes a plan for each request."""
     tools: tuple[str, ...] = ()
     model: Model | None = None
     presentation_model: Model | None = None
     """Takes over from `model` once there are tool results to put into words."""
+    respond: Respond | None = None
     max_steps: int | None = None
     """Its model calls in one turn, if that is to be fewer than the session allows."""
+    max_history_messages: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +127,14 @@ class Definition:
     app_id: str
     environment: str = "local"
     agent: AgentSpec
+    """The lead, which hears the user. With workers, it is their orchestrator."""
+    workers: Mapping[str, AgentSpec] = field(default_factory=dict)
     tools: Mapping[str, ToolSpec]
+    stores: Mapping[str, StoreSpec] = field(default_factory=dict)
+    variables: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
+    """What each tool can read, by its name. Under the empty name are all of them."""
+    lifespan: Callable[[], AbstractAsyncContextManager[Any]] | None = None
+    """Entered while the runtime lives. Its value is the tools' `deps`."""
     presentation: Presentation = "both"
     timezone: str = "UTC"
     session: SessionSettings = field(default_factory=SessionSettings)
@@ -121,3 +145,11 @@ class Definition:
     source: Json = field(default_factory=dict)
     """The definition as it was written, without secrets."""
     diagnostics: Callable[[], Json] = dict
+
+    @cached_property
+    def agents(self) -> dict[str, AgentSpec]:
+        return {LEAD: self.agent, **self.workers}
+
+    def history_limit(self, agent: str) -> int:
+        spec = self.agents.get(agent)
+        return (spec and spec.max_history_messages) or self.session.max_history_messages

@@ -32,19 +32,30 @@ class OfflineProvider:
     version = "1.0.0"
 
     async def call_api_async(self, native: list[Json], state: Json) -> Step:
-        reply = _reply(native, {t["function"]["name"]: t for t in state["config"].get("tools", ())})
+        reply = _reply(
+            native,
+            {
+                t["function"]["name"]: t
+                for t in state["config"].get("tools", ())
+                if not t.get("aside")
+            },
+        )
         reply["metadata"]["offline"] = True
         return [], [reply], [*native, reply], state
 
 
 def _reply(messages: list[Json], tools: dict[str, Json]) -> Json:
     if results := list(takewhile(lambda message: message["role"] == "tool", reversed(messages))):
-        return _say("\n".join(_readable(result["content"]) for result in reversed(results)))
+        text = "\n".join(_readable(result["content"]) for result in reversed(results))
+        return _say(text, after=results[0]["metadata"]["tool_name"])
     text, marks = messages[-1]["content"].strip(), [m.get("metadata") or {} for m in messages]
     waiting = next((each for each in reversed(marks) if each.get("waiting")), None)
-    menu = marks[-2].get("menu", ()) if len(marks) > 1 else ()
+    before = marks[-2] if len(marks) > 1 else {}
+    menu = before.get("menu", ())
     if name := {str(number): name for number, name in enumerate(menu, 1)}.get(text.rstrip(".")):
-        return _call(name, {})
+        return _call(name, {"task": "?"} if tools.get(name, {}).get("worker") else {})
+    if text.isdecimal() and tools.get(before.get("after", ""), {}).get("worker"):
+        return _call(before["after"], {})  # the menu was that worker's
     if waiting and waiting["waiting"] == "input" and waiting["tool_name"] in tools:
         return _answer(text, waiting["tool_name"], waiting["missing"][0], tools)
     if leader := _leader(text, tools):

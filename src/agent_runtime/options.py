@@ -10,7 +10,7 @@ from agent_core import PluginError
 from agent_core.errors import unknown_name
 from agent_core.redaction import secrets_in
 from agent_core.registry import check_provider
-from agent_runtime.definition import Definition, Model, Presentation
+from agent_runtime.definition import AgentSpec, Definition, Model, Presentation
 from agent_runtime.errors import config_error
 from agent_runtime.policies.limits import RateLimiter
 from agent_runtime.policies.retrieval import Retriever
@@ -40,6 +40,7 @@ class RuntimeOptions(TypedDict, total=False):
     debug: bool
     now: Callable[[], datetime] | None
     deps: Any
+    environment: str | None
 
 
 def check(options: RuntimeOptions) -> None:
@@ -49,13 +50,13 @@ def check(options: RuntimeOptions) -> None:
         raise config_error([f"presentation must be raw, ai or both, not {presentation!r}."])
 
 
-def environment(options: RuntimeOptions) -> Mapping[str, str]:
+def variables(options: RuntimeOptions) -> Mapping[str, str]:
     env = options.get("env")
     return os.environ if env is None else env
 
 
 def database_url(options: RuntimeOptions) -> str:
-    url = options.get("session_store") or environment(options).get("ONCEWARD_DATABASE_URL")
+    url = options.get("session_store") or variables(options).get("ONCEWARD_DATABASE_URL")
     return str(url or DEFAULT_URL)
 
 
@@ -72,15 +73,17 @@ def tokens(options: RuntimeOptions) -> Tokens:
 def applied(definition: Definition, options: RuntimeOptions) -> Definition:
     """The definition, with what the options replace in it."""
     model, presenter = _model(options.get("model")), _model(options.get("presentation_model"))
-    agent = definition.agent
+
+    def remodelled(agent: AgentSpec) -> AgentSpec:
+        presentation_model = presenter or agent.presentation_model
+        return replace(agent, model=model or agent.model, presentation_model=presentation_model)
+
     configs = [each.config for each in (model, presenter) if each and not callable(each.config)]
     return replace(
         definition,
-        agent=replace(
-            agent,
-            model=model or agent.model,
-            presentation_model=presenter or agent.presentation_model,
-        ),
+        environment=options.get("environment") or definition.environment,
+        agent=remodelled(definition.agent),
+        workers={name: remodelled(worker) for name, worker in definition.workers.items()},
         presentation=options.get("presentation") or definition.presentation,
         secrets=(*definition.secrets, *(key for each in configs for key in secrets_in(each))),
     )

@@ -8,7 +8,7 @@ from agent_core.types import Json
 from agent_runtime.clock import as_datetime
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
 from agent_runtime.results import EffectRecord, EffectState, Result
-from agent_runtime.store import effects, journal, rates, sessions
+from agent_runtime.store import effects, journal, memory, rates, sessions
 from agent_runtime.store.database import Sql
 from agent_runtime.store.effects import EffectRow
 from agent_runtime.turn import report
@@ -41,12 +41,12 @@ class Records:
 
     async def pending(self, session_id: str, user_id: str | None = None) -> Result | None:
         """The question that waits for the user, as the result that would ask it."""
-        limit = self._engine.definition.session.max_history_messages
+        definition = self._engine.definition
 
         def read(sql: Sql) -> Result | None:
             if not (session := self._session(sql, session_id, user_id)):
                 return None
-            state = load(sql, session_id, session.uid, session.seq, None, limit).state
+            state = load(sql, session_id, session.uid, session.seq, None, definition).state
             if not state.pause or lapsed(state, self._engine.now()):
                 return None
             return Result(session_id=session_id, request_id="", **report.ended(state, None))
@@ -80,6 +80,7 @@ class Records:
                 message = f"These effects of the user must be settled first: {', '.join(ids)}."
                 raise AgentRuntimeError(ErrorCode.TOOL_EXECUTION_UNCERTAIN, message, effects=ids)
             effects.erase(sql, owner)
+            memory.erase(sql, user_id)
             return uids
 
         for uid in await engine.database.write(erase):
@@ -132,7 +133,7 @@ class Records:
         engine, now = self._engine, self._engine.now()
         while await engine.database.write(lambda sql: sessions.sweep(sql, now)):
             pass
-        sweeps = effects.sweep, rates.sweep, engine.tokens.sweep
+        sweeps = effects.sweep, memory.sweep, rates.sweep, engine.tokens.sweep
         await engine.database.write(lambda sql: [sweep(sql, now) for sweep in sweeps])
 
     def _session(

@@ -103,6 +103,8 @@ class Meta(_Value):
     retries: int = 0
     duration_ms: float = 0
     finish_reason: str | None = None
+    workers: list[str] = Field(default_factory=list)
+    """Those that were given a task, in order."""
     offline: bool = False
     """No language model was in use."""
     model_error: Error | None = None

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import threading
 from collections.abc import Coroutine, Mapping
 from contextlib import suppress
 from os import PathLike
@@ -11,21 +12,24 @@ from agent_core.types import Json
 from agent_runtime import options as given
 from agent_runtime.calls import Calls, Listener, Streams
 from agent_runtime.clock import clock_from
-from agent_runtime.context import Scope, log
+from agent_runtime.context import Scope, Services, log
 from agent_runtime.definition import Definition
 from agent_runtime.errors import AgentRuntimeError, config_error
 from agent_runtime.guards.examiner import Examiner
+from agent_runtime.lifespan import Lifespan
 from agent_runtime.options import RuntimeOptions
 from agent_runtime.policies.limits import Limits
 from agent_runtime.policies.retrieval import LexicalRetriever
-from agent_runtime.policies.speaker import ModelSpeaker
+from agent_runtime.policies.team import Team
 from agent_runtime.records import Records
 from agent_runtime.results import Result, StreamEvent
 from agent_runtime.store.connect import open_database
 from agent_runtime.store.database import Database, unavailable
 from agent_runtime.store.leases import Leases
+from agent_runtime.store.memory import StoredMemory
 from agent_runtime.store.rates import StoredRateLimiter
 from agent_runtime.store.tokens import Tokens
+from agent_runtime.tracing import Tracing
 from agent_runtime.turn import report
 from agent_runtime.turn.driver import Turn
 from agent_runtime.turn.engine import Engine
@@ -50,7 +54,7 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Records):
         self._engine = Engine(
             definition=definition,
             guards=guards,
-            speaker=ModelSpeaker(definition, self._offered, retriever, limits, now),
+            speaker=Team(definition, self._offered, retriever, limits, now),
             gate=limits,
             database=database,
             leases=Leases(database, definition.session),
@@ -58,7 +62,14 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Records):
             now=now,
             debug=options.get("debug", False),
         )
-        self._deps = options.get("deps")
+        self._services = Services(
+            memory=StoredMemory(database, definition.stores, now),
+            variables=definition.variables,
+            secrets=definition.secrets,
+            deps=options.get("deps"),
+        )
+        self._lifespan = Lifespan()
+        self._tracing = Tracing(given.variables(options))
         self._on_event = options.get("on_event")
         self._turns: set[asyncio.Task[Result]] = set()
         self._swept_at = 0
@@ -85,7 +96,15 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Records):
         definition, tokens = given.applied(config, options), given.tokens(options)
         url = given.database_url(options)
         database = await open_database(url, definition.app_id, definition.environment)
-        return cls(definition, database, tokens, options)
+        runtime = cls(definition, database, tokens, options)
+        try:
+            runtime._tracing.check()
+            if definition.lifespan and options.get("deps") is None:
+                runtime._services.deps = await runtime._lifespan.enter(definition.lifespan())
+        except BaseException:
+            await runtime.dispose()
+            raise
+        return runtime
 
     def list_tools(self) -> list[Json]:
         """The tools as the model sees them."""
@@ -138,12 +157,17 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Records):
             request_id=request.id,
             user_id=request.user_id,
             token=request.token,
-            deps=self._deps,
-            app_secrets=engine.definition.secrets,
-            listeners=tuple(filter(None, (stream, self._on_event and self._tell_host))),
+            services=self._services,
+            metadata=request.metadata,
+            listeners=tuple(
+                map(_on_this_loop, filter(None, (stream, self._on_event and self._tell_host)))
+            ),
             streamed=stream is not None,
         )
+        scope.trace = self._tracing.begin(scope, engine.definition, type(asked).__name__.lower())
         turn = Turn(engine, request, scope)
+        if scope.trace:
+            turn.task.add_done_callback(scope.trace.end)
         self._turns.add(turn.task)
         turn.task.add_done_callback(self._turn_ended)
         return turn
@@ -173,4 +197,19 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Records):
         engine.leases.stop()
         engine.tokens.close()
         engine.cache.clear()
+        await self._lifespan.leave()
         await engine.database.close()
+        await self._tracing.flush()
+
+
+def _on_this_loop(listener: Listener) -> Listener:
+    """A blocking tool's thread can log too."""
+    loop, thread = asyncio.get_running_loop(), threading.get_ident()
+
+    def listen(event: StreamEvent) -> None:
+        if threading.get_ident() == thread:
+            listener(event)
+        elif not loop.is_closed():
+            loop.call_soon_threadsafe(listener, event)
+
+    return listen

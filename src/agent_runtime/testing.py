@@ -1,11 +1,14 @@
-"""A model that says what a test tells it to.
+"""For tests: a model that says what it is told to, and a request in which to call a tool.
 
 model = ScriptedModel(call("transfer", to="Rent", amount=50), "Sent.")
 runtime = await app.runtime(model=model, session_store="sqlite://")
 """
 
 import inspect
+import uuid
 from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +16,12 @@ from agent_core import ProviderError
 from agent_core.calls import tool_call
 from agent_core.defaults import Step
 from agent_core.types import Json
+from agent_runtime.context import Scope, Services, ToolScope, current
 from agent_runtime.definition import Model
+from agent_runtime.results import StreamEvent
 from agent_runtime.values import copied, dumps
 
-__all__ = ["ModelRequest", "ScriptedModel", "call"]
+__all__ = ["ModelRequest", "ScriptedModel", "call", "request"]
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,55 @@ class ScriptedModel(Model):
 
     def add(self, *replies: Any) -> None:
         self.replies.extend(replies)
+
+
+@contextmanager
+def request(
+    *,
+    user_id: str | None = "user",
+    deps: Any = None,
+    memory: dict[str, Json] | None = None,
+    env: Mapping[str, str] | None = None,
+    session_id: str = "session",
+    context: Mapping[str, Any] | None = None,
+    token: str | None = None,
+) -> Iterator[list[StreamEvent]]:
+    """Inside this, call a tool as a plain function. It gives the events, such as log entries.
+
+    `memory` holds a record for each store, and is changed in place. `env` is the app's variables.
+    """
+    events: list[StreamEvent] = []
+    records = _Records({} if memory is None else memory)
+    scope = Scope(
+        services=Services(memory=records, variables={"": env or {}}, deps=deps),
+        session_id=session_id,
+        request_id=str(uuid.uuid4()),
+        user_id=user_id,
+        token=token,
+        listeners=(events.append,),
+    )
+    ids = {"userId": user_id, "sessionId": session_id, "appId": "test"}
+    outer = current.set(ToolScope(scope, {**(context or {}), **ids}, {}, str(uuid.uuid4())))
+    try:
+        yield events
+    finally:
+        current.reset(outer)
+
+
+@dataclass
+class _Records:
+    records: dict[str, Json]
+
+    async def get(self, store: str, scope: ToolScope) -> Json | None:
+        record: Json | None = copied(self.records.get(store))
+        return record
+
+    async def merge(self, store: str, fields: Json, scope: ToolScope) -> Json:
+        self.records[store] = self.records.get(store, {}) | fields
+        return await self.get(store, scope) or {}
+
+    async def delete(self, store: str, scope: ToolScope) -> None:
+        self.records.pop(store, None)
 
 
 class _Reader:

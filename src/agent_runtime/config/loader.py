@@ -12,7 +12,7 @@ from agent_runtime.config.mistakes import Mistakes
 from agent_runtime.config.schema import Config, ModelEntry, ToolEntry
 from agent_runtime.definition import AgentSpec, Definition, EffectClass, Model, hints_of
 from agent_runtime.errors import config_error
-from agent_runtime.options import RuntimeOptions, environment
+from agent_runtime.options import RuntimeOptions, variables
 from agent_runtime.providers import Env, model_for
 from agent_runtime.rules import Rules
 from agent_runtime.tools.http.operation import Defaults
@@ -33,7 +33,7 @@ def load(
 
 
 def definition_of(document: Document, options: RuntimeOptions) -> Definition:
-    mistakes, env, written = Mistakes(document), environment(options), document.value
+    mistakes, env, written = Mistakes(document), variables(options), document.value
     if not isinstance(written, dict):
         raise config_error([f"{document.name}: A config is a mapping, with a list of tools."])
     # Each tool is read by itself, so that a mistake in one does not hide those in the others.
@@ -60,7 +60,7 @@ def definition_of(document: Document, options: RuntimeOptions) -> Definition:
         app_id=assistant.id or assistant.name,
         agent=AgentSpec(
             name=assistant.name,
-            instructions=instructions,
+            instructions=(instructions,),
             tools=tuple(tools),
             model=models.get("model"),
             presentation_model=models.get("presentation_model"),

@@ -1,6 +1,7 @@
 """What follows from a call's end: references, choices that lapse, navigation and recovery."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from agent_runtime import paths
 from agent_runtime.definition import ToolSpec
@@ -60,9 +61,7 @@ def _recovery(tool: ToolSpec, call: Call, outcome: Outcome, filler: Filler) -> I
     if tool.needs_confirmation or any(
         s.name == rule.refresh_dependency for s, _, _ in filler.picks
     ):
-        yield CallAdded(
-            Call(_next_id(call), call.tool, call.arguments, "runtime", purpose="choose again")
-        )
+        yield CallAdded(replace(_after(call), purpose="choose again"))
 
 
 def _offer(tool: ToolSpec, call: Call, outcome: Outcome, now: int) -> Iterator[Event]:
@@ -76,11 +75,14 @@ def _offer(tool: ToolSpec, call: Call, outcome: Outcome, now: int) -> Iterator[E
     origin = {"tool": tool.name, "arguments": call.arguments, "data": outcome.data}
     yield Noted(origin_note(target), origin, call.id, now + OPTIONS_TTL_MS)
     yield CallAdded(
-        Call(
-            _next_id(call), target, {}, "runtime", purpose="run" if rules.navigates_to else "choose"
+        replace(
+            _after(call),
+            tool=target,
+            arguments={},
+            purpose="run" if rules.navigates_to else "choose",
         )
     )
 
 
-def _next_id(call: Call) -> str:
-    return f"call_{digest(call.id)[:16]}"
+def _after(call: Call) -> Call:
+    return replace(call, id=f"call_{digest(call.id)[:16]}", origin="runtime")

@@ -24,7 +24,10 @@ from agent_runtime.values import dumps
 class Examiner:
     def __init__(self, definition: Definition) -> None:
         self._tools = definition.tools
-        self._offered = [n for n in definition.agent.tools if not self._tools[n].internal]
+        self._offered = {
+            key: [name for name in agent.tools if not self._tools[name].internal]
+            for key, agent in definition.agents.items()
+        }
         hidden: defaultdict[str, list[str]] = defaultdict(list)
         for name, tool in self._tools.items():
             hidden[name] += tool.rules.references.consume
@@ -35,18 +38,20 @@ class Examiner:
         self._views = {name: View(tool) for name, tool in self._tools.items()}
 
     def offered(self) -> dict[str, Json]:
-        """Each tool that the model may call, with the inputs that it may give."""
-        return {name: self._inputs[name].offered for name in self._offered}
+        """Each tool that a model may call, with the inputs that it may give."""
+        return {
+            name: self._inputs[name].offered for names in self._offered.values() for name in names
+        }
 
     def screen(self, tool: str, arguments: Json) -> Json:
         return self._inputs[tool].screen(arguments) if tool in self._inputs else arguments
 
     def examine(self, call: Call, state: State) -> Verdict:
-        known = self._offered if call.origin == "model" else self._tools.keys()
-        if call.tool not in known:
-            return _invalid(unknown_name("tool", call.tool, known), ErrorCode.TOOL_NOT_FOUND)
         if call.flaw:
             return _invalid(call.flaw)
+        known = self._offered.get(call.agent, ()) if call.origin == "model" else self._tools.keys()
+        if call.tool not in known:
+            return _invalid(unknown_name("tool", call.tool, known), ErrorCode.TOOL_NOT_FOUND)
         tool = self._tools[call.tool]
         try:
             return self._verdict(tool, call, self._filler(call, state))

@@ -1,21 +1,22 @@
-"""Asking the model: the prompt, the tools on offer, and what its failures mean to a caller."""
+"""An agent that a model speaks for: its prompt, the tools on offer, and its plan."""
 
 from collections.abc import Mapping
 from datetime import UTC
 from zoneinfo import ZoneInfo
 
-from agent_core import ConfigError, ProviderError, pipeline
 from agent_core.calls import tool_calls
-from agent_core.registry import Plugins
 from agent_core.types import Json
+from agent_runtime import templates
 from agent_runtime.clock import Clock, as_datetime
-from agent_runtime.context import Scope
-from agent_runtime.definition import Definition, Model
+from agent_runtime.context import ToolScope
+from agent_runtime.definition import LEAD, AgentSpec, Definition, Model, ToolSpec
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
+from agent_runtime.offline import OfflineProvider
+from agent_runtime.policies.asking import ask
 from agent_runtime.policies.limits import Limits
 from agent_runtime.policies.retrieval import Candidate, Retriever, shortlist
 from agent_runtime.turn.state import State
-from agent_runtime.values import plain
+from agent_runtime.turn.thread import opens_exchange
 
 _ABOUT_TOOLS = (
     "Use the tools for facts and actions, and never make up a result or an argument. "
@@ -25,112 +26,134 @@ _ABOUT_APPROVAL = (
     "The runtime asks the user to approve each action that needs it. "
     "So do not ask for approval yourself: call the tool."
 )
+_ABOUT_WORKERS = (
+    "You lead workers, which are among your tools. Answer small talk yourself. Hand each other "
+    "request to the worker whose description fits it, then answer the user from the replies. "
+)
+_TASK = {"type": "string", "description": "What to do, with every detail that the user has given."}
+_HAND_BACK: Json = {
+    "type": "function",
+    "function": {
+        "name": "hand_back",
+        "description": "Call this if the user's last message is a request outside your job.",
+    },
+    "aside": True,
+}
 
 
 class ModelSpeaker:
     def __init__(
         self,
+        key: str,
         definition: Definition,
         schemas: Mapping[str, Json],
         retriever: Retriever,
         limits: Limits,
         now: Clock,
     ) -> None:
-        """`schemas` are the inputs that the model may give, for each tool that it may call."""
-        self._definition = definition
+        """`schemas` are the inputs that a model may give, for each tool that it may call."""
+        self._agent = definition.agents[key]
+        self._limit = definition.routing.candidate_limit
         self._retriever = retriever
         self._limits = limits
         self._now = now
         self._zone = UTC if definition.timezone == "UTC" else ZoneInfo(definition.timezone)
-        tools = [definition.tools[name] for name in schemas]
+        tools = [definition.tools[name] for name in self._agent.tools if name in schemas]
+        workers = list(definition.workers.values()) if key == LEAD else []
+        self._functions = {tool.name: _of_tool(tool, schemas[tool.name]) for tool in tools}
+        self._functions |= {worker.name: _of_worker(worker, definition) for worker in workers}
         self._candidates = tuple(
-            Candidate(tool.name, tool.description, tuple(filter(None, (tool.title, *tool.hints))))
-            for tool in tools
+            Candidate(name, each["function"]["description"], each["hints"])
+            for name, each in self._functions.items()
         )
-        self._functions = {
-            name: {
-                "type": "function",
-                "function": {"name": name, "description": about, "parameters": schemas[name]},
-                "hints": hints,  # for the offline provider: no wire sends them
-            }
-            for name, about, hints in self._candidates
-        }
-        is_gated = any(tool.needs_confirmation for tool in tools)
-        self._rules = [_ABOUT_TOOLS] * bool(tools) + [_ABOUT_APPROVAL] * is_gated
+        self._method = self._agent.method or (
+            _ABOUT_WORKERS * bool(workers),
+            _ABOUT_TOOLS * bool(tools),
+        )
+        is_gated = any(
+            tool.needs_confirmation for tool in (definition.tools.values() if workers else tools)
+        )
+        self._about_approval = _ABOUT_APPROVAL * is_gated
 
-    async def __call__(self, state: State, scope: Scope) -> Json:
-        agent = self._definition.agent
-        has_news = any(result.outcome.state != "invalid" for result in state.turn.unseen)
-        model = (agent.presentation_model if has_news else None) or agent.model
-        if model is None:
-            message = f"{agent.name} has no model. Configure one, or call its tools with invoke()."
-            raise AgentRuntimeError(ErrorCode.MODEL_NOT_CONFIGURED, message)
-        await self._limits.model(scope)
-        messages = state.model_view()
+    async def __call__(self, state: State, scope: ToolScope) -> Json:
+        model, messages, request = self._model(state), state.model_view(), scope.request
+        await self._limits.model(request)
         tools = [self._functions[name] for name in await self._offered(state, messages)]
-        return await ask(model, [self._system(), *messages], tools, scope)
+        is_fresh = opens_exchange(messages[-1])
+        is_answer = state.pause and state.pause.question.kind == "input" and not state.task
+        if (
+            self._agent.planning
+            and is_fresh
+            and not is_answer
+            and model.provider is not OfflineProvider
+        ):
+            system = await self._system(self._agent.planning, scope)
+            choice = "none" if tools else None
+            reply = await ask(
+                model, [system, *messages], request, is_shown=False, tools=tools, tool_choice=choice
+            )
+            if reply["content"].strip():
+                request.emit("thought", text=reply["content"])
+                reply["metadata"]["is_plan"] = True
+            return reply
+        can_hand_back = is_fresh and state.turn.detour != LEAD
+        system = await self._system(self._method, scope)
+        tools += [_HAND_BACK] * can_hand_back
+        reply = await ask(model, [system, *messages], request, is_shown=not state.task, tools=tools)
+        if can_hand_back and [call["function"]["name"] for call in tool_calls(reply)] == [
+            "hand_back"
+        ]:
+            reply["metadata"]["hands_back"] = True
+        return reply
 
-    def _system(self) -> Json:
+    def _model(self, state: State) -> Model:
+        agent = self._agent
+        has_news = any(result.outcome.state != "invalid" for result in state.turn.unseen)
+        if model := (agent.presentation_model if has_news else None) or agent.model:
+            return model
+        message = f"{agent.name} has no model. Configure one, or call tools with invoke()."
+        raise AgentRuntimeError(ErrorCode.MODEL_NOT_CONFIGURED, message)
+
+    async def _system(self, method: templates.Template, scope: ToolScope) -> Json:
         today = as_datetime(self._now()).astimezone(self._zone)
-        ours = " ".join([*self._rules, f"Today is {today:%A, %Y-%m-%d} ({self._zone})."])
-        return {
-            "role": "system",
-            "content": f"{self._definition.agent.instructions}\n\n{ours}".strip(),
-        }
+        paragraphs = [
+            *[await templates.rendered(each, scope) for each in (self._agent.instructions, method)],
+            f"{self._about_approval} Today is {today:%A, %Y-%m-%d} ({self._zone}).",
+        ]
+        return {"role": "system", "content": "\n\n".join(filter(None, map(str.strip, paragraphs)))}
 
     async def _offered(self, state: State, messages: list[Json]) -> list[str]:
-        limit = self._definition.routing.candidate_limit
-        if len(self._candidates) <= limit:
+        if len(self._candidates) <= self._limit:
             return list(self._functions)
-        pending = state.pause.call.tool if state.pause else None
-        return await shortlist(self._retriever, self._candidates, limit, messages, pending)
-
-
-async def ask(model: Model, messages: list[Json], tools: list[Json], scope: Scope) -> Json:
-    """One reply, streamed to the scope's listener if it wants that, and counted in its `meta`."""
-
-    def show(partial: Json) -> None:
-        if partial["content"]:
-            scope.emit("text", text=partial["content"])
-
-    try:
-        config = {**(model.config() if callable(model.config) else model.config), "tools": tools}
-        scope.counts["model_calls"] += 1
-        replies = await pipeline.send(
-            Plugins(model.provider),
-            messages,
-            config,
-            show if scope.streamed else None,
-            lambda: scope.counts.update(retries=1),
+        own = (
+            (call.tool for call in state.pause.calls if call.agent == state.speaker)
+            if state.pause
+            else iter(())
         )
-    except (ConfigError, ProviderError) as error:
-        raise _explained(error, scope) from error
-    reply: Json = plain(replies[-1], scope.secrets)
-    metadata = reply["metadata"] = reply.get("metadata") or {}
-    usage = metadata.get("usage") or {}
-    scope.counts.update({k: usage[k] for k in ("input_tokens", "output_tokens") if k in usage})
-    finish = scope.remarks["finish_reason"] = metadata.get("finish_reason")
-    if metadata.get("offline"):
-        scope.remarks["offline"] = True
-    if not reply["content"].strip() and not tool_calls(reply):
-        code = (
-            ErrorCode.MODEL_REJECTED if finish == "content_filter" else ErrorCode.MODEL_UNAVAILABLE
+        return await shortlist(
+            self._retriever, self._candidates, self._limit, messages, next(own, None)
         )
-        raise AgentRuntimeError(code, f"The model's reply was empty (finish reason: {finish}).")
-    return reply
 
 
-def _explained(error: ConfigError | ProviderError, scope: Scope) -> AgentRuntimeError:
-    reason = scope.mask(str(error))
-    if isinstance(error, ConfigError):
-        return AgentRuntimeError(ErrorCode.MODEL_NOT_CONFIGURED, reason)
-    details: Json = {"retryable": error.retryable} | (
-        {"status": error.status} if error.status else {}
-    )
-    if error.status in (401, 403, 404):
-        code, advice = ErrorCode.MODEL_NOT_CONFIGURED, "Check the model's key, name and address"
-    elif error.status in (400, 413, 422):
-        code, advice = ErrorCode.MODEL_REJECTED, "The model refused the request"
-    else:
-        code, advice = ErrorCode.MODEL_UNAVAILABLE, "The model is unavailable"
-    return AgentRuntimeError(code, f"{advice}: {reason}", **details)
+def _of_tool(tool: ToolSpec, schema: Json) -> Json:
+    function = {"name": tool.name, "description": tool.description, "parameters": schema}
+    # What stands beside `function` is for retrieval and the offline provider. No wire sends it.
+    return {
+        "type": "function",
+        "function": function,
+        "hints": tuple(filter(None, (tool.title, *tool.hints))),
+    }
+
+
+def _of_worker(worker: AgentSpec, definition: Definition) -> Json:
+    tools = [tool for name in worker.tools if not (tool := definition.tools[name]).internal]
+    about = worker.description or f"A worker with the tools {', '.join(t.name for t in tools)}."
+    schema = {"type": "object", "properties": {"task": _TASK}, "required": ["task"]}
+    return {
+        "type": "function",
+        "function": {"name": worker.name, "description": about, "parameters": schema},
+        "hints": tuple(
+            text for tool in tools for text in (tool.name, tool.description, *tool.hints)
+        ),
+        "worker": True,
+    }

@@ -97,7 +97,24 @@ CREATE INDEX onceward_effects_by_request ON onceward_effects (request_key)
 CREATE INDEX onceward_effects_by_age ON onceward_effects (app, environment, created_at, id)
 """
 
-MIGRATIONS = (_SESSIONS_AND_EFFECTS,)
+_MEMORY = """
+CREATE TABLE onceward_memory (
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    store TEXT NOT NULL,
+    record TEXT NOT NULL,
+    user_id TEXT,
+    session TEXT REFERENCES onceward_sessions ON DELETE CASCADE,
+    data TEXT,
+    expires_at BIGINT,
+    PRIMARY KEY (app, environment, store, record)
+);
+CREATE INDEX onceward_memory_by_user ON onceward_memory (app, environment, user_id);
+CREATE INDEX onceward_memory_by_session ON onceward_memory (session);
+CREATE INDEX onceward_memory_by_expiry ON onceward_memory (app, environment, expires_at)
+"""
+
+MIGRATIONS = (_SESSIONS_AND_EFFECTS, _MEMORY)
 
 
 def version(sql: Sql) -> int:

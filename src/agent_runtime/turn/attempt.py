@@ -6,6 +6,7 @@ from typing import Any
 
 from agent_core import retry
 from agent_core.types import Json
+from agent_runtime import tracing
 from agent_runtime.context import Scope, ToolScope, current
 from agent_runtime.definition import ToolSpec
 from agent_runtime.errors import ErrorCode, ToolError, ToolFault
@@ -65,7 +66,10 @@ async def read(tool: ToolSpec, arguments: Json, scope: ToolScope) -> Outcome:
 async def _run(tool: ToolSpec, arguments: Json, scope: ToolScope) -> Attempt:
     current.set(scope)
     try:
-        return Attempt(_returned(tool, await tool.run(copied(arguments)), scope.request))
+        with tracing.tool_span(scope, arguments) as span:
+            outcome = _returned(tool, await tool.run(copied(arguments)), scope.request)
+            span.ended(outcome.data)
+        return Attempt(outcome)
     except ToolFault as fault:
         return Attempt(_faulted(tool, fault, scope.request), fault.retryable, fault.retry_after)
     except (Exception, SystemExit) as error:

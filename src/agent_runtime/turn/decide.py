@@ -12,8 +12,12 @@ from agent_runtime.turn.state import Progress, State
 
 @dataclass(frozen=True, slots=True)
 class AskModel:
+    """An orchestrator is asked as any agent is. Its calls are tasks for workers."""
+
+    agent: str
+
     def __str__(self) -> str:
-        return "ask the model"
+        return f"ask {self.agent or 'the model'}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,16 +70,27 @@ def decide(state: State, definition: Definition, guards: Guards) -> Decision:
     for result in unseen:
         if result.outcome.state in ("unknown", "blocked"):
             return Finish(result.outcome.failure)  # the user hears this from us, not from a model
-    if state.queue:
+    if state.queue and not state.task:
         return _next_calls(state, guards)
     if turn.has_asked:
         return Finish()
-    if not turn.owes_reply and not _needs_words(turn, unseen, definition):
+    has_new_task = state.task and state.task.purpose == "task"
+    if not (has_new_task or turn.owes_reply or _needs_words(turn, unseen, definition)):
         return unspoken(unseen)
-    if turn.steps in (definition.session.max_steps, definition.agent.max_steps):
-        message = f"The model was asked {turn.steps} times in one turn and did not finish."
-        return Finish(Failure(ErrorCode.MODEL_STEP_LIMIT, message))
-    return AskModel()
+    return _overrun(turn, state.speaker, definition) or AskModel(state.speaker)
+
+
+def _overrun(turn: Progress, speaker: str, definition: Definition) -> Finish | None:
+    agent, own_steps = definition.agents.get(speaker), turn.steps.count(speaker)
+    if agent and own_steps == agent.max_steps:
+        message = f"{agent.name} was asked {own_steps} times in one turn and did not finish."
+    elif len(turn.steps) >= definition.session.max_steps:
+        message = (
+            f"{definition.agent.name} took {len(turn.steps)} steps in one turn and did not finish."
+        )
+    else:
+        return None
+    return Finish(Failure(ErrorCode.MODEL_STEP_LIMIT, message))
 
 
 def unspoken(results: list[CallFinished]) -> Finish:
@@ -95,7 +110,8 @@ def _next_calls(state: State, guards: Guards) -> Decision:
         return AskUser(verdict)
     steps: list[tuple[Call, Step]] = [(first, verdict)]
     if _is_harmless(verdict):
-        examined = ((call, guards.examine(call, state)) for call in rest)
+        calls = takewhile(lambda call: not call.is_task, rest)
+        examined = ((call, guards.examine(call, state)) for call in calls)
         harmless = takewhile(lambda pair: _is_harmless(pair[1]), examined)
         steps += [(call, action) for call, action in harmless if isinstance(action, Action)]
     return RunTools(steps)

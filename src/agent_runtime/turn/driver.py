@@ -11,7 +11,7 @@ from agent_runtime.results import Effect, Meta, Result
 from agent_runtime.store import effects
 from agent_runtime.store.database import Sql
 from agent_runtime.store.journal import RequestRow, save_request
-from agent_runtime.turn import events, recovery, report
+from agent_runtime.turn import events, recovery, report, speech
 from agent_runtime.turn.attention import Attention, timed_out
 from agent_runtime.turn.decide import AskModel, AskUser, Finish, RunTools, decide, unspoken
 from agent_runtime.turn.engine import Engine, OpenSession
@@ -72,7 +72,7 @@ class Turn:
         engine, request, scope, journal = self._engine, self._request, self._scope, session.journal
         self._session = session
         self._performer = Performer(engine, session, scope, self._attention, self._note_request)
-        scope.token = session.token
+        scope.token, scope.session_uid = session.token, journal.lease.uid
         try:
             await recovery.resend_unknown(engine, session, self._performer.sender, request, scope)
             recovery.catch_up(engine, session)
@@ -127,7 +127,7 @@ class Turn:
             match decision:
                 case AskModel():
                     try:
-                        await performer.ask_model()
+                        await self._listen()
                     except AgentRuntimeError as error:
                         return self._without_words(error)
                 case RunTools(steps):
@@ -136,6 +136,14 @@ class Turn:
                     performer.ask_user(about)
                 case Finish():
                     return decision
+
+    async def _listen(self) -> None:
+        journal = self._session.journal
+        if began := speech.briefing(journal.state, self._scope):
+            journal.append(began)
+        async with self._attention.waiting():
+            message = await self._engine.speaker(journal.state, self._scope)
+        journal.append(speech.heard(message, journal.state, self._engine))
 
     def _without_words(self, error: AgentRuntimeError) -> Finish:
         """The model has failed. What the tools did still reaches the user."""

@@ -107,9 +107,7 @@ class Engine:
         if not held:
             return None
         lease, seq = held
-        folded = load(
-            sql, request.session_id, lease.uid, seq, cached, settings.max_history_messages
-        )
+        folded = load(sql, request.session_id, lease.uid, seq, cached, self.definition)
         owner = effects.owner_of(request.user_id, lease.uid)
         app = self.definition.app_id, self.definition.environment
         key = digest(app, owner, request.session_id, request.id)
@@ -123,7 +121,7 @@ class Engine:
                 known[row.id] = row
         started_by = known[confirming].request_key if confirming in known else None
         return OpenSession(
-            Journal(self.database, lease, folded, settings, self.now),
+            Journal(self.database, lease, folded, self.definition, self.now),
             owner,
             self.tokens.exchange(sql, lease.uid, request.token, now),
             key,

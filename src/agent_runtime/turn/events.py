@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args
 from pydantic import TypeAdapter
 
 from agent_core.types import Json
-from agent_runtime.definition import Presentation
+from agent_runtime.definition import LEAD, Presentation
 from agent_runtime.errors import ErrorCode
 
 VERSION = 1
@@ -26,8 +26,15 @@ class Call:
     origin: Literal["model", "host", "runtime"]
     flaw: str | None = None
     """Why the model's arguments could not be read."""
-    purpose: Literal["run", "choose", "choose again"] = "run"
-    """`choose` only offers the tool's last result. `choose again` follows a lost choice."""
+    purpose: Literal["run", "choose", "choose again", "task", "task begun"] = "run"
+    """`choose` only offers the tool's last result, and `choose again` follows a lost choice.
+    A task's `tool` is a worker."""
+    agent: str = LEAD
+    """Whose call it is."""
+
+    @property
+    def is_task(self) -> bool:
+        return self.purpose in ("task", "task begun")
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +103,26 @@ class MessageWithdrawn:
 
 
 @dataclass(frozen=True, slots=True)
+class HandedBack:
+    """A worker that waits for input found the user's message to be about something else."""
+
+
+@dataclass(frozen=True, slots=True)
+class TaskBegan:
+    """The task that is first in the queue has been put to its worker."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class ModelReplied:
+    """What the state's speaker said, whether a model or the app's own code spoke for it."""
+
     message: Json
     calls: list[Call]
 
@@ -183,6 +209,9 @@ Event = (
     | ContextReplaced
     | UserSaid
     | MessageWithdrawn
+    | HandedBack
+    | TaskBegan
+    | Planned
     | ModelReplied
     | CallAdded
     | Asked

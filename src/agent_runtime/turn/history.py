@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from agent_core.types import Json
 from agent_runtime.clock import as_datetime
+from agent_runtime.definition import LEAD
 from agent_runtime.store.journal import Entry
 from agent_runtime.turn import events as e
 from agent_runtime.turn.journal import read
@@ -20,7 +21,9 @@ def _message(event: e.Event) -> Json | None:
     match event:
         case e.UserSaid(text) | e.Answered(_, text):
             return {"role": "user", "content": text}
-        case e.ModelReplied(message, calls) if calls and message["content"]:
+        case e.ModelReplied(message, calls) if message["content"] and any(
+            c.agent == LEAD for c in calls
+        ):
             return {"role": "assistant", "content": message["content"]}
         case e.CallFinished(_, tool, outcome) | e.OutcomeLearned(_, tool, outcome):
             content = describe(outcome) if outcome.failure is None else outcome.failure.message

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from agent_runtime.clock import Clock
+from agent_runtime.definition import Definition
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
 from agent_runtime.results import Effect, EffectState
-from agent_runtime.settings import SessionSettings
 from agent_runtime.store import effects, journal, sessions
 from agent_runtime.store.database import Database, Sql, damaged
 from agent_runtime.turn import events
-from agent_runtime.turn.state import SNAPSHOT_VERSION, State, apply
+from agent_runtime.turn.fold import apply
+from agent_runtime.turn.state import SNAPSHOT_VERSION, State
 from agent_runtime.values import dumps
 
 SNAPSHOT_EVERY = 200
@@ -31,7 +32,7 @@ class Folded:
 
 
 def load(
-    sql: Sql, session_id: str, uid: str, seq: int, cached: Folded | None, history_limit: int
+    sql: Sql, session_id: str, uid: str, seq: int, cached: Folded | None, definition: Definition
 ) -> Folded:
     """The state after `seq` events, from the nearest of the cache, the snapshot and the start."""
     folded = cached if cached and cached.uid == uid and cached.seq <= seq else Folded(uid, State())
@@ -39,7 +40,7 @@ def load(
         folded = _from_snapshot(sql, uid) or folded
     for entry in journal.entries(sql, uid, folded.seq) if folded.seq < seq else ():
         if entry.seq == folded.seq + 1 <= seq:
-            apply(folded.state, read(entry, session_id), history_limit)
+            apply(folded.state, read(entry, session_id), definition)
             folded.seq += 1
     if folded.seq < seq:
         raise _damage(session_id, folded.seq + 1, "is missing")
@@ -77,7 +78,7 @@ class Journal:
         database: Database,
         lease: sessions.Lease,
         folded: Folded,
-        settings: SessionSettings,
+        definition: Definition,
         now: Clock,
     ) -> None:
         self.lease = lease
@@ -88,7 +89,8 @@ class Journal:
         self.is_current = True
         """False once `state` holds something that will never be committed."""
         self._database = database
-        self._settings = settings
+        self._definition = definition
+        self._settings = definition.session
         self._now = now
         self._entries: list[journal.Entry] = []
         self._writes: list[Write] = []
@@ -166,7 +168,7 @@ class Journal:
         """Whatever ends a proposal also closes its row, in the same transaction."""
         state = self.state
         proposal, pause = state.proposal, state.pause
-        apply(state, event, self._settings.max_history_messages)
+        apply(state, event, self._definition)
         if proposal and pause and proposal not in (state.proposal, state.turn.approved):
             ending = "expired" if event == events.Dropped("expired") else "declined"
             self.end_proposal(proposal, pause.call.tool, ending)

@@ -19,7 +19,8 @@ def continued(call: e.Call, state: State) -> e.Call:
     """A call of the tool that waits for input adds to what it has already been given."""
     pause = state.pause
     if pause and pause.question.kind == "input" and pause.call.tool == call.tool:
-        return replace(call, arguments=merged(pause.call.arguments, call.arguments))
+        agent = pause.call.agent if call.origin == "host" else call.agent
+        return replace(call, arguments=merged(pause.call.arguments, call.arguments), agent=agent)
     return call
 
 
@@ -64,7 +65,7 @@ def _change(pause: Pause, definition: Definition, has_new_context: bool) -> str 
     """What has changed since the user was asked, such that their answer would not hold."""
     tool = definition.tools.get(pause.call.tool)
     if tool and pause.question.kind == "input":
-        return None
+        return None if pause.call.agent in definition.agents else "its agent is gone"
     if not tool or tool.fingerprint != pause.question.fingerprint:
         return f"the definition of {pause.call.tool} has changed"
     return "the context has changed" if has_new_context else None

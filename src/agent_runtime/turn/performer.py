@@ -1,11 +1,9 @@
-"""Carrying out what `decide` returns, as events in the journal."""
+"""Running tools and asking the user, as events in the journal."""
 
 import asyncio
 import secrets
 from dataclasses import replace
 
-from agent_core.calls import read_arguments, tool_calls
-from agent_core.types import Json
 from agent_runtime import results
 from agent_runtime.context import Scope, ToolScope
 from agent_runtime.errors import ErrorCode
@@ -18,10 +16,10 @@ from agent_runtime.turn.attention import Attention
 from agent_runtime.turn.decide import Approved, Step
 from agent_runtime.turn.engine import Engine, OpenSession
 from agent_runtime.turn.journal import Write
-from agent_runtime.turn.opening import call_id, continued
+from agent_runtime.turn.opening import call_id
 from agent_runtime.turn.ports import Action, Lookup
 from agent_runtime.turn.sender import Excluded, Sender, outcome_of
-from agent_runtime.values import copied, plain
+from agent_runtime.values import copied
 
 
 class Performer:
@@ -39,19 +37,6 @@ class Performer:
         self.sender = Sender(engine, session, scope)
         self.mentioned: list[results.Effect] = []
         """Effects that the result must list, besides those that were sent."""
-
-    async def ask_model(self) -> None:
-        async with self._attention.waiting():
-            message = await self._engine.speaker(self._state, self._scope)
-        self._journal.append(e.ModelReplied(message, list(map(self._call, tool_calls(message)))))
-
-    def _call(self, made: Json) -> e.Call:
-        tool = made["function"]["name"]
-        try:
-            arguments = self._engine.guards.screen(tool, plain(read_arguments(made)))
-        except ValueError as flaw:
-            return e.Call(call_id(), tool, {}, "model", flaw=str(flaw))
-        return continued(e.Call(call_id(), tool, arguments, "model"), self._state)
 
     def ask_user(self, about: e.Question | Action) -> None:
         if isinstance(about, Action):
@@ -123,7 +108,7 @@ class Performer:
     async def _look_up(self, call: e.Call, lookup: Lookup) -> None:
         tool = lookup.action.tool
         await self._engine.gate.tool(tool, self._scope)
-        inner = e.Call(call_id(), tool.name, {}, "runtime")
+        inner = e.Call(call_id(), tool.name, {}, "runtime", agent=call.agent)
         async with self._attention.waiting():
             outcome = await self._read(inner, lookup.action)
         shown, _ = self._engine.guards.present(tool.name, outcome)
@@ -141,7 +126,13 @@ class Performer:
 
     async def _read(self, call: e.Call, action: Action) -> e.Outcome:
         self._started(call)
-        scope = ToolScope(self._scope, copied(self._state.context), copied(action.values))
+        scope = ToolScope(
+            self._scope,
+            copied(self._state.context),
+            copied(action.values),
+            tool=call.tool,
+            agent=call.agent,
+        )
         return await attempt.read(action.tool, action.arguments, scope)
 
     async def _run_effect(self, call: e.Call, row: EffectRow) -> None:
@@ -165,7 +156,7 @@ class Performer:
             self._block(call, row, rows)
             return
         self._started(call)
-        stored = await self.sender.send(claimed)
+        stored = await self.sender.send(claimed, call.agent)
         self._finished(call, self.conclude(call, outcome_of(stored)))
 
     def _block(self, call: e.Call, row: EffectRow, among: list[EffectRow]) -> None:

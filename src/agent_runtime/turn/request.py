@@ -25,6 +25,7 @@ class CallOptions(TypedDict, total=False):
     user_id: str | None
     auth: Mapping[str, str | None] | None
     context: Mapping[str, Any] | None
+    metadata: Mapping[str, Any] | None
     presentation: Presentation | None
     timeout: float | None
     request_id: str | None
@@ -71,6 +72,7 @@ class Request:
     """The caller chose the id, so they may send it again."""
     token: str | None
     context: Json | None
+    metadata: Json
     presentation: Presentation | None
     timeout: float | None
 
@@ -94,6 +96,7 @@ def checked(asked: Input, options: CallOptions, app_secrets: Iterable[str]) -> R
         raise _invalid(f"presentation must be raw, ai or both, not {presentation!r}.")
     user_id, request_id = options.get("user_id"), options.get("request_id")
     secrets, context = [*app_secrets, *filter(None, [token])], options.get("context")
+    metadata = options.get("metadata")
     return Request(
         input=_checked_input(asked, secrets),
         session_id=session_id,
@@ -102,6 +105,7 @@ def checked(asked: Input, options: CallOptions, app_secrets: Iterable[str]) -> R
         can_repeat=request_id is not None,
         token=token or None,
         context=None if context is None else _document("context", context, secrets),
+        metadata=_document("metadata", metadata, secrets) if metadata else {},
         presentation=presentation,
         timeout=timeout,
     )

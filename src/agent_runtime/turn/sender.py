@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from agent_runtime.context import Scope, ToolScope
-from agent_runtime.definition import ToolSpec
+from agent_runtime.definition import LEAD, ToolSpec
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
 from agent_runtime.store import effects
 from agent_runtime.store.database import Duplicate, Sql
@@ -114,11 +114,13 @@ class Sender:
         except _Moved:
             return await self._reread(row)
 
-    async def send(self, row: EffectRow, *, may_have_arrived: bool = False) -> EffectRow:
+    async def send(
+        self, row: EffectRow, agent: str = LEAD, *, may_have_arrived: bool = False
+    ) -> EffectRow:
         """Make the send that was claimed, and an idempotent tool's retries. Store the outcome."""
         tool, tries = self._engine.definition.tools[row.tool], 1
         while True:
-            tried = await self._attempt(tool, row)
+            tried = await self._attempt(tool, row, agent)
             outcome = _weighed(tool, tried.outcome, may_have_arrived)
             may_have_arrived = outcome.state == "unknown"
             wait = tried.wait_before_retry(tool, tries)
@@ -160,7 +162,7 @@ class Sender:
         self.sent[row.id] = claimed
         return claimed
 
-    async def _attempt(self, tool: ToolSpec, row: EffectRow) -> Attempt:
+    async def _attempt(self, tool: ToolSpec, row: EffectRow, agent: str) -> Attempt:
         # After its deadline a send may have been resolved as failed, so it must not be made.
         left = ((row.deadline or 0) - self._engine.now()) / 1000
         if left <= 0:
@@ -168,7 +170,12 @@ class Sender:
             return Attempt(Outcome("failed", failure=Failure(ErrorCode.TOOL_TIMEOUT, message)))
         frozen = copied(row.frozen)
         scope = ToolScope(
-            self._scope, frozen["context"], frozen["values"], frozen["idempotency_key"]
+            self._scope,
+            frozen["context"],
+            frozen["values"],
+            frozen["idempotency_key"],
+            tool.name,
+            agent,
         )
         return await attempt(tool, frozen["arguments"], scope, min(tool.timeout, left))
 

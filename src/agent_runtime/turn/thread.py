@@ -1,9 +1,10 @@
-"""The model's view of a session. It is valid at every point: each call has exactly one result.
+"""A model's view of a session. It is valid at every point: each call has exactly one result.
 
 A call gets a stand-in result as soon as it is made, and that is replaced as the call moves on.
 """
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from agent_core.calls import short_id, tool_call, tool_calls, tool_message
 from agent_core.types import Json
@@ -27,7 +28,7 @@ class Thread:
         self.messages.append({"role": "user", "content": text})
 
     def withdraw(self) -> None:
-        if self.messages and _opens_exchange(self.messages[-1]):
+        if self.messages and opens_exchange(self.messages[-1]):
             self.messages.pop()
 
     def notify(self, text: str) -> None:
@@ -38,11 +39,11 @@ class Thread:
         for call, made in zip(calls, tool_calls(message), strict=True):
             self.messages.append(_result(made["id"], call, NOT_RUN["queued"], {}))
 
-    def close(self, call: Call, reason: str) -> None:
+    def close(self, call: Call, text: str) -> None:
         """Say, where the call stands, that it will never run."""
         position, _ = self._find(call)
         if position is not None:
-            self._replace(position, call, NOT_RUN[reason], {})
+            self._replace(position, call, text, {})
 
     def report(self, call: Call, text: str, marks: Json) -> None:
         """Make `text` the call's result, at the end of the thread, where the model will see it."""
@@ -59,12 +60,24 @@ class Thread:
     def holds(self, call: Call) -> bool:
         return self._find(call)[0] is not None
 
+    def has_called(self, tool: str) -> bool:
+        return any(
+            m["role"] == "tool" and m["metadata"]["tool_name"] == tool for m in self.messages
+        )
+
+    def latest_results(self) -> str:
+        """The results of the last exchange, in short."""
+        latest = takewhile(lambda message: not opens_exchange(message), reversed(self.messages))
+        results = [message for message in latest if message["role"] == "tool"][::-1]
+        lines = [f"- {each['metadata']['tool_name']}: {each['content'][:1000]}" for each in results]
+        return "\n".join(lines) or "(none)"
+
     def trim(self, limit: int) -> None:
         """Drop whole exchanges, but never the latest. Large steps keep prompt caches warm."""
         messages = self.messages
         if len(messages) <= limit:
             return
-        starts = [i for i, message in enumerate(messages) if _opens_exchange(message)] or [0]
+        starts = [i for i, message in enumerate(messages) if opens_exchange(message)] or [0]
         keep_from = next((i for i in starts if len(messages) - i <= limit * 3 // 4), starts[-1])
         if len(messages) - starts[-2:][0] <= limit:  # with a small limit, keep what does fit
             keep_from = min(keep_from, starts[-2:][0])
@@ -133,5 +146,5 @@ def _is_notice(message: Json) -> bool:
     return message["role"] == "user" and "metadata" in message
 
 
-def _opens_exchange(message: Json) -> bool:
+def opens_exchange(message: Json) -> bool:
     return message["role"] == "user" and "metadata" not in message

@@ -2,7 +2,7 @@
 
 from agent_runtime.definition import AgentSpec, Definition, Model
 from agent_runtime.errors import config_error
-from agent_runtime.options import RuntimeOptions, environment
+from agent_runtime.options import RuntimeOptions, variables
 from agent_runtime.providers import Env, model_for
 from agenticai_core.designtime.models import Agent, App, LlmModel, Prompt
 from agenticai_core.designtime.models.llm_model import seconds
@@ -18,7 +18,7 @@ def compiled(app: App, options: RuntimeOptions) -> Definition:
         raise config_error(problems)
     return Definition(
         app_id=app.id or app.name,
-        agent=_agent(app.agents[0], app, environment(options)),
+        agent=_agent(app.agents[0], app, variables(options)),
         tools=tools.specs,
         timezone=app.timezone,
         session=app.session,
@@ -32,7 +32,7 @@ def _agent(agent: Agent, app: App, env: Env) -> AgentSpec:
     llm = agent.llm_model or app.ai_model
     return AgentSpec(
         name=agent.name,
-        instructions=_instructions(agent.prompt or Prompt()),
+        instructions=(_instructions(agent.prompt or Prompt()),),
         tools=tuple(dict.fromkeys(tool.name for tool in agent.tools)),
         model=model_of(llm, env) if llm else None,
         max_steps=int(llm.max_iterations) if llm and llm.max_iterations else None,

@@ -37,4 +37,4 @@ class RequestContext:
     @property
     def deps(self) -> Any:
         """The app's pools and clients."""
-        return self._scope.request.deps
+        return self._scope.request.services.deps

@@ -1,0 +1,171 @@
+"""What each event does to the state. `apply` is the only thing that changes it."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import assert_never
+
+from agent_runtime.definition import LEAD, Definition
+from agent_runtime.turn import events as e
+from agent_runtime.turn.state import Pause, Progress, State, notes_of
+from agent_runtime.turn.thread import NOT_RUN, describe, waiting
+
+
+def apply(state: State, event: e.Event, definition: Definition) -> None:
+    turn = state.turn
+    match event:
+        case e.TurnStarted():
+            state.turn = Progress(event.at, event.presentation)
+        case e.ContextReplaced():
+            state.context = event.context
+            state.notes.clear()
+        case e.UserSaid():
+            if state.pause and state.pause.question.kind == "input":
+                turn.detour = state.pause.call.agent
+            for agent in {LEAD, turn.detour}:
+                state.thread(agent).say(event.text)
+            turn.owes_reply = True
+        case e.MessageWithdrawn():
+            state.thread(state.speaker).withdraw()
+        case e.HandedBack():
+            state.thread(turn.detour).withdraw()
+            turn.detour = LEAD
+        case e.TaskBegan():
+            state.queue[0] = replace(state.queue[0], purpose="task begun")
+            state.thread(state.speaker).say(event.text)
+            turn.owes_reply = True
+        case e.Planned():
+            state.thread(state.speaker).notify(
+                f"Work through the plan that you made:\n{event.text}"
+            )
+            turn.steps.append(state.speaker)
+        case e.ModelReplied():
+            _reply(state, event)
+        case e.CallAdded():
+            if event.call.origin == "host":
+                said = f"[The user started {event.call.tool} from the app.]"
+                state.thread(event.call.agent).say(said)
+            state.queue.insert(0, event.call)
+        case e.Asked():
+            _ask(state, event.question)
+        case e.Answered():
+            assert state.pause
+            if event.answer == "approved" and state.proposal:
+                turn.approved = event.question_id
+            state.queue, state.pause = list(state.pause.calls), None
+        case e.CallStarted():
+            _replace_pause(state)
+            state.in_flight = event.effect_id
+        case e.CallFinished():
+            _finish(state, event)
+        case e.OutcomeLearned():
+            _learn(state, event)
+        case e.Dropped():
+            _drop(state, event.reason)
+        case e.Noted():
+            _forget(state, [event.key])
+            state.notes[event.key] = event
+        case e.Forgot():
+            _forget(state, event.keys)
+        case e.TurnEnded():
+            _forget(state, [key for key in state.notes if not state.note(key)])
+            state.turn = Progress()
+        case _:
+            assert_never(event)
+    for agent, thread in state.threads.items():
+        thread.trim(definition.history_limit(agent))
+
+
+def _reply(state: State, event: e.ModelReplied) -> None:
+    turn, task, speaker, text = state.turn, state.task, state.speaker, event.message["content"]
+    state.thread(speaker).add_reply(event.message, event.calls)
+    turn.steps.append(speaker)
+    turn.owes_reply, turn.seen = False, len(turn.results)
+    if event.calls:
+        state.queue[:0] = event.calls
+    elif task:
+        state.thread(LEAD).report(state.queue.pop(0), text, {"done": True})
+        turn.owes_reply = True
+    else:
+        turn.reply = text
+        if speaker != LEAD:
+            state.thread(LEAD).add_reply({"role": "assistant", "content": text}, [])
+
+
+def _ask(state: State, question: e.Question) -> None:
+    _replace_pause(state)
+    call = state.queue[0]
+    state.thread(call.agent).report(call, *waiting(question))
+    for task in (each for each in state.queue if each.purpose == "task begun"):
+        text = (
+            f"Not finished. Its call of {call.tool} waits for the user's {question.kind}, and goes "
+            "on by itself once they give that. Hand any change that they want to this worker."
+        )
+        state.thread(LEAD).report(task, text, {"waiting": "worker"})
+    state.pause, state.queue = Pause(question, state.queue, state.turn.presentation), []
+    state.turn.has_asked = True
+
+
+def _finish(state: State, event: e.CallFinished) -> None:
+    call = next(call for call in state.queue if call.id == event.call_id)
+    outcome = event.outcome
+    if state.pause and state.pause.call.tool == call.tool and outcome.state != "invalid":
+        _replace_pause(state)
+    if state.in_flight and outcome.state == "unknown":
+        state.unsettled.append(state.in_flight)
+    text = describe(outcome) if event.view is None else event.view
+    marks = {"is_error": outcome.state not in ("succeeded", "declined"), "done": True}
+    state.thread(call.agent).report(call, text, marks)
+    state.queue.remove(call)
+    state.in_flight = state.turn.approved = None
+    state.turn.results.append(event)
+
+
+def _learn(state: State, event: e.OutcomeLearned) -> None:
+    workers = [agent for agent, thread in state.threads.items() if thread.has_called(event.tool)]
+    for agent in {LEAD, *workers}:
+        state.thread(agent).notify(event.view)
+    state.unsettled = [each for each in state.unsettled if each != event.effect_id]
+    if event.outcome.state == "unknown":
+        state.unsettled.append(event.effect_id)
+
+
+def _drop(state: State, reason: str) -> None:
+    if reason == "interrupted":
+        _close(state, state.queue, reason)
+        state.queue, state.turn.approved = [], None
+        return
+    _close(state, state.pause.calls if state.pause else [], reason)
+    state.pause = None
+    if reason == "cancelled":
+        state.notes.clear()
+
+
+def _replace_pause(state: State) -> None:
+    """The first call in the queue takes the place of the one that waits."""
+    if not (pause := state.pause):
+        return
+    successor, dropped = state.queue[0], pause.calls
+    if pause.call.tool != successor.tool:  # a correction keeps what was chosen so far
+        _forget(state, [notes_of(pause.call.tool)])
+    if successor.agent != LEAD and not any(call.is_task for call in state.queue):
+        # The worker is still at the task that it paused in, with all that was to follow it.
+        state.queue += [call for call in dropped if call.agent == LEAD]
+        dropped = [call for call in dropped if call.agent != LEAD]
+        state.turn.detour = LEAD
+    _close(state, dropped, "replaced")
+    state.pause = None
+
+
+def _close(state: State, calls: list[e.Call], reason: str) -> None:
+    for call in calls:
+        text = NOT_RUN[reason]
+        if call.purpose == "task begun":  # part of it may be done, and must not be done again
+            worker = state.thread(call.tool)
+            text = f"The worker stopped before it replied. Its calls:\n{worker.latest_results()}"
+            worker.notify("That task is over. Take it up again only if you are asked to.")
+        state.thread(call.agent).close(call, text)
+
+
+def _forget(state: State, keys: Iterable[str]) -> None:
+    if state.notes and (prefixes := tuple(f"{key}/" for key in keys)):
+        state.notes = {k: n for k, n in state.notes.items() if not f"{k}/".startswith(prefixes)}

@@ -1,0 +1,48 @@
+"""What goes to a speaker and what comes back, as events."""
+
+from agent_core.calls import read_arguments, tool_calls
+from agent_core.types import Json
+from agent_runtime.context import Scope
+from agent_runtime.definition import LEAD
+from agent_runtime.turn import events as e
+from agent_runtime.turn.engine import Engine
+from agent_runtime.turn.opening import call_id, continued
+from agent_runtime.turn.state import State
+from agent_runtime.turn.thread import opens_exchange
+from agent_runtime.values import as_text, copied, plain
+
+
+def briefing(state: State, scope: Scope) -> e.TaskBegan | None:
+    """The start of the task in hand, if it is new. One without words passes on the user's."""
+    task = state.task
+    if not task or task.purpose != "task":
+        return None
+    said = (m["content"] for m in reversed(state.thread(LEAD).messages) if opens_exchange(m))
+    text = as_text(task.arguments.get("task")).strip() or next(said, "Go on.")
+    if (extra := task.arguments.get("input")) and extra != text:
+        text += f"\n\n{as_text(extra)}"
+    scope.remarks.setdefault("workers", []).append(task.tool)
+    thought = as_text(task.arguments.get("thought")) or text
+    scope.emit("thought", text=thought, tool=task.tool, arguments=copied(task.arguments))
+    return e.TaskBegan(text)
+
+
+def heard(message: Json, state: State, engine: Engine) -> e.Event:
+    marks = message["metadata"]
+    if marks.get("hands_back"):
+        return e.HandedBack()
+    if marks.get("is_plan"):
+        return e.Planned(message["content"])
+    return e.ModelReplied(message, [_call(made, state, engine) for made in tool_calls(message)])
+
+
+def _call(made: Json, state: State, engine: Engine) -> e.Call:
+    tool, agent = made["function"]["name"], state.speaker
+    try:
+        arguments = plain(read_arguments(made))
+    except ValueError as flaw:
+        return e.Call(call_id(), tool, {}, "model", flaw=str(flaw), agent=agent)
+    if agent == LEAD and tool in engine.definition.workers:
+        return e.Call(call_id(), tool, arguments, "model", purpose="task")
+    arguments = engine.guards.screen(tool, arguments)
+    return continued(e.Call(call_id(), tool, arguments, "model", agent=agent), state)
