@@ -108,9 +108,9 @@ class AgentSpec:
     name: str
     description: str = ""
     instructions: Template = ()
-    method: Template | None = None
+    method: Template = ()
     """Replaces what the runtime says about using tools."""
-    planning: Template | None = None
+    planning: Template = ()
     """With this, the agent first writes a plan for each request."""
     tools: tuple[str, ...] = ()
     model: Model | None = None

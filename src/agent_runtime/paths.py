@@ -89,6 +89,16 @@ def omit(document: Any, along: Keys) -> Any:
     return {key: value for key, value in document.items() if key != along[0]}
 
 
+def only(value: Any, wanted: Collection[Keys]) -> Any:
+    """A copy of `value` with just the fields at the ends of these keys. They reach into lists."""
+    if isinstance(value, list):
+        return [only(item, wanted) for item in value]
+    if not isinstance(value, dict) or () in wanted:
+        return value
+    inner = {key: [along[1:] for along in wanted if along[0] == key] for key in value}
+    return {key: only(item, inner[key]) for key, item in value.items() if inner[key]}
+
+
 def without(value: Any, fields: Collection[str]) -> Any:
     """A copy of `value` without these paths. One that has no `$` is removed at every depth."""
     for field in fields if isinstance(value, dict | list) else ():

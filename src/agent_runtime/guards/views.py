@@ -47,18 +47,8 @@ class View:
 
 def _narrowed(value: Any, view: ModelView) -> Any:
     if view.include is not None:
-        value = _only(value, [paths.keys(path) for path in view.include])
+        value = paths.only(value, [paths.keys(path) for path in view.include])
     return _shortened(value, view.max_items)
-
-
-def _only(value: Any, wanted: list[paths.Keys]) -> Any:
-    """Just these fields. Paths reach into lists."""
-    if isinstance(value, list):
-        return [_only(item, wanted) for item in value]
-    if not isinstance(value, dict) or () in wanted:
-        return value
-    inner = {key: [keys[1:] for keys in wanted if keys[0] == key] for key in value}
-    return {key: _only(item, inner[key]) for key, item in value.items() if inner[key]}
 
 
 def _shortened(value: Any, limit: int) -> Any:

@@ -1,19 +1,24 @@
 """Giving the word to whichever agent is to speak, whether a model or the app's own code does."""
 
+import asyncio
 from collections.abc import Mapping
 
 from agent_core.calls import settle_calls, tool_calls
+from agent_core.errors import unknown_name
 from agent_core.types import Json
 from agent_runtime import tracing
 from agent_runtime.clock import Clock
 from agent_runtime.context import Scope, ToolScope, current
-from agent_runtime.definition import Definition, Respond
+from agent_runtime.definition import LEAD, AgentSpec, Definition
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
 from agent_runtime.policies.limits import Limits
 from agent_runtime.policies.retrieval import Retriever
 from agent_runtime.policies.speaker import ModelSpeaker
 from agent_runtime.turn.state import State
 from agent_runtime.values import copied, plain
+
+CODED_TIMEOUT = 120.0
+"""Seconds for one step of a custom agent or orchestrator."""
 
 
 class Team:
@@ -26,6 +31,7 @@ class Team:
         now: Clock,
     ) -> None:
         self._agents = definition.agents
+        self._workers = definition.workers
         self._models = {
             key: ModelSpeaker(key, definition, schemas, retriever, limits, now)
             for key in self._agents
@@ -38,22 +44,37 @@ class Team:
         own = ToolScope(scope, copied(state.context), agent=key)
         with tracing.within_agent(scope, key):
             if agent.respond:
-                return await _coded(agent.name, agent.respond, state, own)
+                return await self._coded(agent, state, own)
             return await self._models[key](state, own)
 
+    async def _coded(self, agent: AgentSpec, state: State, scope: ToolScope) -> Json:
+        request, messages = scope.request, state.model_view()
+        reply = await _response(agent, messages, scope)
+        settle_calls([reply], messages)
+        workers = list(self._workers) if scope.agent == LEAD else []
+        for function in (call["function"] for call in tool_calls(reply)):
+            if function["name"] not in (known := [*workers, *agent.tools]):
+                kind = "agent" if workers else "tool"
+                raise _failed(agent, unknown_name(kind, function["name"], known))
+        if request.streamed and not state.task and reply["content"]:
+            request.emit("text", text=reply["content"])
+        return reply
 
-async def _coded(name: str, respond: Respond, state: State, scope: ToolScope) -> Json:
-    request, messages, outer = scope.request, state.model_view(), current.set(scope)
+
+async def _response(agent: AgentSpec, messages: list[Json], scope: ToolScope) -> Json:
+    assert agent.respond
+    outer = current.set(scope)
     try:
-        reply: Json = plain(await respond(messages), request.secrets)
-    except AgentRuntimeError:
-        raise
+        async with asyncio.timeout(CODED_TIMEOUT) as deadline:
+            reply: Json = plain(await agent.respond(messages), scope.request.secrets)
+            return reply
     except Exception as error:
-        message = f"{name} failed: {request.describe(error, name)}"
-        raise AgentRuntimeError(ErrorCode.MODEL_AGENT_FAILED, message) from error
+        if deadline.expired():
+            raise _failed(agent, f"It gave no answer within {CODED_TIMEOUT:g} s.") from None
+        raise _failed(agent, scope.request.describe(error, agent.name)) from None
     finally:
         current.reset(outer)
-    settle_calls([reply], messages)
-    if request.streamed and not state.task and not tool_calls(reply):
-        request.emit("text", text=reply["content"])
-    return reply
+
+
+def _failed(agent: AgentSpec, reason: str) -> AgentRuntimeError:
+    return AgentRuntimeError(ErrorCode.MODEL_AGENT_FAILED, f"{agent.name} failed: {reason}")

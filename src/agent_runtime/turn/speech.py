@@ -18,7 +18,8 @@ def briefing(state: State, scope: Scope) -> e.TaskBegan | None:
     if not task or task.purpose != "task":
         return None
     said = (m["content"] for m in reversed(state.thread(LEAD).messages) if opens_exchange(m))
-    text = as_text(task.arguments.get("task")).strip() or next(said, "Go on.")
+    given = task.arguments.get("task") or task.arguments.get("message")
+    text = as_text(given).strip() or next(said, "Go on.")
     if (extra := task.arguments.get("input")) and extra != text:
         text += f"\n\n{as_text(extra)}"
     scope.remarks.setdefault("workers", []).append(task.tool)

@@ -1,22 +1,78 @@
 """Finding the app that a command is about."""
 
+import importlib
+import os
+import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from agent_runtime.config.document import Document
 from agent_runtime.config.loader import definition_of
 from agent_runtime.definition import Definition, EffectClass
+from agent_runtime.errors import config_error
 from agent_runtime.options import RuntimeOptions
+from agenticai_core.designtime.compiler import Program
+from agenticai_core.designtime.models import App
+from agenticai_core.designtime.models.app_variable import resolved
+from agenticai_core.designtime.team import plans
+
+USUAL_PLACES = ("config.yml", "src/app.py", "app.py")
 
 
-def definition_at(path: Path, options: RuntimeOptions) -> Definition:
-    return definition_of(Document.read(path), options)
+@dataclass(frozen=True)
+class Configured:
+    """An app that is a `config.yml`."""
+
+    document: Document
+
+    def compiled(self, options: RuntimeOptions) -> Definition:
+        return definition_of(self.document, options)
 
 
-def advice(definition: Definition) -> Iterator[str]:
+def located(given: Path | None) -> Path:
+    if given and not given.is_dir():
+        return given
+    places = ((given or Path()) / place for place in USUAL_PLACES)
+    if found := next(filter(Path.is_file, places), None):
+        return found
+    raise config_error([f"There is no app here. Name one, or add {' or '.join(USUAL_PLACES)}."])
+
+
+def load(given: Path | None) -> Program | Configured:
+    path = located(given)
+    return _imported(path) if path.suffix == ".py" else Configured(Document.read(path))
+
+
+def _imported(path: Path) -> Program:
+    """The file has `create_app()` or `app`, and may have `orchestrator_cls` and `custom_agents`."""
+    path = path.resolve(strict=True)
+    root = path.parent.parent if path.parent.name == "src" else path.parent
+    sys.path[:0] = dict.fromkeys(map(str, (root, path.parent)))
+    module = importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
+    app = module.create_app() if hasattr(module, "create_app") else getattr(module, "app", None)
+    if not isinstance(app, App):
+        raise config_error([f"{path.name} must define create_app() or app, to give an App."])
+    found = vars(module)
+    return Program(app, found.get("orchestrator_cls"), found.get("custom_agents", ()))
+
+
+def advice(program: Program | Configured, definition: Definition) -> Iterator[str]:
     """What is allowed, but may not be meant."""
-    if definition.agent.model is None:
-        yield "No model is configured, so a runtime needs one to be given before it can chat."
+    for agent in definition.agents.values():
+        if not (agent.model or agent.respond):
+            yield f"{agent.name} has no model, so a runtime must be given one before it can chat."
     for name, tool in definition.tools.items():
         if tool.effect is EffectClass.UNDECLARED:
             yield f"{name} does not declare its effect, so it runs without approval."
+    if isinstance(program, Program):
+        yield from _about_app(program.app)
+
+
+def _about_app(app: App) -> Iterator[str]:
+    for variable in app.app_variables:
+        if resolved(variable.value, os.environ) is None:
+            yield f"The variable {variable.name} refers to {variable.value}, which is not set."
+    for agent in app.agents:
+        if agent.agent_config and agent.agent_config.executor_prompt and not plans(agent):
+            yield f"{agent.name} writes no plan, so its executor_prompt is not used."

@@ -16,7 +16,9 @@ commands = typer.Typer(
     rich_markup_mode=None,
 )
 
-Config = Annotated[Path, Argument(help="The config file.")]
+Target = Annotated[
+    Path | None, Argument(help="A config.yml or a Python file. By default, this folder's app.")
+]
 Provider = Annotated[
     str | None,
     Option(envvar="ONCEWARD_PROVIDER", help="openai, anthropic, gemini, ollama, offline and more."),
@@ -46,7 +48,7 @@ def demo(
 
 @commands.command()
 def chat(
-    config: Config = Path("config.yml"),
+    app: Target = None,
     session: Annotated[str, Option(help="The conversation to continue.")] = "terminal",
     user: Annotated[str, Option(help="Who is talking.")] = "local",
     provider: Provider = None,
@@ -54,31 +56,32 @@ def chat(
 ) -> None:
     """Talk to an app. ONCEWARD_USER_TOKEN is sent as the user's token."""
     from agent_runtime import AgentRuntime, offline
-    from agenticai_core.cli.apps import definition_at
+    from agenticai_core.cli.apps import load
     from agenticai_core.cli.chat import chosen_model, talk
     from agenticai_core.cli.screen import aside
 
     chosen, notice = chosen_model(provider, model, os.environ)
     is_overridden = bool(provider or model)
-    definition = definition_at(config, {"model": chosen} if is_overridden else {})
-    own = definition.agent.model
+    definition = load(app).compiled({"model": chosen} if is_overridden else {})
+    models = (agent.model for agent in definition.agents.values())
+    own = None if is_overridden else next(filter(None, models), None)
     if own is None or own.provider is offline.OfflineProvider:
         aside(offline.NOTICE if own else notice)
-    runtime = AgentRuntime.create(config=definition, model=own or chosen)
+    runtime = AgentRuntime.create(config=definition, model=None if own else chosen)
     talk(runtime, session, user, os.environ.get("ONCEWARD_USER_TOKEN"))
 
 
 @commands.command()
-def check(config: Config = Path("config.yml")) -> None:
+def check(app: Target = None) -> None:
     """Report all that is wrong with an app, without running it."""
-    from agenticai_core.cli.apps import advice, definition_at
+    from agenticai_core.cli.apps import advice, load, located
     from agenticai_core.cli.screen import say
 
-    definition = definition_at(config, {})
-    for line in advice(definition):
+    definition = (program := load(path := located(app))).compiled({})
+    for line in advice(program, definition):
         say(f"Note: {line}", typer.colors.YELLOW)
     gated = sum(tool.needs_confirmation for tool in definition.tools.values())
-    say(f"{config} is valid. Tools: {len(definition.tools)}, of which {gated} ask for approval.")
+    say(f"{path} is valid. Tools: {len(definition.tools)}, of which {gated} ask for approval.")
 
 
 @commands.command()

@@ -1,6 +1,5 @@
 """The tools that an app's agents list, and those that these lean on, in the one tool shape."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from agent_core.errors import unknown_name
@@ -8,18 +7,19 @@ from agent_core.types import Json
 from agent_runtime import rules, validation
 from agent_runtime.definition import EffectClass, ToolSpec, hints_of
 from agent_runtime.tools.python import Function
-from agenticai_core.designtime.models.agent import Agent
-from agenticai_core.designtime.models.tool import Tool, ToolsRegistry
+from agenticai_core.designtime.models.app import App
+from agenticai_core.designtime.models.tool import Tool, ToolsRegistry, ToolType
 
 
 class Toolset:
-    def __init__(self, agents: Iterable[Agent]) -> None:
+    def __init__(self, app: App) -> None:
         self.problems: list[str] = []
         self.declared: dict[str, Tool] = {}
         self.specs: dict[str, ToolSpec] = {}
-        listed = [(agent, tool) for agent in agents for tool in agent.tools]
-        for agent, tool in listed:
-            self._declare(tool, f"Agent {agent.name}")
+        listed = [(f"Agent {agent.name}", tool) for agent in app.agents for tool in agent.tools]
+        listed += [("The app", tool) for tool in app.tools]
+        for where, tool in listed:
+            self._declare(tool, where)
         waiting = list(self.declared.values())
         for tool in waiting:  # which grows meanwhile
             leaned_on = [
@@ -36,7 +36,17 @@ class Toolset:
         flaws = validation.flaws(self.specs, unread)
         self.problems += [f"Tool {flaw.tool}: {flaw.message}" for flaw in flaws]
 
+    def in_full(self, name: str) -> Tool:
+        """A tool with what its function tells, and its defaults, written down."""
+        spec = self.specs[name]
+        effect = None if spec.effect is EffectClass.UNDECLARED else spec.effect.value
+        told = {"description": spec.description, "input_schema": spec.input_schema}
+        return self.declared[name].model_copy(update=told | {"effect": effect})
+
     def _declare(self, listed: Tool, where: str) -> None:
+        if listed.type is not ToolType.MCP:
+            self.problems.append(f"{where}: Tools of the type {listed.type} cannot be run.")
+            return
         if not (registered := ToolsRegistry.get(listed.name)):
             problem = unknown_name("tool", listed.name, ToolsRegistry)
             self.problems.append(f"{where}: {problem} Import the module that registers it.")
@@ -55,7 +65,7 @@ def _spec(tool: Tool) -> ToolSpec:
     return ToolSpec(
         name=tool.name,
         description=tool.description or function.description,
-        input_schema={"type": "object"} | (tool.input_schema or function.schema()),
+        input_schema={"type": "object"} | (_schema(tool) or function.schema()),
         run=function.run,
         check=function.check,
         # What is worth confirming has an effect, and its failures must be read as an effect's.
@@ -77,6 +87,17 @@ def _spec(tool: Tool) -> ToolSpec:
             return_direct=tool.return_direct,
         ),
     )
+
+
+def _schema(tool: Tool) -> Json | None:
+    if tool.input_schema or tool.properties is None:
+        return tool.input_schema
+    fields = {
+        each["property"]: {k: v for k, v in each.items() if k not in ("property", "required")}
+        for each in tool.properties
+    }
+    required = [each["property"] for each in tool.properties if each.get("required")]
+    return {"properties": fields, "required": required, "additionalProperties": False}
 
 
 def _given(**fields: Any) -> Json:

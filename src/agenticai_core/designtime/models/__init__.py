@@ -1,18 +1,92 @@
 """The models that an app is defined with."""
 
-from agenticai_core.designtime.models.agent import Agent
-from agenticai_core.designtime.models.app import App
-from agenticai_core.designtime.models.llm_model import LlmModel, LlmModelConfig
-from agenticai_core.designtime.models.prompt import Prompt
-from agenticai_core.designtime.models.tool import Tool, ToolError, ToolsRegistry, ToolType
+from agenticai_core.designtime.models.agent import (
+    Agent,
+    AgentBuilder,
+    AgentConfig,
+    AgentConfigBuilder,
+    AgentMeta,
+    AgentRole,
+    AgentSubType,
+    AgentType,
+)
+from agenticai_core.designtime.models.app import App, AppBuilder, OrchestratorType
+from agenticai_core.designtime.models.app_configuration import (
+    AppConfigurations,
+    AppConfigurationsBuilder,
+    DynamicConfig,
+    FillerMessageMode,
+    FillerMessages,
+    FillerMessagesBuilder,
+    StaticConfig,
+)
+from agenticai_core.designtime.models.app_namespace import AppNamespace, AppNamespaceBuilder
+from agenticai_core.designtime.models.app_variable import AppVariable, AppVariableBuilder
+from agenticai_core.designtime.models.icon import Icon, IconBuilder
+from agenticai_core.designtime.models.llm_model import (
+    LlmModel,
+    LlmModelBuilder,
+    LlmModelConfig,
+    LlmModelConfigBuilder,
+)
+from agenticai_core.designtime.models.memory_store import (
+    MemoryStore,
+    MemoryStoreBuilder,
+    Namespace,
+    NamespaceType,
+    RetentionPeriod,
+    RetentionPolicy,
+    Scope,
+)
+from agenticai_core.designtime.models.prompt import Prompt, PromptBuilder
+from agenticai_core.designtime.models.tool import (
+    Tool,
+    ToolBuilder,
+    ToolError,
+    ToolsRegistry,
+    ToolType,
+)
 
 __all__ = [
     "Agent",
+    "AgentBuilder",
+    "AgentConfig",
+    "AgentConfigBuilder",
+    "AgentMeta",
+    "AgentRole",
+    "AgentSubType",
+    "AgentType",
     "App",
+    "AppBuilder",
+    "AppConfigurations",
+    "AppConfigurationsBuilder",
+    "AppNamespace",
+    "AppNamespaceBuilder",
+    "AppVariable",
+    "AppVariableBuilder",
+    "DynamicConfig",
+    "FillerMessageMode",
+    "FillerMessages",
+    "FillerMessagesBuilder",
+    "Icon",
+    "IconBuilder",
     "LlmModel",
+    "LlmModelBuilder",
     "LlmModelConfig",
+    "LlmModelConfigBuilder",
+    "MemoryStore",
+    "MemoryStoreBuilder",
+    "Namespace",
+    "NamespaceType",
+    "OrchestratorType",
     "Prompt",
+    "PromptBuilder",
+    "RetentionPeriod",
+    "RetentionPolicy",
+    "Scope",
+    "StaticConfig",
     "Tool",
+    "ToolBuilder",
     "ToolError",
     "ToolType",
     "ToolsRegistry",

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, AliasChoices, Field, model_validator
 
 from agent_runtime.providers import provider_name
 from agenticai_core.designtime.models.base import Model
+from agenticai_core.designtime.models.builder import Builder, Sets
 
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|secs?|seconds?|m|mins?|minutes?|)", re.IGNORECASE)
 
@@ -69,3 +70,21 @@ class LlmModel(Model):
         if not self.model and provider_name(self.provider) != "offline":
             raise ValueError("model is required")
         return self
+
+
+class LlmModelConfigBuilder(Builder):
+    set_temperature = Sets[float]()
+    set_max_tokens = Sets[int]()
+    set_top_p = Sets[float]()
+    set_top_k = Sets[int]()
+    set_frequency_penalty = Sets[float]()
+    set_presence_penalty = Sets[float]()
+
+
+class LlmModelBuilder(Builder):
+    set_model = Sets[str]()
+    set_provider = Sets[str]()
+    set_connection_name = Sets[str]()
+    set_max_timeout = Sets[str | float]()
+    set_max_iterations = Sets[str | int]()
+    set_model_config = Sets[LlmModelConfig]("modelConfig")

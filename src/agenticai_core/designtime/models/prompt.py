@@ -3,6 +3,7 @@
 from pydantic import AliasChoices, Field
 
 from agenticai_core.designtime.models.base import Model
+from agenticai_core.designtime.models.builder import Adds, Builder, Sets
 
 
 class Prompt(Model):
@@ -13,3 +14,10 @@ class Prompt(Model):
     @property
     def content(self) -> str | None:
         return self.custom
+
+
+class PromptBuilder(Builder):
+    set_system = Sets[str]()
+    set_custom = Sets[str]()
+    set_instructions = Sets[list[str]]()
+    set_instruction = Adds[str]("instructions")

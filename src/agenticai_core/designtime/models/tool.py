@@ -2,17 +2,20 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, TypedDict, TypeVar, Unpack, overload
+from typing import Annotated, Any, Literal, Required, TypeVar, Unpack, overload
 
-from pydantic import Field, JsonValue, PrivateAttr
+from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, PrivateAttr, with_config
+from typing_extensions import TypedDict
 
 from agent_core.types import Json
 from agent_runtime import rules
 from agent_runtime.errors import ToolError
 from agent_runtime.settings import Milliseconds, Name
 from agenticai_core.designtime.models.base import Choice, Model
+from agenticai_core.designtime.models.builder import Adds, Builder, Sets
+from agenticai_core.designtime.models.icon import Icon
 
-__all__ = ["Tool", "ToolError", "ToolType", "ToolsRegistry"]
+__all__ = ["Tool", "ToolBuilder", "ToolError", "ToolType", "ToolsRegistry"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 Effect = Literal["read-only", "side-effect", "destructive"]
@@ -20,12 +23,33 @@ Effect = Literal["read-only", "side-effect", "destructive"]
 
 class ToolType(Choice):
     MCP = "MCP"
+    INLINE = "inlineTool"
+    LIBRARY = "toolLibrary"
+    KNOWLEDGE = "KNOWLEDGE"
+    CUSTOM = "customTool"
+
+
+class CodeType(Choice):
+    JAVASCRIPT = "javascript"
+    PYTHON = "python"
+
+
+@with_config(ConfigDict(extra="allow", alias_generator=None))
+class Property(TypedDict, total=False):
+    """One parameter. Other keys, such as `enum`, are those of JSON Schema."""
+
+    property: Required[str]
+    type: str
+    required: bool
+    description: str
 
 
 class ToolOptions(TypedDict, total=False):
     """The fields of `Tool` that the decorator takes."""
 
     title: str
+    icon: Icon
+    namespaces: list[str]
     effect: Effect | None
     confirm: bool | None
     idempotent: bool
@@ -57,7 +81,14 @@ class Tool(Model):
     type: ToolType = ToolType.MCP
     title: str | None = None
     description: str | None = None
+    icon: Icon | None = None
     input_schema: dict[str, JsonValue] | None = None
+    properties: list[Property] | None = None
+    """A shorter way to write `input_schema`."""
+    code_type: CodeType | None = None
+    func: str | None = None
+    namespaces: list[str] | None = None
+    """Whose variables it sees, besides the global and default ones. With none, it sees all."""
     effect: Effect | None = None
     confirm: bool | None = None
     idempotent: bool | None = None
@@ -114,6 +145,38 @@ class Tool(Model):
 
 
 ToolsRegistry: dict[str, Tool] = {}
+
+
+def _listed(given: Any) -> Any:
+    """A registered function, or its name, stands for its tool."""
+    if callable(given):
+        names = [name for name, tool in ToolsRegistry.items() if tool.function is given]
+        if not names:
+            raise ValueError(f"decorate {getattr(given, '__name__', given)} with @Tool.register")
+        given = names[0]
+    return Tool(name=given) if isinstance(given, str) else given
+
+
+AnyTool = Tool | Callable[..., Any] | str
+ListedTool = Annotated[Tool, BeforeValidator(_listed)]
+
+
+class ToolBuilder(Builder):
+    set_name = Sets[str]()
+    set_description = Sets[str]()
+    set_type = Sets[ToolType | str]()
+    set_icon = Sets[Icon]()
+    set_code_type = Sets[CodeType | str]()
+    set_func = Sets[str]()
+    set_return_direct = Sets[bool]()
+    set_properties = Sets[list[Property]]()
+    set_property = Adds[Property]("properties")
+    set_input_schema = Sets[Json]()
+    set_namespaces = Sets[list[str]]()
+    set_effect = Sets[Effect]()
+    set_confirm = Sets[bool]()
+    set_idempotent = Sets[bool]()
+    set_timeout = Sets[float]()
 
 
 def _are_neighbours(*functions: Callable[..., Any]) -> bool:

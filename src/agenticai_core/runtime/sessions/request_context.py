@@ -1,9 +1,11 @@
-"""What a tool can know of the request that it serves."""
+"""What a tool or a custom agent can reach of the request that it serves."""
 
 from typing import Any
 
 from agent_core.types import Json
-from agent_runtime.context import current
+from agent_runtime.context import current, log_plainly
+from agenticai_core.runtime.environment import EnvironmentVariables
+from agenticai_core.runtime.memory import MemoryManager, MemoryStoreManager
 
 
 class RequestContext:
@@ -38,3 +40,41 @@ class RequestContext:
     def deps(self) -> Any:
         """The app's pools and clients."""
         return self._scope.request.services.deps
+
+    @property
+    def host(self) -> str:
+        """The URL at which the app is served, if it is."""
+        return self._scope.request.services.host
+
+    def get_memory(self) -> MemoryManager:
+        return MemoryManager(self._scope)
+
+    def get_memory_store_manager(self, name: str) -> MemoryStoreManager:
+        return MemoryStoreManager(self.get_memory(), name)
+
+    async def get_environment_variables(self) -> EnvironmentVariables:
+        return EnvironmentVariables(self._scope.variables)
+
+
+class Logger:
+    """Logs to the request in which it is used, so it can be made at import."""
+
+    def __init__(self, name: str, request_context: RequestContext | None = None) -> None:
+        self.name = name
+        self._scope = request_context and request_context._scope
+
+    async def debug(self, message: object) -> None:
+        self._log("DEBUG", message)
+
+    async def info(self, message: object) -> None:
+        self._log("INFO", message)
+
+    async def warning(self, message: object) -> None:
+        self._log("WARNING", message)
+
+    async def error(self, message: object) -> None:
+        self._log("ERROR", message)
+
+    def _log(self, level: str, message: object) -> None:
+        scope = self._scope or current.get(None)
+        (scope.log if scope else log_plainly)(self.name, level, str(message))

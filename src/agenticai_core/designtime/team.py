@@ -1,0 +1,94 @@
+"""Who hears the user, and who works for them."""
+
+from collections.abc import Iterator, Mapping
+
+from agent_runtime import templates
+from agent_runtime.definition import AgentSpec, Model, Respond
+from agent_runtime.providers import Env, model_for
+from agenticai_core.designtime.models import (
+    Agent,
+    AgentConfig,
+    AgentRole,
+    AgentSubType,
+    App,
+    LlmModel,
+    OrchestratorType,
+    Prompt,
+)
+from agenticai_core.designtime.models.llm_model import seconds
+
+_PLANNER = (
+    "Write a short numbered plan for the last request, naming the tools that each step needs. "
+    "Do not carry it out, and do not answer yet."
+)
+
+
+def team_of(
+    app: App, env: Env, orchestrator: AgentSpec | None, coded: Mapping[str, Respond]
+) -> tuple[AgentSpec, dict[str, AgentSpec]]:
+    """The lead and its workers. `coded` are the agents that the app's own code speaks for."""
+
+    def spec(agent: Agent) -> AgentSpec:
+        return _spec(agent, app, env, coded.get(agent.name))
+
+    if orchestrator:
+        return orchestrator, {agent.name: spec(agent) for agent in app.agents}
+    lead = _lead(app)
+    prompted = lead.model_copy(update={"prompt": lead.prompt or app.prompt})
+    return spec(prompted), {agent.name: spec(agent) for agent in app.agents if agent is not lead}
+
+
+def problems_of(app: App, has_orchestrator: bool) -> Iterator[str]:
+    if has_orchestrator and app.orchestrationType is OrchestratorType.SUPERVISOR:
+        yield "An orchestrator class was given, so orchestrationType must be CUSTOM_SUPERVISOR."
+    if not has_orchestrator and len(named := [agent.name for agent in _supervisors(app)]) > 1:
+        yield f"Only one agent can have the role SUPERVISOR, not {' and '.join(named)}."
+
+
+def plans(agent: Agent) -> bool:
+    has_prompt = agent.agent_config and agent.agent_config.planner_prompt
+    return bool(has_prompt) or agent.sub_type is AgentSubType.PLAN_EXECUTE
+
+
+def model_of(llm: LlmModel, env: Env) -> Model:
+    config = {"model": llm.model, "timeout": llm.max_timeout and seconds(llm.max_timeout)}
+    return model_for(llm.provider, config | dict(llm.modelConfig or ()), env, llm.connection_name)
+
+
+def _supervisors(app: App) -> list[Agent]:
+    return [agent for agent in app.agents if agent.role is AgentRole.SUPERVISOR]
+
+
+def _lead(app: App) -> Agent:
+    if supervisors := _supervisors(app):
+        return supervisors[0]
+    if len(app.agents) == 1 and app.orchestrationType is not OrchestratorType.SUPERVISOR:
+        return app.agents[0]
+    models = filter(None, (app.ai_model, *(agent.llm_model for agent in app.agents)))
+    return Agent(name="Supervisor" if app.agents else app.name, llm_model=next(models, None))
+
+
+def _spec(agent: Agent, app: App, env: Env, respond: Respond | None) -> AgentSpec:
+    names = {
+        "app_name": app.name,
+        "app_description": app.description or "",
+        "agent_name": agent.name,
+    }
+
+    def template(*paragraphs: str | None) -> templates.Template:
+        return templates.parsed("\n\n".join(filter(None, paragraphs)), names)
+
+    llm, prompt = agent.llm_model or app.ai_model, agent.prompt or Prompt()
+    config = agent.agent_config or AgentConfig()
+    return AgentSpec(
+        name=agent.name,
+        description=agent.description or "",
+        instructions=template(prompt.system, prompt.custom, *prompt.instructions),
+        method=template(config.react_prompt, config.executor_prompt if plans(agent) else None),
+        planning=template(config.planner_prompt or _PLANNER) if plans(agent) else (),
+        tools=tuple(dict.fromkeys(tool.name for tool in agent.tools)),
+        model=model_of(llm, env) if llm else None,
+        respond=respond,
+        max_steps=int(llm.max_iterations) if llm and llm.max_iterations else None,
+        max_history_messages=agent.max_history_messages,
+    )

@@ -1,0 +1,1 @@
+"""Agents and orchestrators of an app's own, and the messages that they exchange."""

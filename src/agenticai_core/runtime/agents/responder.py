@@ -1,0 +1,50 @@
+"""A custom agent in a model's place: the loop's messages become its items, and back."""
+
+from agent_core.calls import tool_call, tool_calls
+from agent_core.types import Json
+from agent_runtime.context import current
+from agent_runtime.turn.thread import opens_exchange
+from agent_runtime.values import as_text, dumps, plain
+from agenticai_core.runtime.agents.abstract_agent import AbstractAgent
+from agenticai_core.runtime.agents.agent_message import AgentMessage
+from agenticai_core.runtime.agents.agent_request import AgentRequest
+from agenticai_core.runtime.message_item import ErrorMessage, MessageItem, ToolCall
+
+ROUTE_TO_USER = "route_to_user"
+
+
+class Responder:
+    def __init__(self, agent: AbstractAgent) -> None:
+        self.agent = agent
+
+    async def __call__(self, messages: list[Json]) -> Json:
+        request = current.get().request
+        message = AgentMessage(
+            messages=list(filter(None, map(_item, messages))),
+            sender_id=request.user_id or "",
+            recipient_id=self.agent.name,
+            metadata=request.metadata,
+        )
+        response = await self.agent.process_request(AgentRequest(message=message))
+        return _reply(response.message.messages[-1])
+
+
+def _item(message: Json) -> MessageItem | None:
+    """Only what was said. Calls, and results that are still to come, are the loop's business."""
+    role, marks = message["role"], message.get("metadata") or {}
+    is_said = opens_exchange(message) or (role == "assistant" and not tool_calls(message))
+    if is_said or marks.get("done"):
+        return MessageItem(role=role, content=message["content"], name=marks.get("tool_name"))
+    return None
+
+
+def _reply(item: MessageItem) -> Json:
+    if isinstance(item, ErrorMessage):
+        raise item.error
+    if not isinstance(item, ToolCall):
+        return {"role": "assistant", "content": item.text, "metadata": {}}
+    arguments = plain(item.arguments)
+    if item.tool_name == ROUTE_TO_USER:
+        return {"role": "assistant", "content": as_text(arguments.get("message")), "metadata": {}}
+    calls = [tool_call("", item.tool_name, dumps(arguments))]
+    return {"role": "assistant", "content": "", "metadata": {"tool_calls": calls}}
