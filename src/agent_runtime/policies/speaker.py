@@ -36,6 +36,7 @@ _HAND_BACK: Json = {
     "function": {
         "name": "hand_back",
         "description": "Call this if the user's last message is a request outside your job.",
+        "parameters": {"type": "object", "properties": {}},
     },
     "aside": True,
 }
