@@ -2,12 +2,21 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar, Unpack
 
 from agent_runtime.results import Result, StreamEvent
 from agent_runtime.turn.driver import Turn
-from agent_runtime.turn.request import CallOptions, Cancel, Chat, Confirm, Input, Invoke, Select
+from agent_runtime.turn.request import (
+    AnyAttachment,
+    CallOptions,
+    Cancel,
+    Chat,
+    Confirm,
+    Input,
+    Invoke,
+    Select,
+)
 
 R = TypeVar("R")
 Listener = Callable[[StreamEvent], object]
@@ -19,9 +28,15 @@ class Calls(ABC, Generic[R]):
     @abstractmethod
     def _call(self, asked: Input, options: CallOptions) -> R: ...
 
-    def chat(self, *, message: str, **options: Unpack[CallOptions]) -> R:
+    def chat(
+        self,
+        *,
+        message: str,
+        attachments: Sequence[AnyAttachment] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> R:
         """Send the user's message to the agent."""
-        return self._call(Chat(message), options)
+        return self._call(Chat(message, attachments or ()), options)
 
     def invoke(
         self,

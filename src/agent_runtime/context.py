@@ -3,7 +3,7 @@
 import logging
 import traceback
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from agent_core.redaction import redact
 from agent_core.types import Json
+from agent_runtime.clock import Clock, clock_from
 from agent_runtime.results import StreamEvent
 
 if TYPE_CHECKING:
@@ -38,6 +39,10 @@ class Services:
     secrets: tuple[str, ...] = ()
     deps: Any = None
     host: str = ""
+    timezone: str = "UTC"
+    now: Clock = field(default=clock_from(None))
+    fetch: Callable[[Json], Awaitable[Json]] | None = None
+    """Makes inline code's requests, where this process cannot."""
 
 
 @dataclass(slots=True, kw_only=True, repr=False)
@@ -85,6 +90,7 @@ class ToolScope:
     idempotency_key: str | None = None
     tool: str = ""
     agent: str = ""
+    prepared: Any = None
 
     @property
     def variables(self) -> Mapping[str, str]:

@@ -9,9 +9,11 @@ from typing import Any, Literal
 
 from agent_core.schemas import Problem
 from agent_core.types import Json
+from agent_runtime import documents
+from agent_runtime.attachments import TextOf
 from agent_runtime.memory import StoreSpec
 from agent_runtime.rules import RESEND_WINDOW_MS, Confirmation, Recovery, Retry, Rules, Source
-from agent_runtime.settings import RateLimits, RoutingSettings, SessionSettings
+from agent_runtime.settings import AttachmentLimits, RateLimits, RoutingSettings, SessionSettings
 from agent_runtime.templates import Template
 from agent_runtime.values import digest
 
@@ -67,6 +69,10 @@ class ToolSpec:
     """Given the user's token, raises an AgentRuntimeError if nothing may be sent now."""
     target: Any = None
     """JSON that says where calls go. A confirmation does not survive a change to it."""
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    open: "Callable[[ToolSpec], Awaitable[ToolSpec]] | None" = None
+    """Run as the runtime starts. It gives the tool as it turns out to be, or a ValueError."""
+    close: Callable[[], Awaitable[None]] | None = None
 
     @property
     def is_read_only(self) -> bool:
@@ -123,6 +129,18 @@ class AgentSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Fillers:
+    initial_delay_ms: int
+    interval_ms: int
+    max_count: int
+    messages: tuple[str, ...] = ()
+    """With none, a model writes them: this one, or else the lead's."""
+    model: Model | None = None
+    model_timeout: float = 1.0
+    context_window: int = 10
+
+
+@dataclass(frozen=True, kw_only=True)
 class Definition:
     app_id: str
     environment: str = "local"
@@ -137,6 +155,11 @@ class Definition:
     """Entered while the runtime lives. Its value is the tools' `deps`."""
     presentation: Presentation = "both"
     timezone: str = "UTC"
+    streaming: bool = True
+    fillers: Fillers | None = None
+    attachments: AttachmentLimits = field(default_factory=AttachmentLimits)
+    text_of: TextOf = documents.text_of
+    """Parses an attached document."""
     session: SessionSettings = field(default_factory=SessionSettings)
     routing: RoutingSettings = field(default_factory=RoutingSettings)
     rate_limits: RateLimits = field(default_factory=RateLimits)

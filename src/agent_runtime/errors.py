@@ -64,6 +64,10 @@ def config_error(problems: list[str]) -> AgentRuntimeError:
     return AgentRuntimeError(ErrorCode.CONFIG_INVALID, message, problems=problems)
 
 
+def missing_extra(what: str, extra: str) -> AgentRuntimeError:
+    return config_error([f"{what} needs its extra: pip install 'onceward[{extra}]'."])
+
+
 class ToolFault(Exception):
     """A call broke off, and may or may not have taken effect."""
 

@@ -8,7 +8,8 @@ from agent_runtime.context import log
 
 
 class Lifespan:
-    def __init__(self) -> None:
+    def __init__(self, *, is_quiet: bool = False) -> None:
+        self._is_quiet = is_quiet
         self._leaving = asyncio.Event()
         self._holder: asyncio.Task[None] | None = None
 
@@ -34,7 +35,7 @@ class Lifespan:
                 entered.set_result(value)
                 await self._leaving.wait()
         except Exception as error:
-            if entered.done():
-                log.error("A lifespan ended with %s", type(error).__name__)
-            else:
+            if not entered.done():
                 entered.set_exception(error)
+            elif not self._is_quiet:
+                log.error("A lifespan ended with %s", type(error).__name__)

@@ -8,7 +8,7 @@ from agent_core.types import Json
 from agent_runtime.clock import as_datetime
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
 from agent_runtime.results import EffectRecord, EffectState, Result
-from agent_runtime.store import effects, journal, memory, rates, sessions
+from agent_runtime.store import attachments, effects, journal, memory, rates, sessions
 from agent_runtime.store.database import Sql
 from agent_runtime.store.effects import EffectRow
 from agent_runtime.turn import report
@@ -81,6 +81,7 @@ class Records:
                 raise AgentRuntimeError(ErrorCode.TOOL_EXECUTION_UNCERTAIN, message, effects=ids)
             effects.erase(sql, owner)
             memory.erase(sql, user_id)
+            attachments.erase(sql, user_id)
             return uids
 
         for uid in await engine.database.write(erase):
@@ -133,7 +134,7 @@ class Records:
         engine, now = self._engine, self._engine.now()
         while await engine.database.write(lambda sql: sessions.sweep(sql, now)):
             pass
-        sweeps = effects.sweep, memory.sweep, rates.sweep, engine.tokens.sweep
+        sweeps = effects.sweep, memory.sweep, attachments.sweep, rates.sweep, engine.tokens.sweep
         await engine.database.write(lambda sql: [sweep(sql, now) for sweep in sweeps])
 
     def _session(

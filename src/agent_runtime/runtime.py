@@ -3,13 +3,16 @@
 import asyncio
 import inspect
 import threading
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self, Unpack
 
 from agent_core.types import Json
 from agent_runtime import options as given
+from agent_runtime.attachments import Attachment
 from agent_runtime.calls import Calls, Listener, Streams
 from agent_runtime.clock import clock_from
 from agent_runtime.context import Scope, Services, log
@@ -18,6 +21,9 @@ from agent_runtime.errors import AgentRuntimeError, config_error
 from agent_runtime.guards.examiner import Examiner
 from agent_runtime.lifespan import Lifespan
 from agent_runtime.options import RuntimeOptions
+from agent_runtime.policies.attaching import Attaching
+from agent_runtime.policies.fillers import fill
+from agent_runtime.policies.gate import Gatekeeper
 from agent_runtime.policies.limits import Limits
 from agent_runtime.policies.retrieval import LexicalRetriever
 from agent_runtime.policies.team import Team
@@ -29,11 +35,19 @@ from agent_runtime.store.leases import Leases
 from agent_runtime.store.memory import StoredMemory
 from agent_runtime.store.rates import StoredRateLimiter
 from agent_runtime.store.tokens import Tokens
+from agent_runtime.tools import lifecycle
 from agent_runtime.tracing import Tracing
 from agent_runtime.turn import report
 from agent_runtime.turn.driver import Turn
 from agent_runtime.turn.engine import Engine
-from agent_runtime.turn.request import CallOptions, Input, checked
+from agent_runtime.turn.request import (
+    CallOptions,
+    Input,
+    check_name,
+    check_session_id,
+    checked,
+    checked_attachments,
+)
 from agent_runtime.values import copied
 
 SWEEP_EVERY_MS = 60_000
@@ -51,11 +65,12 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Records):
         limits = Limits(definition.rate_limits, limiter)
         retriever = options.get("retriever") or LexicalRetriever()
         self._offered = guards.offered()
+        self._attaching = attaching = Attaching(definition, database, now)
         self._engine = Engine(
             definition=definition,
             guards=guards,
-            speaker=Team(definition, self._offered, retriever, limits, now),
-            gate=limits,
+            speaker=Team(definition, self._offered, retriever, limits, attaching, now),
+            gate=Gatekeeper(limits, attaching),
             database=database,
             leases=Leases(database, definition.session),
             tokens=tokens,
@@ -67,6 +82,8 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Records):
             variables=definition.variables,
             secrets=definition.secrets,
             deps=options.get("deps"),
+            timezone=definition.timezone,
+            now=now,
         )
         self._lifespan = Lifespan()
         self._tracing = Tracing(given.variables(options))
@@ -95,7 +112,12 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Records):
             config = load(config, config_yml, config_path, options)
         definition, tokens = given.applied(config, options), given.tokens(options)
         url = given.database_url(options)
-        database = await open_database(url, definition.app_id, definition.environment)
+        try:
+            definition = replace(definition, tools=await lifecycle.opened(definition.tools))
+            database = await open_database(url, definition.app_id, definition.environment)
+        except BaseException:
+            await lifecycle.close(definition.tools)
+            raise
         runtime = cls(definition, database, tokens, options)
         try:
             runtime._tracing.check()
@@ -105,6 +127,18 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Records):
             await runtime.dispose()
             raise
         return runtime
+
+    async def upload(
+        self,
+        *,
+        session_id: str,
+        attachments: Sequence[Attachment | Path],
+        user_id: str | None = None,
+    ) -> list[Json]:
+        """Keep files for an hour, for a `chat` to name. Gives each one's `id` and `name`."""
+        files = [each for each in checked_attachments(attachments) if isinstance(each, Attachment)]
+        user_id = None if user_id is None else check_name("user_id", user_id)
+        return await self._attaching.upload(files, check_session_id(session_id), user_id)
 
     def list_tools(self) -> list[Json]:
         """The tools as the model sees them."""
@@ -162,10 +196,12 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Records):
             listeners=tuple(
                 map(_on_this_loop, filter(None, (stream, self._on_event and self._tell_host)))
             ),
-            streamed=stream is not None,
+            streamed=stream is not None and engine.definition.streaming,
         )
         scope.trace = self._tracing.begin(scope, engine.definition, type(asked).__name__.lower())
         turn = Turn(engine, request, scope)
+        if engine.definition.fillers and scope.listeners:
+            fill(engine.definition.fillers, engine.definition.agent.model, scope, turn.said)
         if scope.trace:
             turn.task.add_done_callback(scope.trace.end)
         self._turns.add(turn.task)
@@ -197,6 +233,7 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Records):
         engine.leases.stop()
         engine.tokens.close()
         engine.cache.clear()
+        await lifecycle.close(engine.definition.tools)
         await self._lifespan.leave()
         await engine.database.close()
         await self._tracing.flush()

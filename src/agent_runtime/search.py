@@ -1,9 +1,10 @@
-"""Full-text ranking on an FTS5 index in memory, for text in any script."""
+"""Full-text ranking on an FTS5 index, for text in any script."""
 
 import re
 import sqlite3
 import unicodedata
 import weakref
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -31,15 +32,25 @@ class Hit(NamedTuple):
 
 
 class Index:
-    def __init__(self, texts: Iterable[str]) -> None:
-        self._db = sqlite3.connect(":memory:", check_same_thread=False)
-        weakref.finalize(self, self._db.close)
-        self._db.execute(
-            f"""CREATE VIRTUAL TABLE texts USING fts5(text, content='', tokenize="{_TOKENIZER}")"""
-        )
-        rows = enumerate(" ".join(words(text)) for text in texts)
+    def __init__(self, texts: Iterable[str] = (), db: sqlite3.Connection | None = None) -> None:
+        """It is kept in memory, unless it is given a database to share."""
+        self._db = db or sqlite3.connect(":memory:", check_same_thread=False)
+        if not db:
+            weakref.finalize(self, self._db.close)
+        columns = f"""text, content='', tokenize="{_TOKENIZER}\""""
         with self._db:
-            self._db.executemany("INSERT INTO texts (rowid, text) VALUES (?, ?)", rows)
+            self._db.execute(f"CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5({columns})")
+            for position, text in enumerate(texts):
+                self.add(position, text)
+
+    def add(self, position: int, text: str) -> None:
+        row = position, " ".join(words(text))
+        self._db.execute("INSERT INTO texts (rowid, text) VALUES (?, ?)", row)
+
+    def remove(self, position: int, text: str) -> None:
+        """The index keeps no text, so it must be told what was added."""
+        row = position, " ".join(words(text))
+        self._db.execute("INSERT INTO texts (texts, rowid, text) VALUES ('delete', ?, ?)", row)
 
     def search(self, query: str, limit: int) -> list[Hit]:
         """The texts that hold any telling word of the query, best first by BM25."""
@@ -51,6 +62,14 @@ class Index:
             [" OR ".join(f'"{term}"' for term in distinct), limit],
         )
         return [Hit(*row) for row in rows]
+
+
+def fused(rankings: Iterable[Iterable[int]]) -> list[int]:
+    """Several rankings as one, by reciprocal rank with its usual constant."""
+    scores: Counter[int] = Counter()
+    for ranking in rankings:
+        scores.update({item: 10**9 // (60 + rank) for rank, item in enumerate(ranking, 1)})
+    return [item for item, _ in scores.most_common()]
 
 
 def words(text: str) -> list[str]:

@@ -54,3 +54,14 @@ class RateLimits(Declared):
     ai_calls: Count | None = None
     tool_calls: Count | None = None
     window_ms: Milliseconds = 60_000
+
+
+class AttachmentLimits(Declared):
+    """For one message."""
+
+    enabled: bool = True
+    max_file_count: Count = 10
+    max_file_size: float = 25
+    """Megabytes."""
+    max_tokens: Count = 50_000
+    supported_types: tuple[str, ...] | None = None

@@ -2,8 +2,11 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -36,3 +39,29 @@ def conformance_data(name):
     if not folder:
         pytest.skip("ONCEWARD_CONFORMANCE_DATA does not name the public test data")
     return Path(folder) / name
+
+
+@contextmanager
+def listening(command, port, **options):
+    """A process, from the time that it accepts connections on this loopback port."""
+    with subprocess.Popen(list(map(str, command)), **options) as process:
+        try:
+            give_up = time.monotonic() + 60
+            while True:
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                assert process.poll() is None, f"{command} has ended"
+                assert time.monotonic() < give_up, f"{command} does not listen"
+                time.sleep(0.02)
+            yield process
+        finally:
+            process.terminate()
+            try:
+                process.wait(20)
+            finally:
+                process.kill()
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, check=False)
+    return state.stdout.strip()[:1] not in (b"", b"Z")

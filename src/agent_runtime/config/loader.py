@@ -5,6 +5,7 @@ from os import PathLike
 from typing import Any
 
 from agent_core.redaction import redact
+from agent_core.types import Json
 from agent_runtime import validation
 from agent_runtime.clock import clock_from
 from agent_runtime.config.document import Document
@@ -33,9 +34,7 @@ def load(
 
 
 def definition_of(document: Document, options: RuntimeOptions) -> Definition:
-    mistakes, env, written = Mistakes(document), variables(options), document.value
-    if not isinstance(written, dict):
-        raise config_error([f"{document.name}: A config is a mapping, with a list of tools."])
+    mistakes, env, written = Mistakes(document), variables(options), _mapping(document)
     # Each tool is read by itself, so that a mistake in one does not hide those in the others.
     listed = written["tools"] if isinstance(written.get("tools"), list) else []
     entries = [mistakes.read(ToolEntry, each, "tools", at) for at, each in enumerate(listed)]
@@ -43,7 +42,7 @@ def definition_of(document: Document, options: RuntimeOptions) -> Definition:
     http = mistakes.read(Defaults, written["http"], "http") if written.get("http") else None
     network = Network(env, clock_from(options.get("now")), options.get("http_client"), http)
     tools = _tools(entries, listed, network, mistakes) if http or not written.get("http") else {}
-    secrets = [each for tool in tools.values() for each in tool.secrets]
+    secrets = [each for tool in tools.values() for each in tool.spec.secrets]
     models: dict[str, Model] = {}
     for role, option in (("routing", "model"), ("presentation", "presentation_model")):
         if config and (entry := getattr(config.models, role)) and not options.get(option):
@@ -75,6 +74,21 @@ def definition_of(document: Document, options: RuntimeOptions) -> Definition:
         source=redact(source, set(secrets)),
         diagnostics=lambda: {"circuits": {n: tool.breaker.report() for n, tool in tools.items()}},
     )
+
+
+def entries_of(document: Document) -> tuple[tuple[ToolEntry, ...], Defaults | None]:
+    """A config's tools as they are written, for a library."""
+    mistakes = Mistakes(document)
+    config = mistakes.read(Config, _mapping(document))
+    mistakes.raise_any()
+    assert config
+    return config.tools, config.http
+
+
+def _mapping(document: Document) -> Json:
+    if not isinstance(document.value, dict):
+        raise config_error([f"{document.name}: A config is a mapping, with a list of tools."])
+    return document.value
 
 
 def _tools(

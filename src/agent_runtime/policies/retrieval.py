@@ -6,8 +6,10 @@ from itertools import chain, islice
 from typing import NamedTuple, Protocol
 
 from agent_core.calls import tool_calls
+from agent_core.threads import in_thread
 from agent_core.types import Json
-from agent_runtime.search import Index
+from agent_runtime.embeddings import DEFAULT_MODEL, embedder
+from agent_runtime.search import Index, fused
 
 RECENT_MESSAGES = 12
 
@@ -17,6 +19,10 @@ class Candidate(NamedTuple):
     description: str
     hints: tuple[str, ...] = ()
     """Its title, trigger hints and keywords."""
+
+    @property
+    def text(self) -> str:
+        return " ".join((self.name, self.description, *self.hints))
 
 
 class Retriever(Protocol):
@@ -30,9 +36,23 @@ class LexicalRetriever:
         return [tools[hit.position].name for hit in hits]
 
 
+class HybridRetriever:
+    """Ranks by meaning as well as by words. It needs the `embeddings` extra."""
+
+    def __init__(self, model: str = DEFAULT_MODEL) -> None:
+        self._embedder = embedder(model)
+        self._vectors = lru_cache(maxsize=64)(self._embedder.vectors)
+
+    async def retrieve(self, query: str, tools: Sequence[Candidate], limit: int) -> list[str]:
+        vectors = await in_thread(self._vectors, tuple(tool.text for tool in tools))
+        by_meaning = await in_thread(self._embedder.nearest, query, vectors, 2 * limit)
+        by_words = [hit.position for hit in index_of(tuple(tools)).search(query, 2 * limit)]
+        return [tools[position].name for position in fused([by_words, by_meaning])[:limit]]
+
+
 @lru_cache(maxsize=64)
 def index_of(tools: tuple[Candidate, ...]) -> Index:
-    return Index(" ".join((tool.name, tool.description, *tool.hints)) for tool in tools)
+    return Index(tool.text for tool in tools)
 
 
 async def shortlist(

@@ -76,8 +76,8 @@ class ModelSpeaker:
         )
         self._about_approval = _ABOUT_APPROVAL * is_gated
 
-    async def __call__(self, state: State, scope: ToolScope) -> Json:
-        model, messages, request = self._model(state), state.model_view(), scope.request
+    async def __call__(self, state: State, messages: list[Json], scope: ToolScope) -> Json:
+        model, request = self._model(state), scope.request
         await self._limits.model(request)
         tools = [self._functions[name] for name in await self._offered(state, messages)]
         is_fresh = opens_exchange(messages[-1])

@@ -11,6 +11,7 @@ from agent_runtime.clock import Clock
 from agent_runtime.context import Scope, ToolScope, current
 from agent_runtime.definition import LEAD, AgentSpec, Definition
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
+from agent_runtime.policies.attaching import Attaching
 from agent_runtime.policies.limits import Limits
 from agent_runtime.policies.retrieval import Retriever
 from agent_runtime.policies.speaker import ModelSpeaker
@@ -28,10 +29,12 @@ class Team:
         schemas: Mapping[str, Json],
         retriever: Retriever,
         limits: Limits,
+        attaching: Attaching,
         now: Clock,
     ) -> None:
         self._agents = definition.agents
         self._workers = definition.workers
+        self._attaching = attaching
         self._models = {
             key: ModelSpeaker(key, definition, schemas, retriever, limits, now)
             for key in self._agents
@@ -42,13 +45,19 @@ class Team:
             message = f"The app no longer has the agent {key}."
             raise AgentRuntimeError(ErrorCode.MODEL_NOT_CONFIGURED, message)
         own = ToolScope(scope, copied(state.context), agent=key)
+        messages = state.model_view()
+        # An orchestrator in code passes the user's words on, and its workers get the files anyway.
+        if not (agent.respond and key == LEAD and self._workers):
+            messages = await self._attaching.spelled_out(messages)
         with tracing.within_agent(scope, key):
             if agent.respond:
-                return await self._coded(agent, state, own)
-            return await self._models[key](state, own)
+                return await self._coded(agent, state, messages, own)
+            return await self._models[key](state, messages, own)
 
-    async def _coded(self, agent: AgentSpec, state: State, scope: ToolScope) -> Json:
-        request, messages = scope.request, state.model_view()
+    async def _coded(
+        self, agent: AgentSpec, state: State, messages: list[Json], scope: ToolScope
+    ) -> Json:
+        request = scope.request
         reply = await _response(agent, messages, scope)
         settle_calls([reply], messages)
         workers = list(self._workers) if scope.agent == LEAD else []

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from agent_runtime.errors import config_error
+from agent_runtime.errors import config_error, missing_extra
 from agent_runtime.store import migrations
 from agent_runtime.store.database import Database
 from agent_runtime.store.sqlite import SqliteConnection
@@ -33,8 +33,8 @@ def _database(url: str, keys: dict[str, str]) -> Database:
     if url.startswith(("postgresql://", "postgres://")):
         try:
             from agent_runtime.store import postgres
-        except ImportError as error:
-            raise config_error([f"PostgreSQL needs the `postgres` extra: {error}."]) from None
+        except ImportError:
+            raise missing_extra("PostgreSQL", "postgres") from None
         return Database(postgres.connector(url), POSTGRES_CONNECTIONS, keys)
     raise config_error(
         ["session_store must be sqlite:///PATH, sqlite:// (in memory) or postgresql://HOST/NAME."]

@@ -114,7 +114,24 @@ CREATE INDEX onceward_memory_by_session ON onceward_memory (session);
 CREATE INDEX onceward_memory_by_expiry ON onceward_memory (app, environment, expires_at)
 """
 
-MIGRATIONS = (_SESSIONS_AND_EFFECTS, _MEMORY)
+_ATTACHMENTS = """
+CREATE TABLE onceward_attachments (
+    id TEXT PRIMARY KEY,
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    session_id TEXT NOT NULL,
+    user_id TEXT NOT NULL,
+    session TEXT REFERENCES onceward_sessions ON DELETE CASCADE,
+    expires_at BIGINT,
+    name TEXT NOT NULL,
+    is_image INTEGER NOT NULL,
+    content TEXT NOT NULL
+);
+CREATE INDEX onceward_attachments_by_session ON onceward_attachments (session);
+CREATE INDEX onceward_attachments_by_expiry ON onceward_attachments (app, environment, expires_at)
+"""
+
+MIGRATIONS = (_SESSIONS_AND_EFFECTS, _MEMORY, _ATTACHMENTS)
 
 
 def version(sql: Sql) -> int:

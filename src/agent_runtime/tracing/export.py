@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from agent_core.threads import in_thread
 from agent_runtime.context import Scope
 from agent_runtime.definition import Definition
-from agent_runtime.errors import config_error
+from agent_runtime.errors import config_error, missing_extra
 from agent_runtime.tracing.spans import Trace
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Tracing:
     def check(self) -> None:
         """Refuse, at the start, settings under which spans would be lost."""
         if self._destinations() and not _is_installed():
-            raise config_error(["Tracing needs its extra: pip install 'onceward[tracing]'."])
+            raise missing_extra("Tracing", "tracing")
 
     def begin(self, scope: Scope, definition: Definition, call: str) -> Trace | None:
         if not self.tracer:

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from agent_core.types import Json
 from agent_runtime.context import Scope
+from agent_runtime.definition import LEAD
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
 from agent_runtime.results import Effect, Meta, Result
 from agent_runtime.store import effects
@@ -47,6 +48,12 @@ class Turn:
             self.abandon()
             await asyncio.wait([self.task], timeout=TIME_TO_WIND_UP)
         return self.task.result() if self.task.done() else self._result(report.refused(timed_out()))
+
+    def said(self) -> list[Json]:
+        """The conversation so far, as its lead has it."""
+        return (
+            self._session.journal.state.thread(LEAD).messages if hasattr(self, "_session") else []
+        )
 
     def abandon(self) -> None:
         """Nobody will see the result, so what it reports must be reported again."""
@@ -92,9 +99,8 @@ class Turn:
     async def _talk(self) -> Json:
         engine, asked, journal = self._engine, self._request.input, self._session.journal
         state, before = journal.state, journal.folded.seq
-        first = opening(self._request, state, engine.definition, engine.now())
-        if isinstance(asked, Chat):
-            await engine.gate.message(self._scope)
+        said = await engine.gate.message(asked, self._scope) if isinstance(asked, Chat) else None
+        first = opening(self._request, said, state, engine.definition, engine.now())
         journal.append(*first)
         is_decline = isinstance(asked, Confirm) and not asked.approve
         if is_decline:

@@ -95,6 +95,8 @@ class ContextReplaced:
 @dataclass(frozen=True, slots=True)
 class UserSaid:
     text: str
+    attachments: list[Json] = field(default_factory=list)
+    """Each one's `id` and `name`."""
 
 
 @dataclass(frozen=True, slots=True)

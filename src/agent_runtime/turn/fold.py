@@ -22,7 +22,7 @@ def apply(state: State, event: e.Event, definition: Definition) -> None:
             if state.pause and state.pause.question.kind == "input":
                 turn.detour = state.pause.call.agent
             for agent in {LEAD, turn.detour}:
-                state.thread(agent).say(event.text)
+                state.thread(agent).say(event.text, event.attachments)
             turn.owes_reply = True
         case e.MessageWithdrawn():
             state.thread(state.speaker).withdraw()
@@ -31,7 +31,7 @@ def apply(state: State, event: e.Event, definition: Definition) -> None:
             turn.detour = LEAD
         case e.TaskBegan():
             state.queue[0] = replace(state.queue[0], purpose="task begun")
-            state.thread(state.speaker).say(event.text)
+            state.thread(state.speaker).say(event.text, state.thread(LEAD).attachments)
             turn.owes_reply = True
         case e.Planned():
             state.thread(state.speaker).notify(

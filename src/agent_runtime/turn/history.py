@@ -19,6 +19,8 @@ def history(entries: Iterable[Entry], session_id: str) -> Iterator[Json]:
 
 def _message(event: e.Event) -> Json | None:
     match event:
+        case e.UserSaid(text, attachments) if attachments:
+            return {"role": "user", "content": text, "attachments": attachments}
         case e.UserSaid(text) | e.Answered(_, text):
             return {"role": "user", "content": text}
         case e.ModelReplied(message, calls) if message["content"] and any(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from agent_runtime.definition import Definition, Presentation
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
 from agent_runtime.turn import events as e
-from agent_runtime.turn.request import Chat, Confirm, Invoke, Request, Select
+from agent_runtime.turn.request import Confirm, Invoke, Request, Select
 from agent_runtime.turn.state import Pause, State
 from agent_runtime.values import merged
 
@@ -29,7 +29,9 @@ def lapsed(state: State, now: int) -> bool:
     return bool(expires_at and expires_at <= now)
 
 
-def opening(request: Request, state: State, definition: Definition, now: int) -> list[e.Event]:
+def opening(
+    request: Request, said: e.UserSaid | None, state: State, definition: Definition, now: int
+) -> list[e.Event]:
     asked, pause = request.input, state.pause
     context = state.context if request.context is None else request.context
     ids = {"userId": request.user_id, "sessionId": request.session_id, "appId": definition.app_id}
@@ -39,7 +41,7 @@ def opening(request: Request, state: State, definition: Definition, now: int) ->
     def started(presentation: Presentation) -> e.Event:
         return e.TurnStarted(request.id, now, request.presentation or presentation)
 
-    if isinstance(asked, Chat) and pause and not change and (choice := _typed(asked, pause)):
+    if said and pause and not change and (choice := _typed(said, pause)):
         asked = Select(pause.question.id, choice.id)
     if isinstance(asked, Select):
         pause = _standing(pause, "selection", asked.selection_id, change)
@@ -53,8 +55,8 @@ def opening(request: Request, state: State, definition: Definition, now: int) ->
     events: list[e.Event] = [e.Dropped("expired")] if change else []
     if has_new_context:
         events.append(e.ContextReplaced(context | ids))
-    if isinstance(asked, Chat):
-        return [*events, started(definition.presentation), e.UserSaid(asked.message)]
+    if said:
+        return [*events, started(definition.presentation), said]
     if isinstance(asked, Invoke):
         call = e.Call(call_id(), asked.tool, dict(asked.arguments), "host")
         return [*events, started("raw"), e.CallAdded(continued(call, state))]
@@ -89,9 +91,11 @@ def _chosen(question: e.Question, choice_id: str) -> list[e.Event]:
     return [note, e.Answered(question.id, choice.label)]
 
 
-def _typed(chat: Chat, pause: Pause) -> e.Choice | None:
+def _typed(said: e.UserSaid, pause: Pause) -> e.Choice | None:
     """The option whose label or number the user typed."""
-    text, choices = chat.message.strip().casefold(), pause.question.choices
+    if said.attachments:
+        return None
+    text, choices = said.text.strip().casefold(), pause.question.choices
     named = [choice for choice in choices if choice.label.strip().casefold() == text]
     if len(named) == 1:
         return named[0]

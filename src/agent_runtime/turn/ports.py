@@ -6,7 +6,8 @@ from typing import Protocol
 from agent_core.types import Json
 from agent_runtime.context import Scope
 from agent_runtime.definition import ToolSpec
-from agent_runtime.turn.events import Call, Event, Outcome, Question
+from agent_runtime.turn.events import Call, Event, Outcome, Question, UserSaid
+from agent_runtime.turn.request import Chat
 from agent_runtime.turn.state import State
 
 
@@ -60,6 +61,7 @@ class Speaker(Protocol):
 class Gate(Protocol):
     """Raises an AgentRuntimeError at what may not go ahead just now."""
 
-    async def message(self, scope: Scope) -> None: ...
+    async def message(self, chat: Chat, scope: Scope) -> UserSaid:
+        """The message as it is to be stored."""
 
     async def tool(self, tool: ToolSpec, scope: Scope) -> None: ...

@@ -2,12 +2,15 @@
 
 import re
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
+from hashlib import sha256
+from pathlib import Path
 from typing import Any, Required, TypedDict, get_args
 
 from agent_core.errors import unknown_name
 from agent_core.types import Json
+from agent_runtime.attachments import Attachment
 from agent_runtime.definition import Presentation
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
 from agent_runtime.values import digest, dumps, plain
@@ -31,9 +34,14 @@ class CallOptions(TypedDict, total=False):
     request_id: str | None
 
 
+AnyAttachment = Attachment | Path | str
+"""A string is the id of an upload, and never a path."""
+
+
 @dataclass(frozen=True, slots=True)
 class Chat:
     message: str
+    attachments: Sequence[AnyAttachment] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +86,13 @@ class Request:
 
     @property
     def fingerprint(self) -> str:
-        return digest(type(self.input).__name__, astuple(self.input))
+        if not isinstance(asked := self.input, Chat):
+            return digest(type(asked).__name__, astuple(asked))
+        files = (
+            [each.name, sha256(each.data).hexdigest()] if isinstance(each, Attachment) else each
+            for each in asked.attachments
+        )
+        return digest("Chat", [asked.message, *files])
 
 
 def checked(asked: Input, options: CallOptions, app_secrets: Iterable[str]) -> Request:
@@ -124,15 +138,36 @@ def check_name(what: str, value: object) -> str:
     raise _invalid(f"{what} must be text of 1 to 256 characters.")
 
 
+def checked_attachments(given: object) -> list[Attachment | str]:
+    if not isinstance(given, list | tuple):
+        raise _invalid("attachments must be a list.")
+    return [_attachment(each) for each in given]
+
+
+def _attachment(given: object) -> Attachment | str:
+    match given:
+        case str():
+            return check_name("An upload's id", given)
+        case Attachment(name, bytes() as data):
+            return Attachment(check_name("An attachment's name", name), data)
+        case Path():
+            try:
+                return _attachment(Attachment(given.name, given.read_bytes()))
+            except OSError as error:
+                raise _invalid(f"{given} cannot be read: {error.strerror}.") from None
+    raise _invalid("An attachment is a Path, an Attachment(name, data) or the id of an upload.")
+
+
 def _checked_input(asked: Input, secrets: list[str]) -> Input:
     match asked:
-        case Chat(message):
+        case Chat(message, attachments):
             if not isinstance(message, str) or not message.strip():
                 raise _invalid("The message is empty. It must be text.")
             if len(message) > MAX_MESSAGE:
                 limit = f"The limit is {MAX_MESSAGE:,}."
                 raise _invalid(f"The message is too long: {len(message):,} characters. {limit}")
-            return Chat(_document("The message", {"text": message}, secrets)["text"])
+            text = _document("The message", {"text": message}, secrets)["text"]
+            return Chat(text, checked_attachments(attachments))
         case Invoke(tool, arguments):
             return Invoke(check_name("tool", tool), _document("arguments", arguments, secrets))
         case Select(selection_id, choice):

@@ -3,6 +3,7 @@
 A call gets a stand-in result as soon as it is made, and that is replaced as the call moves on.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
@@ -24,8 +25,16 @@ NOT_RUN = {
 class Thread:
     messages: list[Json] = field(default_factory=list)
 
-    def say(self, text: str) -> None:
-        self.messages.append({"role": "user", "content": text})
+    def say(self, text: str, attachments: Sequence[Json] = ()) -> None:
+        """An attachment comes once, with the first message that brings it."""
+        message: Json = {"role": "user", "content": text}
+        if new := [each for each in attachments if each not in self.attachments]:
+            message["attachments"] = new
+        self.messages.append(message)
+
+    @property
+    def attachments(self) -> list[Json]:
+        return [each for message in self.messages for each in message.get("attachments", ())]
 
     def withdraw(self) -> None:
         if self.messages and opens_exchange(self.messages[-1]):

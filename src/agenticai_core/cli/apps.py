@@ -54,7 +54,7 @@ def _imported(path: Path) -> Program:
     if not isinstance(app, App):
         raise config_error([f"{path.name} must define create_app() or app, to give an App."])
     found = vars(module)
-    return Program(app, found.get("orchestrator_cls"), found.get("custom_agents", ()))
+    return Program(app, found.get("orchestrator_cls"), found.get("custom_agents", ()), root)
 
 
 def advice(program: Program | Configured, definition: Definition) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import AsyncIterator, Coroutine, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from agent_core.threads import block_on
@@ -13,7 +14,7 @@ from agent_runtime.providers import model_for, provider_name
 from agent_runtime.turn.request import CallOptions
 from agenticai_core.cli.screen import Screen, aside, say
 
-HELP = "/cancel drops a question, /new starts afresh, /quit or Ctrl-D leaves."
+HELP = "/attach FILE, /cancel drops a question, /new starts afresh, /quit or Ctrl-D leaves."
 
 _ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
 _DEFAULT_MODELS = {
@@ -68,6 +69,7 @@ class _Chat:
     ) -> None:
         self._runtime = runtime
         self._session = session_id, user_id
+        self._files: list[Path] = []
         self._call: CallOptions = {
             "session_id": session_id,
             "user_id": user_id,
@@ -84,6 +86,9 @@ class _Chat:
             if line == "/new":
                 block_on(self._runtime.clear_session(*self._session))
                 aside("This is a new conversation.")
+            elif line.startswith("/attach "):
+                self._files.append(Path(line.removeprefix("/attach ").strip("'\" ")).expanduser())
+                aside("It goes with your next message.")
             elif line:
                 block_on(_show(self._events(line, pending)))
             pending = self._pending()
@@ -96,7 +101,8 @@ class _Chat:
             return stream.confirm(
                 confirmation_id=pending.confirmation.id, approve=answer, **self._call
             )
-        return stream.chat(message=line, **self._call)
+        files, self._files = self._files, []
+        return stream.chat(message=line, attachments=files, **self._call)
 
     def _pending(self) -> Result | None:
         return block_on(self._runtime.pending(*self._session))

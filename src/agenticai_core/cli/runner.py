@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import logging
 import os
 import sys
 from pathlib import Path
@@ -113,6 +114,10 @@ def import_openapi(
 
 def main() -> None:
     os.environ.setdefault("LOG_LEVEL", "WARNING")
+    progress = logging.getLogger("agent_runtime.knowledge")
+    progress.setLevel(logging.INFO)
+    progress.addHandler(logging.StreamHandler())
+    progress.propagate = False
     try:
         commands()
     except Exception as error:

@@ -40,6 +40,8 @@ class Screen:
             aside(f"  [{event.tool}: {event.state}]")
         elif event.type == "tool_started":
             aside(f"  [{event.tool} {dumps(event.arguments)[:200] if event.arguments else '...'}]")
+        elif event.type == "filler":
+            aside(_one_line(event.text or ""))
         elif event.type == "thought":
             aside(_one_line(f"  [{event.tool or 'plan'}: {event.text}]"))
         elif event.type == "log" and event.data["level"] != "DEBUG":

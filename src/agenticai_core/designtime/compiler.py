@@ -1,19 +1,25 @@
 """From an `App` to the definition that the runtime runs. All mistakes are reported at once."""
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from agent_core.errors import unknown_name
+from agent_core.redaction import redact
 from agent_core.types import Json
 from agent_runtime import options as given
+from agent_runtime.clock import clock_from
 from agent_runtime.definition import AgentSpec, Definition
 from agent_runtime.errors import config_error
 from agent_runtime.memory import SESSION_META, NamespaceSpec, StoreSpec
 from agent_runtime.options import RuntimeOptions
 from agent_runtime.templates import Recall
+from agent_runtime.tools.http.tool import Network
 from agenticai_core.designtime import team
+from agenticai_core.designtime.features import features_of
+from agenticai_core.designtime.kinds import Kinds
 from agenticai_core.designtime.models import App, MemoryStore, NamespaceType, RetentionPeriod, Scope
 from agenticai_core.designtime.toolset import Toolset
 from agenticai_core.designtime.variables import Variables, without_secret
@@ -31,10 +37,16 @@ class Program:
     app: App
     orchestrator: AnyAgent | None = None
     agents: Sequence[AnyAgent] = ()
+    root: Path = Path()
+    """The folder that its paths start from."""
 
     def compiled(self, options: RuntimeOptions) -> Definition:
         app, env = self.app, given.variables(options)
-        tools, variables = Toolset(app), Variables(app, env)
+        toolset, variables = Toolset(app, self.root), Variables(app, env)
+        now, client = clock_from(options.get("now")), options.get("http_client")
+        tools = Kinds(
+            toolset, Network(ChainMap(variables.values, dict(env)), now, client), self.root
+        )
         metas = [agent.to_agent_meta() for agent in app.agents]
         coded = {each.name: Responder(each) for each in (built(a, metas) for a in self.agents)}
         orchestrator = None
@@ -46,41 +58,45 @@ class Program:
             *_clashes(app, coded, {*lead.tools} & {*workers}),
             *team.problems_of(app, bool(orchestrator)),
             *tools.problems,
-            *variables.problems(tools.declared.values()),
+            *variables.problems(toolset.tools.values()),
             *_unknown_stores(app, [lead, *workers.values()]),
         ]:
             raise config_error(problems)
+        secrets = (*variables.secrets, *(each for t in tools.specs.values() for each in t.secrets))
         return Definition(
             app_id=app.id or app.name,
             agent=lead,
             workers=workers,
             tools=tools.specs,
             stores={store.technical_name: _store(store) for store in app.memory_stores},
-            variables=variables.by_tool(tools.declared.values()),
+            variables=variables.by_tool(toolset.tools.values()),
             lifespan=app.lifespan and partial(app.lifespan, EnvironmentVariables(variables.values)),
             timezone=app.timezone,
             session=app.session,
             routing=app.routing,
             rate_limits=app.rate_limits,
-            secrets=tuple(variables.secrets),
-            source=_spelled_out(app, tools),
+            secrets=secrets,
+            source=redact(_spelled_out(app, toolset), secrets),
+            diagnostics=tools.diagnostics,
+            **features_of(app, env),
         )
 
 
-def saved(app: App) -> Json:
+def saved(app: App, root: Path = Path()) -> Json:
     """The app as one who lacks its code must know it."""
-    if problems := (tools := Toolset(app)).problems:
+    if problems := (tools := Toolset(app, root)).problems:
         raise config_error(problems)
     return _spelled_out(app, tools)
 
 
 def _spelled_out(app: App, tools: Toolset) -> Json:
     agents = [
-        agent.model_copy(update={"tools": [tools.in_full(tool.name) for tool in agent.tools]})
+        agent.model_copy(update={"tools": [tools.tools.get(t.name, t) for t in agent.tools]})
         for agent in app.agents
     ]
     listed = {tool.name for agent in agents for tool in agent.tools}
-    others = [tools.in_full(name) for name in tools.specs if name not in listed]
+    known = {tool.name: tool for tool in app.tools} | tools.tools
+    others = [tool for name, tool in known.items() if name not in listed]
     variables = list(map(without_secret, app.app_variables))
     update = {"agents": agents, "tools": others, "app_variables": variables}
     return app.model_copy(update=update).to_dict()

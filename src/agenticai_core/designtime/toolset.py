@@ -1,92 +1,114 @@
-"""The tools that an app's agents list, and those that these lean on, in the one tool shape."""
+"""The tools that an app's agents list, and those that these lean on, each spelled out in full."""
 
-from typing import Any
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
 
 from agent_core.errors import unknown_name
 from agent_core.types import Json
-from agent_runtime import rules, validation
-from agent_runtime.definition import EffectClass, ToolSpec, hints_of
+from agent_runtime.tools.knowledge import tool as knowledge
 from agent_runtime.tools.python import Function
 from agenticai_core.designtime.models.app import App
 from agenticai_core.designtime.models.tool import Tool, ToolsRegistry, ToolType
 
+_ONLY_FOR = {
+    ToolType.MCP: ("server",),
+    ToolType.INLINE: ("code_type", "func", "allowed_hosts", "memory_limit_mb"),
+    ToolType.KNOWLEDGE: ("sources", "top_k", "embeddings"),
+    ToolType.CUSTOM: ("request",),
+}
+
 
 class Toolset:
-    def __init__(self, app: App) -> None:
+    def __init__(
+        self, app: App, root: Path, *, libraries: Sequence[Path] = (), is_saved: bool = False
+    ) -> None:
+        """An app that `is_saved` has its Python tools spelled out already, and lacks their code."""
         self.problems: list[str] = []
-        self.declared: dict[str, Tool] = {}
-        self.specs: dict[str, ToolSpec] = {}
+        self.tools: dict[str, Tool] = {}
+        self.absent: dict[str, str] = {}
+        """Library tools that are not in the library here, each with the words for that."""
+        self._paths = [*libraries, *(() if is_saved else (root / p for p in app.tool_libraries))]
+        self._is_saved = is_saved
         listed = [(f"Agent {agent.name}", tool) for agent in app.agents for tool in agent.tools]
         listed += [("The app", tool) for tool in app.tools]
-        for where, tool in listed:
-            self._declare(tool, where)
-        waiting = list(self.declared.values())
-        for tool in waiting:  # which grows meanwhile
-            leaned_on = [
-                each.tool for each in (*(tool.depends_on or ()), tool.navigates_to) if each
-            ]
-            for name in leaned_on:
-                if name not in self.declared and name in ToolsRegistry:
-                    waiting.append(self.declared.setdefault(name, ToolsRegistry[name]))
+        self.names = {tool.name for _, tool in listed}
+        for where, tool in listed:  # which grows meanwhile
             try:
-                self.specs[tool.name] = _spec(tool)
+                full = self._declare(tool)
             except ValueError as error:
-                self.problems.append(f"Tool {tool.name}: {error}")
-        unread = {*self.declared, *(tool.name for _, tool in listed)} - self.specs.keys()
-        flaws = validation.flaws(self.specs, unread)
-        self.problems += [f"Tool {flaw.tool}: {flaw.message}" for flaw in flaws]
+                self.problems.append(f"{where}: {error}")
+                continue
+            for each in (*(full.depends_on or ()), full.navigates_to):
+                if each and each.tool not in self.names and (found := self._leaned_on(each.tool)):
+                    self.names.add(each.tool)
+                    listed.append((f"Tool {tool.name}", found))
 
-    def in_full(self, name: str) -> Tool:
-        """A tool with what its function tells, and its defaults, written down."""
-        spec = self.specs[name]
-        effect = None if spec.effect is EffectClass.UNDECLARED else spec.effect.value
-        told = {"description": spec.description, "input_schema": spec.input_schema}
-        return self.declared[name].model_copy(update=told | {"effect": effect})
+    @cached_property
+    def _library(self) -> dict[str, Tool]:
+        from agent_runtime.config.document import Document
+        from agenticai_core.designtime.library import library_of
 
-    def _declare(self, listed: Tool, where: str) -> None:
-        if listed.type is not ToolType.MCP:
-            self.problems.append(f"{where}: Tools of the type {listed.type} cannot be run.")
-            return
-        if not (registered := ToolsRegistry.get(listed.name)):
-            problem = unknown_name("tool", listed.name, ToolsRegistry)
-            self.problems.append(f"{where}: {problem} Import the module that registers it.")
-            return
-        tool = registered.model_copy(update=_given(**dict(listed)))
-        if self.declared.setdefault(tool.name, tool) != tool:
-            self.problems.append(
-                f"{where}: The tool {tool.name} is also listed with other settings."
-            )
+        return library_of(map(Document.read, self._paths))
+
+    def _leaned_on(self, name: str) -> Tool | None:
+        if name in ToolsRegistry and not self._is_saved:
+            return Tool(name=name)
+        return Tool(name=name, type=ToolType.LIBRARY) if name in self._library else None
+
+    def _declare(self, listed: Tool) -> Tool:
+        name, base = listed.name, listed
+        if listed.type is ToolType.LIBRARY:
+            if name not in self._library:
+                self.absent[name] = unknown_name("library tool", name, self._library)
+                return listed
+            base = self._library[name]
+        elif listed.is_function and not self._is_saved:
+            if name not in ToolsRegistry:
+                problem = unknown_name("tool", name, ToolsRegistry)
+                raise ValueError(f"{problem} Import the module that registers it.")
+            base = ToolsRegistry[name]
+        own = {field: value for field, value in listed if value is not None and field != "type"}
+        if schema := _schema(listed):
+            own["input_schema"] = schema
+        try:
+            tool = _in_full(base.model_copy(update=own))
+        except ValueError as error:
+            raise ValueError(f"Tool {name}: {error}") from None
+        if self.tools.setdefault(name, tool) != tool:
+            raise ValueError(f"The tool {name} is also listed with other settings.")
+        return tool
 
 
-def _spec(tool: Tool) -> ToolSpec:
-    assert tool.function
-    function = Function(tool.function)
-    retry = tool.retry or rules.Retry()
-    return ToolSpec(
-        name=tool.name,
-        description=tool.description or function.description,
-        input_schema={"type": "object"} | (_schema(tool) or function.schema()),
-        run=function.run,
-        check=function.check,
+def _in_full(tool: Tool) -> Tool:
+    """A tool with what its function or its type tells of it."""
+    for kind, fields in _ONLY_FOR.items():
+        for field in (f for f in fields if kind is not tool.type and getattr(tool, f) is not None):
+            raise ValueError(f"{field} is only for the type {kind}.")
+    description, schema, effect = tool.description, _schema(tool), tool.effect
+    if tool.function:
+        function = Function(tool.function)
+        description, schema = description or function.description, schema or function.schema()
+    elif tool.type is ToolType.KNOWLEDGE:
+        if schema not in (None, knowledge.SCHEMA):
+            raise ValueError("A knowledge tool takes a query, and no other input.")
+        description, schema = description or knowledge.DESCRIPTION, knowledge.SCHEMA
+        effect = effect or "read-only"
+    elif tool.type is ToolType.CUSTOM:
+        if not tool.request:
+            raise ValueError("A customTool needs a request.")
+        if not (effect := effect or ("read-only" if tool.request.is_safe else None)):
+            raise ValueError(f"A {tool.request.method} must state its effect.")
+    elif tool.type is ToolType.INLINE and not (tool.func and tool.code_type):
+        raise ValueError("An inlineTool needs a func and a code_type.")
+    told = {
+        "description": description or "",
+        "input_schema": {"type": "object"}
+        | (schema or ({} if tool.server else {"properties": {}})),
         # What is worth confirming has an effect, and its failures must be read as an effect's.
-        effect=EffectClass(tool.effect or ("side-effect" if tool.confirm else "undeclared")),
-        confirmation=rules.Confirmation(
-            **_given(required=tool.confirm, ttl_ms=tool.confirmation_ttl_ms, preview=tool.preview)
-        ),
-        rules=rules.Rules(
-            **_given(**{name: getattr(tool, name) for name in rules.Rules.model_fields})
-        ),
-        retry=retry.model_copy(update=_given(idempotent=tool.idempotent)),
-        hints=hints_of(tool.trigger_hints or (), tool.keywords or {}),
-        **_given(
-            title=tool.title,
-            recovery=tool.recovery,
-            resend_window_ms=tool.idempotency_window_ms,
-            timeout=tool.timeout,
-            internal=tool.internal,
-            return_direct=tool.return_direct,
-        ),
-    )
+        "effect": effect or ("side-effect" if tool.confirm else None),
+    }
+    return tool.model_copy(update=told)
 
 
 def _schema(tool: Tool) -> Json | None:
@@ -98,7 +120,3 @@ def _schema(tool: Tool) -> Json | None:
     }
     required = [each["property"] for each in tool.properties if each.get("required")]
     return {"properties": fields, "required": required, "additionalProperties": False}
-
-
-def _given(**fields: Any) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}

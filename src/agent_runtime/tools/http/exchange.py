@@ -30,7 +30,7 @@ async def exchange(
     private: Collection[str],
 ) -> Any:
     seconds = operation.timeout_ms / 1000
-    guard: list[aiohttp.ClientMiddlewareType] = [] if is_read_only else [_SendOnce()]
+    guard: list[aiohttp.ClientMiddlewareType] = [] if is_read_only else [SendOnce()]
     try:
         async with client.request(
             operation.method,
@@ -54,7 +54,7 @@ async def exchange(
         raise _broken(error) from None
 
 
-class _SendOnce:
+class SendOnce:
     """aiohttp sends a GET, PUT or DELETE again when its connection drops. An effect must not be."""
 
     has_sent = False
@@ -107,13 +107,17 @@ async def _refusal(
     )
 
 
-async def _content(response: aiohttp.ClientResponse, limit: int) -> Any:
+async def capped_body(response: aiohttp.ClientResponse, limit: int) -> bytearray:
     body = bytearray()
     while block := await response.content.readany():
         body += block
         if len(body) > limit:
             raise ValueError(f"it is larger than max_response_bytes ({limit:,}).")
-    if not body:
+    return body
+
+
+async def _content(response: aiohttp.ClientResponse, limit: int) -> Any:
+    if not (body := await capped_body(response, limit)):
         return None
     if response.content_type.endswith("json"):
         return json.loads(body)

@@ -111,6 +111,15 @@ def _split(url: str, allow_insecure: bool) -> tuple[str, str, str]:
     return origin, path, quote(parts.query, _AS_WRITTEN)
 
 
+def checked_url(url: str, allow_insecure: bool) -> str:
+    """A URL that credentials may be sent to, or a ValueError."""
+    try:
+        _split(url, allow_insecure)
+    except ValueError as error:
+        raise ValueError(f"The url cannot be used: {error}.") from None
+    return url
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback

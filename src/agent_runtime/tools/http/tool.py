@@ -9,13 +9,14 @@ from agent_core.types import Json
 from agent_runtime.clock import Clock
 from agent_runtime.context import current
 from agent_runtime.definition import ToolSpec
-from agent_runtime.errors import AgentRuntimeError, ErrorCode, ToolFault
+from agent_runtime.errors import ToolFault
 from agent_runtime.providers import Env
 from agent_runtime.tools.http.breaker import Breaker
+from agent_runtime.tools.http.credentials import Credentials
 from agent_runtime.tools.http.message import Template
 from agent_runtime.tools.http.operation import Auth, Defaults, Idempotency, Operation
 from agent_runtime.validation import Flaw, unknown_input
-from agent_runtime.variables import expanded, secret
+from agent_runtime.variables import expanded
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -42,8 +43,8 @@ class HttpTool:
         self._operation = operation
         self._client = network.client
         defaults = network.defaults
-        self._auth = operation.auth or (defaults and defaults.auth) or Auth()
-        self._key = secret(self._auth.env, network.env) if self._auth.env else None
+        auth = operation.auth or (defaults and defaults.auth) or Auth()
+        self._credentials = Credentials(declared["name"], auth, network.env)
         url = expanded(operation.url, network.env)
         if defaults and "://" not in url.partition("?")[0]:
             url = f"{expanded(defaults.base_url, network.env).rstrip('/')}/{url.lstrip('/')}"
@@ -54,22 +55,19 @@ class HttpTool:
         self.breaker = Breaker(operation.circuit_breaker, network.now)
         idempotency, retry = operation.idempotency, operation.retry
         where = operation.model_dump(include={"method", "encoding", "map", "idempotency"})
+        written = {name: source.value for name, source in operation.map.headers.items()}
         self.spec = ToolSpec(
             run=self._run,
             check=self._template.check,
             admit=self._admit,
             values=self._template.values,
-            target=[url, where, self._auth.model_dump()],
+            target=[url, where, auth.model_dump()],
+            secrets=(*self._credentials.secrets, *secrets_in(written)),
             timeout=operation.timeout_ms / 1000 + TIME_TO_REPORT,
             retry=retry.model_copy(update={"idempotent": True}) if idempotency else retry,
             resend_window_ms=(idempotency or Idempotency()).window_ms,
             **declared,
         )
-
-    @property
-    def secrets(self) -> list[str]:
-        written = {name: source.value for name, source in self._operation.map.headers.items()}
-        return [*filter(None, [self._key]), *secrets_in(written)]
 
     def flaws(self) -> Iterator[Flaw]:
         for place, source in self._template.sources.items():
@@ -77,11 +75,7 @@ class HttpTool:
                 yield Flaw(self.spec.name, ("request", "map", *place), problem)
 
     def _admit(self, token: str | None) -> None:
-        if self._auth.type == "session" and not token:
-            message = (
-                f"{self.spec.name} needs the user's token. Give the call auth={{'token': ...}}."
-            )
-            raise AgentRuntimeError(ErrorCode.AUTH_REQUIRED, message)
+        self._credentials.admit(token)
         self.breaker.admit(self.spec.name)
 
     async def _run(self, arguments: Json) -> Any:
@@ -90,10 +84,7 @@ class HttpTool:
 
         scope, spec, operation = current.get(), self.spec, self._operation
         message = self._template.fill(arguments, scope.values)
-        if self._key:
-            message.headers[self._auth.header.lower()] = self._key
-        elif self._auth.type == "session":
-            message.headers["authorization"] = f"Bearer {scope.request.token}"
+        message.headers.update(self._credentials.headers(scope.request.token))
         if operation.idempotency and scope.idempotency_key:
             message.headers[operation.idempotency.header.lower()] = scope.idempotency_key
         # A pooled connection that had gone stale would make an effect unknown for nothing.

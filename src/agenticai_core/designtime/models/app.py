@@ -16,7 +16,7 @@ from agenticai_core.designtime.models.agent import Agent
 from agenticai_core.designtime.models.app_configuration import AppConfigurations
 from agenticai_core.designtime.models.app_namespace import AppNamespace
 from agenticai_core.designtime.models.app_variable import AppVariable
-from agenticai_core.designtime.models.base import Choice, Model
+from agenticai_core.designtime.models.base import AnyPath, Choice, Model
 from agenticai_core.designtime.models.builder import Adds, Builder, Sets
 from agenticai_core.designtime.models.icon import Icon
 from agenticai_core.designtime.models.llm_model import LlmModel
@@ -49,6 +49,8 @@ class App(Model):
     agents: list[Agent] = Field(default=[])
     tools: list[ListedTool] = Field(default=[])
     """Tools that no agent need list: those that the host invokes, or that other tools lean on."""
+    tool_libraries: list[AnyPath] = Field(default=[])
+    """`config.yml` files, whose tools agents can list with the type `toolLibrary`."""
     memory_stores: list[MemoryStore] = Field(default=[])
     app_namespaces: list[AppNamespace] = Field(default=[])
     app_variables: list[AppVariable] = Field(default=[])

@@ -1,14 +1,19 @@
 """What all design-time models share: one JSON form, and enums that are read by name."""
 
+import os
 import re
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Any, Self
+from os import PathLike
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from agent_core.types import Json
+
+AnyPath = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, PathLike) else v)]
+"""Relative to the app's folder."""
 
 
 class Model(BaseModel):

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, Required, TypeVar, Unpack, overload
+from typing import Annotated, Any, Literal, Required, Self, TypeVar, Unpack, overload
 
 from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, PrivateAttr, with_config
 from typing_extensions import TypedDict
@@ -11,7 +11,9 @@ from agent_core.types import Json
 from agent_runtime import rules
 from agent_runtime.errors import ToolError
 from agent_runtime.settings import Milliseconds, Name
-from agenticai_core.designtime.models.base import Choice, Model
+from agent_runtime.tools.http.operation import Operation
+from agent_runtime.tools.mcp.server import Server
+from agenticai_core.designtime.models.base import AnyPath, Choice, Model
 from agenticai_core.designtime.models.builder import Adds, Builder, Sets
 from agenticai_core.designtime.models.icon import Icon
 
@@ -85,10 +87,21 @@ class Tool(Model):
     input_schema: dict[str, JsonValue] | None = None
     properties: list[Property] | None = None
     """A shorter way to write `input_schema`."""
-    code_type: CodeType | None = None
-    func: str | None = None
     namespaces: list[str] | None = None
     """Whose variables it sees, besides the global and default ones. With none, it sees all."""
+    server: Server | None = None
+    """Another MCP server, which has the tool: a URL, a command, or a dict that says more."""
+    code_type: CodeType | None = None
+    func: str | None = None
+    allowed_hosts: list[str] | None = None
+    """What inline code's `fetch` can reach: `host`, `host:port` or `*.host`."""
+    memory_limit_mb: Annotated[int, Field(ge=1, le=4096)] | None = None
+    sources: list[AnyPath] | None = None
+    top_k: Annotated[int, Field(ge=1, le=50)] | None = None
+    embeddings: bool | str | None = None
+    """Search by meaning too: with the default model, or this folder or repository."""
+    request: Operation | None = None
+
     effect: Effect | None = None
     confirm: bool | None = None
     idempotent: bool | None = None
@@ -114,8 +127,17 @@ class Tool(Model):
 
     @property
     def function(self) -> Callable[..., Any] | None:
-        """Only a tool in the registry has one."""
+        """Only a tool in the registry or the library has one."""
         return self._function
+
+    @property
+    def is_function(self) -> bool:
+        """Whether it stands for one of the app's own Python functions."""
+        return self.type is ToolType.MCP and not self.server
+
+    def run_by(self, function: Callable[..., Any]) -> Self:
+        self._function = function
+        return self
 
     @overload
     @classmethod
@@ -133,12 +155,11 @@ class Tool(Model):
 
         def decorate(function: F) -> F:
             tool = cls(name=name or function.__name__, description=description, **options)
-            tool._function = function
             earlier = ToolsRegistry.get(tool.name)
             if earlier and earlier.function and not _are_neighbours(earlier.function, function):
                 both = f"{_full_name(earlier.function)} and {_full_name(function)}"
                 raise ValueError(f"Two tools are named {tool.name!r}: {both}.")
-            ToolsRegistry[tool.name] = tool
+            ToolsRegistry[tool.name] = tool.run_by(function)
             return function
 
         return cls.register(None, description, **options)(name) if callable(name) else decorate
@@ -172,6 +193,10 @@ class ToolBuilder(Builder):
     set_properties = Sets[list[Property]]()
     set_property = Adds[Property]("properties")
     set_input_schema = Sets[Json]()
+    set_server = Sets[str | list[str] | Json]()
+    set_allowed_hosts = Sets[list[str]]()
+    set_sources = Sets[list[str]]()
+    set_request = Sets[Json]()
     set_namespaces = Sets[list[str]]()
     set_effect = Sets[Effect]()
     set_confirm = Sets[bool]()

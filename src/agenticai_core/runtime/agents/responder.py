@@ -34,7 +34,9 @@ def _item(message: Json) -> MessageItem | None:
     role, marks = message["role"], message.get("metadata") or {}
     is_said = opens_exchange(message) or (role == "assistant" and not tool_calls(message))
     if is_said or marks.get("done"):
-        return MessageItem(role=role, content=message["content"], name=marks.get("tool_name"))
+        documents = (part.get("text") for part in message.get("multipart_content", ()))
+        content = "\n\n".join(filter(None, [message["content"], *documents]))
+        return MessageItem(role=role, content=content, name=marks.get("tool_name"))
     return None
 
 

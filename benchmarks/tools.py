@@ -1,0 +1,76 @@
+"""Knowledge search, for recall and for time at 20,000 passages, and a warm call of inline code.
+
+python benchmarks/tools.py
+"""
+
+import asyncio
+import json
+import random
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from agenticai_core.designtime.models import Agent, App, Tool
+
+GUIDE = Path(__file__).parents[1] / "examples/hotel/knowledge"
+QUESTIONS = json.loads(Path(__file__).with_name("knowledge_questions.json").read_bytes())[
+    "questions"
+]
+
+
+async def timed(tool, calls, cache):
+    """Each call's data, and the milliseconds that its whole turn took."""
+    app = App(name="Benchmark", agents=[Agent(name="A", tools=[tool])])
+    results, times = [], []
+    env = {"ONCEWARD_CACHE_DIR": str(cache)}
+    async with await app.runtime(session_store="sqlite://", env=env) as runtime:
+        for number, arguments in enumerate([calls[0], *calls]):
+            began = time.perf_counter()
+            result = await runtime.invoke(session_id=f"s{number}", tool="t", arguments=arguments)
+            times.append((time.perf_counter() - began) * 1000)
+            assert result.status == "completed", result.error
+            results.append(result.data)
+    return results[1:], times[1:]
+
+
+async def ask(folder, is_hybrid, cache):
+    """How many questions had their passage in the top five, and the times."""
+    tool = Tool(name="t", type="KNOWLEDGE", sources=[folder], embeddings=is_hybrid)
+    results, times = await timed(tool, [{"query": question} for question in QUESTIONS], cache)
+    headings = ([passage["place"].split(" > ")[-1] for passage in found] for found in results)
+    return sum(map(list.__contains__, headings, QUESTIONS.values())), times
+
+
+def large_set(folder):
+    """20,000 passages of 60 of the guide's words. So few words make each query match many."""
+    words = " ".join(page.read_text() for page in sorted(GUIDE.iterdir())).replace("#", "").split()
+    choices = random.Random(1).choices
+    folder.mkdir()
+    for number in range(200):
+        sections = (f"# Part {n}\n{' '.join(choices(words, k=60))}\n" for n in range(100))
+        (folder / f"{number}.md").write_text("".join(sections))
+    return folder
+
+
+def spread(times):
+    return f"median {statistics.median(times):.1f} ms, slowest {max(times):.1f} ms"
+
+
+async def main(scratch):
+    for language in ("javascript", "python"):
+        tool = Tool(
+            name="t", type="inlineTool", effect="read-only", code_type=language, func="return 1"
+        )
+        print(f"Inline {language}: {spread((await timed(tool, [{}] * 200, scratch))[1])}")
+    large = large_set(scratch / "large")
+    for name, is_hybrid in (("Full text", False), ("Hybrid", True)):
+        print(
+            f"{name}: {(await ask(GUIDE, is_hybrid, scratch))[0]} of {len(QUESTIONS)} in the top 5"
+        )
+        print(f"{name} at 20,000 passages: {spread((await ask(large, is_hybrid, scratch))[1])}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        asyncio.run(main(Path(scratch)))

@@ -1,0 +1,65 @@
+"""Taking in a message's attachments, and putting them before whoever reads that message."""
+
+from collections.abc import Sequence
+
+from agent_core.types import Json
+from agent_runtime import attachments
+from agent_runtime.attachments import Attachment
+from agent_runtime.clock import Clock
+from agent_runtime.context import Scope
+from agent_runtime.definition import Definition
+from agent_runtime.errors import AgentRuntimeError, ErrorCode
+from agent_runtime.store import attachments as stored
+from agent_runtime.store.database import Database, Sql
+
+
+class Attaching:
+    def __init__(self, definition: Definition, database: Database, now: Clock) -> None:
+        self._limits = definition.attachments
+        self._text_of = definition.text_of
+        self._database = database
+        self._now = now
+
+    async def upload(
+        self, files: Sequence[Attachment], session_id: str, user_id: str | None
+    ) -> list[Json]:
+        read = await attachments.accepted(files, self._limits, self._text_of)
+        await self._database.write(lambda q: stored.add(q, read, session_id, user_id, self._now()))
+        return [each.reference for each in read]
+
+    async def take(self, given: Sequence[Attachment | str], scope: Scope) -> list[Json]:
+        """References to these files and uploads, which now belong to the session."""
+        attachments.check_count(len(given), self._limits)
+        files = [each for each in given if isinstance(each, Attachment)]
+        read = await attachments.accepted(files, self._limits, self._text_of)
+        fresh, whose = iter(read), (scope.session_id, scope.user_id)
+        ids = [each if isinstance(each, str) else next(fresh).id for each in given]
+
+        def claim(sql: Sql) -> list[Json]:
+            stored.add(sql, read, *whose, now := self._now())
+            found = [stored.claim(sql, id, *whose, scope.session_uid, now) for id in ids]
+            if None in found:
+                message = (
+                    f"This session has no upload {ids[found.index(None)]!r}. It may have expired."
+                )
+                raise AgentRuntimeError(ErrorCode.INPUT_INVALID, message)
+            attachments.check_tokens(filter(None, found), self._limits)
+            return [each.reference for each in found if each]
+
+        return await self._database.write(claim)
+
+    async def spelled_out(self, messages: list[Json]) -> list[Json]:
+        """The messages with their attachments as parts."""
+        if not (ids := [each["id"] for m in messages for each in m.get("attachments", ())]):
+            return messages
+        found = await self._database.read(lambda sql: stored.find(sql, ids))
+        return [
+            {
+                "role": "user",
+                "content": message["content"],
+                "multipart_content": [found[each["id"]].part for each in message["attachments"]],
+            }
+            if "attachments" in message
+            else message
+            for message in messages
+        ]

@@ -1,0 +1,1 @@
+"""A body of JavaScript or Python as a tool. It runs in another process, and keeps no state."""

@@ -1,0 +1,75 @@
+"""All that one run of inline code can reach outside itself: memory, the log and `fetch`."""
+
+from collections.abc import Collection
+from dataclasses import asdict
+from fnmatch import fnmatchcase
+from typing import Any
+
+from agent_core.types import Json
+from agent_runtime.context import ToolScope
+from agent_runtime.memory_manager import MemoryManager
+from agent_runtime.tools.inline.fetch import fetch
+from agent_runtime.values import as_text
+
+MAX_CALLS = 200
+MAX_LOG_ENTRIES = 1000
+MAX_LOG_ENTRY = 10_000
+
+
+class Stopped(Exception):
+    """The code was ended from outside, or its interpreter gave up."""
+
+
+class Threw(Exception):
+    """The code raised something that it did not catch."""
+
+
+class Host:
+    def __init__(self, scope: ToolScope, allowed_hosts: Collection[str]) -> None:
+        self.env = dict(scope.variables)
+        self.context = scope.context | {"idempotencyKey": scope.idempotency_key}
+        if scope.prepared is not None:
+            self.context["prepared"] = scope.prepared
+        self.has_acted = False
+        """Until it has, a failure means that nothing happened."""
+        self._scope = scope
+        self._allowed = [host.lower() for host in allowed_hosts]
+        self._calls = self._entries = 0
+
+    def log(self, level: str, text: str) -> None:
+        self._entries += 1
+        if self._entries <= MAX_LOG_ENTRIES:
+            self._scope.log(self._scope.tool, level, self._scope.request.mask(text)[:MAX_LOG_ENTRY])
+
+    async def call(self, name: str, *arguments: Any) -> Any:
+        """A ValueError is for the code to see."""
+        self._calls += 1
+        if self._calls > MAX_CALLS:
+            raise ValueError(f"One run can use memory and fetch {MAX_CALLS} times at most.")
+        try:
+            if name == "fetch":
+                return await self._fetch(*arguments)
+            if name not in ("get_content", "set_content", "delete_content"):
+                raise ValueError(f"There is no {name}.")
+            self.has_acted |= name != "get_content"
+            return asdict(await getattr(MemoryManager(self._scope), name)(*arguments))
+        except (TypeError, AttributeError):
+            raise ValueError(f"{name} was given arguments that it does not take.") from None
+
+    async def _fetch(self, url: str, method: str | None, headers: Json | None, body: Any) -> Json:
+        from yarl import URL
+
+        parsed = URL(url)
+        names = parsed.host, f"{parsed.host}:{parsed.port}"
+        if parsed.scheme not in ("http", "https") or not any(
+            fnmatchcase(name or "", pattern) for name in names for pattern in self._allowed
+        ):
+            raise ValueError(f"{parsed.host or url[:100]} is not among the tool's allowed_hosts.")
+        sent = {name.lower(): as_text(value) for name, value in (headers or {}).items()}
+        if isinstance(body, dict | list):
+            sent.setdefault("content-type", "application/json")
+        self.has_acted = True
+        request = {"url": str(parsed), "method": (method or "GET").upper(), "headers": sent}
+        return await (self._scope.request.services.fetch or fetch)(
+            request | {"body": as_text(body)}
+        )

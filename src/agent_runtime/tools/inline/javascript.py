@@ -1,0 +1,68 @@
+"""JavaScript, on QuickJS in a pool of workers."""
+
+import asyncio
+
+from agent_core.types import Json
+from agent_runtime.errors import ErrorCode, ToolError, ToolFault
+from agent_runtime.tools.inline.host import Host, Stopped, Threw
+from agent_runtime.tools.inline.job import Job
+from agent_runtime.workers.pool import Worker, WorkerDied, Workers
+
+
+class JavaScript:
+    def __init__(self) -> None:
+        self._workers = Workers("javascript")
+
+    def check(self, code: str) -> None:
+        import quickjs
+
+        context = quickjs.Context()
+        context.set("code", code)
+        try:
+            context.eval("void new (async () => {}).constructor(code)")  # which only compiles it
+        except quickjs.JSException as error:
+            raise ValueError(str(error).partition("\n")[0]) from None
+
+    async def run(self, job: Job, host: Host) -> object:
+        try:
+            async with self._workers.one() as worker:
+                worker.send(job._asdict() | {"env": host.env, "context": host.context})
+                ending = await _serve(worker, host)
+        except WorkerDied:
+            raise Stopped("its interpreter crashed") from None
+        if "refusal" in ending:
+            raise ToolError(ending["refusal"])
+        if "unusable" in ending:
+            raise ToolFault(ending["unusable"], code=ErrorCode.TOOL_OUTPUT_INVALID)
+        if "error" in ending:
+            raise Threw(ending["error"])
+        return ending.get("result")
+
+    async def close(self) -> None:
+        await self._workers.close()
+
+
+async def _serve(worker: Worker, host: Host) -> Json:
+    async def settle(call: Json) -> None:
+        try:
+            worker.send({"id": call["id"], "result": await host.call(call["call"], *call["args"])})
+        except ValueError as error:
+            worker.send({"id": call["id"], "error": str(error)})
+
+    calls: set[asyncio.Task[None]] = set()
+    try:
+        while True:
+            message: Json = await worker.receive()
+            if "crash" in message:
+                raise Stopped(message["crash"].replace("null", "out of memory"))
+            if "log" in message:
+                host.log(message["log"], message["text"])
+            elif "call" in message:
+                calls.add(task := asyncio.create_task(settle(message)))
+                task.add_done_callback(calls.discard)
+            else:
+                return message
+            await asyncio.sleep(0)  # a flood of lines must not keep the loop to itself
+    finally:
+        for task in calls:
+            task.cancel()

@@ -1,0 +1,1 @@
+"""Search over a folder of documents, as a tool."""

@@ -1,0 +1,151 @@
+"""One tool of an MCP server. What the server says of it can only make it stricter."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from agent_core.errors import unknown_name
+from agent_core.redaction import secrets_in
+from agent_core.types import Json
+from agent_runtime.context import current, log
+from agent_runtime.definition import EffectClass, ToolSpec
+from agent_runtime.errors import ToolError, ToolFault
+from agent_runtime.providers import Env
+from agent_runtime.tools.http.credentials import Credentials
+from agent_runtime.tools.http.message import checked_url
+from agent_runtime.tools.mcp.server import Server
+from agent_runtime.values import as_text, digest
+from agent_runtime.variables import expanded
+
+if TYPE_CHECKING:
+    from mcp_types import CallToolResult, Tool, ToolAnnotations
+
+    from agent_runtime.tools.mcp.links import Child, Remote
+
+TIME_TO_LIST = 30.0
+HEADERS_KEY = "onceward/headers"
+"""Where in `_meta` a command finds what a URL would get as headers."""
+_UNRUN = (-32600, -32601, -32602)
+"""The JSON-RPC errors that refuse a request before it is acted on."""
+
+Links = dict[str, "Child | Remote"]
+
+
+class McpTool:
+    def __init__(self, name: str, server: Server, env: Env, folder: Path, links: Links) -> None:
+        """Tools that are given the same `links` share a server's process."""
+        self._name, self._remote_name = name, server.tool or name
+        self._server = server
+        self._credentials = Credentials(name, server.auth, env)
+        self._url = server.url and checked_url(
+            expanded(server.url, env), server.allow_insecure_http
+        )
+        self._env = {key: expanded(value, env) for key, value in server.env.items()}
+        self._folder = folder
+        self._links = links
+
+    @property
+    def fields(self) -> Json:
+        """Its part of a ToolSpec."""
+        written = {name: source.value for name, source in self._server.headers.items()}
+        return {
+            "run": self._run,
+            "open": self._open,
+            "close": self._close,
+            "admit": self._credentials.admit,
+            "values": self._server.headers,
+            "target": [self._url, self._server.model_dump(mode="json")],
+            "secrets": (*self._credentials.secrets, *secrets_in(self._env | written)),
+        }
+
+    @property
+    def _link(self) -> "Child | Remote":
+        from agent_runtime.tools.mcp.links import Child, Remote
+
+        if self._url:
+            return Remote(self._url, self._server.uses_sse(self._url))
+        child = Child(self._server.command, self._env, self._folder)
+        return self._links.setdefault(digest(self._server.command, self._env), child)
+
+    async def _open(self, declared: ToolSpec) -> ToolSpec:
+        has_schema = "properties" in declared.input_schema
+        try:
+            listed = await self._listed()
+        except Exception as error:
+            reason = str(error) or f"The MCP server gave no list within {TIME_TO_LIST:g} s"
+            if not has_schema or declared.effect is EffectClass.UNDECLARED:
+                advice = "To start without its list, give the tool an input_schema and an effect."
+                raise ValueError(f"{reason.rstrip('.')}. {advice}") from None
+            log.warning("%s is taken as it is declared. %s", self._name, reason)
+            return declared
+        if not (theirs := listed.get(self._remote_name)):
+            raise ValueError(unknown_name("tool of its server", self._remote_name, listed))
+        return replace(
+            _stricter(declared, theirs.annotations) if theirs.annotations else declared,
+            description=declared.description or theirs.description or "",
+            input_schema=declared.input_schema if has_schema else theirs.input_schema,
+        )
+
+    async def _listed(self) -> "dict[str, Tool]":
+        link, headers = self._link, self._credentials.headers(None)
+        async with asyncio.timeout(TIME_TO_LIST), link.client(headers) as client:
+            pages = [await client.list_tools()]
+            while cursor := pages[-1].next_cursor:
+                pages.append(await client.list_tools(cursor=cursor))
+        return {tool.name: tool for page in pages for tool in page.tools}
+
+    async def _run(self, arguments: Json) -> Any:
+        from mcp import MCPError
+
+        scope = current.get()
+        headers = {k.lower(): as_text(v) for k, v in scope.values.items() if v is not None}
+        headers |= self._credentials.headers(scope.request.token)
+        if scope.idempotency_key:
+            headers["idempotency-key"] = scope.idempotency_key
+        meta: Any = None if self._url else {HEADERS_KEY: headers}
+        async with self._link.client(headers) as client:
+            try:
+                result = await client.call_tool(self._remote_name, arguments, meta=meta)
+            except MCPError as error:
+                kind = ToolError if error.code in _UNRUN else ToolFault
+                raise kind(
+                    f"The MCP server: {error.message}", retryable=kind is ToolFault
+                ) from None
+        if result.is_error:  # which may have come halfway, so it is like any tool's exception
+            raise RuntimeError(as_text(_content(result)))
+        return _content(result)
+
+    async def _close(self) -> None:
+        while self._links:
+            await self._links.popitem()[1].close()
+
+
+def _stricter(tool: ToolSpec, hints: "ToolAnnotations") -> ToolSpec:
+    if hints.destructive_hint and not hints.read_only_hint:
+        asked = tool.confirmation.model_copy(update={"required": None})
+        tool = replace(tool, effect=EffectClass.DESTRUCTIVE, confirmation=asked)
+    elif hints.read_only_hint is False and not tool.is_declared_effect:
+        asked = tool.confirmation.model_copy(update={"required": None})
+        tool = replace(tool, effect=EffectClass.SIDE_EFFECT, confirmation=asked)
+    if not tool.is_read_only and (hints.idempotent_hint is False or not tool.retry.idempotent):
+        once = tool.retry.model_copy(update={"idempotent": False, "attempts": 1})
+        tool = replace(tool, retry=once)
+    return tool
+
+
+def _content(result: "CallToolResult") -> Any:
+    if (structured := result.structured_content) is not None:
+        is_wrapped = isinstance(structured, dict) and structured.keys() == {"result"}
+        return structured["result"] if is_wrapped else structured
+    texts = [
+        getattr(getattr(block, "resource", block), "text", None) or f"[{block.type} left out]"
+        for block in result.content
+    ]
+    if len(texts) == 1 and texts[0].startswith(("{", "[")):
+        with suppress(orjson.JSONDecodeError):
+            return orjson.loads(texts[0])
+    return "\n".join(texts)

@@ -1,0 +1,137 @@
+"""How each type of tool becomes the one tool shape."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from agent_core.types import Json
+from agent_runtime import rules, validation
+from agent_runtime.definition import EffectClass, ToolSpec, hints_of
+from agent_runtime.embeddings import DEFAULT_MODEL
+from agent_runtime.tools.http.tool import HttpTool, Network
+from agent_runtime.tools.inline.javascript import JavaScript
+from agent_runtime.tools.inline.job import Interpreter
+from agent_runtime.tools.inline.python import Python
+from agent_runtime.tools.inline.tool import TIME_TO_REPORT, Inline
+from agent_runtime.tools.knowledge.tool import Knowledge
+from agent_runtime.tools.mcp.tool import Links, McpTool
+from agent_runtime.tools.python import Function
+from agenticai_core.designtime.models.tool import CodeType, Tool, ToolType
+from agenticai_core.designtime.toolset import Toolset
+
+Elsewhere = Callable[[Tool], Json]
+"""Gives the ToolSpec fields of a tool whose code runs in another process."""
+
+
+class Kinds:
+    def __init__(
+        self, toolset: Toolset, network: Network, root: Path, elsewhere: Elsewhere | None = None
+    ) -> None:
+        self.specs: dict[str, ToolSpec] = {}
+        self.problems = [*toolset.problems, *toolset.absent.values()]
+        self._network = network
+        self._root = root
+        self._elsewhere = elsewhere
+        self._links: Links = {}
+        self._http: dict[str, HttpTool] = {}
+        for name, tool in toolset.tools.items():
+            try:
+                self.specs[name] = self._spec(tool)
+            except ValueError as error:
+                self.problems.append(f"Tool {name}: {error}")
+        flaws = validation.flaws(self.specs, toolset.names - self.specs.keys())
+        flaws += [flaw for tool in self._http.values() for flaw in tool.flaws()]
+        self.problems += [f"Tool {flaw.tool}: {flaw.message}" for flaw in flaws]
+
+    def diagnostics(self) -> Json:
+        return {"circuits": {name: tool.breaker.report() for name, tool in self._http.items()}}
+
+    def _spec(self, tool: Tool) -> ToolSpec:
+        declared = _declared(tool)
+        if request := tool.request:
+            timeout_ms = tool.timeout and max(1, round(tool.timeout * 1000))
+            own = _given(timeout_ms=timeout_ms, retry=_retry(tool, request.retry))
+            http = HttpTool(request.model_copy(update=own), self._network, **declared)
+            self._http[tool.name] = http
+            return replace(http.spec, **_given(resend_window_ms=tool.idempotency_window_ms))
+        limits = _given(timeout=tool.timeout, resend_window_ms=tool.idempotency_window_ms)
+        return ToolSpec(
+            **declared | limits | self._running(tool), retry=_retry(tool, rules.Retry())
+        )
+
+    def _running(self, tool: Tool) -> Json:
+        if self._elsewhere and tool.type is not ToolType.LIBRARY:
+            if tool.server and tool.server.command:
+                raise ValueError("A hosted app reaches an MCP server by its URL, not by a command.")
+            if not tool.server:
+                return self._elsewhere(tool)
+        if tool.server:
+            return McpTool(
+                tool.name, tool.server, self._network.env, self._root, self._links
+            ).fields
+        if tool.function:
+            function = Function(tool.function)
+            return {"run": function.run, "check": function.check}
+        return self._inline(tool) if tool.type is ToolType.INLINE else self._knowledge(tool)
+
+    @cached_property
+    def _interpreters(self) -> dict[CodeType | None, Interpreter]:
+        return {CodeType.JAVASCRIPT: JavaScript(), CodeType.PYTHON: Python()}
+
+    def _inline(self, tool: Tool) -> Json:
+        limits = _given(
+            seconds=tool.timeout, megabytes=tool.memory_limit_mb, allowed_hosts=tool.allowed_hosts
+        )
+        interpreter = self._interpreters[tool.code_type]
+        inline = Inline(interpreter, tool.func or "", tool.input_schema or {}, **limits)
+        return {
+            "run": inline.run,
+            "close": interpreter.close,
+            "timeout": inline.seconds + TIME_TO_REPORT,
+            "target": [tool.func, tool.allowed_hosts],
+        }
+
+    def _knowledge(self, tool: Tool) -> Json:
+        knowledge = Knowledge(
+            [self._root / source for source in tool.sources or ["knowledge"]],
+            Path(self._network.env.get("ONCEWARD_CACHE_DIR") or ".onceward"),
+            model=DEFAULT_MODEL if tool.embeddings is True else tool.embeddings or None,
+            **_given(limit=tool.top_k),
+        )
+
+        async def indexed(spec: ToolSpec) -> ToolSpec:
+            await knowledge.open()
+            return spec
+
+        return {"run": knowledge.run, "open": indexed, "close": knowledge.close}
+
+
+def _declared(tool: Tool) -> Json:
+    """The fields that mean the same for every type."""
+    return _given(
+        name=tool.name,
+        title=tool.title,
+        description=tool.description,
+        input_schema=tool.input_schema,
+        effect=EffectClass(tool.effect or "undeclared"),
+        confirmation=rules.Confirmation(
+            **_given(required=tool.confirm, ttl_ms=tool.confirmation_ttl_ms, preview=tool.preview)
+        ),
+        rules=rules.Rules(
+            **_given(**{name: getattr(tool, name) for name in rules.Rules.model_fields})
+        ),
+        hints=hints_of(tool.trigger_hints or (), tool.keywords or {}),
+        recovery=tool.recovery,
+        internal=tool.internal,
+        return_direct=tool.return_direct,
+    )
+
+
+def _retry(tool: Tool, otherwise: rules.Retry) -> rules.Retry:
+    return (tool.retry or otherwise).model_copy(update=_given(idempotent=tool.idempotent))
+
+
+def _given(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}

@@ -1,0 +1,110 @@
+import asyncio
+import os
+import signal
+import sys
+from contextlib import ExitStack
+
+import pytest
+
+from agent_runtime import AgentRuntimeError
+from agenticai_core.designtime.models import Tool
+from tests.support.apps import User, code, states, until
+from tests.support.model_server import unused_port
+from tests.support.programs import ROOT, is_running, listening
+
+
+class Served:
+    def __init__(self, transport, ledger, stack):
+        self.ledger, self._stack = ledger, stack
+        command = [sys.executable, ROOT / "tests/support/mcp_server.py", transport, ledger]
+        self._port = None if transport == "stdio" else unused_port()
+        self._command = list(map(str, command))
+        url = f"http://127.0.0.1:{self._port}/{'sse' if transport == 'sse' else 'mcp'}"
+        self.server = {"url": url} if self._port else {"command": self._command}
+        self.start()
+
+    def start(self):
+        if self._port:
+            self._stack.enter_context(listening([*self._command, self._port], self._port))
+
+    def tool(self, name, server=None, **fields):
+        return Tool(name=name, type="MCP", server=self.server | (server or {}), **fields)
+
+
+@pytest.fixture
+def served(request, tmp_path):
+    with ExitStack() as stack:
+        yield Served(getattr(request, "param", "stdio"), tmp_path / "ledger", stack)
+
+
+everywhere = pytest.mark.parametrize("served", ["stdio", "streamable-http", "sse"], indirect=True)
+
+
+@everywhere
+async def test_each_call_carries_its_own_users_token(start, served):
+    headers = {"X-Tenant": {"source": "session", "path": "$.tenant"}}
+    runtime = await start(served.tool("whoami", {"auth": {"type": "session"}, "headers": headers}))
+    assert runtime.list_tools()[0]["description"] == "Tell who is calling."
+    users = [User(runtime, n, n, auth={"token": n}, context={"tenant": n}) for n in "abc"]
+    results = await asyncio.gather(*(user.invoke("whoami") for user in users))
+    seen = [(result.data["authorization"], result.data["x-tenant"]) for result in results]
+    assert seen == [(f"Bearer {name}", name) for name in "abc"]
+    assert code(await User(runtime, "d", "d").invoke("whoami")) == "AUTH_REQUIRED"
+
+
+@everywhere
+async def test_a_server_that_exits_inside_a_call(start, served):
+    """Unknown within the deadline, never resent, and the next call reconnects."""
+    user = User(await start(served.tool("book", effect="side-effect", timeout=20)))
+    assert (await user.invoke("book")).missing == ["/slot"]
+    crashed = await user.do("book", {"slot": "crash"})
+    assert states(crashed) == [("book", "unknown")]
+    assert "gave no answer" not in crashed.error.message
+    if "url" in served.server:
+        assert states(await user.do("book", {"slot": "unsent"}))[-1] == ("book", "failed")
+    served.start()
+    assert (await user.do("book", {"slot": "noon"})).data == "Booked noon."
+    assert states(await user.do("book", {"slot": "raise"}))[-1] == ("book", "unknown")
+    assert served.ledger.read_text().split() == ["crash", "noon", "raise"]
+
+
+async def test_runtimes_close_in_any_order_from_any_task(start, served, caplog):
+    first, second = [await start(served.tool("whoami"), served.tool("book")) for _ in range(2)]
+    pids = [(await User(each).invoke("whoami")).data["pid"] for each in (first, second)]
+    await asyncio.create_task(first.dispose())
+    assert list(map(is_running, pids)) == [False, True]
+    await second.dispose()
+    assert not is_running(pids[1])
+    assert not caplog.records
+
+
+async def test_a_process_that_died_while_idle_costs_no_outcome(start, served):
+    user = User(await start(served.tool("whoami"), served.tool("book", effect="side-effect")))
+    os.kill(pid := (await user.invoke("whoami")).data["pid"], signal.SIGKILL)
+    await until(lambda: not is_running(pid))
+    assert (await user.do("book", {"slot": "noon"})).data == "Booked noon."
+
+
+async def test_annotations_only_make_a_tool_stricter(start, served):
+    runtime = await start(
+        served.tool("whoami"),
+        served.tool("guarded", {"tool": "whoami"}, effect="side-effect"),
+        served.tool("wipe", effect="side-effect", confirm=False),
+        served.tool("note", effect="read-only"),
+    )
+    assert [(tool["effect"], tool["confirm"]) for tool in runtime.list_tools()] == [
+        ("undeclared", False),
+        ("side-effect", True),
+        ("destructive", True),
+        ("side-effect", True),
+    ]
+
+
+async def test_what_cannot_be_found_is_named(start, served):
+    with pytest.raises(AgentRuntimeError, match="Did you mean 'book'"):
+        await start(served.tool("boook"))
+    down = f"http://127.0.0.1:{unused_port()}/mcp"
+    with pytest.raises(AgentRuntimeError, match="Tool t: The MCP server could not be reached"):
+        await start(Tool(name="t", server=down))
+    declared = Tool(name="t", server=down, effect="read-only", properties=[])
+    assert code(await User(await start(declared)).invoke("t")) == "TOOL_FAILED"
