@@ -14,9 +14,8 @@ from pathlib import Path
 from agenticai_core.designtime.models import Agent, App, Tool
 
 GUIDE = Path(__file__).parents[1] / "examples/hotel/knowledge"
-QUESTIONS = json.loads(Path(__file__).with_name("knowledge_questions.json").read_bytes())[
-    "questions"
-]
+QUESTIONS = json.loads(Path(__file__).with_name("knowledge_questions.json").read_bytes())
+SETS = ("sampled", "reworded")
 
 
 async def timed(tool, calls, cache):
@@ -34,12 +33,12 @@ async def timed(tool, calls, cache):
     return results[1:], times[1:]
 
 
-async def ask(folder, is_hybrid, cache):
+async def ask(folder, questions, is_hybrid, cache):
     """How many questions had their passage in the top five, and the times."""
     tool = Tool(name="t", type="KNOWLEDGE", sources=[folder], embeddings=is_hybrid)
-    results, times = await timed(tool, [{"query": question} for question in QUESTIONS], cache)
+    results, times = await timed(tool, [{"query": question} for question in questions], cache)
     headings = ([passage["place"].split(" > ")[-1] for passage in found] for found in results)
-    return sum(map(list.__contains__, headings, QUESTIONS.values())), times
+    return sum(map(list.__contains__, headings, questions.values())), times
 
 
 def large_set(folder):
@@ -65,10 +64,11 @@ async def main(scratch):
         print(f"Inline {language}: {spread((await timed(tool, [{}] * 200, scratch))[1])}")
     large = large_set(scratch / "large")
     for name, is_hybrid in (("Full text", False), ("Hybrid", True)):
-        print(
-            f"{name}: {(await ask(GUIDE, is_hybrid, scratch))[0]} of {len(QUESTIONS)} in the top 5"
-        )
-        print(f"{name} at 20,000 passages: {spread((await ask(large, is_hybrid, scratch))[1])}")
+        for group in SETS:
+            hits, _ = await ask(GUIDE, QUESTIONS[group], is_hybrid, scratch)
+            print(f"{name}, {group}: {hits} of {len(QUESTIONS[group])} in the top 5")
+        _, times = await ask(large, QUESTIONS["sampled"], is_hybrid, scratch)
+        print(f"{name} at 20,000 passages: {spread(times)}")
 
 
 if __name__ == "__main__":

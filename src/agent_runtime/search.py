@@ -23,6 +23,17 @@ _STOP_WORDS = frozenset(
         "i me my we our you your what which how can could would will like want please s",
     )
 )
+FUNCTION_WORDS = _STOP_WORDS | frozenset(
+    re.findall(
+        r"\w+",
+        "about after again all also any as because been before being both did doing during each "
+        "had has have having he her here him his if into its just may might more most much must "
+        "down off out over under up "
+        "no nor not only other own same shall she should so some such t than their them then "
+        "there these they those through too until us very were when where while who whom why",
+    )
+)
+"""More that say nothing in prose, though they can in the name of a tool."""
 _TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
 
 
@@ -52,9 +63,9 @@ class Index:
         row = position, " ".join(words(text))
         self._db.execute("INSERT INTO texts (texts, rowid, text) VALUES ('delete', ?, ?)", row)
 
-    def search(self, query: str, limit: int) -> list[Hit]:
+    def search(self, query: str, limit: int, ignored: frozenset[str] = _STOP_WORDS) -> list[Hit]:
         """The texts that hold any telling word of the query, best first by BM25."""
-        terms = (word for word in words(query) if word not in _STOP_WORDS)
+        terms = (word for word in words(query) if word not in ignored)
         if not (distinct := list(dict.fromkeys(terms))[:MAX_TERMS]):
             return []
         rows = self._db.execute(

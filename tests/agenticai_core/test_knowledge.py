@@ -96,7 +96,8 @@ async def test_a_missing_source_is_refused(start):
     ("is_hybrid", "share"), [(False, 0.8), pytest.param(True, 0.9, marks=pytest.mark.slow)]
 )
 async def test_the_right_passage_is_usually_in_the_top_five(is_hybrid, share, tmp_path):
-    assert (await ask(GUIDE, is_hybrid, tmp_path))[0] >= share * len(QUESTIONS)
+    questions = QUESTIONS["sampled"] | QUESTIONS["reworded"]
+    assert (await ask(GUIDE, questions, is_hybrid, tmp_path))[0] >= share * len(questions)
 
 
 @pytest.mark.slow

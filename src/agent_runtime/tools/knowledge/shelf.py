@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from agent_core.types import Json
 from agent_runtime.documents import Section
-from agent_runtime.search import Index, fused
+from agent_runtime.search import FUNCTION_WORDS, Index, fused
 
 if TYPE_CHECKING:
     from agent_runtime.embeddings import Embedder, Vectors
@@ -64,7 +64,9 @@ class Shelf:
 
     def search(self, query: str, limit: int) -> list[Json]:
         with self._lock:
-            rankings = [[hit.position for hit in self._index.search(query, CANDIDATES)]]
+            rankings = [
+                [hit.position for hit in self._index.search(query, CANDIDATES, FUNCTION_WORDS)]
+            ]
             if self._embedder and (known := self._known_vectors()):
                 rankings.append(
                     [known[0][i] for i in self._embedder.nearest(query, known[1], CANDIDATES)]
