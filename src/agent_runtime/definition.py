@@ -12,7 +12,15 @@ from agent_core.types import Json
 from agent_runtime import documents
 from agent_runtime.attachments import TextOf
 from agent_runtime.memory import StoreSpec
-from agent_runtime.rules import RESEND_WINDOW_MS, Confirmation, Recovery, Retry, Rules, Source
+from agent_runtime.rules import (
+    RESEND_WINDOW_MS,
+    Confirmation,
+    Recovery,
+    Retry,
+    Review,
+    Rules,
+    Source,
+)
 from agent_runtime.settings import AttachmentLimits, RateLimits, RoutingSettings, SessionSettings
 from agent_runtime.templates import Template
 from agent_runtime.values import digest
@@ -40,6 +48,9 @@ class Model:
     )
 
 
+Run = Callable[[Json], Awaitable[Any]]
+
+
 @dataclass(frozen=True, kw_only=True)
 class ToolSpec:
     """The one tool shape. The loop never asks where a tool came from."""
@@ -47,12 +58,18 @@ class ToolSpec:
     name: str
     description: str
     input_schema: Json
-    run: Callable[[Json], Awaitable[Any]]
+    run: Run
     title: str | None = None
     effect: EffectClass = EffectClass.UNDECLARED
     confirmation: Confirmation = field(default_factory=Confirmation)
     rules: Rules = field(default_factory=Rules)
     recovery: Recovery | None = None
+    prepare: Run | None = None
+    """Reads what the user is to approve, such as a price."""
+    review: Review | None = None
+    review_if: Run | None = None
+    """Takes the place of `review.when`."""
+    handoff: bool = False
     retry: Retry = field(default_factory=Retry)
     resend_window_ms: int = RESEND_WINDOW_MS
     timeout: float = 30.0
@@ -95,6 +112,8 @@ class ToolSpec:
             for rule in (self.confirmation, self.rules)
         ]
         nature = self.name, self.description, self.effect, self.retry.idempotent
+        if self.review:
+            declared.append({"review": self.review.model_dump(mode="json")["when"]})
         return digest(nature, self.input_schema, declared, self.target)
 
 

@@ -41,6 +41,7 @@ class ErrorCode(StrEnum):
 
     CONFIRMATION_STALE = "CONFIRMATION_STALE"
 
+    CONFIRMATION_DECLINED = "CONFIRMATION_DECLINED"
     RATE_LIMITED = "RATE_LIMITED"
 
 
@@ -62,6 +63,10 @@ def config_error(problems: list[str]) -> AgentRuntimeError:
     listed = "".join(f"\n  {problem}" for problem in problems)
     message = problems[0] if len(problems) == 1 else f"{len(problems)} problems:{listed}"
     return AgentRuntimeError(ErrorCode.CONFIG_INVALID, message, problems=problems)
+
+
+def input_error(message: str, **details: Any) -> AgentRuntimeError:
+    return AgentRuntimeError(ErrorCode.INPUT_INVALID, message, **details)
 
 
 def missing_extra(what: str, extra: str) -> AgentRuntimeError:

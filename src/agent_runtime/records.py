@@ -6,7 +6,7 @@ from typing import Any, Literal
 from agent_core.errors import unknown_name
 from agent_core.types import Json
 from agent_runtime.clock import as_datetime
-from agent_runtime.errors import AgentRuntimeError, ErrorCode
+from agent_runtime.errors import AgentRuntimeError, ErrorCode, input_error
 from agent_runtime.results import EffectRecord, EffectState, Result
 from agent_runtime.store import attachments, effects, journal, memory, rates, sessions
 from agent_runtime.store.database import Sql
@@ -18,7 +18,7 @@ from agent_runtime.turn.history import history
 from agent_runtime.turn.journal import load
 from agent_runtime.turn.opening import lapsed
 from agent_runtime.turn.request import check_name, check_session_id
-from agent_runtime.turn.sender import outcome_of, with_outcome
+from agent_runtime.turn.sending import outcome_of, with_outcome
 from agent_runtime.values import plain
 
 RESOLVE_MARGIN_MS = 60_000
@@ -93,7 +93,7 @@ class Records:
     async def effects(self, state: str | None = None) -> list[EffectRecord]:
         """The app's effects, oldest first. Those that are `unknown` need somebody's attention."""
         if state is not None and state not in list(EffectState):
-            raise _invalid(unknown_name("state", state, map(str, EffectState)))
+            raise input_error(unknown_name("state", state, map(str, EffectState)))
         wanted, now = state and str(state), self._engine.now()
         rows = await self._engine.database.read(lambda sql: effects.in_state(sql, wanted, now))
         return list(map(self._record, rows))
@@ -103,11 +103,11 @@ class Records:
     ) -> EffectRecord:
         """Settle an unknown effect, once you have found out from the backend what happened."""
         if outcome not in ("succeeded", "failed"):
-            raise _invalid(f"outcome must be succeeded or failed, not {outcome!r}.")
+            raise input_error(f"outcome must be succeeded or failed, not {outcome!r}.")
         try:
             data = plain(data, self._engine.definition.secrets)
         except ValueError as error:
-            raise _invalid(f"data cannot be stored: {error}") from None
+            raise input_error(f"data cannot be stored: {error}") from None
         failure = Failure(ErrorCode.TOOL_FAILED, "It was looked into, and it did not take effect.")
         settled = (
             Outcome("succeeded", data)
@@ -118,13 +118,13 @@ class Records:
         def settle(sql: Sql) -> EffectRow:
             now = self._engine.now()
             if not (row := effects.find(sql, check_name("effect_id", effect_id), now)):
-                raise _invalid(f"There is no effect {effect_id!r}.")
+                raise input_error(f"There is no effect {effect_id!r}.")
             if row.state != "unknown":
-                raise _invalid(f"{row.id} is {row.state}, not unknown.", state=row.state)
+                raise input_error(f"{row.id} is {row.state}, not unknown.", state=row.state)
             if outcome == "failed":
                 _check_cannot_land(row, now)
             if not effects.resolve(sql, row := with_outcome(row, settled), now):
-                raise _invalid(f"{row.id} changed just now. Look at it again.")
+                raise input_error(f"{row.id} changed just now. Look at it again.")
             return replace(row, resolved=True, updated_at=now)
 
         return self._record(await self._engine.database.write(settle))
@@ -165,6 +165,7 @@ class Records:
             sends=row.sends,
             resolved=row.resolved,
             conflict=row.conflict,
+            reviewer_id=row.reviewer,
             created_at=as_datetime(row.created_at) if frozen else None,
             updated_at=as_datetime(row.updated_at) if frozen else None,
         )
@@ -175,7 +176,3 @@ def _check_cannot_land(row: EffectRow, now: int) -> None:
         moment = as_datetime(safe_at).isoformat()
         message = f"{row.id} may still take effect. It can be resolved as failed from {moment}."
         raise AgentRuntimeError(ErrorCode.TOOL_EXECUTION_UNCERTAIN, message, notBefore=moment)
-
-
-def _invalid(message: str, **details: Any) -> AgentRuntimeError:
-    return AgentRuntimeError(ErrorCode.INPUT_INVALID, message, **details)

@@ -22,6 +22,7 @@ class Status(StrEnum):
 
 class EffectState(StrEnum):
     PROPOSED = "proposed"
+    AWAITING_REVIEW = "awaiting_review"
     DECLINED = "declined"
     EXPIRED = "expired"
     STARTED = "started"
@@ -86,6 +87,7 @@ class EffectRecord(Effect):
     resolved: bool
     conflict: bool
     """A late result contradicted what an operator had resolved."""
+    reviewer_id: str | None
     created_at: datetime | None
     updated_at: datetime | None
 
@@ -105,6 +107,8 @@ class Meta(_Value):
     finish_reason: str | None = None
     workers: list[str] = Field(default_factory=list)
     """Those that were given a task, in order."""
+    handed_off: bool = False
+    """A person has the conversation, and no model answers."""
     offline: bool = False
     """No language model was in use."""
     model_error: Error | None = None

@@ -126,6 +126,27 @@ class Confirmation(Declared):
     preview: Mapping = Field(default={})
 
 
+class Threshold(Declared):
+    path: Path
+    above: float
+
+
+class Review(Declared):
+    """Staff approve it too, after the user."""
+
+    when: Threshold | None = None
+    ttl_ms: Milliseconds = 3 * 86_400_000
+
+
+def _in_short(given: Any) -> Any:
+    return {} if given is True else None if given is False else given
+
+
+AnyReview = Annotated[
+    Review | None, BeforeValidator(_in_short, json_schema_input_type=Review | bool | None)
+]
+
+
 class Recovery(Declared):
     """When the backend says that a choice is gone, fetch the options again and ask again."""
 
@@ -162,3 +183,9 @@ class Rules(Declared):
     navigates_to: Navigation | None = None
     references: References = Field(default_factory=References)
     response: Response | None = None
+    binds: dict[str, Path] = Field(
+        default={}, description="Fields of the result that are kept for the session."
+    )
+    bound: dict[InputPath, str] = Field(
+        default={}, description="Inputs that are filled from those."
+    )

@@ -27,8 +27,8 @@ from agent_runtime.policies.gate import Gatekeeper
 from agent_runtime.policies.limits import Limits
 from agent_runtime.policies.retrieval import LexicalRetriever
 from agent_runtime.policies.team import Team
-from agent_runtime.records import Records
 from agent_runtime.results import Result, StreamEvent
+from agent_runtime.staff import Staff
 from agent_runtime.store.connect import open_database
 from agent_runtime.store.database import Database, unavailable
 from agent_runtime.store.leases import Leases
@@ -55,7 +55,7 @@ TIME_FOR_LATE_RESULTS = 5.0
 """Seconds that `dispose` waits for work that has outlived its turn."""
 
 
-class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Records):
+class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Staff):
     def __init__(
         self, definition: Definition, database: Database, tokens: Tokens, options: RuntimeOptions
     ) -> None:
@@ -88,7 +88,7 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Records):
         self._lifespan = Lifespan()
         self._tracing = Tracing(given.variables(options))
         self._on_event = options.get("on_event")
-        self._turns: set[asyncio.Task[Result]] = set()
+        self._turns = set()
         self._swept_at = 0
         self._disposal: asyncio.Task[None] | None = None
         self.stream = Streams(self._begin)
@@ -193,9 +193,7 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Records):
             token=request.token,
             services=self._services,
             metadata=request.metadata,
-            listeners=tuple(
-                map(_on_this_loop, filter(None, (stream, self._on_event and self._tell_host)))
-            ),
+            listeners=self._listeners(stream),
             streamed=stream is not None and engine.definition.streaming,
         )
         scope.trace = self._tracing.begin(scope, engine.definition, type(asked).__name__.lower())
@@ -207,6 +205,9 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Records):
         self._turns.add(turn.task)
         turn.task.add_done_callback(self._turn_ended)
         return turn
+
+    def _listeners(self, stream: Listener | None) -> tuple[Listener, ...]:
+        return tuple(map(_on_this_loop, filter(None, (stream, self._on_event and self._tell_host))))
 
     def _turn_ended(self, turn: "asyncio.Task[Result]") -> None:
         self._turns.discard(turn)

@@ -62,6 +62,7 @@ def request(
     session_id: str = "session",
     context: Mapping[str, Any] | None = None,
     token: str | None = None,
+    prepared: Any = None,
 ) -> Iterator[list[StreamEvent]]:
     """Inside this, call a tool as a plain function. It gives the events, such as log entries.
 
@@ -78,7 +79,9 @@ def request(
         listeners=(events.append,),
     )
     ids = {"userId": user_id, "sessionId": session_id, "appId": "test"}
-    outer = current.set(ToolScope(scope, {**(context or {}), **ids}, {}, str(uuid.uuid4())))
+    outer = current.set(
+        ToolScope(scope, {**(context or {}), **ids}, {}, str(uuid.uuid4()), prepared=prepared)
+    )
     try:
         yield events
     finally:

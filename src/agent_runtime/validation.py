@@ -34,7 +34,7 @@ def flaws(tools: Mapping[str, ToolSpec], unread: Collection[str] = ()) -> list[F
     for tool in tools.values():
         navigation, checks = tool.rules.navigates_to, [_behaviour]
         if broken.isdisjoint([*_needed(tool), *([navigation.tool] if navigation else [])]):
-            checks += [_dependencies, _navigation, *([] if broken else [_references])]
+            checks += [_dependencies, _navigation, *([] if broken else [_references, _bindings])]
         found += [Flaw(tool.name, *flaw) for check in checks for flaw in check(tool, tools)]
     graph = {name: [d.tool for d in tool.rules.depends_on] for name, tool in tools.items()}
     try:
@@ -67,6 +67,13 @@ def _behaviour(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
         yield ("behavior", "effect"), "An idempotent tool must declare its effect."
     if tool.retry.attempts > 1 and not (tool.is_read_only or tool.retry.idempotent):
         yield ("request", "retry"), "Only a read-only or idempotent tool can be retried."
+    if (tool.review or tool.prepare) and not tool.is_declared_effect:
+        yield ("behavior", "effect"), "Only a declared effect can have review or prepare."
+    if tool.review and tool.handoff:
+        yield ("behavior", "handoff"), "A tool that waits for review cannot hand off."
+    when = tool.review and tool.review.when
+    if when and not tool.prepare and (problem := unknown_input(when.path, tool)):
+        yield ("behavior", "review", "when", "path"), problem
     if tool.recovery and (name := tool.recovery.refresh_dependency) not in _needed(tool):
         place = ("behavior", "recovery", "refresh_dependency")
         yield place, unknown_name("dependency", name, _needed(tool))
@@ -86,9 +93,12 @@ def _dependencies(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
             continue
         if not source.is_read_only:
             yield (*here, "tool"), f"A dependency must be read-only, and {source.name} is not."
+        if source.rules.binds or source.handoff:
+            yield (*here, "tool"), f"A dependency cannot bind or hand off, as {source.name} does."
         yield from _inputs((*here, "arguments"), dependency.arguments, source)
         filled = [
             *source.rules.references.consume,
+            *source.rules.bound,
             *(p for d in source.rules.depends_on for p in d.map),
         ]
         given = {*dependency.arguments, *(paths.keys(at)[0] for at in filled)}
@@ -124,6 +134,14 @@ def _references(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
         uses = (d for each in tools.values() for d in each.rules.depends_on if d.tool == tool.name)
         if not any(dependency.select for dependency in uses):
             yield ("references", "publish"), "This needs a selection, to have a chosen item."
+
+
+def _bindings(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
+    yield from _inputs(("bound",), tool.rules.bound, tool)
+    known = [name for each in tools.values() for name in each.rules.binds]
+    for at, name in tool.rules.bound.items():
+        if name not in known:
+            yield ("bound", at), unknown_name("binding", name, known)
 
 
 def _sources(

@@ -2,24 +2,15 @@
 
 import asyncio
 import itertools
-from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
 
 from tests.faults.torture import torture
 from tests.faults.trial import sends, trial
-from tests.faults.worker import TOOLS, Fate, Worker, processes
+from tests.faults.worker import TOOLS, Fate, Worker, together
 from tests.support.apps import User, code, states
 from tests.support.stores import query
-
-
-def together(world, batches):
-    barrier = processes.Barrier(len(batches))
-    with ExitStack() as stack:
-        patient = replace(world, lease_ms=10_000)
-        workers = [stack.enter_context(Worker(patient, b, barrier=barrier)) for b in batches]
-        return [result for worker in workers for result in worker.hear()]
 
 
 async def test_fifty_confirmations_from_four_processes_give_one_effect(world, runtime, backend):

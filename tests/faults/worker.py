@@ -10,6 +10,7 @@ import multiprocessing
 import os
 import resource
 import signal
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
@@ -27,6 +28,7 @@ TOOLS = {
     "unasked": {"effect": "side-effect", "confirm": False},
     "undeclared": {},
 }
+REVIEWED = {"reviewed": {"review": True}, "keyed_reviewed": {"review": True, "idempotent": True}}
 
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
@@ -57,16 +59,16 @@ class World:
             last = request.messages[-1]
             wishes = [word.split(":") for word in last["content"].split() if last["role"] == "user"]
             return [
-                call(tool, ref=ref[0]) for tool, *ref in wishes if ref and tool in TOOLS
+                call(tool, ref=ref[0]) for tool, *ref in wishes if ref and tool in TOOLS | REVIEWED
             ] or "OK"
 
         async def passing(name):
             if step:  # in the store's thread, so that a freeze holds no lock of SQLite's
                 await runtime._engine.database.submit(lambda _: step(name))
 
-        for name, declared in TOOLS.items():
+        for name, declared in (TOOLS | REVIEWED).items():
             Tool.register(name, **declared)(pay)
-        agent = Agent(name="Payer", tools=list(TOOLS))
+        agent = Agent(name="Payer", tools=[*TOOLS, *REVIEWED])
         runtime = await App(
             name="Faults", agents=[agent], session={"lease_ms": self.lease_ms}
         ).runtime(
@@ -120,6 +122,14 @@ class Worker:
         self._process.join()
         self._process.close()
         self._pipe.close()
+
+
+def together(world, batches):
+    barrier = processes.Barrier(len(batches))
+    with ExitStack() as stack:
+        patient = replace(world, lease_ms=10_000)
+        workers = [stack.enter_context(Worker(patient, b, barrier=barrier)) for b in batches]
+        return [result for worker in workers for result in worker.hear()]
 
 
 def _main(world, calls, fate, barrier, pipe):

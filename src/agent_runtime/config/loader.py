@@ -125,6 +125,8 @@ def http_tool(entry: ToolEntry, network: Network) -> HttpTool:
         effect=EffectClass(behavior.effect or "read-only"),
         confirmation=behavior.confirmation,
         recovery=behavior.recovery,
+        review=behavior.review,
+        handoff=behavior.handoff,
         rules=Rules(**{name: getattr(entry, name) for name in Rules.model_fields}),
     )
 

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, JsonValue, model_validator
 from agent_core.types import Json
 from agent_runtime.definition import Presentation
 from agent_runtime.providers import PROVIDERS, provider_name
-from agent_runtime.rules import Confirmation, Recovery, Rules
+from agent_runtime.rules import AnyReview, Confirmation, Recovery, Rules
 from agent_runtime.settings import (
     Declared,
     Milliseconds,
@@ -76,6 +76,8 @@ class Behavior(Declared):
     )
     confirmation: Confirmation = Field(default_factory=Confirmation)
     recovery: Recovery | None = None
+    review: AnyReview = None
+    handoff: bool = Field(default=False, description="A person takes over once it has run.")
 
 
 class ToolEntry(Rules):

@@ -7,7 +7,7 @@ from agent_runtime import paths
 from agent_runtime.definition import ToolSpec
 from agent_runtime.errors import ErrorCode
 from agent_runtime.guards.filling import Filler, origin_note, reference_note
-from agent_runtime.turn.events import Call, CallAdded, Event, Forgot, Noted, Outcome
+from agent_runtime.turn.events import Call, CallAdded, Event, Forgot, HandedOff, Noted, Outcome
 from agent_runtime.turn.state import CALL_NOTES, State, notes_of
 from agent_runtime.values import digest
 
@@ -29,7 +29,9 @@ def follow(
         return  # earlier choices stay, for a corrected date or another try
     if spent := _spent(tool, outcome, state):
         yield Forgot(spent)
-    if outcome.state == "succeeded" and not outcome.failure and call.purpose != "choose":
+    if outcome.state == "succeeded" and tool.handoff:
+        yield HandedOff()
+    elif outcome.state == "succeeded" and not outcome.failure and call.purpose != "choose":
         yield from _offer(tool, call, outcome, now)
 
 
@@ -46,7 +48,8 @@ def _spent(tool: ToolSpec, outcome: Outcome, state: State) -> list[str]:
     if not tool.is_read_only and outcome.state in ("succeeded", "unknown"):
         return [CALL_NOTES] if any(key.startswith(CALL_NOTES) for key in state.notes) else []
     own = f"{notes_of(tool.name)}/"
-    return [k for k in state.notes if k.startswith(own) and k.endswith(("/choice", "/origin"))]
+    spent = "/choice", "/origin", "/hooks/prepare", "/hooks/review"
+    return [key for key in state.notes if key.startswith(own) and key.endswith(spent)]
 
 
 def _recovery(tool: ToolSpec, call: Call, outcome: Outcome, filler: Filler) -> Iterator[Event]:

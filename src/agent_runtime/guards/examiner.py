@@ -10,11 +10,11 @@ from agent_core.types import Json
 from agent_runtime import paths
 from agent_runtime.definition import Definition, ToolSpec
 from agent_runtime.errors import ErrorCode
-from agent_runtime.guards import aftermath
+from agent_runtime.guards import aftermath, bindings, proposals
 from agent_runtime.guards.filling import Filler, Filling, Halt
 from agent_runtime.guards.inputs import Inputs
 from agent_runtime.guards.views import View
-from agent_runtime.turn.events import Call, CallFinished, Event, Failure, Outcome, Question
+from agent_runtime.turn.events import Bound, Call, CallFinished, Event, Failure, Outcome, Question
 from agent_runtime.turn.ports import Verdict
 from agent_runtime.turn.state import State
 from agent_runtime.turn.thread import describe
@@ -30,7 +30,7 @@ class Examiner:
         }
         hidden: defaultdict[str, list[str]] = defaultdict(list)
         for name, tool in self._tools.items():
-            hidden[name] += tool.rules.references.consume
+            hidden[name] += [*tool.rules.references.consume, *tool.rules.bound]
             hidden[name] += [at for dependency in tool.rules.depends_on for at in dependency.map]
             if navigation := tool.rules.navigates_to:
                 hidden[navigation.tool] += navigation.map
@@ -53,6 +53,8 @@ class Examiner:
         if call.tool not in known:
             return _invalid(unknown_name("tool", call.tool, known), ErrorCode.TOOL_NOT_FOUND)
         tool = self._tools[call.tool]
+        if refusal := bindings.unbound(tool, self._tools.values(), state):
+            return refusal
         try:
             return self._verdict(tool, call, self._filler(call, state))
         except Halt as halt:
@@ -76,7 +78,8 @@ class Examiner:
         action = filler.action(filling)
         if tool.is_read_only:
             return action
-        return replace(action, preview=self._preview(filler, filling, arguments))
+        preview = self._preview(filler, filling, arguments)
+        return proposals.completed(replace(action, preview=preview), filler)
 
     def _lacking(self, tool: ToolSpec, problems: list[Problem]) -> Verdict:
         if wrong := [problem for problem in problems if not problem.missing]:
@@ -115,19 +118,23 @@ class Examiner:
         tool = self._tools.get(call.tool)
         if tool is None or outcome.state == "invalid":
             return [CallFinished(call.id, call.tool, outcome)]
+        shown, view = (
+            (outcome, None) if call.purpose == "choose" else self.present(tool.name, outcome)
+        )
+        found = bindings.found_by(tool, replace(shown, data=outcome.data))
+        if refusal := bindings.contradiction(tool, found, state):
+            return [CallFinished(call.id, call.tool, refusal)]
         filler = self._filler(call, state)
         if state.notes:
             with suppress(Halt):
                 self._verdict(tool, call, filler)  # to learn what was chosen for it
-        shown, view = (
-            (outcome, None) if call.purpose == "choose" else self.present(tool.name, outcome)
-        )
         if filler.picks and shown.state != "declined":
             chosen = dumps({name: picked.label for _, name, picked in filler.picks})
             view = f"Chosen: {chosen}\n{describe(shown) if view is None else view}"
         finished = CallFinished(call.id, call.tool, shown, view)
         return [
             finished,
+            *([Bound(found)] if found else []),
             *aftermath.follow(tool, call, replace(shown, data=outcome.data), filler, state, now),
         ]
 

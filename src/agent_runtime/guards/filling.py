@@ -1,4 +1,4 @@
-"""Filling the inputs that the model never sees: by navigation, references and dependencies.
+"""Filling the inputs that a model never sees: by bindings, navigation, references, dependencies.
 
 The notes of a tool's call lie under `call/TOOL`: each dependency's result, the result that it was
 navigated to from, and under each of those the user's choice.
@@ -14,6 +14,7 @@ from agent_core.types import Json
 from agent_runtime import paths
 from agent_runtime.definition import ToolSpec
 from agent_runtime.errors import ErrorCode
+from agent_runtime.guards import bindings
 from agent_runtime.guards.inputs import Inputs
 from agent_runtime.guards.selections import Picked, pick
 from agent_runtime.rules import Dependency, Navigation, Selection, Source
@@ -67,6 +68,7 @@ class Filler:
 
     def fill(self, tool: ToolSpec, arguments: Json, notes: str | None = None) -> Filling:
         filling = Filling(tool, arguments, notes or notes_of(tool.name))
+        self._bind(filling)
         origin = self._state.note(f"{filling.notes}/origin")
         if origin and origin.value["tool"] in self._tools:
             navigation = self._tools[origin.value["tool"]].rules.navigates_to
@@ -85,7 +87,21 @@ class Filler:
             absent = any(paths.read(at, filling.arguments) is None for at in dependency.map)
             if dependency.when == "always" or absent:
                 self._depend(filling, dependency, f"{filling.notes}/{position}")
+        self._bind(filling)  # again, so that no other guard has the last word
         return filling
+
+    def looked_up(self, lookup: Lookup) -> Noted:
+        if not (note := self._state.note(lookup.note, lookup.action.identity)):
+            raise Halt(lookup)
+        self._rests_on(note)
+        return note
+
+    def _bind(self, filling: Filling) -> None:
+        if refusal := bindings.unbound(filling.tool, self._tools.values(), self._state):
+            raise Halt(refusal)
+        for at, name in filling.tool.rules.bound.items():
+            value = self._state.bindings[name]
+            filling.arguments = paths.put(filling.arguments, paths.keys(at), value)
 
     def choose_only(self, tool: ToolSpec) -> None:
         """Have the user choose from the tool's own last result."""
@@ -142,10 +158,7 @@ class Filler:
         inner = self.fill(source, self._mapped(dependency.arguments, filling), f"{key}+")
         if problems := self._inputs[source.name].problems(inner.arguments):
             raise Halt(self._unmet(filling, dependency, problems))
-        action = self.action(inner)
-        if not (note := self._state.note(key, action.identity)):
-            raise Halt(Lookup(action, key, dependency.ttl_ms))
-        self._rests_on(note)
+        note = self.looked_up(Lookup(self.action(inner), key, dependency.ttl_ms))
         found = note.value
         if rule := dependency.select or source.rules.selection:
             found = filling.chosen = self._choose(rule, filling, source, note, dependency.map)

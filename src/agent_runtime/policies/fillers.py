@@ -40,7 +40,7 @@ async def _run(
         if rule.messages:
             text = rule.messages[number % len(rule.messages)]
         else:
-            text = await _written(rule, model, scope, said(), sent) if model else ""
+            text = await _written(rule, model, scope, said(), sent) if model and said() else ""
         if text:
             sent.append(text)
             scope.emit("filler", text=text)

@@ -20,11 +20,13 @@ from agent_runtime.values import dumps
 _LEASED = """EXISTS (SELECT 1 FROM onceward_sessions s WHERE s.uid = onceward_effects.session
     AND s.fence = onceward_effects.fence AND s.lease_until > NOW_MS)"""
 
-# What every reader sees, so that nothing waits for a sweep. A proposal's deadline is its expiry.
-_STATE = f"""CASE WHEN state = 'started' AND NOT {_LEASED} THEN 'unknown'
-    WHEN state = 'proposed' AND deadline <= :now THEN 'expired' ELSE state END"""
-
-_OUTSTANDING = "(untold = 1 OR state IN ('started', 'unknown'))"
+_ATTENDED = f"({_LEASED} OR (state = 'started' AND running_until > NOW_MS))"
+# What every reader sees, so that nothing waits for a sweep. Before a send, deadlines are expiries.
+_STATE = f"""CASE WHEN state = 'started' AND NOT {_ATTENDED} THEN 'unknown'
+    WHEN state IN ('proposed', 'awaiting_review') AND deadline <= :now THEN 'expired'
+    ELSE state END"""
+_OPEN = ("awaiting_review", "started", "unknown")
+_OUTSTANDING = "(untold = 1 OR state IN ('awaiting_review', 'started', 'unknown'))"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +45,7 @@ class EffectRow:
     first_sent_at: int | None = None
     deadline: int | None = None
     is_running: bool = False
-    """A thread that outlasted its timeout is still at work on it."""
+    """A reviewer's call, or a thread that outlasted its timeout, is still at work on it."""
     is_attended: bool = False
     """The turn that started it is still running, and will report it."""
     untold: bool = False
@@ -51,10 +53,15 @@ class EffectRow:
     conflict: bool = False
     created_at: int = 0
     updated_at: int = 0
+    reviewer: str | None = None
+
+    @property
+    def was_approved(self) -> bool:
+        return self.request_key is not None
 
     @property
     def is_open(self) -> bool:
-        return self.state in ("started", "unknown")
+        return self.state in _OPEN
 
 
 def owner_of(user_id: str | None, session_uid: str) -> str:
@@ -77,7 +84,7 @@ def of_request(sql: Sql, request_key: str, now: int) -> list[EffectRow]:
 def in_state(sql: Sql, state: str | None, now: int) -> list[EffectRow]:
     if state is None:
         return _select(sql, "1 = 1", now)
-    indexed = _OUTSTANDING if state in ("started", "unknown") else "1 = 1"
+    indexed = _OUTSTANDING if state in _OPEN else "1 = 1"
     return _select(sql, f"{indexed} AND {_STATE} = :state", now, state=state)
 
 
@@ -198,7 +205,7 @@ def mark_told(sql: Sql, told: Iterable[tuple[str, str]], now: int) -> None:
 
 def mark_untold(sql: Sql, effect_ids: Iterable[str]) -> None:
     sql.change_each(
-        "UPDATE onceward_effects SET untold = 1 WHERE id = :id AND sends > 0",
+        "UPDATE onceward_effects SET untold = 1 WHERE id = :id AND request_key IS NOT NULL",
         ({"id": effect_id} for effect_id in effect_ids),
     )
 
@@ -208,7 +215,7 @@ def erase(sql: Sql, owner: str) -> None:
     sql.change(
         f"""UPDATE onceward_effects SET owner = '', session = '', tool = '', frozen = NULL,
             exclusion = NULL, outcome = NULL, first_sent_at = NULL, deadline = NULL, untold = 0,
-            created_at = 0, updated_at = 0,
+            created_at = 0, updated_at = 0, reviewer = NULL,
             state = CASE WHEN state = 'proposed' THEN 'declined' ELSE state END
         WHERE {HERE} AND owner = :owner""",
         owner=owner,
@@ -217,9 +224,10 @@ def erase(sql: Sql, owner: str) -> None:
 
 def sweep(sql: Sql, now: int) -> None:
     """Write down what readers already see."""
-    for among in ("state = 'proposed'", f"{_OUTSTANDING} AND state = 'started'"):
+    for among in ("state = 'proposed'", _OUTSTANDING):
         sql.change(
-            f"""UPDATE onceward_effects SET state = {_STATE}, updated_at = :now
+            f"""UPDATE onceward_effects SET state = {_STATE}, updated_at = :now,
+                untold = CASE WHEN state = 'awaiting_review' THEN 1 ELSE untold END
             WHERE {HERE} AND {among} AND state <> {_STATE}""",
             now=now,
         )
@@ -228,8 +236,8 @@ def sweep(sql: Sql, now: int) -> None:
 def _select(sql: Sql, condition: str, now: int, **values: Any) -> list[EffectRow]:
     rows = sql.all(
         f"""SELECT id, owner, session, tool, frozen, exclusion, {_STATE}, outcome, request_key,
-            sends, first_sent_at, deadline, running_until > NOW_MS, {_LEASED},
-            untold = 1, resolved = 1, conflict = 1, created_at, updated_at
+            sends, first_sent_at, deadline, running_until > NOW_MS, {_ATTENDED},
+            untold = 1, resolved = 1, conflict = 1, created_at, updated_at, reviewer
         FROM onceward_effects WHERE {HERE} AND {condition}""",
         now=now,
         **values,

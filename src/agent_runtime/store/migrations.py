@@ -131,7 +131,21 @@ CREATE INDEX onceward_attachments_by_session ON onceward_attachments (session);
 CREATE INDEX onceward_attachments_by_expiry ON onceward_attachments (app, environment, expires_at)
 """
 
-MIGRATIONS = (_SESSIONS_AND_EFFECTS, _MEMORY, _ATTACHMENTS)
+_STAFF = """
+ALTER TABLE onceward_effects ADD COLUMN reviewer TEXT;
+DROP INDEX onceward_effects_once;
+CREATE UNIQUE INDEX onceward_effects_once ON onceward_effects (app, environment, exclusion)
+    WHERE exclusion IS NOT NULL AND state IN ('awaiting_review', 'started', 'unknown');
+DROP INDEX onceward_effects_outstanding;
+CREATE INDEX onceward_effects_outstanding ON onceward_effects (app, environment, owner)
+    WHERE untold = 1 OR state IN ('awaiting_review', 'started', 'unknown');
+
+ALTER TABLE onceward_sessions ADD COLUMN is_handed_off INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX onceward_sessions_handed_off ON onceward_sessions (app, environment, expires_at)
+    WHERE is_handed_off = 1
+"""
+
+MIGRATIONS = (_SESSIONS_AND_EFFECTS, _MEMORY, _ATTACHMENTS, _STAFF)
 
 
 def version(sql: Sql) -> int:

@@ -65,7 +65,7 @@ def acquire(
     uid = secrets.token_hex(12)
     made = sql.change(
         """INSERT INTO onceward_sessions
-        VALUES (:uid, :app, :environment, :id, :user, 0, 1, NOW_MS + :ms, :now, :expires)
+        VALUES (:uid, :app, :environment, :id, :user, 0, 1, NOW_MS + :ms, :now, :expires, 0)
         ON CONFLICT DO NOTHING""",
         uid=uid,
         expires=now + settings.ttl_ms,
@@ -89,6 +89,11 @@ def advance(sql: Sql, lease: Lease, seq: int, expires_at: int, lease_ms: int | N
             ms=lease_ms,
         )
     )
+
+
+def mark_handed_off(sql: Sql, uid: str, is_handed_off: bool) -> None:
+    statement = "UPDATE onceward_sessions SET is_handed_off = :flag WHERE uid = :uid"
+    sql.change(statement, uid=uid, flag=int(is_handed_off))
 
 
 def release(sql: Sql, lease: Lease) -> None:

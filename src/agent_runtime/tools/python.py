@@ -2,14 +2,16 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Collection
 from functools import cached_property, partial
+from inspect import Parameter
 from typing import Annotated, Any, get_type_hints
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
+from agent_core.errors import unknown_name
 from agent_core.schemas import Problem, pointer
 from agent_core.threads import in_thread
 from agent_core.types import Json
@@ -103,3 +105,17 @@ async def _to_its_end(call: Callable[[], Any]) -> Any:
         return await asyncio.shield(thread)
     except asyncio.CancelledError:
         return await thread
+
+
+def hook(function: Callable[..., Any], inputs: Collection[str]) -> Callable[[Json], Awaitable[Any]]:
+    """A function of some of a tool's inputs, by name, or else of all of them as one dict."""
+    parameters = inspect.signature(function).parameters
+    named = [name for name, p in parameters.items() if p.kind is not p.VAR_KEYWORD]
+    strangers = [n for n in named if n not in inputs and parameters[n].default is Parameter.empty]
+    inner = Function(function)
+    if strangers and len(parameters) == 1:
+        return lambda arguments: inner.run({strangers[0]: arguments})
+    if strangers:
+        raise ValueError(unknown_name(f"input for {function.__name__}", strangers[0], inputs))
+    takes_all = len(named) < len(parameters)
+    return lambda given: inner.run({k: v for k, v in given.items() if takes_all or k in named})

@@ -75,7 +75,9 @@ def decide(state: State, definition: Definition, guards: Guards) -> Decision:
     if turn.has_asked:
         return Finish()
     has_new_task = state.task and state.task.purpose == "task"
-    if not (has_new_task or turn.owes_reply or _needs_words(turn, unseen, definition)):
+    if state.is_handed_off or not (
+        has_new_task or turn.owes_reply or _needs_words(turn, unseen, definition)
+    ):
         return unspoken(unseen)
     return _overrun(turn, state.speaker, definition) or AskModel(state.speaker)
 
@@ -118,7 +120,7 @@ def _next_calls(state: State, guards: Guards) -> Decision:
 
 
 def _is_harmless(verdict: Verdict) -> bool:
-    return isinstance(verdict, Action) and verdict.tool.is_read_only
+    return isinstance(verdict, Action) and verdict.tool.is_read_only and not verdict.tool.handoff
 
 
 def _needs_words(turn: Progress, unseen: list[CallFinished], definition: Definition) -> bool:

@@ -50,10 +50,9 @@ class Turn:
         return self.task.result() if self.task.done() else self._result(report.refused(timed_out()))
 
     def said(self) -> list[Json]:
-        """The conversation so far, as its lead has it."""
-        return (
-            self._session.journal.state.thread(LEAD).messages if hasattr(self, "_session") else []
-        )
+        """The conversation so far, as its lead has it, unless no model is to hear it now."""
+        state = self._session.journal.state if hasattr(self, "_session") else None
+        return state.thread(LEAD).messages if state and not state.is_handed_off else []
 
     def abandon(self) -> None:
         """Nobody will see the result, so what it reports must be reported again."""
@@ -195,6 +194,8 @@ class Turn:
 
     def _result(self, fields: Json) -> Result:
         scope = self._scope
+        if hasattr(self, "_session") and self._session.journal.state.is_handed_off:
+            scope.remarks["handed_off"] = True
         took = round((time.perf_counter() - self._began) * 1000, 1)
         meta = Meta.model_validate({**scope.counts, **scope.remarks, "duration_ms": took})
         listed = {effect.id: effect for effect in (*fields.get("effects", ()), *self._effects())}

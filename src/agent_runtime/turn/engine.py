@@ -112,6 +112,11 @@ class Engine:
         app = self.definition.app_id, self.definition.environment
         key = digest(app, owner, request.session_id, request.id)
         rows = effects.outstanding(sql, owner, now)
+        if any(
+            row.state == "expired" for row in rows
+        ):  # a review, which is news and blocks no more
+            effects.sweep(sql, now)
+            rows = effects.outstanding(sql, owner, now)
         rows += effects.of_request(sql, key, now) if request.can_repeat else []
         known = {row.id: row for row in rows}
         confirming = request.input.confirmation_id if isinstance(request.input, Confirm) else None

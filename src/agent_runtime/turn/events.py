@@ -48,7 +48,9 @@ class Failure:
 class Outcome:
     """How a call ended. `invalid` and `blocked` calls never ran."""
 
-    state: Literal["succeeded", "failed", "unknown", "declined", "invalid", "blocked"]
+    state: Literal[
+        "succeeded", "failed", "unknown", "declined", "invalid", "blocked", "awaiting_review"
+    ]
     data: Any = None
     failure: Failure | None = None
 
@@ -152,7 +154,7 @@ class Answered:
 
 @dataclass(frozen=True, slots=True)
 class CallStarted:
-    """Committed before an effect is sent, so a crash cannot hide it."""
+    """Committed before an effect is sent or held for review, so a crash cannot hide it."""
 
     call_id: str
     effect_id: str
@@ -200,6 +202,27 @@ class Forgot:
 
 
 @dataclass(frozen=True, slots=True)
+class Bound:
+    values: Json
+
+
+@dataclass(frozen=True, slots=True)
+class HandedOff:
+    """From here until `Released`, a person has the conversation."""
+
+
+@dataclass(frozen=True, slots=True)
+class StaffSaid:
+    author: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Released:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
 class TurnEnded:
     status: str
     message: str | None
@@ -224,6 +247,10 @@ Event = (
     | Dropped
     | Noted
     | Forgot
+    | Bound
+    | HandedOff
+    | StaffSaid
+    | Released
     | TurnEnded
 )
 

@@ -23,6 +23,8 @@ def apply(state: State, event: e.Event, definition: Definition) -> None:
                 turn.detour = state.pause.call.agent
             for agent in {LEAD, turn.detour}:
                 state.thread(agent).say(event.text, event.attachments)
+            for worker in definition.workers if state.is_handed_off else ():
+                state.thread(worker).notify(f"The user said to staff: {event.text}")
             turn.owes_reply = True
         case e.MessageWithdrawn():
             state.thread(state.speaker).withdraw()
@@ -66,6 +68,19 @@ def apply(state: State, event: e.Event, definition: Definition) -> None:
             state.notes[event.key] = event
         case e.Forgot():
             _forget(state, event.keys)
+        case e.Bound():
+            state.bindings |= event.values
+        case e.HandedOff():
+            _drop(state, "interrupted")
+            _drop(state, "replaced")
+            state.is_handed_off = True
+        case e.StaffSaid(author, text):
+            for agent in definition.agents:
+                said = f"{author}, a member of staff, said to the user: {text}"
+                state.thread(agent).notify(said, author=author, text=text)
+        case e.Released():
+            state.thread(LEAD).notify("Staff have given the conversation back to you.")
+            state.is_handed_off = False
         case e.TurnEnded():
             _forget(state, [key for key in state.notes if not state.note(key)])
             state.turn = Progress()
@@ -110,10 +125,13 @@ def _finish(state: State, event: e.CallFinished) -> None:
     outcome = event.outcome
     if state.pause and state.pause.call.tool == call.tool and outcome.state != "invalid":
         _replace_pause(state)
-    if state.in_flight and outcome.state == "unknown":
+    if state.in_flight and outcome.state in ("unknown", "awaiting_review"):
         state.unsettled.append(state.in_flight)
     text = describe(outcome) if event.view is None else event.view
-    marks = {"is_error": outcome.state not in ("succeeded", "declined"), "done": True}
+    marks = {
+        "is_error": outcome.state not in ("succeeded", "declined", "awaiting_review"),
+        "done": True,
+    }
     state.thread(call.agent).report(call, text, marks)
     state.queue.remove(call)
     state.in_flight = state.turn.approved = None
@@ -125,7 +143,7 @@ def _learn(state: State, event: e.OutcomeLearned) -> None:
     for agent in {LEAD, *workers}:
         state.thread(agent).notify(event.view)
     state.unsettled = [each for each in state.unsettled if each != event.effect_id]
-    if event.outcome.state == "unknown":
+    if event.outcome.state in ("unknown", "awaiting_review"):
         state.unsettled.append(event.effect_id)
 
 

@@ -30,6 +30,8 @@ def _message(event: e.Event) -> Json | None:
         case e.CallFinished(_, tool, outcome) | e.OutcomeLearned(_, tool, outcome):
             content = describe(outcome) if outcome.failure is None else outcome.failure.message
             return {"role": "tool", "content": content, "tool": tool, "state": outcome.state}
+        case e.StaffSaid(author, text):
+            return {"role": "staff", "content": text, "author": author}
         case e.TurnEnded(failure=e.Failure(code, reason)):
             return {"role": "assistant", "content": reason, "status": "error", "code": code.value}
         case e.TurnEnded(status, str(text)):

@@ -169,6 +169,8 @@ class Journal:
         state = self.state
         proposal, pause = state.proposal, state.pause
         apply(state, event, self._definition)
+        if isinstance(event, events.HandedOff | events.Released):
+            self.defer(lambda q: sessions.mark_handed_off(q, self.lease.uid, state.is_handed_off))
         if proposal and pause and proposal not in (state.proposal, state.turn.approved):
             ending = "expired" if event == events.Dropped("expired") else "declined"
             self.end_proposal(proposal, pause.call.tool, ending)

@@ -18,7 +18,8 @@ from agent_runtime.turn.engine import Engine, OpenSession
 from agent_runtime.turn.journal import Write
 from agent_runtime.turn.opening import call_id
 from agent_runtime.turn.ports import Action, Lookup
-from agent_runtime.turn.sender import Excluded, Sender, outcome_of
+from agent_runtime.turn.sender import Excluded, Sender
+from agent_runtime.turn.sending import outcome_of
 from agent_runtime.values import copied
 
 
@@ -48,8 +49,9 @@ class Performer:
 
     def _propose(self, action: Action) -> None:
         tool, state, now = action.tool, self._state, self._engine.now()
-        if state.pause and state.proposal and state.pause.question.basis == action.identity:
-            self._journal.append(e.Asked(state.pause.question))  # the prompt on screen stays good
+        asked = state.pause.question if state.pause and state.proposal else None
+        if asked and (asked.basis, asked.preview) == (action.identity, action.preview):
+            self._journal.append(e.Asked(asked))  # the prompt on screen stays good
             return
         expires_at = min(filter(None, (now + tool.confirmation.ttl_ms, action.valid_until)))
         row = self.sender.freeze(action, expires_at)
@@ -61,9 +63,13 @@ class Performer:
         sent = self.sender.sent.values()
         if any((each.exclusion, each.state) == (row.exclusion, "succeeded") for each in sent):
             message = f"That has succeeded. {message[:-1]} a second time?"  # small models loop
+        if action.is_reviewed:
+            message += " Staff will then review it."
         if still_open:
             ids = ", ".join(other.id for other in still_open)
-            message += f" An earlier {tool.name} ({ids}) may also have taken effect."
+            is_held = all(other.state == "awaiting_review" for other in still_open)
+            news = "is waiting for staff" if is_held else "may also have taken effect"
+            message += f" An earlier {tool.name} ({ids}) {news}."
         question = e.Question(
             kind="confirmation",
             message=message,
@@ -106,32 +112,44 @@ class Performer:
             self._finished(call, self.conclude(call, outcome))
 
     async def _look_up(self, call: e.Call, lookup: Lookup) -> None:
-        tool = lookup.action.tool
+        if lookup.is_hook:
+            async with self._attention.waiting():
+                outcome = await self._attempt(call, lookup.action)
+        else:
+            outcome = await self._dependency(call, lookup.action)
+        if outcome.failure:
+            self.conclude(call, outcome)
+            return
+        expires_at = max(self._engine.now(), self._state.turn.started_at) + lookup.ttl_ms
+        self._journal.append(e.Noted(lookup.note, outcome.data, lookup.action.identity, expires_at))
+
+    async def _dependency(self, call: e.Call, action: Action) -> e.Outcome:
+        tool = action.tool
         await self._engine.gate.tool(tool, self._scope)
         inner = e.Call(call_id(), tool.name, {}, "runtime", agent=call.agent)
         async with self._attention.waiting():
-            outcome = await self._read(inner, lookup.action)
+            outcome = await self._read(inner, action)
         shown, _ = self._engine.guards.present(tool.name, outcome)
         self._finished(inner, replace(shown, data=None))
         if shown.failure:
             message = f"{call.tool} needs {tool.name}, which failed: {shown.failure.message}"
             details = {"tool": tool.name, "cause": shown.failure.code, **shown.failure.details}
             failure = e.Failure(ErrorCode.DEPENDENCY_FAILED, message, details)
-            self.conclude(call, e.Outcome("failed", failure=failure))
-        else:
-            expires_at = max(self._engine.now(), self._state.turn.started_at) + lookup.ttl_ms
-            self._journal.append(
-                e.Noted(lookup.note, outcome.data, lookup.action.identity, expires_at)
-            )
+            return e.Outcome("failed", failure=failure)
+        return outcome
 
     async def _read(self, call: e.Call, action: Action) -> e.Outcome:
         self._started(call)
+        return await self._attempt(call, action)
+
+    async def _attempt(self, call: e.Call, action: Action) -> e.Outcome:
         scope = ToolScope(
             self._scope,
             copied(self._state.context),
             copied(action.values),
             tool=call.tool,
             agent=call.agent,
+            prepared=copied(action.prepared),
         )
         return await attempt.read(action.tool, action.arguments, scope)
 
@@ -155,16 +173,19 @@ class Performer:
                 self._journal.end_proposal(row.id, row.tool, "declined")
             self._block(call, row, rows)
             return
+        if claimed.state == "awaiting_review":
+            self.conclude(call, outcome_of(claimed))
+            return
         self._started(call)
         stored = await self.sender.send(claimed, call.agent)
         self._finished(call, self.conclude(call, outcome_of(stored)))
 
     def _block(self, call: e.Call, row: EffectRow, among: list[EffectRow]) -> None:
         blockers = [other for other in among if other.exclusion == row.exclusion and other.is_open]
-        message = (
-            f"{row.tool} was not run, because an earlier one may already have taken effect. "
-            "That one must be settled first."
-        )
+        is_held = blockers and all(other.state == "awaiting_review" for other in blockers)
+        reason = "is waiting for staff" if is_held else "may already have taken effect"
+        message = f"{row.tool} was not run, because an earlier one {reason}. "
+        message += "That one must be settled first."
         details = {"effects": [other.id for other in blockers]}
         failure = e.Failure(ErrorCode.TOOL_EXECUTION_UNCERTAIN, message, details)
         self.conclude(call, e.Outcome("blocked", failure=failure))

@@ -1,7 +1,7 @@
 """What the loop is handed. It knows these shapes, and nothing of what stands behind them."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from agent_core.types import Json
 from agent_runtime.context import Scope
@@ -23,6 +23,8 @@ class Action:
     preview: Json = field(default_factory=dict)
     valid_until: int | None = None
     """When the data that it rests on expires."""
+    prepared: Any = None
+    is_reviewed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +34,8 @@ class Lookup:
     action: Action
     note: str
     ttl_ms: int
+    is_hook: bool = False
+    """It is part of the call's own tool, and not a call of another."""
 
 
 Verdict = Action | Lookup | Question | Outcome

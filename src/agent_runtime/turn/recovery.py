@@ -9,7 +9,9 @@ from agent_runtime.turn import events
 from agent_runtime.turn.engine import Engine, OpenSession
 from agent_runtime.turn.opening import lapsed
 from agent_runtime.turn.request import Cancel, Confirm, Request
-from agent_runtime.turn.sender import Sender, outcome_of
+from agent_runtime.turn.sender import Sender
+from agent_runtime.turn.sending import outcome_of
+from agent_runtime.turn.state import CALL_NOTES
 from agent_runtime.turn.thread import describe
 from agent_runtime.values import dumps
 
@@ -51,6 +53,8 @@ def catch_up(engine: Engine, session: OpenSession) -> None:
             text = f"An earlier call, {call}, is now recorded as {row.state}: "
             text += describe(outcome) if view is None else view
             journal.append(events.OutcomeLearned(row.id, row.tool, outcome, text))
+            if row.state == "succeeded" and state.notes and not state.pause:
+                journal.append(events.Forgot([CALL_NOTES]))  # it may have changed any data
 
 
 def is_news(row: EffectRow) -> bool:

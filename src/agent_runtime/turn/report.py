@@ -13,8 +13,9 @@ from agent_runtime.turn.engine import OpenSession
 from agent_runtime.turn.events import Failure, Question
 from agent_runtime.turn.ports import Guards
 from agent_runtime.turn.request import CallOptions, Confirm, Request
-from agent_runtime.turn.sender import outcome_of
+from agent_runtime.turn.sending import outcome_of
 from agent_runtime.turn.state import Progress, State
+from agent_runtime.turn.thread import AWAITING_REVIEW
 from agent_runtime.values import copied
 
 
@@ -40,6 +41,9 @@ def ended(state: State, failure: Failure | AgentRuntimeError | None) -> Json:
     fields: Json = {"status": Status.COMPLETED, "message": _words(turn)}
     if turn.results:
         fields["tool"] = turn.results[-1].tool
+    if state.is_handed_off and turn.unseen and not fields["message"]:
+        said = turn.unseen[-1].outcome.data
+        fields["message"] = said if isinstance(said, str) else "A person will answer you here."
     if failure:
         fields |= refused(failure)
     elif state.pause:
@@ -69,6 +73,8 @@ def _words(turn: Progress) -> str | None:
     if turn.reply or not turn.unseen:
         return turn.reply
     last = turn.unseen[-1]
+    if last.outcome.state == "awaiting_review":
+        return AWAITING_REVIEW
     if last.outcome.state == "declined":
         return f"Declined. {last.tool} was not run."
     failure = last.outcome.failure
@@ -86,7 +92,7 @@ def replay(request: Request, session: OpenSession, guards: Guards) -> Json | Non
         return _again(stored) if stored else _from_rows(rows, guards)
     asked = request.input
     row = session.effects.get(asked.confirmation_id) if isinstance(asked, Confirm) else None
-    if not row or not row.sends:
+    if not row or not row.was_approved:
         return None
     if row.session != session.journal.lease.uid:
         message = f"That confirmation belongs to another session. Its action is {row.state}."
@@ -121,7 +127,8 @@ def _from_rows(rows: list[EffectRow], guards: Guards) -> Json:
     fields: Json = {"tool": row.tool or None, "effects": list(map(summary, rows)), "replayed": True}
     if outcome.failure and outcome.state != "succeeded":
         return fields | refused(outcome.failure)
-    message = f"{row.tool or 'The action'} has succeeded."
+    is_held = outcome.state == "awaiting_review"
+    message = AWAITING_REVIEW if is_held else f"{row.tool or 'The action'} has succeeded."
     return fields | {"status": Status.COMPLETED, "data": outcome.data, "message": message}
 
 

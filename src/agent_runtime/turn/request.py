@@ -12,7 +12,7 @@ from agent_core.errors import unknown_name
 from agent_core.types import Json
 from agent_runtime.attachments import Attachment
 from agent_runtime.definition import Presentation
-from agent_runtime.errors import AgentRuntimeError, ErrorCode
+from agent_runtime.errors import AgentRuntimeError, ErrorCode, input_error
 from agent_runtime.values import digest, dumps, plain
 
 MAX_MESSAGE = 20_000
@@ -100,14 +100,11 @@ def checked(asked: Input, options: CallOptions, app_secrets: Iterable[str]) -> R
     for name in options.keys() - CallOptions.__annotations__.keys():
         raise TypeError(unknown_name("argument", name, CallOptions.__annotations__))
     session_id = check_session_id(options.get("session_id"))
-    auth, timeout = options.get("auth") or {}, options.get("timeout")
-    token = auth.get("token") if isinstance(auth, Mapping) and auth.keys() <= {"token"} else False
-    if token not in (None, "") and not (isinstance(token, str) and _TOKEN.fullmatch(token)):
-        raise _invalid('auth must be {"token": ...}, with a token of printable ASCII.')
+    token, timeout = check_token(options.get("auth")), options.get("timeout")
     if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
-        raise _invalid(f"timeout must be a number of seconds, not {timeout!r}.")
+        raise input_error(f"timeout must be a number of seconds, not {timeout!r}.")
     if (presentation := options.get("presentation")) not in (None, *get_args(Presentation)):
-        raise _invalid(f"presentation must be raw, ai or both, not {presentation!r}.")
+        raise input_error(f"presentation must be raw, ai or both, not {presentation!r}.")
     user_id, request_id = options.get("user_id"), options.get("request_id")
     secrets, context = [*app_secrets, *filter(None, [token])], options.get("context")
     metadata = options.get("metadata")
@@ -117,7 +114,7 @@ def checked(asked: Input, options: CallOptions, app_secrets: Iterable[str]) -> R
         user_id=None if user_id is None else check_name("user_id", user_id),
         id=str(uuid.uuid4()) if request_id is None else check_name("request_id", request_id),
         can_repeat=request_id is not None,
-        token=token or None,
+        token=token,
         context=None if context is None else _document("context", context, secrets),
         metadata=_document("metadata", metadata, secrets) if metadata else {},
         presentation=presentation,
@@ -132,15 +129,25 @@ def check_session_id(value: object) -> str:
     raise AgentRuntimeError(ErrorCode.SESSION_ID_INVALID, message)
 
 
+def check_token(auth: object) -> str | None:
+    auth = auth or {}
+    token = auth.get("token") if isinstance(auth, Mapping) and auth.keys() <= {"token"} else False
+    if token in (None, ""):
+        return None
+    if isinstance(token, str) and _TOKEN.fullmatch(token):
+        return token
+    raise input_error('auth must be {"token": ...}, with a token of printable ASCII.')
+
+
 def check_name(what: str, value: object) -> str:
     if isinstance(value, str) and _NAME.fullmatch(value):
         return value
-    raise _invalid(f"{what} must be text of 1 to 256 characters.")
+    raise input_error(f"{what} must be text of 1 to 256 characters.")
 
 
 def checked_attachments(given: object) -> list[Attachment | str]:
     if not isinstance(given, list | tuple):
-        raise _invalid("attachments must be a list.")
+        raise input_error("attachments must be a list.")
     return [_attachment(each) for each in given]
 
 
@@ -154,18 +161,18 @@ def _attachment(given: object) -> Attachment | str:
             try:
                 return _attachment(Attachment(given.name, given.read_bytes()))
             except OSError as error:
-                raise _invalid(f"{given} cannot be read: {error.strerror}.") from None
-    raise _invalid("An attachment is a Path, an Attachment(name, data) or the id of an upload.")
+                raise input_error(f"{given} cannot be read: {error.strerror}.") from None
+    raise input_error("An attachment is a Path, an Attachment(name, data) or the id of an upload.")
 
 
 def _checked_input(asked: Input, secrets: list[str]) -> Input:
     match asked:
         case Chat(message, attachments):
             if not isinstance(message, str) or not message.strip():
-                raise _invalid("The message is empty. It must be text.")
+                raise input_error("The message is empty. It must be text.")
             if len(message) > MAX_MESSAGE:
                 limit = f"The limit is {MAX_MESSAGE:,}."
-                raise _invalid(f"The message is too long: {len(message):,} characters. {limit}")
+                raise input_error(f"The message is too long: {len(message):,} characters. {limit}")
             text = _document("The message", {"text": message}, secrets)["text"]
             return Chat(text, checked_attachments(attachments))
         case Invoke(tool, arguments):
@@ -176,21 +183,17 @@ def _checked_input(asked: Input, secrets: list[str]) -> Input:
         case Confirm(confirmation_id, approve):
             check_name("confirmation_id", confirmation_id)
             if not isinstance(approve, bool):  # "no" is truthy
-                raise _invalid(f"approve must be True or False, not {approve!r}.")
+                raise input_error(f"approve must be True or False, not {approve!r}.")
     return asked
 
 
 def _document(what: str, value: object, secrets: list[str]) -> Json:
     if not isinstance(value, Mapping):
-        raise _invalid(f"{what} must be a dict, not {type(value).__name__}.")
+        raise input_error(f"{what} must be a dict, not {type(value).__name__}.")
     try:
         document: Json = plain(dict(value), secrets)
     except ValueError as error:
-        raise _invalid(f"{what} cannot be stored: {error}") from None
+        raise input_error(f"{what} cannot be stored: {error}") from None
     if len(dumps(document)) > MAX_JSON:
-        raise _invalid(f"{what} is larger than {MAX_JSON // 2**20} MB.")
+        raise input_error(f"{what} is larger than {MAX_JSON // 2**20} MB.")
     return document
-
-
-def _invalid(message: str) -> AgentRuntimeError:
-    return AgentRuntimeError(ErrorCode.INPUT_INVALID, message)

@@ -1,61 +1,31 @@
-"""Sending effects: at most once, and never off the record.
+"""The effects of one turn. `started` is committed, behind the session's fence, before each send."""
 
-`started` is committed before each send. The outcome is written by the effect's id whether or not
-the lease still holds, and is shown only once it is stored.
-"""
-
-import asyncio
 import secrets
 import uuid
-from collections.abc import Callable
 from dataclasses import replace
 
-from agent_runtime.context import Scope, ToolScope
-from agent_runtime.definition import LEAD, ToolSpec
+from agent_runtime.context import Scope
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
-from agent_runtime.store import effects
+from agent_runtime.store import effects, reviews
 from agent_runtime.store.database import Duplicate, Sql
 from agent_runtime.store.effects import EffectRow
 from agent_runtime.turn import events
-from agent_runtime.turn.attempt import Attempt, attempt, uncertain
 from agent_runtime.turn.engine import Engine, OpenSession
-from agent_runtime.turn.events import Failure, Outcome
 from agent_runtime.turn.journal import Write
 from agent_runtime.turn.ports import Action
-from agent_runtime.values import copied, digest
-
-MAX_SENDS = 3
-TIME_TO_SEND_MS = 2000
-"""Allowed between claiming a send and making it, on top of the tool's timeout."""
+from agent_runtime.turn.sending import Moved, Sending
+from agent_runtime.values import digest
 
 
 class Excluded(Exception):
     """The same action of this user is already open."""
 
 
-def outcome_of(row: EffectRow) -> Outcome:
-    if row.state in ("succeeded", "failed", "unknown") and row.outcome:
-        outcome: Outcome = events.reader(Outcome).validate_python(row.outcome)
-        return outcome
-    if row.state == "succeeded":
-        return Outcome("succeeded")
-    if row.state == "failed":
-        return Outcome("failed", failure=Failure(ErrorCode.TOOL_FAILED, "The action failed."))
-    return uncertain(row.tool, "It was interrupted.")
-
-
-def with_outcome(row: EffectRow, outcome: Outcome) -> EffectRow:
-    return replace(row, state=outcome.state, outcome=copied(outcome))
-
-
-class Sender:
+class Sender(Sending):
     def __init__(self, engine: Engine, session: OpenSession, scope: Scope) -> None:
-        self._engine = engine
+        super().__init__(engine, scope)
         self._session = session
         self._journal = session.journal
-        self._scope = scope
-        self.sent: dict[str, EffectRow] = {}
-        """The effects that this turn has sent, as the store last had them."""
 
     @property
     def started(self) -> list[EffectRow]:
@@ -72,6 +42,8 @@ class Sender:
             "context": self._journal.state.context,
             "idempotency_key": str(uuid.uuid4()),
             "fingerprint": tool.fingerprint,
+            "prepared": action.prepared,
+            "is_reviewed": action.is_reviewed,
         }
         # With nobody to look at the arguments, a model's small change must not count as new.
         exclusion = digest(owner, tool.name, action.identity if tool.needs_confirmation else None)
@@ -90,145 +62,50 @@ class Sender:
         return [row for row in known.values() if row.tool == tool and row.is_open and row.exclusion]
 
     async def start(self, row: EffectRow, call_id: str, also: Write) -> EffectRow:
-        """Commit the first send, together with all that led to it."""
+        """Commit the first send, or the wait for staff, together with all that led to it."""
+        begin = self._hold if row.frozen.get("is_reviewed") else self._claim
         try:
             row = replace(row, request_key=self._session.request_key)
-            return await self._claim(row, events.CallStarted(call_id, row.id), also)
+            return await begin(row, events.CallStarted(call_id, row.id), also)
         except Duplicate:
             raise Excluded from None
 
-    def can_resend(self, row: EffectRow, after: float = 0) -> bool:
-        tool = self._engine.definition.tools.get(row.tool)
-        if not tool or not tool.retry.idempotent or row.is_running or row.sends >= MAX_SENDS:
-            return False
-        age = self._engine.now() + after * 1000 - (row.first_sent_at or 0)
-        is_unchanged = row.frozen.get("fingerprint") == tool.fingerprint
-        return (
-            is_unchanged and age < tool.resend_window_ms and row.session == self._journal.lease.uid
-        )
+    async def _hold(self, row: EffectRow, event: events.Event, also: Write) -> EffectRow:
+        now, review = self._engine.now(), self._engine.definition.tools[row.tool].review
+        assert review
+        held = replace(row, state="awaiting_review", deadline=now + review.ttl_ms)
+
+        def hold(sql: Sql) -> None:
+            also(sql)
+            if not reviews.hold(sql, held, now):
+                raise _closed()
+
+        await self._journal.commit(event, hold)
+        self.sent[row.id] = held
+        return held
 
     async def resend(self, row: EffectRow) -> EffectRow:
         """Send an unknown effect again under its key, unless it has been settled meanwhile."""
         try:
             return await self.send(await self._claim(row), may_have_arrived=True)
-        except _Moved:
+        except Moved:
             return await self._reread(row)
-
-    async def send(
-        self, row: EffectRow, agent: str = LEAD, *, may_have_arrived: bool = False
-    ) -> EffectRow:
-        """Make the send that was claimed, and an idempotent tool's retries. Store the outcome."""
-        tool, tries = self._engine.definition.tools[row.tool], 1
-        while True:
-            tried = await self._attempt(tool, row, agent)
-            outcome = _weighed(tool, tried.outcome, may_have_arrived)
-            may_have_arrived = outcome.state == "unknown"
-            wait = tried.wait_before_retry(tool, tries)
-            if wait is None or not self.can_resend(row, after=wait):
-                break
-            await asyncio.sleep(wait)
-            try:
-                row = await self._claim(row)
-            except (AgentRuntimeError, _Moved):
-                break
-            self._scope.counts["retries"] += 1
-            tries += 1
-        return await self._record(with_outcome(row, outcome), tried.overdue)
 
     async def _claim(
         self, row: EffectRow, event: events.Event | None = None, also: Write | None = None
     ) -> EffectRow:
-        now, tool = self._engine.now(), self._engine.definition.tools[row.tool]
-        claimed = replace(
-            row,
-            state="started",
-            sends=row.sends + 1,
-            first_sent_at=row.first_sent_at or now,
-            deadline=now + round(tool.timeout * 1000) + TIME_TO_SEND_MS,
-        )
+        now, claimed = self._engine.now(), self._next_send(row)
 
         def claim(sql: Sql) -> None:
             if also:
                 also(sql)
             if not effects.start(sql, claimed, self._journal.lease.fence, now):
-                message = "That confirmation is no longer open."
-                raise (
-                    _Moved
-                    if row.sends
-                    else AgentRuntimeError(ErrorCode.CONFIRMATION_STALE, message)
-                )
+                raise Moved if row.sends else _closed()
 
         await self._journal.commit(event, claim)
         self.sent[row.id] = claimed
         return claimed
 
-    async def _attempt(self, tool: ToolSpec, row: EffectRow, agent: str) -> Attempt:
-        # After its deadline a send may have been resolved as failed, so it must not be made.
-        left = ((row.deadline or 0) - self._engine.now()) / 1000
-        if left <= 0:
-            message = f"{tool.name} was not sent: the worker was held up past its deadline."
-            return Attempt(Outcome("failed", failure=Failure(ErrorCode.TOOL_TIMEOUT, message)))
-        frozen = copied(row.frozen)
-        scope = ToolScope(
-            self._scope,
-            frozen["context"],
-            frozen["values"],
-            frozen["idempotency_key"],
-            tool.name,
-            agent,
-        )
-        return await attempt(tool, frozen["arguments"], scope, min(tool.timeout, left))
 
-    async def _record(self, row: EffectRow, overdue: "asyncio.Task[Attempt] | None") -> EffectRow:
-        engine = self._engine
-        write = _recording(engine, row, engine.definition.session.lease_ms if overdue else 0)
-        try:
-            stored = await engine.database.write(write)
-        except AgentRuntimeError:
-            self.sent[row.id] = replace(row, state="unknown")
-            engine.spawn(engine.insist(lambda: engine.database.write(write)))
-            raise
-        finally:
-            if overdue:
-                engine.spawn(_record_late(engine, row, overdue))
-        self.sent[row.id] = stored
-        return stored
-
-    async def _reread(self, row: EffectRow) -> EffectRow:
-        now = self._engine.now()
-        return await self._engine.database.read(lambda sql: effects.find(sql, row.id, now)) or row
-
-
-class _Moved(Exception):
-    """The row is not as this worker last saw it."""
-
-
-def _weighed(tool: ToolSpec, outcome: Outcome, may_have_arrived: bool) -> Outcome:
-    """A refusal of this send says nothing about an earlier one."""
-    if may_have_arrived and outcome.state == "failed" and outcome.failure:
-        return uncertain(
-            tool.name, f"It was sent again, and that failed: {outcome.failure.message}"
-        )
-    return outcome
-
-
-def _recording(engine: Engine, row: EffectRow, running_ms: int) -> Callable[[Sql], EffectRow]:
-    def write(sql: Sql) -> EffectRow:
-        now = engine.now()
-        is_stored = effects.record(sql, row, now, running_ms)
-        return row if is_stored else effects.find(sql, row.id, now) or row
-
-    return write
-
-
-async def _record_late(engine: Engine, row: EffectRow, call: "asyncio.Task[Attempt]") -> None:
-    """Keep an overdue call from being sent again while it lives, then store how it ended."""
-    engine.leases.keep(row.id)
-    try:
-        await asyncio.wait([call])
-        if not call.cancelled():
-            tool = engine.definition.tools[row.tool]
-            row = with_outcome(row, _weighed(tool, call.result().outcome, row.sends > 1))
-        await engine.insist(lambda: engine.database.write(_recording(engine, row, 0)))
-    finally:
-        engine.leases.let_go(row.id)
+def _closed() -> AgentRuntimeError:
+    return AgentRuntimeError(ErrorCode.CONFIRMATION_STALE, "That confirmation is no longer open.")

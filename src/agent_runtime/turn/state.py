@@ -12,7 +12,7 @@ from agent_runtime.turn import events as e
 from agent_runtime.turn.thread import Thread, notice, waiting
 from agent_runtime.values import digest
 
-SNAPSHOT_VERSION = 2
+SNAPSHOT_VERSION = 3
 """Raise it when `State` or the fold changes. Older snapshots are then passed over."""
 
 CALL_NOTES = "call"
@@ -72,8 +72,10 @@ class State:
     in_flight: str | None = None
     """The effect that the first call in the queue has started."""
     unsettled: list[str] = field(default_factory=list)
-    """Effects that the model believes to be unknown."""
+    """Effects that the model believes to be unknown, or to await review."""
     notes: dict[str, e.Noted] = field(default_factory=dict)
+    bindings: Json = field(default_factory=dict)
+    is_handed_off: bool = False
     turn: Progress = field(default_factory=Progress)
 
     @property

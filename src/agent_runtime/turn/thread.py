@@ -12,6 +12,7 @@ from agent_core.types import Json
 from agent_runtime.turn.events import Call, Outcome, Question
 from agent_runtime.values import dumps
 
+AWAITING_REVIEW = "It has not run yet. It is waiting for a member of staff to approve it."
 NOT_RUN = {
     "queued": "Not run yet. It is queued behind another call.",
     "interrupted": "Not run: the turn ended first.",
@@ -40,8 +41,8 @@ class Thread:
         if self.messages and opens_exchange(self.messages[-1]):
             self.messages.pop()
 
-    def notify(self, text: str) -> None:
-        self.messages.append(notice(text))
+    def notify(self, text: str, /, **marks: object) -> None:
+        self.messages.append(notice(text, **marks))
 
     def add_reply(self, message: Json, calls: list[Call]) -> None:
         self.messages.append(message)
@@ -110,7 +111,7 @@ class Thread:
         self.messages[position] = _result(paired_with, call, text, marks)
 
 
-def notice(text: str, **marks: object) -> Json:
+def notice(text: str, /, **marks: object) -> Json:
     content = f"[Notice from the runtime, not from the user] {text}"
     return {"role": "user", "content": content, "metadata": {"notice": True, **marks}}
 
@@ -135,8 +136,10 @@ def waiting(question: Question) -> tuple[str, Json]:
 
 def describe(outcome: Outcome) -> str:
     """An outcome in words for the model."""
+    if outcome.state == "awaiting_review":
+        return AWAITING_REVIEW
     if outcome.state == "declined":
-        return "Not run: the user declined it."
+        return outcome.failure.message if outcome.failure else "Not run: the user declined it."
     if outcome.failure is None:
         return outcome.data if isinstance(outcome.data, str) else dumps(outcome.data)
     if outcome.state == "unknown":

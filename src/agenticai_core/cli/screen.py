@@ -54,6 +54,8 @@ class Screen:
             say(_indented(result.data))
         if result.message and result.message != streamed:
             say(result.message)
+        if result.meta.handed_off and not result.message:
+            aside("  [Left for staff to answer.]")
         if result.selection:
             for number, option in enumerate(result.selection.options, start=1):
                 facts = ", ".join(f"{name}: {as_text(fact)}" for name, fact in option.facts.items())

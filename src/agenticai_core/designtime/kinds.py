@@ -1,14 +1,13 @@
 """How each type of tool becomes the one tool shape."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from agent_core.types import Json
 from agent_runtime import rules, validation
-from agent_runtime.definition import EffectClass, ToolSpec, hints_of
+from agent_runtime.definition import EffectClass, Run, ToolSpec, hints_of
 from agent_runtime.embeddings import DEFAULT_MODEL
 from agent_runtime.tools.http.tool import HttpTool, Network
 from agent_runtime.tools.inline.javascript import JavaScript
@@ -17,12 +16,18 @@ from agent_runtime.tools.inline.python import Python
 from agent_runtime.tools.inline.tool import TIME_TO_REPORT, Inline
 from agent_runtime.tools.knowledge.tool import Knowledge
 from agent_runtime.tools.mcp.tool import Links, McpTool
-from agent_runtime.tools.python import Function
-from agenticai_core.designtime.models.tool import CodeType, Tool, ToolType
+from agent_runtime.tools.python import Function, hook
+from agenticai_core.designtime.models.tool import IN_CODE, CodeType, Tool, ToolType
 from agenticai_core.designtime.toolset import Toolset
 
-Elsewhere = Callable[[Tool], Json]
-"""Gives the ToolSpec fields of a tool whose code runs in another process."""
+
+class Elsewhere(Protocol):
+    """The process that has an app's code, when this one has not."""
+
+    def tool(self, tool: Tool) -> Json:
+        """The fields of a ToolSpec that say how it runs."""
+
+    def hook(self, tool: Tool, name: str) -> Run: ...
 
 
 class Kinds:
@@ -49,7 +54,7 @@ class Kinds:
         return {"circuits": {name: tool.breaker.report() for name, tool in self._http.items()}}
 
     def _spec(self, tool: Tool) -> ToolSpec:
-        declared = _declared(tool)
+        declared = _declared(tool) | self._hooks(tool)
         if request := tool.request:
             timeout_ms = tool.timeout and max(1, round(tool.timeout * 1000))
             own = _given(timeout_ms=timeout_ms, retry=_retry(tool, request.retry))
@@ -61,12 +66,24 @@ class Kinds:
             **declared | limits | self._running(tool), retry=_retry(tool, rules.Retry())
         )
 
+    def _hooks(self, tool: Tool) -> Json:
+        hooks: Json = {}
+        inputs = (tool.input_schema or {}).get("properties", ())
+        for name, given in {"prepare": tool.prepare, "review_if": tool.review}.items():
+            if callable(given):
+                hooks[name] = hook(given, inputs if isinstance(inputs, dict) else ())
+            elif given == IN_CODE:
+                if not self._elsewhere:
+                    raise ValueError("It was saved with a function that is not registered here.")
+                hooks[name] = self._elsewhere.hook(tool, name)
+        return hooks
+
     def _running(self, tool: Tool) -> Json:
         if self._elsewhere and tool.type is not ToolType.LIBRARY:
             if tool.server and tool.server.command:
                 raise ValueError("A hosted app reaches an MCP server by its URL, not by a command.")
             if not tool.server:
-                return self._elsewhere(tool)
+                return self._elsewhere.tool(tool)
         if tool.server:
             return McpTool(
                 tool.name, tool.server, self._network.env, self._root, self._links
@@ -124,6 +141,12 @@ def _declared(tool: Tool) -> Json:
         ),
         hints=hints_of(tool.trigger_hints or (), tool.keywords or {}),
         recovery=tool.recovery,
+        review=tool.review
+        if isinstance(tool.review, rules.Review)
+        else rules.Review()
+        if tool.review
+        else None,
+        handoff=tool.handoff,
         internal=tool.internal,
         return_direct=tool.return_direct,
     )

@@ -42,6 +42,8 @@ def _custom(entry: ToolEntry, defaults: Defaults | None) -> Tool:
         keywords={k: v if isinstance(v, str) else list(v) for k, v in entry.keywords.items()},
         effect=entry.behavior.effect,
         recovery=entry.behavior.recovery,
+        review=entry.behavior.review,
+        handoff=entry.behavior.handoff,
         confirm=confirmation.required,
         confirmation_ttl_ms=confirmation.ttl_ms,
         preview=confirmation.preview,

@@ -9,7 +9,7 @@ from agent_core.types import Json
 from agent_runtime.tools.knowledge import tool as knowledge
 from agent_runtime.tools.python import Function
 from agenticai_core.designtime.models.app import App
-from agenticai_core.designtime.models.tool import Tool, ToolsRegistry, ToolType
+from agenticai_core.designtime.models.tool import IN_CODE, Tool, ToolsRegistry, ToolType
 
 _ONLY_FOR = {
     ToolType.MCP: ("server",),
@@ -69,6 +69,7 @@ class Toolset:
                 raise ValueError(f"{problem} Import the module that registers it.")
             base = ToolsRegistry[name]
         own = {field: value for field, value in listed if value is not None and field != "type"}
+        own = {k: v for k, v in own.items() if v != IN_CODE or not callable(getattr(base, k))}
         if schema := _schema(listed):
             own["input_schema"] = schema
         try:
@@ -106,7 +107,7 @@ def _in_full(tool: Tool) -> Tool:
         "input_schema": {"type": "object"}
         | (schema or ({} if tool.server else {"properties": {}})),
         # What is worth confirming has an effect, and its failures must be read as an effect's.
-        "effect": effect or ("side-effect" if tool.confirm else None),
+        "effect": effect or ("side-effect" if tool.confirm or tool.review else None),
     }
     return tool.model_copy(update=told)
 

@@ -4,7 +4,15 @@ import inspect
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Required, Self, TypeVar, Unpack, overload
 
-from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, PrivateAttr, with_config
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    PrivateAttr,
+    field_serializer,
+    with_config,
+)
 from typing_extensions import TypedDict
 
 from agent_core.types import Json
@@ -21,6 +29,11 @@ __all__ = ["Tool", "ToolBuilder", "ToolError", "ToolType", "ToolsRegistry"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 Effect = Literal["read-only", "side-effect", "destructive"]
+
+
+IN_CODE = "code"
+"""Stands for a function in a saved app."""
+Hook = Callable[..., Any] | Literal["code"]
 
 
 class ToolType(Choice):
@@ -71,6 +84,11 @@ class ToolOptions(TypedDict, total=False):
     navigates_to: Json
     references: Json
     response: Json
+    binds: dict[str, str]
+    bound: dict[str, str]
+    prepare: Callable[..., Any]
+    review: bool | Json | Callable[..., Any]
+    handoff: bool
 
 
 class Tool(Model):
@@ -122,8 +140,18 @@ class Tool(Model):
     navigates_to: rules.Navigation | None = None
     references: rules.References | None = None
     response: rules.Response | None = None
+    binds: dict[str, rules.Path] | None = None
+    bound: dict[rules.InputPath, str] | None = None
+    prepare: Hook | None = None
+    """Runs, read-only, before a proposal. What it returns is what the user approves."""
+    review: bool | rules.Review | Hook | None = None
+    handoff: bool | None = None
 
     _function: Callable[..., Any] | None = PrivateAttr(default=None)
+
+    @field_serializer("prepare", "review", mode="wrap", when_used="json")
+    def _without_code(self, value: Any, usual: Callable[[Any], Any]) -> Any:
+        return IN_CODE if callable(value) else usual(value)
 
     @property
     def function(self) -> Callable[..., Any] | None:

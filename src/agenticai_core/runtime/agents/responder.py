@@ -32,6 +32,8 @@ class Responder:
 def _item(message: Json) -> MessageItem | None:
     """Only what was said. Calls, and results that are still to come, are the loop's business."""
     role, marks = message["role"], message.get("metadata") or {}
+    if "author" in marks:
+        return MessageItem(role="assistant", content=marks["text"], name=marks["author"])
     is_said = opens_exchange(message) or (role == "assistant" and not tool_calls(message))
     if is_said or marks.get("done"):
         documents = (part.get("text") for part in message.get("multipart_content", ()))

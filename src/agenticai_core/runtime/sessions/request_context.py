@@ -33,6 +33,11 @@ class RequestContext:
         return self._scope.idempotency_key
 
     @property
+    def prepared(self) -> Any:
+        """What the tool's `prepare` returned, as the user approved it."""
+        return self._scope.prepared
+
+    @property
     def auth_token(self) -> str | None:
         return self._scope.request.token
 

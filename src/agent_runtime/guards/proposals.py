@@ -1,0 +1,50 @@
+"""What is worked out just before a proposal: `prepare`, and whether staff must review it."""
+
+from dataclasses import replace
+from typing import Any
+
+from agent_runtime import paths
+from agent_runtime.definition import EffectClass, Run, ToolSpec
+from agent_runtime.guards.filling import Filler
+from agent_runtime.rules import Retry, Threshold
+from agent_runtime.turn.ports import Action, Lookup
+from agent_runtime.turn.state import notes_of
+
+
+def completed(action: Action, filler: Filler) -> Action:
+    """Raises `Halt` at a hook that has yet to run."""
+    tool = action.tool
+    if tool.prepare:
+        prepared = _result("prepare", tool.prepare, action, filler)
+        shown = prepared if isinstance(prepared, dict) else {"details": prepared}
+        declared = action.preview if tool.confirmation.preview else {}
+        preview = action.preview if prepared is None else declared | shown
+        action = replace(action, prepared=prepared, preview=preview)
+    if not tool.review:
+        is_reviewed = False
+    elif tool.review_if:
+        is_reviewed = bool(_result("review", tool.review_if, action, filler))
+    else:
+        is_reviewed = not tool.review.when or not _is_within(tool.review.when, action)
+    return replace(action, is_reviewed=is_reviewed, valid_until=filler.valid_until)
+
+
+def _result(name: str, hook: Run, action: Action, filler: Filler) -> Any:
+    tool = action.tool
+    read = replace(action, tool=_reading(tool, hook))
+    note = f"{notes_of(tool.name)}/hooks/{name}"
+    return filler.looked_up(Lookup(read, note, tool.confirmation.ttl_ms, is_hook=True)).value
+
+
+def _reading(tool: ToolSpec, hook: Run) -> ToolSpec:
+    return replace(tool, run=hook, effect=EffectClass.READ_ONLY, retry=Retry())
+
+
+def _is_within(threshold: Threshold, action: Action) -> bool:
+    """What is absent, or is no number, is not known to be small."""
+    prepared = action.prepared if isinstance(action.prepared, dict) else {}
+    value = paths.read(threshold.path, action.arguments | prepared)
+    try:
+        return not isinstance(value, bool) and float(value) <= threshold.above
+    except (TypeError, ValueError):
+        return False

@@ -1,0 +1,143 @@
+"""What staff can do: review an action, and speak in a conversation that was handed to them."""
+
+import asyncio
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+from agent_runtime.calls import Listener
+from agent_runtime.context import Scope, Services
+from agent_runtime.errors import AgentRuntimeError, ErrorCode, input_error
+from agent_runtime.records import Records
+from agent_runtime.results import EffectRecord
+from agent_runtime.store import effects, reviews
+from agent_runtime.store.database import Sql
+from agent_runtime.store.effects import EffectRow
+from agent_runtime.turn import events
+from agent_runtime.turn.request import Cancel, Chat, check_name, check_token, checked
+from agent_runtime.turn.sending import Moved, Sending
+
+
+class Staff(Records, ABC):
+    _services: Services
+    _turns: "set[asyncio.Task[Any]]"
+
+    async def review(
+        self,
+        effect_id: str,
+        reviewer_id: str,
+        approve: bool,
+        *,
+        auth: Mapping[str, str | None] | None = None,
+    ) -> EffectRecord:
+        """Run or decline an effect that awaits review. If another was first, their decision stands.
+
+        `auth` is for a tool that needs a token, once the user's own has lapsed.
+        """
+        check_name("reviewer_id", reviewer_id)
+        if not isinstance(approve, bool):
+            raise input_error(f"approve must be True or False, not {approve!r}.")
+        work = self._review(
+            check_name("effect_id", effect_id), reviewer_id, approve, check_token(auth)
+        )
+        self._turns.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._turns.discard)
+        return self._record(await asyncio.shield(task))
+
+    async def post(self, session_id: str, author: str, text: str) -> None:
+        """Add a reply from staff. The user finds it in `history`, and the agent is told of it."""
+        said = checked(Chat(text), {"session_id": session_id}, self._services.secrets).input
+        assert isinstance(said, Chat)
+        await self._append(session_id, events.StaffSaid(check_name("author", author), said.message))
+
+    async def release(self, session_id: str) -> None:
+        """Give a conversation back to the agent."""
+        await self._append(session_id, events.Released())
+
+    async def _append(self, session_id: str, event: events.Event) -> None:
+        engine, absent = self._engine, input_error(f"There is no session {session_id!r}.")
+        if not (found := await engine.database.read(lambda q: self._session(q, session_id, None))):
+            raise absent
+        request = checked(
+            Cancel(), {"session_id": session_id, "user_id": found.user_id or None}, ()
+        )
+        async with engine.open(request, nullcontext) as session:
+            journal = session.journal
+            if journal.lease.uid != found.uid:
+                raise absent
+            if journal.state.is_handed_off or not isinstance(event, events.Released):
+                journal.append(event)
+            await journal.release()
+
+    async def _review(
+        self, effect_id: str, reviewer_id: str, approve: bool, token: str | None
+    ) -> EffectRow:
+        engine = self._engine
+
+        def look(sql: Sql) -> tuple[EffectRow, str | None]:
+            now = engine.now()
+            row = _reviewable(effects.find(sql, effect_id, now), effect_id, reviewer_id)
+            if not approve:
+                reviews.decline(sql, effect_id, reviewer_id, now)
+            remembered = engine.tokens.exchange(sql, row.session, None, now)
+            return effects.find(sql, effect_id, now) or row, remembered
+
+        row, remembered = await engine.database.write(look)
+        if row.state != "awaiting_review":
+            return row
+        tool, context = engine.definition.tools.get(row.tool), row.frozen["context"]
+        if not tool or tool.fingerprint != row.frozen["fingerprint"]:
+            message = f"{row.tool} has changed since the user approved it. It can only be declined."
+            raise AgentRuntimeError(ErrorCode.CONFIRMATION_STALE, message)
+        scope = Scope(
+            services=self._services,
+            session_id=context["sessionId"],
+            session_uid=row.session,
+            user_id=context["userId"],
+            request_id=str(uuid.uuid4()),
+            token=token or remembered,
+            listeners=self._listeners(None),
+        )
+        if tool.admit:
+            tool.admit(scope.token)
+        return await _ReviewedSending(engine, scope).run(replace(row, reviewer=reviewer_id))
+
+    @abstractmethod
+    def _listeners(self, stream: Listener | None) -> tuple[Listener, ...]: ...
+
+
+class _ReviewedSending(Sending):
+    async def run(self, row: EffectRow) -> EffectRow:
+        try:
+            claimed = await self._claim(row)
+        except Moved:
+            return await self._reread(row)
+        self._engine.leases.keep(row.id)
+        try:
+            return await self.send(claimed)
+        finally:
+            self._engine.leases.let_go(row.id)
+
+    async def _claim(self, row: EffectRow) -> EffectRow:
+        engine, claimed = self._engine, self._next_send(row)
+        lease_ms = engine.definition.session.lease_ms
+        if not await engine.database.write(
+            lambda q: reviews.start(q, claimed, lease_ms, engine.now())
+        ):
+            raise Moved
+        return claimed
+
+
+def _reviewable(row: EffectRow | None, effect_id: str, reviewer_id: str) -> EffectRow:
+    if not row or not row.frozen.get("is_reviewed") or not row.was_approved:
+        raise input_error(f"There is no effect {effect_id!r} to review.")
+    if reviewer_id == row.frozen["context"]["userId"]:
+        raise AgentRuntimeError(ErrorCode.AUTH_REJECTED, "Nobody can review their own action.")
+    if row.state == "expired":
+        raise AgentRuntimeError(
+            ErrorCode.CONFIRMATION_STALE, f"The review of {row.id} has expired."
+        )
+    return row
