@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 
 _STEERS_US = re.compile(
     r"(OPENAI|AZURE_OPENAI|ANTHROPIC|GEMINI|GOOGLE|OLLAMA|CONNECTION|LOG|OTEL|LANGFUSE|TRACING)_.*"
-    r"|ONCEWARD_(DATABASE_URL|MODEL|PROVIDER|USER_TOKEN)|(https?|all)_proxy",
+    r"|ONCEWARD_(?!CONFORMANCE|TEST_).*|KORE_HOST|APP_API_KEY|(https?|all)_proxy",
     re.IGNORECASE,
 )
 

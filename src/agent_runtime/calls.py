@@ -19,6 +19,8 @@ from agent_runtime.turn.request import (
 )
 
 R = TypeVar("R")
+MAX_UNREAD = 8 * 1024 * 1024
+
 Listener = Callable[[StreamEvent], object]
 Begin = Callable[[Input, CallOptions, Listener | None], Turn | Result]
 """Starts a turn, or gives the result that refuses it."""
@@ -63,6 +65,30 @@ class Calls(ABC, Generic[R]):
         return self._call(Cancel(), options)
 
 
+class _Unread:
+    """Events that wait for their reader. One that is too far behind gets only the result."""
+
+    def __init__(self) -> None:
+        self._queue: asyncio.Queue[StreamEvent | None] = asyncio.Queue()
+        self._size = 0
+        self._has_overflowed = False
+
+    def put(self, event: StreamEvent | None) -> None:
+        self._has_overflowed |= self._size > MAX_UNREAD
+        if not (event and self._has_overflowed):
+            self._size += _size(event)
+            self._queue.put_nowait(event)
+
+    async def get(self) -> StreamEvent | None:
+        event = await self._queue.get()
+        self._size -= _size(event)
+        return event
+
+
+def _size(event: StreamEvent | None) -> int:
+    return 300 + len(event.text or "") if event else 0
+
+
 class Streams(Calls[AsyncGenerator[StreamEvent, None]]):
     """The same calls as events, of which the last is the `result`."""
 
@@ -70,11 +96,11 @@ class Streams(Calls[AsyncGenerator[StreamEvent, None]]):
         self._begin = begin
 
     async def _call(self, asked: Input, options: CallOptions) -> AsyncGenerator[StreamEvent, None]:
-        events: asyncio.Queue[StreamEvent | None] = asyncio.Queue()
-        result = turn = self._begin(asked, options, events.put_nowait)
+        events = _Unread()
+        result = turn = self._begin(asked, options, events.put)
         if isinstance(turn, Turn):
             waiter = asyncio.create_task(turn.result())
-            waiter.add_done_callback(lambda _: events.put_nowait(None))
+            waiter.add_done_callback(lambda _: events.put(None))
             try:
                 while event := await events.get():
                     if event.type != "result":  # a timeout may have given another

@@ -66,8 +66,9 @@ class Scope:
         return (*self.services.secrets, self.token) if self.token else self.services.secrets
 
     def emit(self, type: Any, **fields: Any) -> None:
+        event = StreamEvent(type, self.session_id, self.request_id, **fields)
         for listener in self.listeners:
-            listener(StreamEvent(type, self.session_id, self.request_id, **fields))
+            listener(event)
 
     def describe(self, error: BaseException, culprit: str) -> str:
         """Log an unexpected exception for the developer, and sum it up for everyone else."""

@@ -15,10 +15,9 @@ from agent_runtime.turn import report
 from agent_runtime.turn.engine import Engine
 from agent_runtime.turn.events import Failure, Outcome
 from agent_runtime.turn.history import history
-from agent_runtime.turn.journal import load
 from agent_runtime.turn.opening import lapsed
 from agent_runtime.turn.request import check_name, check_session_id
-from agent_runtime.turn.sending import outcome_of, with_outcome
+from agent_runtime.turn.sending import with_outcome
 from agent_runtime.values import plain
 
 RESOLVE_MARGIN_MS = 60_000
@@ -34,24 +33,25 @@ class Records:
         """The conversation as people read it. Each entry has a `role`, `content` and `at`."""
 
         def read(sql: Sql) -> list[Json]:
-            session = self._session(sql, session_id, user_id)
+            session = self._engine.find(sql, session_id, user_id)
             return list(history(journal.entries(sql, session.uid), session_id)) if session else []
 
         return await self._engine.database.read(read)
 
     async def pending(self, session_id: str, user_id: str | None = None) -> Result | None:
         """The question that waits for the user, as the result that would ask it."""
-        definition = self._engine.definition
+        found = await self._engine.database.read(
+            lambda q: self._engine.peek(q, session_id, user_id)
+        )
+        if not found or not found.state.pause or lapsed(found.state, self._engine.now()):
+            return None
+        return Result(session_id=session_id, request_id="", **report.ended(found.state, None))
 
-        def read(sql: Sql) -> Result | None:
-            if not (session := self._session(sql, session_id, user_id)):
-                return None
-            state = load(sql, session_id, session.uid, session.seq, None, definition).state
-            if not state.pause or lapsed(state, self._engine.now()):
-                return None
-            return Result(session_id=session_id, request_id="", **report.ended(state, None))
-
-        return await self._engine.database.read(read)
+    async def is_handed_off(self, session_id: str, user_id: str | None = None) -> bool:
+        found = await self._engine.database.read(
+            lambda q: self._engine.peek(q, session_id, user_id)
+        )
+        return bool(found and found.state.is_handed_off)
 
     async def clear_session(self, session_id: str, user_id: str | None = None) -> None:
         """Delete a session and its token, once no turn is running in it. Its effects stay."""
@@ -96,7 +96,7 @@ class Records:
             raise input_error(unknown_name("state", state, map(str, EffectState)))
         wanted, now = state and str(state), self._engine.now()
         rows = await self._engine.database.read(lambda sql: effects.in_state(sql, wanted, now))
-        return list(map(self._record, rows))
+        return [report.record(row, self._engine.guards) for row in rows]
 
     async def resolve(
         self, effect_id: str, outcome: Literal["succeeded", "failed"], data: Any = None
@@ -127,7 +127,7 @@ class Records:
                 raise input_error(f"{row.id} changed just now. Look at it again.")
             return replace(row, resolved=True, updated_at=now)
 
-        return self._record(await self._engine.database.write(settle))
+        return report.record(await self._engine.database.write(settle), self._engine.guards)
 
     async def sweep(self) -> None:
         """Delete what has expired. A runtime that is in use does this by itself, once a minute."""
@@ -136,39 +136,6 @@ class Records:
             pass
         sweeps = effects.sweep, memory.sweep, attachments.sweep, rates.sweep, engine.tokens.sweep
         await engine.database.write(lambda sql: [sweep(sql, now) for sweep in sweeps])
-
-    def _session(
-        self, sql: Sql, session_id: str, user_id: str | None
-    ) -> sessions.SessionRow | None:
-        session = sessions.find(sql, check_session_id(session_id))
-        if not session or (session.expires_at <= self._engine.now() and not session.is_busy):
-            return None
-        if user_id is not None:
-            sessions.check_owner(session, user_id)
-        return session
-
-    def _record(self, row: EffectRow) -> EffectRecord:
-        frozen, context = row.frozen, row.frozen.get("context", {})
-        has_ended = row.state in ("succeeded", "failed", "unknown") and frozen
-        outcome = self._engine.guards.present(row.tool, outcome_of(row))[0] if has_ended else None
-        return EffectRecord(
-            id=row.id,
-            tool=row.tool,
-            state=EffectState(row.state),
-            session_id=context.get("sessionId"),
-            user_id=context.get("userId"),
-            arguments=frozen.get("arguments"),
-            preview=frozen.get("preview"),
-            idempotency_key=frozen.get("idempotency_key"),
-            data=outcome and outcome.data,
-            error=report.error_of(outcome.failure) if outcome and outcome.failure else None,
-            sends=row.sends,
-            resolved=row.resolved,
-            conflict=row.conflict,
-            reviewer_id=row.reviewer,
-            created_at=as_datetime(row.created_at) if frozen else None,
-            updated_at=as_datetime(row.updated_at) if frozen else None,
-        )
 
 
 def _check_cannot_land(row: EffectRow, now: int) -> None:

@@ -74,21 +74,22 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Staff):
             database=database,
             leases=Leases(database, definition.session),
             tokens=tokens,
+            services=Services(
+                memory=StoredMemory(database, definition.stores, now),
+                variables=definition.variables,
+                secrets=definition.secrets,
+                deps=options.get("deps"),
+                timezone=definition.timezone,
+                now=now,
+            ),
             now=now,
             debug=options.get("debug", False),
-        )
-        self._services = Services(
-            memory=StoredMemory(database, definition.stores, now),
-            variables=definition.variables,
-            secrets=definition.secrets,
-            deps=options.get("deps"),
-            timezone=definition.timezone,
-            now=now,
         )
         self._lifespan = Lifespan()
         self._tracing = Tracing(given.variables(options))
         self._on_event = options.get("on_event")
         self._turns = set()
+        self._watchers: list[Listener] = []
         self._swept_at = 0
         self._disposal: asyncio.Task[None] | None = None
         self.stream = Streams(self._begin)
@@ -122,7 +123,7 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Staff):
         try:
             runtime._tracing.check()
             if definition.lifespan and options.get("deps") is None:
-                runtime._services.deps = await runtime._lifespan.enter(definition.lifespan())
+                runtime._engine.services.deps = await runtime._lifespan.enter(definition.lifespan())
         except BaseException:
             await runtime.dispose()
             raise
@@ -139,6 +140,10 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Staff):
         files = [each for each in checked_attachments(attachments) if isinstance(each, Attachment)]
         user_id = None if user_id is None else check_name("user_id", user_id)
         return await self._attaching.upload(files, check_session_id(session_id), user_id)
+
+    def watch(self, listener: Listener) -> None:
+        """Have every later event of every turn passed to `listener`, which must be quick."""
+        self._watchers.append(listener)
 
     def list_tools(self) -> list[Json]:
         """The tools as the model sees them."""
@@ -191,14 +196,14 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Staff):
             request_id=request.id,
             user_id=request.user_id,
             token=request.token,
-            services=self._services,
+            services=engine.services,
             metadata=request.metadata,
             listeners=self._listeners(stream),
             streamed=stream is not None and engine.definition.streaming,
         )
         scope.trace = self._tracing.begin(scope, engine.definition, type(asked).__name__.lower())
         turn = Turn(engine, request, scope)
-        if engine.definition.fillers and scope.listeners:
+        if engine.definition.fillers and (stream or self._on_event):
             fill(engine.definition.fillers, engine.definition.agent.model, scope, turn.said)
         if scope.trace:
             turn.task.add_done_callback(scope.trace.end)
@@ -207,7 +212,8 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Staff):
         return turn
 
     def _listeners(self, stream: Listener | None) -> tuple[Listener, ...]:
-        return tuple(map(_on_this_loop, filter(None, (stream, self._on_event and self._tell_host))))
+        every = stream, self._on_event and self._tell_host, *self._watchers
+        return tuple(map(_on_this_loop, filter(None, every)))
 
     def _turn_ended(self, turn: "asyncio.Task[Result]") -> None:
         self._turns.discard(turn)
@@ -238,6 +244,11 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Staff):
         await self._lifespan.leave()
         await engine.database.close()
         await self._tracing.flush()
+
+
+def engine_of(runtime: AgentRuntime) -> Engine:
+    """For the project's own servers. It is no part of the public interface."""
+    return runtime._engine
 
 
 def _on_this_loop(listener: Listener) -> Listener:

@@ -9,20 +9,19 @@ from dataclasses import replace
 from typing import Any
 
 from agent_runtime.calls import Listener
-from agent_runtime.context import Scope, Services
+from agent_runtime.context import Scope
 from agent_runtime.errors import AgentRuntimeError, ErrorCode, input_error
 from agent_runtime.records import Records
 from agent_runtime.results import EffectRecord
 from agent_runtime.store import effects, reviews
 from agent_runtime.store.database import Sql
 from agent_runtime.store.effects import EffectRow
-from agent_runtime.turn import events
+from agent_runtime.turn import events, report
 from agent_runtime.turn.request import Cancel, Chat, check_name, check_token, checked
 from agent_runtime.turn.sending import Moved, Sending
 
 
 class Staff(Records, ABC):
-    _services: Services
     _turns: "set[asyncio.Task[Any]]"
 
     async def review(
@@ -45,11 +44,11 @@ class Staff(Records, ABC):
         )
         self._turns.add(task := asyncio.create_task(work))
         task.add_done_callback(self._turns.discard)
-        return self._record(await asyncio.shield(task))
+        return report.record(await asyncio.shield(task), self._engine.guards)
 
     async def post(self, session_id: str, author: str, text: str) -> None:
         """Add a reply from staff. The user finds it in `history`, and the agent is told of it."""
-        said = checked(Chat(text), {"session_id": session_id}, self._services.secrets).input
+        said = checked(Chat(text), {"session_id": session_id}, self._engine.services.secrets).input
         assert isinstance(said, Chat)
         await self._append(session_id, events.StaffSaid(check_name("author", author), said.message))
 
@@ -59,7 +58,7 @@ class Staff(Records, ABC):
 
     async def _append(self, session_id: str, event: events.Event) -> None:
         engine, absent = self._engine, input_error(f"There is no session {session_id!r}.")
-        if not (found := await engine.database.read(lambda q: self._session(q, session_id, None))):
+        if not (found := await engine.database.read(lambda q: engine.find(q, session_id, None))):
             raise absent
         request = checked(
             Cancel(), {"session_id": session_id, "user_id": found.user_id or None}, ()
@@ -93,7 +92,7 @@ class Staff(Records, ABC):
             message = f"{row.tool} has changed since the user approved it. It can only be declined."
             raise AgentRuntimeError(ErrorCode.CONFIRMATION_STALE, message)
         scope = Scope(
-            services=self._services,
+            services=self._engine.services,
             session_id=context["sessionId"],
             session_uid=row.session,
             user_id=context["userId"],

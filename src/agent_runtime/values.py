@@ -31,11 +31,16 @@ def plain(value: Any, secrets: Collection[str] = ()) -> Any:
     """Any Python value as a JSON value without `secrets`, or a ValueError that says why not."""
     text = to_json(value, inf_nan_mode="null")
     result = orjson.loads(text)
-    if text.count(b"[") + text.count(b"{") > MAX_DEPTH and _nests_deeper(result, MAX_DEPTH):
+    if nests_too_deep(text, result):
         raise ValueError(f"it nests more than {MAX_DEPTH} deep")
     if any(orjson.dumps(secret)[1:-1] in text for secret in secrets):
         return redact(result, secrets)
     return result
+
+
+def nests_too_deep(text: bytes, value: Any) -> bool:
+    """`text` is `value` as JSON, which tells quickly that most cannot."""
+    return text.count(b"[") + text.count(b"{") > MAX_DEPTH and _nests_deeper(value, MAX_DEPTH)
 
 
 def merged(earlier: Json, later: Json) -> Json:

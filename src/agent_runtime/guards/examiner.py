@@ -43,6 +43,9 @@ class Examiner:
             name: self._inputs[name].offered for names in self._offered.values() for name in names
         }
 
+    def schema(self, tool: str) -> Json:
+        return self._inputs[tool].offered
+
     def screen(self, tool: str, arguments: Json) -> Json:
         return self._inputs[tool].screen(arguments) if tool in self._inputs else arguments
 

@@ -69,23 +69,33 @@ def owner_of(user_id: str | None, session_uid: str) -> str:
 
 
 def find(sql: Sql, effect_id: str, now: int) -> EffectRow | None:
-    return next(iter(_select(sql, "id = :id", now, id=effect_id)), None)
+    return next(iter(select(sql, "id = :id", now, id=effect_id)), None)
 
 
 def outstanding(sql: Sql, owner: str, now: int) -> list[EffectRow]:
     """An owner's effects that are open, or whose outcome they have not been given."""
-    return _select(sql, f"owner = :owner AND {_OUTSTANDING}", now, owner=owner)
+    return select(sql, f"owner = :owner AND {_OUTSTANDING}", now, owner=owner)
 
 
 def of_request(sql: Sql, request_key: str, now: int) -> list[EffectRow]:
-    return _select(sql, "request_key = :key", now, key=request_key)
+    return select(sql, "request_key = :key", now, key=request_key)
 
 
 def in_state(sql: Sql, state: str | None, now: int) -> list[EffectRow]:
-    if state is None:
-        return _select(sql, "1 = 1", now)
+    return select(sql, state_is(state), now, state=state)
+
+
+def state_is(state: str | None) -> str:
+    """The condition for `:state`, if there is one, in the form that an index serves."""
     indexed = _OUTSTANDING if state in _OPEN else "1 = 1"
-    return _select(sql, f"{indexed} AND {_STATE} = :state", now, state=state)
+    return f"{indexed} AND {_STATE} = :state" if state else indexed
+
+
+def count_open(sql: Sql, now: int) -> dict[str, int]:
+    query = f"""SELECT {_STATE}, COUNT(*) FROM onceward_effects
+        WHERE {HERE} AND {_OUTSTANDING} GROUP BY 1"""
+    counts: dict[str, int] = dict(sql.all(query, now=now))
+    return {state: counts.get(state, 0) for state in _OPEN}
 
 
 def propose(sql: Sql, row: EffectRow, now: int) -> None:
@@ -233,7 +243,7 @@ def sweep(sql: Sql, now: int) -> None:
         )
 
 
-def _select(sql: Sql, condition: str, now: int, **values: Any) -> list[EffectRow]:
+def select(sql: Sql, condition: str, now: int, **values: Any) -> list[EffectRow]:
     rows = sql.all(
         f"""SELECT id, owner, session, tool, frozen, exclusion, {_STATE}, outcome, request_key,
             sends, first_sent_at, deadline, running_until > NOW_MS, {_ATTENDED},

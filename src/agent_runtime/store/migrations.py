@@ -145,7 +145,26 @@ CREATE INDEX onceward_sessions_handed_off ON onceward_sessions (app, environment
     WHERE is_handed_off = 1
 """
 
-MIGRATIONS = (_SESSIONS_AND_EFFECTS, _MEMORY, _ATTACHMENTS, _STAFF)
+_RUNS = """
+CREATE TABLE onceward_runs (
+    id TEXT PRIMARY KEY,
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    session TEXT NOT NULL REFERENCES onceward_sessions ON DELETE CASCADE,
+    position BIGINT NOT NULL,
+    request TEXT NOT NULL,
+    callback TEXT,
+    status TEXT NOT NULL,
+    reply TEXT,
+    attempts INTEGER NOT NULL,
+    lease_until BIGINT NOT NULL,
+    is_due INTEGER NOT NULL
+);
+CREATE INDEX onceward_runs_by_session ON onceward_runs (session, position);
+CREATE INDEX onceward_runs_due ON onceward_runs (app, environment) WHERE is_due = 1
+"""
+
+MIGRATIONS = (_SESSIONS_AND_EFFECTS, _MEMORY, _ATTACHMENTS, _STAFF, _RUNS)
 
 
 def version(sql: Sql) -> int:

@@ -3,9 +3,7 @@
 With an encryption key they are sealed in a table of their own. Without, they stay in this process.
 """
 
-import base64
-import hashlib
-
+from agent_runtime.sealing import Seal
 from agent_runtime.store.database import Sql
 
 TTL_MS = 30 * 60_000
@@ -14,6 +12,13 @@ TTL_MS = 30 * 60_000
 class TokensInMemory:
     def __init__(self) -> None:
         self._tokens: dict[str, tuple[str, int]] = {}
+
+    def seal(self, secret: str) -> str:
+        """For a secret that must be stored. With no key, it is stored as it is."""
+        return secret
+
+    def unseal(self, sealed: str) -> str:
+        return sealed
 
     def exchange(self, sql: Sql, uid: str, given: str | None, now: int) -> str | None:
         """Remember the token that a call brought, or else recall the last. Either is a use."""
@@ -37,11 +42,13 @@ class TokensInMemory:
 
 class SealedTokens:
     def __init__(self, key: str | bytes) -> None:
-        from cryptography.fernet import Fernet
+        self._seal = Seal(key, "tokens")
 
-        secret = key.encode() if isinstance(key, str) else key
-        derived = hashlib.scrypt(secret, salt=b"onceward tokens", n=2**14, r=8, p=1, dklen=32)
-        self._fernet = Fernet(base64.urlsafe_b64encode(derived))
+    def seal(self, secret: str) -> str:
+        return self._seal.close(secret)
+
+    def unseal(self, sealed: str) -> str:
+        return self._seal.open(sealed) or ""
 
     def exchange(self, sql: Sql, uid: str, given: str | None, now: int) -> str | None:
         if token := given or self._recall(sql, uid, now):
@@ -50,21 +57,18 @@ class SealedTokens:
                 ON CONFLICT (session) DO UPDATE
                 SET sealed = excluded.sealed, expires_at = excluded.expires_at""",
                 uid=uid,
-                sealed=self._fernet.encrypt(f"{uid} {token}".encode()).decode(),
+                sealed=self.seal(f"{uid} {token}"),
                 expires=now + TTL_MS,
             )
         return token
 
     def _recall(self, sql: Sql, uid: str, now: int) -> str | None:
-        from cryptography.fernet import InvalidToken
 
         query = "SELECT sealed FROM onceward_tokens WHERE session = :uid AND expires_at > :now"
         if not (row := sql.one(query, uid=uid, now=now)):
             return None
-        try:
-            sealed_for, _, token = self._fernet.decrypt(row[0]).decode().partition(" ")
-        except InvalidToken:  # the key was changed, so the user must bring their token again
-            return None
+        # If the key was changed, the user must bring their token again.
+        sealed_for, _, token = self.unseal(row[0]).partition(" ")
         return token if sealed_for == uid else None
 
     def forget(self, uid: str) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agent_runtime.clock import Clock
-from agent_runtime.context import log
+from agent_runtime.context import Services, log
 from agent_runtime.definition import Definition
 from agent_runtime.errors import AgentRuntimeError
 from agent_runtime.store import effects, sessions
@@ -20,7 +20,7 @@ from agent_runtime.store.leases import Leases, Waiting
 from agent_runtime.store.tokens import Tokens
 from agent_runtime.turn.journal import Folded, Journal, load
 from agent_runtime.turn.ports import Gate, Guards, Speaker
-from agent_runtime.turn.request import Confirm, Request
+from agent_runtime.turn.request import Confirm, Request, check_session_id
 from agent_runtime.values import digest
 
 CACHED_SESSIONS = 512
@@ -51,11 +51,26 @@ class Engine:
     database: Database
     leases: Leases
     tokens: Tokens
+    services: Services
     now: Clock
     debug: bool = False
     cache: OrderedDict[tuple[str, str | None], Folded] = field(default_factory=OrderedDict)
     background: set["asyncio.Task[Any]"] = field(default_factory=set)
     """Work that outlives its turn, such as waiting for a late result."""
+
+    def find(self, sql: Sql, session_id: str, user_id: str | None) -> sessions.SessionRow | None:
+        session = sessions.find(sql, check_session_id(session_id))
+        if not session or (session.expires_at <= self.now() and not session.is_busy):
+            return None
+        if user_id is not None:
+            sessions.check_owner(session, user_id)
+        return session
+
+    def peek(self, sql: Sql, session_id: str, user_id: str | None) -> Folded | None:
+        """A session as it was last committed, without its lease."""
+        if not (session := self.find(sql, session_id, user_id)):
+            return None
+        return load(sql, session_id, session.uid, session.seq, None, self.definition)
 
     def spawn(self, work: Coroutine[Any, Any, object]) -> None:
         task = asyncio.create_task(work)

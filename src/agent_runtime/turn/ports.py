@@ -45,6 +45,9 @@ Verdict = Action | Lookup | Question | Outcome
 class Guards(Protocol):
     """Pure functions of the state."""
 
+    def schema(self, tool: str) -> Json:
+        """The inputs that a model may give."""
+
     def screen(self, tool: str, arguments: Json) -> Json:
         """The model's arguments, less any that are not the model's to give."""
 

@@ -134,3 +134,27 @@ def _from_rows(rows: list[EffectRow], guards: Guards) -> Json:
 
 def summary(row: EffectRow) -> results.Effect:
     return results.Effect(id=row.id, tool=row.tool, state=results.EffectState(row.state))
+
+
+def record(row: EffectRow, guards: Guards) -> results.EffectRecord:
+    frozen, context = row.frozen, row.frozen.get("context", {})
+    has_ended = row.state in ("succeeded", "failed", "unknown") and frozen
+    outcome = guards.present(row.tool, outcome_of(row))[0] if has_ended else None
+    return results.EffectRecord(
+        id=row.id,
+        tool=row.tool,
+        state=results.EffectState(row.state),
+        session_id=context.get("sessionId"),
+        user_id=context.get("userId"),
+        arguments=frozen.get("arguments"),
+        preview=frozen.get("preview"),
+        idempotency_key=frozen.get("idempotency_key"),
+        data=outcome and outcome.data,
+        error=error_of(outcome.failure) if outcome and outcome.failure else None,
+        sends=row.sends,
+        resolved=row.resolved,
+        conflict=row.conflict,
+        reviewer_id=row.reviewer,
+        created_at=as_datetime(row.created_at) if frozen else None,
+        updated_at=as_datetime(row.updated_at) if frozen else None,
+    )

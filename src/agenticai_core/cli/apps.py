@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agent_runtime.config.document import Document
@@ -14,6 +14,7 @@ from agent_runtime.errors import config_error
 from agent_runtime.options import RuntimeOptions
 from agenticai_core.designtime.compiler import Program
 from agenticai_core.designtime.models import App
+from agenticai_core.designtime.models.app import started
 from agenticai_core.designtime.models.app_variable import resolved
 from agenticai_core.designtime.team import plans
 
@@ -45,11 +46,23 @@ def load(given: Path | None) -> Program | Configured:
 
 
 def _imported(path: Path) -> Program:
-    """The file has `create_app()` or `app`, and may have `orchestrator_cls` and `custom_agents`."""
+    """The file has `create_app()` or `app`, and may have `orchestrator_cls` and `custom_agents`.
+
+    Or it has `start(host, port)`, which calls `app.start`.
+    """
     path = path.resolve(strict=True)
     root = path.parent.parent if path.parent.name == "src" else path.parent
     sys.path[:0] = dict.fromkeys(map(str, (root, path.parent)))
     module = importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
+    if callable(start := getattr(module, "start", None)):
+        programs: list[Program] = []
+        asking = started.set(programs)
+        try:
+            start(host="127.0.0.1", port=8080)
+        finally:
+            started.reset(asking)
+        if programs:
+            return replace(programs[0], root=root)
     app = module.create_app() if hasattr(module, "create_app") else getattr(module, "app", None)
     if not isinstance(app, App):
         raise config_error([f"{path.name} must define create_app() or app, to give an App."])

@@ -1,5 +1,6 @@
 """The terminal chat. The runtime runs on a loop of its own, so it works on while the user types."""
 
+import os
 import sys
 from collections.abc import AsyncIterator, Coroutine, Mapping
 from contextlib import suppress
@@ -8,10 +9,11 @@ from typing import Any
 
 from agent_core.threads import block_on
 from agent_runtime import AgentRuntime, Result, StreamEvent, offline
-from agent_runtime.definition import Model
+from agent_runtime.definition import Definition, Model
 from agent_runtime.errors import config_error
 from agent_runtime.providers import model_for, provider_name
 from agent_runtime.turn.request import CallOptions
+from agenticai_core.cli.apps import load
 from agenticai_core.cli.screen import Screen, aside, say
 
 HELP = "/attach FILE, /cancel drops a question, /new starts afresh, /quit or Ctrl-D leaves."
@@ -42,6 +44,20 @@ def chosen_model(
     if not name:
         raise config_error([f"Name the model for {provider}, with --model."])
     return model, f"Model: {name} ({provider})."
+
+
+def with_model(
+    app: Path | None, provider: str | None, name: str | None
+) -> tuple[Definition, Model | None]:
+    """An app, and the model to run it with if it has none or the flags name another."""
+    chosen, notice = chosen_model(provider, name, os.environ)
+    is_overridden = bool(provider or name)
+    definition = load(app).compiled({"model": chosen} if is_overridden else {})
+    models = (agent.model for agent in definition.agents.values())
+    own = None if is_overridden else next(filter(None, models), None)
+    if own is None or own.provider is offline.OfflineProvider:
+        aside(offline.NOTICE if own else notice)
+    return definition, None if own else chosen
 
 
 def talk(

@@ -56,20 +56,32 @@ def chat(
     model: ModelName = None,
 ) -> None:
     """Talk to an app. ONCEWARD_USER_TOKEN is sent as the user's token."""
-    from agent_runtime import AgentRuntime, offline
-    from agenticai_core.cli.apps import load
-    from agenticai_core.cli.chat import chosen_model, talk
-    from agenticai_core.cli.screen import aside
+    from agent_runtime import AgentRuntime
+    from agenticai_core.cli.chat import talk, with_model
 
-    chosen, notice = chosen_model(provider, model, os.environ)
-    is_overridden = bool(provider or model)
-    definition = load(app).compiled({"model": chosen} if is_overridden else {})
-    models = (agent.model for agent in definition.agents.values())
-    own = None if is_overridden else next(filter(None, models), None)
-    if own is None or own.provider is offline.OfflineProvider:
-        aside(offline.NOTICE if own else notice)
-    runtime = AgentRuntime.create(config=definition, model=None if own else chosen)
+    definition, chosen = with_model(app, provider, model)
+    runtime = AgentRuntime.create(config=definition, model=chosen)
     talk(runtime, session, user, os.environ.get("ONCEWARD_USER_TOKEN"))
+
+
+@commands.command()
+def start(
+    app: Target = None,
+    host: Annotated[
+        str, Option("--host", "-H", help="Off loopback, a key is needed.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option("--port", "-P")] = 8080,
+    provider: Provider = None,
+    model: ModelName = None,
+) -> None:
+    """Serve an app over HTTP and MCP. ONCEWARD_API_KEY guards it."""
+    import asyncio
+
+    from agenticai_core.cli.chat import with_model
+    from agenticai_core.runtime.serving import serve
+
+    definition, chosen = with_model(app, provider, model)
+    asyncio.run(serve(definition, host, port, model=chosen))
 
 
 @commands.command()

@@ -11,14 +11,14 @@ from agent_core.redaction import redact
 from agent_core.types import Json
 from agent_runtime import options as given
 from agent_runtime.clock import clock_from
-from agent_runtime.definition import AgentSpec, Definition
+from agent_runtime.definition import AgentSpec, Definition, Respond
 from agent_runtime.errors import config_error
 from agent_runtime.memory import SESSION_META, NamespaceSpec, StoreSpec
 from agent_runtime.options import RuntimeOptions
 from agent_runtime.templates import Recall
 from agent_runtime.tools.http.tool import Network
 from agenticai_core.designtime import team
-from agenticai_core.designtime.features import features_of
+from agenticai_core.designtime.features import external_of, features_of, with_worker, without_key
 from agenticai_core.designtime.kinds import Kinds
 from agenticai_core.designtime.models import App, MemoryStore, NamespaceType, RetentionPeriod, Scope
 from agenticai_core.designtime.toolset import Toolset
@@ -47,8 +47,17 @@ class Program:
         tools = Kinds(
             toolset, Network(ChainMap(variables.values, dict(env)), now, client), self.root
         )
+        try:
+            external = external_of(app, env)
+        except ValueError as error:
+            raise config_error([str(error)]) from None
+        if external:
+            app, tools.specs[external.approval.name] = with_worker(app, external), external.approval
         metas = [agent.to_agent_meta() for agent in app.agents]
-        coded = {each.name: Responder(each) for each in (built(a, metas) for a in self.agents)}
+        coded: dict[str, Respond] = {
+            each.name: Responder(each) for each in (built(a, metas) for a in self.agents)
+        }
+        coded |= {external.name: external} if external else {}
         orchestrator = None
         if self.orchestrator:
             leader = built(self.orchestrator, metas)
@@ -76,7 +85,7 @@ class Program:
             routing=app.routing,
             rate_limits=app.rate_limits,
             secrets=secrets,
-            source=redact(_spelled_out(app, toolset), secrets),
+            source=redact(_spelled_out(self.app, toolset), secrets),
             diagnostics=tools.diagnostics,
             **features_of(app, env),
         )
@@ -99,7 +108,8 @@ def _spelled_out(app: App, tools: Toolset) -> Json:
     others = [tool for name, tool in known.items() if name not in listed]
     variables = list(map(without_secret, app.app_variables))
     update = {"agents": agents, "tools": others, "app_variables": variables}
-    return app.model_copy(update=update).to_dict()
+    config = without_key(app.app_configuration)
+    return app.model_copy(update=update | {"app_configuration": config}).to_dict()
 
 
 def _store(store: MemoryStore) -> StoreSpec:

@@ -1,14 +1,21 @@
 """An app's `AppConfigurations`, as fields of its definition."""
 
+from urllib.parse import urlsplit
+
 from pydantic.alias_generators import to_snake
 
 from agent_core.types import Json
 from agent_runtime.definition import Fillers
+from agent_runtime.policies.external import ExternalAgent
+from agent_runtime.policies.team import CODED_TIMEOUT
 from agent_runtime.providers import Env
 from agent_runtime.settings import AttachmentLimits
-from agenticai_core.designtime.models import App, AppConfigurations, FillerMessageMode
+from agenticai_core.designtime.models import Agent, App, AppConfigurations, FillerMessageMode
+from agenticai_core.designtime.models.app_variable import FROM_ENVIRONMENT, reference_in, resolved
 from agenticai_core.designtime.models.llm_model import seconds
 from agenticai_core.designtime.team import model_of
+
+EXTERNAL_KEY = "EXTERNAL_AGENT_API_KEY"
 
 
 def features_of(app: App, env: Env) -> Json:
@@ -19,6 +26,40 @@ def features_of(app: App, env: Env) -> Json:
         "attachments": AttachmentLimits(**limits),
         "fillers": _fillers(app, config, env),
     }
+
+
+def external_of(app: App, env: Env) -> ExternalAgent | None:
+    """A ValueError says what it lacks."""
+    given = (app.app_configuration and app.app_configuration.external_agent) or {"enabled": False}
+    if not given.get("enabled", True):
+        return None
+    url, key = (
+        resolved(text, env) for text in (given.get("endpoint", ""), given.get("api_key", ""))
+    )
+    if not url or key is None:
+        raise ValueError("external_agent needs an endpoint, and any variable that it names set.")
+    if not urlsplit(url).path.endswith("/execute"):
+        url = f"{url.rstrip('/')}/runs/execute"
+    timeout = min(seconds(given.get("timeout", 60)), CODED_TIMEOUT - 1)
+    return ExternalAgent(given.get("name", "External"), url, key, timeout)
+
+
+def with_worker(app: App, external: ExternalAgent) -> App:
+    given = (app.app_configuration and app.app_configuration.external_agent) or {}
+    worker = Agent(
+        name=external.name, description=given.get("description"), tools=[external.approval.name]
+    )
+    return app.model_copy(update={"agents": [*app.agents, worker]})
+
+
+def without_key(config: AppConfigurations | None) -> AppConfigurations | None:
+    """A key that is written in the code becomes a reference, as a secured variable's does."""
+    if not (config and (agent := config.external_agent)) or reference_in(
+        agent.get("api_key", "$env.X")
+    ):
+        return config
+    referring = agent | {"api_key": FROM_ENVIRONMENT + EXTERNAL_KEY}
+    return config.model_copy(update={"external_agent": referring})
 
 
 def _fillers(app: App, config: AppConfigurations, env: Env) -> Fillers | None:

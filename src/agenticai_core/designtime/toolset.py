@@ -42,6 +42,7 @@ class Toolset:
             for each in (*(full.depends_on or ()), full.navigates_to):
                 if each and each.tool not in self.names and (found := self._leaned_on(each.tool)):
                     self.names.add(each.tool)
+                    found.internal = True  # nobody has listed it, so nobody is offered it
                     listed.append((f"Tool {tool.name}", found))
 
     @cached_property

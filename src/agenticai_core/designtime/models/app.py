@@ -1,7 +1,9 @@
 """An app: its agents, and all that they share."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from contextvars import ContextVar
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -22,7 +24,7 @@ from agenticai_core.designtime.models.icon import Icon
 from agenticai_core.designtime.models.llm_model import LlmModel
 from agenticai_core.designtime.models.memory_store import MemoryStore
 from agenticai_core.designtime.models.prompt import Prompt
-from agenticai_core.designtime.models.tool import ListedTool
+from agenticai_core.designtime.models.tool import AnyTool, ListedTool
 
 if TYPE_CHECKING:
     from agenticai_core.runtime.agents.abstract_agent import AnyAgent
@@ -30,6 +32,10 @@ if TYPE_CHECKING:
 CONFIG_FILE = "application.config.json"
 
 Lifespan = Callable[[Any], AbstractAsyncContextManager[Any]]
+
+
+started: ContextVar[list[Any]] = ContextVar("onceward_started")
+"""While a command has set this, `start` serves nothing, and only adds its program here."""
 
 
 class OrchestratorType(Choice):
@@ -85,6 +91,33 @@ class App(Model):
 
         definition = Program(self, orchestrator_cls, tuple(agents)).compiled(options)
         return await AgentRuntime.create(config=definition, **options)
+
+    def start(
+        self,
+        orchestrator_cls: "AnyAgent | None" = None,
+        custom_tools: Iterable[AnyTool] | None = None,
+        host: str = "127.0.0.1",
+        port: int = 8080,
+        *,
+        agents: "Iterable[AnyAgent]" = (),
+        **options: Unpack[RuntimeOptions],
+    ) -> None:
+        """Serve the app over HTTP and MCP until it is stopped.
+
+        `custom_tools`, such as `ToolsRegistry`, are served besides those that its agents list.
+        """
+        from agenticai_core.designtime.compiler import Program
+
+        listed = {tool.name for agent in self.agents for tool in (*agent.tools, *self.tools)}
+        more = App(name=self.name, tools=list(custom_tools or ())).tools  # type: ignore[arg-type]
+        tools = [*self.tools, *(tool for tool in more if tool.name not in listed)]
+        program = Program(self.model_copy(update={"tools": tools}), orchestrator_cls, tuple(agents))
+        if (asking := started.get(None)) is not None:
+            asking.append(program)
+            return
+        from agenticai_core.runtime.serving import serve
+
+        asyncio.run(serve(program.compiled(options), host, port, **options))
 
     def save(
         self,

@@ -1,0 +1,108 @@
+"""A worker that is another service, reached by the Execute API.
+
+A confirmation there becomes a call of a gated tool here, so that our user is asked.
+"""
+
+from dataclasses import dataclass, field
+
+import orjson
+
+from agent_core.calls import read_arguments, tool_call, tool_calls
+from agent_core.types import Json
+from agent_runtime.context import current
+from agent_runtime.definition import EffectClass, ToolSpec
+from agent_runtime.errors import ToolError, ToolFault
+from agent_runtime.rules import Retry
+from agent_runtime.tools.http.message import Message
+from agent_runtime.tools.http.operation import Operation
+from agent_runtime.turn.thread import opens_exchange
+from agent_runtime.values import digest, dumps
+
+
+@dataclass(frozen=True)
+class ExternalAgent:
+    name: str
+    url: str
+    key: str | None = field(repr=False)
+    timeout: float
+
+    @property
+    def approval(self) -> ToolSpec:
+        return ToolSpec(
+            name=f"{self.name}_approval",
+            title=f"this action of {self.name}",
+            description=f"Approve an action that {self.name} has proposed.",
+            input_schema={"type": "object", "required": ["id", "preview"]},
+            effect=EffectClass.SIDE_EFFECT,
+            retry=Retry(idempotent=True),  # a repeated confirmation only replays
+            timeout=self.timeout + 1,
+            prepare=_preview,
+            run=self._approve,
+            target=self.url,
+            secrets=(self.key,) if self.key else (),
+        )
+
+    async def __call__(self, messages: list[Json]) -> Json:
+        last = messages[-1]
+        if last["role"] != "tool":
+            said = next(m for m in reversed(messages) if opens_exchange(m))["content"]
+            step = digest(current.get().request.request_id, len(messages))
+            reply = _summary(await self._send({"type": "text", "content": said}, step))
+        elif last["metadata"]["is_error"]:
+            reply = {"text": last["content"]}
+        elif last["content"].startswith("{"):
+            reply = orjson.loads(last["content"])
+        else:  # declined, which the service must hear too
+            id = read_arguments(tool_calls(messages[-2])[0])["id"]
+            reply = _summary(await self._send({"type": "confirmation", "id": id, "approve": False}))
+        if question := reply.get("question"):
+            calls = [tool_call("", self.approval.name, dumps(question))]
+            return {"role": "assistant", "content": "", "metadata": {"tool_calls": calls}}
+        return {"role": "assistant", "content": reply["text"] or "Done.", "metadata": {}}
+
+    async def _approve(self, arguments: Json) -> Json:
+        reply = await self._send({"type": "confirmation", "id": arguments["id"], "approve": True})
+        result, summary = reply.get("result") or {}, _summary(reply)
+        state = next(
+            (e["state"] for e in result.get("effects", ()) if e["id"] == arguments["id"]), None
+        )
+        if state in ("succeeded", "awaiting_review"):
+            return summary
+        is_stale = (result.get("error") or {}).get("code") == "CONFIRMATION_STALE"
+        is_unrun = state in ("failed", "declined", "expired") or (is_stale and not state)
+        raise (ToolError if is_unrun else ToolFault)(summary["text"])
+
+    async def _send(self, item: Json, step: str | None = None) -> Json:
+        from agent_core import pool
+        from agent_runtime.tools.http.exchange import exchange
+
+        request = current.get().request
+        names = {"sessionReference": request.session_uid, "userReference": request.user_id}
+        identity = [{"type": kind, "value": value} for kind, value in names.items() if value]
+        headers = {
+            "content-type": "application/json",
+            "x-api-key": self.key,
+            "idempotency-key": step,
+        }
+        body = orjson.dumps(
+            {"sessionIdentity": identity, "input": [item], "metadata": request.metadata}
+        )
+        message = Message(self.url, {name: value for name, value in headers.items() if value}, body)
+        operation = Operation(method="POST", url=self.url, timeout_ms=round(self.timeout * 1000))
+        client = await pool.client(fresh=True)
+        reply: Json = await exchange(client, operation, message, is_read_only=False, private=())
+        return reply
+
+
+async def _preview(arguments: Json) -> Json:
+    preview: Json = arguments["preview"]
+    return preview
+
+
+def _summary(reply: Json) -> Json:
+    text = "\n".join(item["content"] for item in reply["output"] if item["type"] == "text")
+    result = reply.get("result") or {}
+    if not (asked := result.get("confirmation")):
+        return {"text": text}
+    preview = {"action": result["tool"], **asked["preview"]}
+    return {"text": text, "question": {"id": asked["id"], "preview": preview}}

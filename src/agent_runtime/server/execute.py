@@ -1,0 +1,177 @@
+"""The routes of the Execute API."""
+
+import secrets
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Annotated, Literal, Self
+
+from fastapi import APIRouter, HTTPException, Response
+from pydantic import Field, HttpUrl, StrictBool, model_validator
+
+from agent_core.types import Json
+from agent_runtime.runtime import AgentRuntime, engine_of
+from agent_runtime.server import sessions, wire
+from agent_runtime.server.backlog import Backlog, status_of
+from agent_runtime.server.conversation import STREAMS
+from agent_runtime.server.replies import EventStream, Later, frame
+from agent_runtime.server.runs import Run
+from agent_runtime.server.wire import IdempotencyKey, Name, NameInPath, Shape
+from agent_runtime.store import runs
+from agent_runtime.store.sessions import SessionRow, check_owner, find
+from agent_runtime.turn.request import MAX_MESSAGE
+from agent_runtime.values import digest
+
+
+class Identity(Shape):
+    type: Literal["sessionId", "sessionReference", "userReference"]
+    value: Name
+
+
+class Identified(Shape):
+    session_identity: list[Identity] = Field(min_length=1, max_length=3)
+
+
+class Text(Shape):
+    type: Literal["text"]
+    content: Annotated[str, Field(max_length=MAX_MESSAGE, pattern=r"\S")]
+
+
+class Choice(Shape):
+    type: Literal["selection"]
+    id: Name
+    choice: Name
+
+
+class Approval(Shape):
+    type: Literal["confirmation"]
+    id: Name
+    approve: StrictBool
+
+
+class Switch(Shape):
+    enable: bool = False
+
+
+class Streaming(Switch):
+    stream_mode: Literal["tokens", "messages"] = "tokens"
+
+
+class Execution(Identified):
+    input: list[Annotated[Text | Choice | Approval, Field(discriminator="type")]] = Field(
+        min_length=1
+    )
+    metadata: Json | None = None
+    stream: Streaming = Streaming()
+    debug: Switch = Switch()
+    is_async: bool = False
+    callback_url: HttpUrl | None = None
+    callback_token: Annotated[str, Field(pattern=r"^[ -~]{1,4096}$")] | None = None
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if len(self.input) > 1 and not all(isinstance(item, Text) for item in self.input):
+            raise ValueError("a selection or a confirmation must be the only input")
+        if self.is_async and self.stream.enable:
+            raise ValueError("an async run cannot be streamed")
+        if (self.callback_url and not self.is_async) or (
+            self.callback_token and not self.callback_url
+        ):
+            raise ValueError("callbackUrl needs isAsync, and callbackToken needs callbackUrl")
+        return self
+
+    def call(self) -> tuple[str, Json]:
+        match self.input[0]:
+            case Choice(id=id, choice=choice):
+                return "select", {"selection_id": id, "choice": choice}
+            case Approval(id=id, approve=approve):
+                return "confirm", {"confirmation_id": id, "approve": approve}
+        texts = (item.content for item in self.input if isinstance(item, Text))
+        return "chat", {"message": "\n".join(texts)}
+
+
+def execute_routes(runtime: AgentRuntime, backlog: Backlog) -> APIRouter:
+    routes, engine = wire.routes(tags=["Execute"]), engine_of(runtime)
+
+    async def identified(
+        body: Identified, key: str | None = None
+    ) -> tuple[Json, SessionRow | None]:
+        named = {each.type: each.value for each in body.session_identity}
+        user, reference = named.get("userReference"), named.get("sessionReference")
+        id = named.get("sessionId") or (f"ref-{digest(reference)}" if reference else None)
+        id = id or sessions.new_id("run", user, key)
+        found = await engine.database.read(lambda sql: find(sql, id))
+        if found and found.expires_at <= engine.now():
+            found = None
+        if not found and "sessionId" in named:
+            raise HTTPException(404, f"There is no session {id!r}.")
+        if found and user:
+            check_owner(found, user)
+        user = found.user_id or None if found else user
+        return {
+            "sessionId": id,
+            "userId": user,
+            "sessionReference": reference,
+            "userReference": user,
+        }, found
+
+    async def stored(info: Json, found: SessionRow | None) -> str:
+        if found and found.seq:
+            return found.uid
+        return await sessions.make(engine, info["sessionId"], info["userId"])
+
+    @routes.post("/runs/execute", response_model=Json, responses=STREAMS)
+    async def execute(body: Execution, key: IdempotencyKey = None) -> Response:
+        """Send a message, or answer a question."""
+        info, found = await identified(body, key)
+        app = engine.definition.app_id, engine.definition.environment
+        run_id = f"run-{digest(app, info['sessionId'], info['userId'], key or secrets.token_hex())}"
+        method, given = body.call()
+        given |= {"session_id": info["sessionId"], "user_id": info["userId"]}
+        given |= {"request_id": key or run_id, "metadata": body.metadata}
+        run = Run(method, given, info | {"runId": run_id}, body.debug.enable)
+        if body.stream.enable:
+            return EventStream(_frames(run.stream(runtime, body.stream.stream_mode == "tokens")))
+        if not body.is_async:
+            return Later(answered(run))
+        url = body.callback_url
+        callback = {"url": str(url), "token": body.callback_token} if url else None
+        if not await backlog.add(run, await stored(info, found), callback):
+            raise HTTPException(400, "This Idempotency-Key has already been used with other input.")
+        busy = run.info | {"status": "busy"}
+        return wire.json({"status": "processing", "runId": run_id, "sessionInfo": busy})
+
+    async def answered(run: Run) -> Response:
+        return wire.json(await run.whole(runtime))
+
+    @routes.post("/runs/{run_id}/status")
+    async def status(run_id: NameInPath) -> Json:
+        """How an async run stands."""
+        if not (row := await engine.database.read(lambda sql: runs.find(sql, run_id))):
+            raise HTTPException(404, f"There is no async run {run_id!r}.")
+        return status_of(row)
+
+    @routes.post("/sessions")
+    async def open_session(body: Identified, key: IdempotencyKey = None) -> Json:
+        """Find a session, or make it."""
+        info, found = await identified(body, key)
+        await stored(info, found)
+        return {"sessionInfo": info | {"status": "busy" if found and found.is_busy else "idle"}}
+
+    @routes.post("/sessions/terminate")
+    async def terminate(body: Identified) -> Json:
+        """Delete a session, with its runs. Its effects stay on record."""
+        info, found = await identified(body)
+        if not found:
+            raise HTTPException(404, "There is no such session.")
+        await runtime.clear_session(info["sessionId"], info["userId"])
+        return {"status": "terminated", "sessionId": info["sessionId"]}
+
+    return routes
+
+
+async def _frames(replies: AsyncGenerator[Json, None]) -> AsyncGenerator[bytes, None]:
+    index = 0
+    async with aclosing(replies):
+        async for reply in replies:
+            yield frame(reply | {"eventIndex": index, "isLastEvent": "result" in reply})
+            index += 1

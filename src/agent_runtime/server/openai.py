@@ -1,0 +1,205 @@
+"""Chat completions, for OpenAI clients. A question is a tool call, answered by a tool message."""
+
+import base64
+import binascii
+import time
+import uuid
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Annotated, Any
+
+import orjson
+from fastapi import APIRouter, Header, HTTPException, Response
+from pydantic import BaseModel, Field
+
+from agent_core.calls import tool_call
+from agent_core.plugins.portable import inline_data
+from agent_core.types import Json
+from agent_runtime.attachments import Attachment
+from agent_runtime.results import Result, StreamEvent
+from agent_runtime.runtime import AgentRuntime, engine_of
+from agent_runtime.server import sessions, wire
+from agent_runtime.server.conversation import STREAMS
+from agent_runtime.server.replies import EventStream, Later, frame
+from agent_runtime.server.wire import IdempotencyKey, Name, UserInHeader
+from agent_runtime.values import dumps
+from agent_runtime.words import words_of
+
+_SPOKEN = ("TOOL_", "DEPENDENCY_", "CONFIRMATION_", "INPUT_SELECTION_")
+"""Errors that are part of the conversation. A client would retry an HTTP error, or hide it."""
+
+
+class Image(BaseModel):
+    url: str
+
+
+class Part(BaseModel):
+    text: str = ""
+    image_url: Image | None = None
+
+
+class Message(BaseModel):
+    role: str
+    content: str | list[Part] | None = None
+    tool_call_id: str = ""
+
+    @property
+    def text(self) -> str:
+        parts = self.content if isinstance(self.content, list) else [Part(text=self.content or "")]
+        return "\n".join(part.text for part in parts if part.text)
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool = False
+
+
+class Completion(BaseModel):
+    """The app has its own model, prompt and tools, so other fields are not read."""
+
+    model: str = ""
+    messages: list[Message] = Field(min_length=1, max_length=2000)
+    stream: bool | None = False
+    stream_options: StreamOptions | None = None
+    user: Name | None = None
+
+
+def openai_routes(runtime: AgentRuntime) -> APIRouter:
+    routes, engine = wire.routes(prefix="/v1", tags=["OpenAI"]), engine_of(runtime)
+    app_id = engine.definition.app_id
+
+    @routes.get("/models")
+    async def models() -> Json:
+        model = {"id": app_id, "object": "model", "created": 0, "owned_by": "onceward"}
+        return {"object": "list", "data": [model]}
+
+    @routes.post("/chat/completions", response_model=Json, responses=STREAMS)
+    async def complete(
+        body: Completion,
+        session_id: Annotated[
+            str | None, Header(alias="x-session-id", pattern=wire.SESSION_PATTERN)
+        ] = None,
+        user_id: UserInHeader = None,
+        key: IdempotencyKey = None,
+    ) -> Response:
+        *past, last = body.messages
+        user_id = user_id or body.user
+        name, given = _answer(last) if last.role == "tool" else _chat(last)
+        if not (session_id := given.pop("session_id", None) or session_id):
+            session_id = sessions.new_id("oai", user_id, key)
+            if said := [
+                (m.role, m.text) for m in past if m.role in ("user", "assistant") and m.text
+            ]:
+                await sessions.make(engine, session_id, user_id, said)
+        given |= {"session_id": session_id, "user_id": user_id, "request_id": key}
+        head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": app_id}
+        if body.stream:
+            events = getattr(runtime.stream, name)(**given)
+            chunks = _chunks(events, head, body.stream_options or StreamOptions())
+            return EventStream(chunks, **{"x-session-id": session_id})
+        return Later(whole(name, given, head))
+
+    async def whole(name: str, given: Json, head: Json) -> Response:
+        result: Result = await getattr(runtime, name)(**given)
+        if result.error and not _is_spoken(result):
+            return wire.refusal_of(result.error, x_should_retry="false")
+        message = {"role": "assistant", "content": words_of(result), **_questions(result)}
+        choice = {"index": 0, "message": message, "finish_reason": _finish(result)}
+        ours = {"usage": _usage(result), "onceward": result.to_dict()}
+        reply = head | ours | {"object": "chat.completion", "choices": [choice]}
+        return wire.json(reply, x_session_id=result.session_id)
+
+    return routes
+
+
+def _chat(message: Message) -> tuple[str, Json]:
+    if message.role != "user":
+        raise HTTPException(400, "The last message must be the user's, or answer a tool call.")
+    parts = message.content if isinstance(message.content, list) else []
+    images = [_image(part.image_url.url) for part in parts if part.image_url]
+    return "chat", {"message": message.text, "attachments": images}
+
+
+def _image(url: str) -> Attachment:
+    if not (found := inline_data(url)):
+        raise HTTPException(400, "An image must be given as a data: URL.")
+    try:
+        return Attachment(found[0].replace("/", "."), base64.b64decode(found[1]))
+    except (binascii.Error, ValueError):
+        raise HTTPException(400, "An image's data is not base64.") from None
+
+
+def _answer(message: Message) -> tuple[str, Json]:
+    question, _, session_id = message.tool_call_id.partition(".")
+    try:
+        answer: Any = orjson.loads(message.text)
+    except orjson.JSONDecodeError:
+        answer = None
+    match question[:4], answer:
+        case "eff_", {"approve": bool(approve)} | bool(approve):
+            return "confirm", {
+                "confirmation_id": question,
+                "approve": approve,
+                "session_id": session_id,
+            }
+        case "sel_", {"choice": str(choice) | int(choice)}:
+            return "select", {"selection_id": question, "choice": choice, "session_id": session_id}
+    shapes = (
+        '{"approve": true or false} for onceward_confirm, or {"choice": ID} for onceward_select'
+    )
+    raise HTTPException(400, f"A tool message needs its call's id, and {shapes}.")
+
+
+def _is_spoken(result: Result) -> bool:
+    return not result.error or bool(result.effects) or result.error.code.startswith(_SPOKEN)
+
+
+def _questions(result: Result) -> Json:
+    if not (question := result.confirmation or result.selection):
+        return {}
+    name = "onceward_confirm" if result.confirmation else "onceward_select"
+    arguments = dumps({"tool": result.tool, **question.to_dict()})
+    return {
+        "tool_calls": [
+            {"index": 0, **tool_call(f"{question.id}.{result.session_id}", name, arguments)}
+        ]
+    }
+
+
+def _finish(result: Result) -> str:
+    return "tool_calls" if result.confirmation or result.selection else "stop"
+
+
+def _usage(result: Result) -> Json:
+    used, made = result.meta.input_tokens or 0, result.meta.output_tokens or 0
+    return {"prompt_tokens": used, "completion_tokens": made, "total_tokens": used + made}
+
+
+async def _chunks(
+    events: AsyncGenerator[StreamEvent, None], head: Json, options: StreamOptions
+) -> AsyncGenerator[bytes, None]:
+    head = head | {"object": "chat.completion.chunk"}
+
+    def chunk(delta: Json, finish: str | None = None, **more: Any) -> bytes:
+        return frame(
+            head | more | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+        )
+
+    yield chunk({"role": "assistant", "content": ""})
+    streamed = ""
+    async with aclosing(events):
+        async for event in events:
+            if event.type == "text":
+                streamed += event.text or ""
+                yield chunk({"content": event.text})
+            elif event.type == "tool_started" and streamed:
+                streamed = ""
+                yield chunk({"content": "\n\n"})
+    assert event.result
+    if (result := event.result).error and not _is_spoken(result):
+        yield frame({"error": result.error.to_dict()})
+        return
+    yield chunk({"content": words_of(result, streamed), **_questions(result)})
+    yield chunk({}, _finish(result), onceward=result.to_dict())
+    if options.include_usage:
+        yield frame(head | {"choices": [], "usage": _usage(result)})
+    yield b"data: [DONE]\n\n"

@@ -1,0 +1,217 @@
+"""The routes for those who run an app, and for the console."""
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import Field, StrictBool
+
+from agent_core.types import Json
+from agent_runtime.clock import as_datetime
+from agent_runtime.context import Scope, ToolScope
+from agent_runtime.definition import LEAD, Definition
+from agent_runtime.results import EffectRecord, EffectState
+from agent_runtime.runtime import AgentRuntime, engine_of
+from agent_runtime.server import wire
+from agent_runtime.server.conversation import Auth
+from agent_runtime.server.logs import Logs
+from agent_runtime.server.wire import Name, NameInPath, Page, SessionId, Shape, T, UserInQuery
+from agent_runtime.store import journal, listings, sessions
+from agent_runtime.store.database import Sql
+from agent_runtime.turn import report
+from agent_runtime.turn.engine import Engine
+from agent_runtime.turn.request import MAX_MESSAGE
+from agent_runtime.turn.timeline import timeline
+
+Limit = Annotated[int, Query(ge=1, le=1000)]
+After = Annotated[str | None, Query(pattern=r"^[0-9]{1,18}:[A-Za-z0-9_-]{0,200}$")]
+
+
+class Resolution(Shape):
+    outcome: Literal["succeeded", "failed"]
+    data: Any = None
+
+
+class Verdict(Shape):
+    reviewer_id: Name
+    approve: StrictBool
+    auth: Auth | None = None
+
+
+class Post(Shape):
+    author: Name
+    text: Annotated[str, Field(max_length=MAX_MESSAGE, pattern=r"\S")]
+
+
+class Timeline(Page[Json]):
+    logs: list[Json] = Field(description="The session's entries that this process still holds.")
+
+
+def operator_routes(runtime: AgentRuntime, logs: Logs) -> APIRouter:
+    routes, engine = wire.routes(prefix="/v1", tags=["Operator"]), engine_of(runtime)
+    definition, database = engine.definition, engine.database
+
+    @routes.get("/app")
+    async def app() -> Json:
+        """The app's agents and stores, and its definition without secrets."""
+        return _about(definition) | {"config": runtime.get_config()}
+
+    @routes.get("/tools")
+    async def tools() -> list[Json]:
+        """Every tool that is not internal, with the inputs that a model may give."""
+        return catalogue(engine)
+
+    @routes.get("/sessions")
+    async def list_sessions(
+        user_id: UserInQuery = None,
+        handed_off: Annotated[bool, Query(alias="handedOff")] = False,
+        cursor: After = None,
+        limit: Limit = 50,
+    ) -> Page[Json]:
+        """Sessions, the last used first."""
+        only = _cursor(cursor), limit + 1, engine.now(), user_id, handed_off
+        rows = await database.read(lambda sql: listings.sessions(sql, *only))
+        return _page(rows, limit, lambda s: _listed(s, definition), lambda s: (s.expires_at, s.id))
+
+    @routes.get("/sessions/{session_id}/events")
+    async def events(session_id: SessionId, cursor: After = None, limit: Limit = 1000) -> Timeline:
+        """Each step of each turn, oldest first."""
+
+        def read(sql: Sql) -> list[Json]:
+            found, after = sessions.find(sql, session_id), _cursor(cursor or "0:").time
+            is_live = found and found.expires_at > engine.now()
+            entries = journal.entries(sql, found.uid) if found and is_live else []
+            steps = timeline(entries, session_id, definition)
+            return list(islice((step for step in steps if step["seq"] > after), limit + 1))
+
+        steps = await database.read(read)
+        page = _page(steps, limit, dict, lambda step: (step["seq"], ""))
+        return Timeline(**dict(page), logs=logs.of_session(session_id) if steps else [])
+
+    @routes.post("/sessions/{session_id}/post", status_code=204)
+    async def post(session_id: SessionId, body: Post) -> None:
+        """Add a reply from staff."""
+        await runtime.post(session_id, body.author, body.text)
+
+    @routes.post("/sessions/{session_id}/release", status_code=204)
+    async def release(session_id: SessionId) -> None:
+        """Give a conversation back to the agent."""
+        await runtime.release(session_id)
+
+    @routes.get("/memory/{store}")
+    async def memory(
+        store: NameInPath,
+        user_id: UserInQuery = None,
+        session_id: Annotated[
+            str | None, Query(alias="sessionId", pattern=wire.SESSION_PATTERN)
+        ] = None,
+    ) -> Json:
+        """The record that this user, or this session with its context, would reach."""
+        scope = Scope(
+            services=engine.services, session_id=session_id or "", request_id="", user_id=user_id
+        )
+        context = {"appId": definition.app_id}
+        if session_id and (
+            found := await database.read(lambda q: engine.peek(q, session_id, user_id))
+        ):
+            context, scope.session_uid = found.state.context, found.uid
+            scope.user_id = context.get("userId")
+        try:
+            return {"data": await engine.services.memory.get(store, ToolScope(scope, context))}
+        except ValueError as error:
+            raise HTTPException(400 if store in definition.stores else 404, str(error)) from None
+
+    @routes.get("/effects")
+    async def effects(
+        state: EffectState | None = None,
+        user_id: UserInQuery = None,
+        cursor: After = None,
+        limit: Limit = 50,
+    ) -> Page[EffectRecord]:
+        """What ran, or was to run, newest first."""
+        only = _cursor(cursor), limit + 1, engine.now(), user_id, state and state.value
+        rows = await database.read(lambda sql: listings.effect_page(sql, *only))
+        return _page(
+            rows, limit, lambda r: report.record(r, engine.guards), lambda r: (r.created_at, r.id)
+        )
+
+    @routes.post("/effects/{effect_id}/resolve")
+    async def resolve(effect_id: NameInPath, body: Resolution) -> EffectRecord:
+        """Settle an unknown effect."""
+        return await runtime.resolve(effect_id, body.outcome, body.data)
+
+    @routes.post("/effects/{effect_id}/review")
+    async def review(effect_id: NameInPath, body: Verdict) -> EffectRecord:
+        """Run or decline an effect that awaits review."""
+        auth = dict(body.auth) if body.auth else None
+        return await runtime.review(effect_id, body.reviewer_id, body.approve, auth=auth)
+
+    @routes.delete("/users/{user_id:path}", status_code=204)
+    async def erase_user(user_id: NameInPath) -> None:
+        await runtime.erase_user(user_id)
+
+    return routes
+
+
+def catalogue(engine: Engine) -> list[Json]:
+    return [
+        {
+            "name": name,
+            "title": tool.title,
+            "description": tool.description,
+            "inputSchema": engine.guards.schema(name),
+            "effect": tool.effect.value,
+            "confirm": tool.needs_confirmation,
+            "idempotent": tool.retry.idempotent,
+            "review": bool(tool.review),
+            "handoff": tool.handoff,
+        }
+        for name, tool in engine.definition.tools.items()
+        if not tool.internal
+    ]
+
+
+def _about(definition: Definition) -> Json:
+    agents = [
+        {
+            "name": agent.name,
+            "description": agent.description,
+            "isLead": key == LEAD,
+            "isCode": bool(agent.respond),
+            "tools": agent.tools,
+        }
+        for key, agent in definition.agents.items()
+    ]
+    return {
+        "id": definition.app_id,
+        "environment": definition.environment,
+        "agents": agents,
+        "stores": [{"name": name, "scope": each.scope} for name, each in definition.stores.items()],
+        "takesAttachments": definition.attachments.enabled,
+    }
+
+
+def _listed(session: listings.Listed, definition: Definition) -> Json:
+    return {
+        "id": session.id,
+        "userId": session.user_id or None,
+        "handedOff": bool(session.is_handed_off),
+        "createdAt": as_datetime(session.created_at),
+        "usedAt": as_datetime(
+            max(session.expires_at - definition.session.ttl_ms, session.created_at)
+        ),
+    }
+
+
+def _cursor(text: str | None) -> listings.Cursor:
+    time, _, id = (text or "").partition(":")
+    return listings.Cursor(int(time), id) if text else listings.Cursor()
+
+
+def _page(
+    rows: Sequence[T], limit: int, shown: Callable[[T], Any], place: Callable[[T], tuple[int, str]]
+) -> Page[Any]:
+    """`rows` has one more than `limit` if another page follows."""
+    following = "{}:{}".format(*place(rows[limit - 1])) if len(rows) > limit else None
+    return Page(items=list(map(shown, rows[:limit])), next=following)

@@ -1,0 +1,81 @@
+"""A session as its developer reads it: each step of the journal, with who took it and when."""
+
+from collections.abc import Iterable, Iterator
+
+from agent_core.types import Json
+from agent_runtime.definition import LEAD, Definition
+from agent_runtime.store.journal import Entry
+from agent_runtime.turn import events as e
+from agent_runtime.turn.fold import apply
+from agent_runtime.turn.journal import read
+from agent_runtime.turn.state import State
+
+
+def timeline(entries: Iterable[Entry], session_id: str, definition: Definition) -> Iterator[Json]:
+    """Each step has `startedAt` and `at`, in milliseconds since 1970."""
+    state, before, batch_began = State(), None, 0
+    for entry in entries:
+        event = read(entry, session_id)
+        # Reads that ran together are all written down when the last of them ends.
+        if not (before and before.kind == entry.kind == "CallFinished" and before.at == entry.at):
+            batch_began = before.at if before and entry.kind in _LASTING else entry.at
+        if step := _step(event, state, definition):
+            yield step | {"seq": entry.seq, "startedAt": batch_began, "at": entry.at}
+        apply(state, event, definition)
+        before = entry
+
+
+_LASTING = ("ModelReplied", "Planned", "CallFinished")
+
+
+def _step(event: e.Event, state: State, definition: Definition) -> Json | None:
+    speaker = definition.agents.get(state.speaker)
+    name = state.speaker or definition.agent.name
+    match event:
+        case e.TurnStarted(request_id):
+            return {"type": "turn", "requestId": request_id}
+        case e.UserSaid(text) | e.Answered(_, text):
+            return {"type": "user", "text": text}
+        case e.StaffSaid(author, text):
+            return {"type": "staff", "name": author, "text": text}
+        case e.TaskBegan(text):
+            return {"type": "agent", "name": name, "text": text}
+        case e.Planned(text):
+            return {"type": "model", "name": name, "agent": state.speaker, "text": text}
+        case e.ModelReplied(message, calls):
+            leads = state.speaker == LEAD and definition.workers
+            return {
+                "type": "orchestrator"
+                if leads
+                else "code"
+                if speaker and speaker.respond
+                else "model",
+                "name": name,
+                "agent": state.speaker,
+                "text": message["content"],
+                "calls": [{"tool": call.tool, "arguments": call.arguments} for call in calls],
+                "usage": message["metadata"].get("usage"),
+            }
+        case e.CallFinished(call_id, tool, outcome):
+            call = next(call for call in state.queue if call.id == call_id)
+            return _outcome(outcome) | {
+                "name": tool,
+                "agent": call.agent,
+                "arguments": call.arguments,
+            }
+        case e.OutcomeLearned(_, tool, outcome):
+            return _outcome(outcome) | {"name": tool}
+        case e.Asked(question):
+            return {"type": "question", "name": question.kind, "text": question.message}
+        case e.TurnEnded(status, message, failure):
+            return {
+                "type": "result",
+                "name": status,
+                "text": failure.message if failure else message,
+            }
+    return None
+
+
+def _outcome(outcome: e.Outcome) -> Json:
+    text = outcome.failure and outcome.failure.message
+    return {"type": "tool", "state": outcome.state, "data": outcome.data, "text": text}

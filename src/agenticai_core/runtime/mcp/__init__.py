@@ -1,0 +1,1 @@
+"""An app as an MCP server, on the official SDK."""
