@@ -2,8 +2,10 @@
 
 import asyncio
 import atexit
+import errno
 import os
-from collections.abc import AsyncGenerator
+import socket
+from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from urllib.request import getproxies
 
@@ -14,15 +16,37 @@ _pools: dict[_Key, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]] = {
 _inherited: list[object] = []
 
 
+_permits: Callable[[str], bool] | None = None
+
+
+def restrict(permits: Callable[[str], bool]) -> None:
+    """From now on, connect only to the IP addresses that this permits, and use no proxy.
+
+    Call it before any request is made.
+    """
+    global _permits
+    _permits = permits
+
+
+def _permitted_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """Asked for each connection, after any name has been resolved."""
+    family, kind, protocol, _, (ip, *_) = address
+    if _permits and not _permits(ip):
+        raise PermissionError(errno.EACCES, "the address is not one that apps may reach")
+    return socket.socket(family, kind, protocol)
+
+
 async def client(*, fresh: bool = False) -> aiohttp.ClientSession:
     """A `fresh` client reuses no connection, so none can have gone stale before its request."""
     key = asyncio.get_running_loop(), fresh
     if key not in _pools:
         session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, force_close=fresh),
+            connector=aiohttp.TCPConnector(
+                limit=0, force_close=fresh, socket_factory=_permitted_socket
+            ),
             cookie_jar=aiohttp.DummyCookieJar(),  # the pool serves many users and keys
             # Reading the environment costs thread hops on every request, so only with a proxy.
-            trust_env=any(scheme != "no" for scheme in getproxies()),
+            trust_env=not _permits and any(scheme != "no" for scheme in getproxies()),
         )
         closer = _close_with_loop(key, session)
         _pools[key] = session, closer

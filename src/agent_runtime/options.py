@@ -15,7 +15,8 @@ from agent_runtime.errors import config_error
 from agent_runtime.policies.limits import RateLimiter
 from agent_runtime.policies.retrieval import Retriever
 from agent_runtime.results import StreamEvent
-from agent_runtime.store.connect import DEFAULT_URL
+from agent_runtime.store.connect import DEFAULT_URL, open_database
+from agent_runtime.store.database import Database
 from agent_runtime.store.tokens import SealedTokens, Tokens, TokensInMemory
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ AnyModel = Model | type | tuple[type, Mapping[str, Any]]
 class RuntimeOptions(TypedDict, total=False):
     model: AnyModel | None
     presentation_model: AnyModel | None
-    session_store: str | None
+    session_store: str | Database | None
     rate_limiter: RateLimiter | None
     retriever: Retriever | None
     authentication: Mapping[str, str | bytes] | None
@@ -55,9 +56,12 @@ def variables(options: RuntimeOptions) -> Mapping[str, str]:
     return os.environ if env is None else env
 
 
-def database_url(options: RuntimeOptions) -> str:
-    url = options.get("session_store") or variables(options).get("ONCEWARD_DATABASE_URL")
-    return str(url or DEFAULT_URL)
+async def database(options: RuntimeOptions, definition: Definition) -> Database:
+    store = options.get("session_store") or variables(options).get("ONCEWARD_DATABASE_URL")
+    whose = definition.app_id, definition.environment
+    if isinstance(store, Database):
+        return store.shared(*whose)
+    return await open_database(str(store or DEFAULT_URL), *whose)
 
 
 def tokens(options: RuntimeOptions) -> Tokens:

@@ -29,7 +29,6 @@ from agent_runtime.policies.retrieval import LexicalRetriever
 from agent_runtime.policies.team import Team
 from agent_runtime.results import Result, StreamEvent
 from agent_runtime.staff import Staff
-from agent_runtime.store.connect import open_database
 from agent_runtime.store.database import Database, unavailable
 from agent_runtime.store.leases import Leases
 from agent_runtime.store.memory import StoredMemory
@@ -112,10 +111,9 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Staff):
 
             config = load(config, config_yml, config_path, options)
         definition, tokens = given.applied(config, options), given.tokens(options)
-        url = given.database_url(options)
         try:
             definition = replace(definition, tools=await lifecycle.opened(definition.tools))
-            database = await open_database(url, definition.app_id, definition.environment)
+            database = await given.database(options, definition)
         except BaseException:
             await lifecycle.close(definition.tools)
             raise

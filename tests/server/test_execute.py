@@ -1,6 +1,6 @@
 import pytest
 
-from agenticai_core.designtime.models import App, AppConfigurations
+from agenticai_core.designtime.models import Agent, App, AppConfigurations
 from agenticai_core.testing import call
 from tests.support.apps import User, states
 from tests.support.model_server import DROP, whole
@@ -89,7 +89,11 @@ def test_async_runs_keep_their_order_and_call_back(api, server):
 
 async def test_an_external_agents_action_is_approved_by_our_user(api, sent, start, model):
     agent = {"enabled": True, "endpoint": api.url, "timeout": 30, "name": "Bank", "api_key": KEY}
-    app = App(name="Front", app_configuration=AppConfigurations(external_agent=agent))
+    app = App(
+        name="Front",
+        agents=[Agent(name="Desk")],
+        app_configuration=AppConfigurations(external_agent=agent),
+    )
     assert KEY not in app.save().read_text()
     user = User(await start(app), user_id=fresh())
 

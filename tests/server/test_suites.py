@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.support.programs import CACHE, ROOT, program
-from tests.support.serving import KEY, script, served
+from tests.support.serving import KEY, served
 
 CALLS = "simple-text image audio embedded-resource mixed-content with-logging error with-progress"
 SCENARIOS = [
@@ -15,6 +15,8 @@ SCENARIOS = [
     *("server-sse-multiple-streams", "dns-rebinding-protection"),
 ]
 """All those for `tools` and `logging`, which are the capabilities that we declare."""
+SCHEMATHESIS = "schemathesis@4.32.5"
+"""It runs in an environment of its own, since it needs an older jsonschema-rs than we do."""
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +45,17 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_reply(tmp_path, 
     # A made-up callbackUrl must not be called, so the server's own requests all go to our backend.
     proxies = {"http_proxy": backend.url, "https_proxy": backend.url, "no_proxy": ""}
     with served(tmp_path, BANK=backend.url, **proxies) as api:
-        command = [script("schemathesis"), "run", f"{api.url}/openapi.json", "--seed=1", "-n", "40"]
+        command = [
+            program("uv", ROOT / ".tools/bin"),
+            "tool",
+            "run",
+            SCHEMATHESIS,
+            "run",
+            f"{api.url}/openapi.json",
+            "--seed=1",
+            "-n",
+            "40",
+        ]
         command += ["-H", f"x-api-key: {KEY}", "--checks", checks, "--phases=coverage,fuzzing"]
         command += ["--exclude-path=/notifications/message", "--suppress-health-check=all"]
         done = subprocess.run(command, capture_output=True, text=True, check=False)

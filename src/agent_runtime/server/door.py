@@ -2,6 +2,7 @@
 
 import hmac
 from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from fastapi import Request, Response
@@ -21,6 +22,12 @@ Admits = Callable[[str, Request], Awaitable[bool]]
 """Whether a key opens what a request asks for."""
 
 
+class Lock(NamedTuple):
+    admits: Admits
+    seal: Seal | None = None
+    """For cookies."""
+
+
 def is_public(request: Request) -> bool:
     path = request.scope["path"]
     return request.method in ("GET", "HEAD") and (path in _PUBLIC or path.startswith("/console/"))
@@ -34,9 +41,7 @@ def admitting(key: str) -> Admits:
 
 
 class Door:
-    def __init__(
-        self, app: ASGIApp, lock: tuple[Admits, Seal] | None, max_requests: int = MAX_REQUESTS
-    ) -> None:
+    def __init__(self, app: ASGIApp, lock: Lock | None, max_requests: int = MAX_REQUESTS) -> None:
         """With no `lock`, only this machine's own programs and pages get in."""
         self._app = app
         self._lock = lock
@@ -72,7 +77,7 @@ class Door:
                 return wire.refusal(401, message, www_authenticate="Bearer")
         except AgentRuntimeError as error:
             return wire.refusal_of(error)
-        return _logged(request, seal.close(key)) if is_login else None
+        return _logged(request, seal.close(key)) if is_login and seal else None
 
 
 def _host(request: Request) -> str:
@@ -96,12 +101,12 @@ def _cookie(request: Request) -> str:
     return f"onceward{port if port.isascii() and port.isdecimal() else ''}"
 
 
-def _key(request: Request, seal: Seal) -> str | None:
+def _key(request: Request, seal: Seal | None) -> str | None:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if key := request.headers.get("x-api-key") or (scheme.lower() == "bearer" and token.strip()):
         return key
     cookie = request.cookies.get(_cookie(request))
-    return seal.open(cookie, LOGIN_SECONDS) if cookie and _is_from_here(request) else None
+    return seal.open(cookie, LOGIN_SECONDS) if seal and cookie and _is_from_here(request) else None
 
 
 def _logged(request: Request, sealed: str) -> Response:

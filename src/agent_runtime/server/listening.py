@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 from agent_runtime.errors import config_error
 from agent_runtime.runtime import AgentRuntime, engine_of
 from agent_runtime.sealing import Seal
-from agent_runtime.server.door import MAX_REQUESTS, Door, admitting
+from agent_runtime.server.door import MAX_REQUESTS, Door, Lock, admitting
 from agent_runtime.server.service import Mount, Service
 from agent_runtime.tools.http.message import is_loopback
 
@@ -61,8 +61,11 @@ async def serve(
             file=sys.stderr,
         )
     service = Service(runtime, mounts)
-    door = Door(service.app, (admitting(key), Seal(key, "login")) if key else None, capacity(env))
+    door = Door(
+        service.app, Lock(admitting(key), Seal(key, "login")) if key else None, capacity(env)
+    )
     async with service.running():
+        service.take_runs()
         print(
             f"Serving {engine_of(runtime).definition.app_id} at {url}", file=sys.stderr, flush=True
         )

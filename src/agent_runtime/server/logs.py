@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator
+from datetime import UTC, datetime
 from itertools import islice
 
 from agent_core.types import Json
@@ -22,10 +23,19 @@ class Logs:
 
     def hear(self, event: StreamEvent) -> None:
         if event.type == "log":
-            message = event.data["message"][:MAX_MESSAGE]
-            self.recent.append(event.data | {"message": message, "requestId": event.request_id})
-            self._count += 1
-            self._wake()
+            self._add(event.data | {"requestId": event.request_id})
+
+    def note(self, logger: str, level: str, message: str) -> None:
+        """An entry that belongs to no request."""
+        entry = {"logger": logger, "level": level, "message": message}
+        self._add(
+            entry | {"timestamp": datetime.now(UTC).isoformat(), "sessionId": None, "userId": None}
+        )
+
+    def _add(self, entry: Json) -> None:
+        self.recent.append(entry | {"message": entry["message"][:MAX_MESSAGE]})
+        self._count += 1
+        self._wake()
 
     def of_session(self, session_id: str) -> list[Json]:
         return [entry for entry in self.recent if entry["sessionId"] == session_id]

@@ -40,6 +40,7 @@ class Service:
         engine = engine_of(runtime)
         self.runtime, self.logs = runtime, logs or Logs()
         self._mounts = mounts
+        self._working: asyncio.Task[None] | None = None
         self._backlog, self._metrics = Backlog(runtime), Metrics(engine)
         runtime.watch(self.logs.hear)
         runtime.watch(self._metrics.hear)
@@ -59,12 +60,16 @@ class Service:
         async with AsyncExitStack() as stack:
             for mount in self._mounts:
                 await stack.enter_async_context(mount(self.app, self.runtime))
-            backlog = asyncio.create_task(self._backlog.work())
             try:
                 yield
             finally:
                 self._backlog.close()
-                await backlog
+                if self._working:
+                    await self._working
+
+    def take_runs(self) -> None:
+        """Start on the stored async runs. Call it once this service is the one that serves."""
+        self._working = asyncio.create_task(self._backlog.work())
 
     def _routes(self) -> APIRouter:
         routes = wire.routes(tags=["Operations"])

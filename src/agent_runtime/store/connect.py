@@ -4,21 +4,21 @@ from functools import partial
 from pathlib import Path
 
 from agent_runtime.errors import config_error, missing_extra
-from agent_runtime.store import migrations
 from agent_runtime.store.database import Database
+from agent_runtime.store.migrations import RUNTIME, Schema
 from agent_runtime.store.sqlite import SqliteConnection
 
 DEFAULT_URL = "sqlite:///.onceward/state.db"
 POSTGRES_CONNECTIONS = 8
 
 
-async def open_database(url: str, app: str, environment: str) -> Database:
+async def open_database(url: str, app: str, environment: str, *more: Schema) -> Database:
     database = _database(url, {"app": app, "environment": environment})
     try:
-        version = await database.read(migrations.version)
+        behind = [s for s in (RUNTIME, *more) if await database.read(s.version) < len(s.steps)]
         await database.submit(lambda connection: connection.prepare())
-        if version < len(migrations.MIGRATIONS):
-            await database.write(migrations.migrate)
+        for schema in behind:
+            await database.write(schema.migrate)
     except BaseException:
         await database.close()
         raise

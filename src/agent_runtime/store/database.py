@@ -96,6 +96,10 @@ class Database:
         self._threads: list[threading.Thread] = []
         self._closed = False
 
+    def shared(self, app: str, environment: str) -> "Database":
+        """The same connections for another app's rows. Closing that leaves them open."""
+        return _Shared(self, {"app": app, "environment": environment})
+
     def read(self, work: Callable[[Sql], T]) -> "asyncio.Future[T]":
         return self._transact(work, _USUAL, write=False)
 
@@ -140,6 +144,18 @@ class Database:
             with suppress(RuntimeError):  # the caller's loop is gone
                 future.get_loop().call_soon_threadsafe(_deliver, future, *outcome)
         connection.close()
+
+
+class _Shared(Database):
+    def __init__(self, owner: Database, keys: Json) -> None:
+        self._owner = owner
+        self._keys = keys
+
+    def submit(self, job: Callable[[Connection], T], rank: int = _USUAL) -> "asyncio.Future[T]":
+        return self._owner.submit(job, rank)
+
+    async def close(self) -> None:
+        """Its owner does."""
 
 
 def _deliver(future: "asyncio.Future[Any]", result: Any, error: Exception | None) -> None:

@@ -4,6 +4,8 @@ Times are milliseconds since 1970. `lease_until` and `running_until` are by the 
 and all others by the runtime's. A table without `app` and `environment` belongs to a session.
 """
 
+from typing import NamedTuple
+
 from agent_runtime.errors import config_error
 from agent_runtime.store.database import Sql
 
@@ -167,24 +169,29 @@ CREATE INDEX onceward_runs_due ON onceward_runs (app, environment) WHERE is_due 
 MIGRATIONS = (_SESSIONS_AND_EFFECTS, _MEMORY, _ATTACHMENTS, _STAFF, _RUNS)
 
 
-def version(sql: Sql) -> int:
-    """How many steps the database has had. One from a newer release is refused."""
-    if not sql.connection.has_table("onceward_migrations"):
-        return 0
-    found: int = sql.all("SELECT COALESCE(MAX(version), 0) FROM onceward_migrations")[0][0]
-    if found > len(MIGRATIONS):
-        problem = (
-            f"The database has format {found}, and this release reads up to {len(MIGRATIONS)}."
-        )
-        raise config_error([f"{problem} Upgrade Onceward to open it."])
-    return found
+class Schema(NamedTuple):
+    table: str
+    """Where the steps that a database has had are listed."""
+    steps: tuple[str, ...]
+
+    def version(self, sql: Sql) -> int:
+        """How many steps the database has had. One from a newer release is refused."""
+        if not sql.connection.has_table(self.table):
+            return 0
+        found: int = sql.all(f"SELECT COALESCE(MAX(version), 0) FROM {self.table}")[0][0]
+        if found > (known := len(self.steps)):
+            problem = f"The database has format {found}, and this release reads up to {known}."
+            raise config_error([f"{problem} Upgrade Onceward to open it."])
+        return found
+
+    def migrate(self, sql: Sql) -> None:
+        sql.connection.lock_schema()
+        done = self.version(sql)
+        sql.change(f"CREATE TABLE IF NOT EXISTS {self.table} (version INTEGER PRIMARY KEY)")
+        for number, step in enumerate(self.steps[done:], start=done + 1):
+            for statement in step.split(";"):
+                sql.change(statement)
+            sql.change(f"INSERT INTO {self.table} VALUES (:number)", number=number)
 
 
-def migrate(sql: Sql) -> None:
-    sql.connection.lock_schema()
-    done = version(sql)
-    sql.change("CREATE TABLE IF NOT EXISTS onceward_migrations (version INTEGER PRIMARY KEY)")
-    for number, migration in enumerate(MIGRATIONS[done:], start=done + 1):
-        for statement in migration.split(";"):
-            sql.change(statement)
-        sql.change("INSERT INTO onceward_migrations VALUES (:number)", number=number)
+RUNTIME = Schema("onceward_migrations", MIGRATIONS)

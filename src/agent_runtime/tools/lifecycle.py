@@ -9,7 +9,8 @@ from agent_runtime.definition import ToolSpec
 from agent_runtime.errors import config_error
 
 
-async def opened(tools: Mapping[str, ToolSpec]) -> Mapping[str, ToolSpec]:
+async def opened(tools: Mapping[str, ToolSpec], *, is_whole: bool = True) -> Mapping[str, ToolSpec]:
+    """A set that `is_whole` is checked again, since a tool may have turned out otherwise."""
     if not any(tool.open for tool in tools.values()):
         return tools
     ready, problems = {}, []
@@ -18,7 +19,7 @@ async def opened(tools: Mapping[str, ToolSpec]) -> Mapping[str, ToolSpec]:
             ready[name] = await tool.open(tool) if tool.open else tool
         except ValueError as error:
             problems.append(redact(f"Tool {name}: {error}", tool.secrets))
-    flaws = validation.flaws(ready, tools.keys() - ready.keys())
+    flaws = validation.flaws(ready, tools.keys() - ready.keys()) if is_whole else []
     if problems := problems + [f"Tool {flaw.tool}: {flaw.message}" for flaw in flaws]:
         raise config_error(problems)
     return ready

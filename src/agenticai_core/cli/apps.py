@@ -12,10 +12,11 @@ from agent_runtime.config.loader import definition_of
 from agent_runtime.definition import Definition, EffectClass
 from agent_runtime.errors import config_error
 from agent_runtime.options import RuntimeOptions
+from agenticai_core.cli.workspace import workspace
 from agenticai_core.designtime.compiler import Program
 from agenticai_core.designtime.models import App
 from agenticai_core.designtime.models.app import started
-from agenticai_core.designtime.models.app_variable import resolved
+from agenticai_core.designtime.models.app_variable import reference_in, resolved
 from agenticai_core.designtime.team import plans
 
 USUAL_PLACES = ("config.yml", "src/app.py", "app.py")
@@ -32,12 +33,18 @@ class Configured:
 
 
 def located(given: Path | None) -> Path:
-    if given and not given.is_dir():
+    given = given or workspace.entry or workspace.root
+    if not given.is_dir():
         return given
-    places = ((given or Path()) / place for place in USUAL_PLACES)
+    places = (given / place for place in USUAL_PLACES)
     if found := next(filter(Path.is_file, places), None):
         return found
     raise config_error([f"There is no app here. Name one, or add {' or '.join(USUAL_PLACES)}."])
+
+
+def root_of(entry: Path) -> Path:
+    folder = entry.resolve().parent
+    return folder.parent if folder.name == "src" else folder
 
 
 def load(given: Path | None) -> Program | Configured:
@@ -51,7 +58,7 @@ def _imported(path: Path) -> Program:
     Or it has `start(host, port)`, which calls `app.start`.
     """
     path = path.resolve(strict=True)
-    root = path.parent.parent if path.parent.name == "src" else path.parent
+    root = root_of(path)
     sys.path[:0] = dict.fromkeys(map(str, (root, path.parent)))
     module = importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
     if callable(start := getattr(module, "start", None)):
@@ -84,6 +91,8 @@ def advice(program: Program | Configured, definition: Definition) -> Iterator[st
 
 def _about_app(app: App) -> Iterator[str]:
     for variable in app.app_variables:
+        if variable.is_secured and not reference_in(variable.value):
+            yield f"{variable.name} is a secret in the code. A platform reads it from .env."
         if resolved(variable.value, os.environ) is None:
             yield f"The variable {variable.name} refers to {variable.value}, which is not set."
     for agent in app.agents:

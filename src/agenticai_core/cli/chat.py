@@ -5,7 +5,7 @@ import sys
 from collections.abc import AsyncIterator, Coroutine, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agent_core.threads import block_on
 from agent_runtime import AgentRuntime, Result, StreamEvent, offline
@@ -15,6 +15,9 @@ from agent_runtime.providers import model_for, provider_name
 from agent_runtime.turn.request import CallOptions
 from agenticai_core.cli.apps import load
 from agenticai_core.cli.screen import Screen, aside, say
+
+if TYPE_CHECKING:
+    from agenticai_core.cli.remote import Remote
 
 HELP = "/attach FILE, /cancel drops a question, /new starts afresh, /quit or Ctrl-D leaves."
 
@@ -61,7 +64,7 @@ def with_model(
 
 
 def talk(
-    creation: Coroutine[Any, Any, AgentRuntime],
+    creation: "Coroutine[Any, Any, AgentRuntime | Remote]",
     session_id: str,
     user_id: str,
     token: str | None = None,
@@ -81,7 +84,7 @@ def talk(
 
 class _Chat:
     def __init__(
-        self, runtime: AgentRuntime, session_id: str, user_id: str, token: str | None
+        self, runtime: "AgentRuntime | Remote", session_id: str, user_id: str, token: str | None
     ) -> None:
         self._runtime = runtime
         self._session = session_id, user_id

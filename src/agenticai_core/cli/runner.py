@@ -4,18 +4,25 @@ import logging
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from agenticai_core.cli import hosting
+
+SETTINGS: dict[str, Any] = {
+    "no_args_is_help": True,
+    "add_completion": False,
+    "pretty_exceptions_enable": False,
+    "rich_markup_mode": None,
+}
 commands = typer.Typer(
     help="Conversational agents that act for people. An approved action runs at most once.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+    **SETTINGS,
 )
+
+commands.add_typer(hosting.commands)
 
 Target = Annotated[
     Path | None, Argument(help="A config.yml or a Python file. By default, this folder's app.")
@@ -25,6 +32,41 @@ Provider = Annotated[
     Option(envvar="ONCEWARD_PROVIDER", help="openai, anthropic, gemini, ollama, offline and more."),
 ]
 ModelName = Annotated[str | None, Option(envvar="ONCEWARD_MODEL", help="The model's name.")]
+
+
+@commands.callback()
+def before(context: typer.Context) -> None:
+    from agenticai_core.cli.workspace import workspace
+
+    if context.invoked_subcommand not in ("config", "init"):
+        workspace.load_env()
+
+
+@commands.command()
+def init(folder: Path) -> None:
+    """Make a workspace that runs at once."""
+    from agenticai_core.cli.workspace import create
+
+    create(folder)
+    typer.echo(f"Made {folder}. In it, try: onceward chat")
+
+
+@commands.command()
+def config(name: Annotated[str, Option("--use", "-u", help="A file in .env/.")]) -> None:
+    """Choose the variables for later commands. Real environment variables win over them."""
+    from agenticai_core.cli.workspace import workspace
+
+    workspace.select(name)
+    typer.echo(f"Using .env/{name}.")
+
+
+@commands.command("test")
+def try_out(app: hosting.AppId = None, name: hosting.Environment = None) -> None:
+    """Try the environment that was last deployed or published."""
+    from agenticai_core.cli.client import Client, environment_path
+    from agenticai_core.cli.testing import smoke_test
+
+    smoke_test(Client(), environment_path(app, name))
 
 
 @commands.command()
@@ -52,16 +94,26 @@ def chat(
     app: Target = None,
     session: Annotated[str, Option(help="The conversation to continue.")] = "terminal",
     user: Annotated[str, Option(help="Who is talking.")] = "local",
+    remote: Annotated[
+        bool, Option("--remote", help="Talk to the environment last deployed or published.")
+    ] = False,
     provider: Provider = None,
     model: ModelName = None,
 ) -> None:
     """Talk to an app. ONCEWARD_USER_TOKEN is sent as the user's token."""
     from agent_runtime import AgentRuntime
     from agenticai_core.cli.chat import talk, with_model
+    from agenticai_core.cli.remote import Remote, deployment
 
-    definition, chosen = with_model(app, provider, model)
-    runtime = AgentRuntime.create(config=definition, model=chosen)
-    talk(runtime, session, user, os.environ.get("ONCEWARD_USER_TOKEN"))
+    async def opened() -> "AgentRuntime | Remote":
+        return hosted or await AgentRuntime.create(config=definition, model=chosen)
+
+    hosted = deployment() if remote else None
+    if not hosted:
+        definition, chosen = with_model(app, provider, model)
+    elif app:
+        raise typer.BadParameter("A remote app is not named by a file.", param_hint="--remote")
+    talk(opened(), session, user, os.environ.get("ONCEWARD_USER_TOKEN"))
 
 
 @commands.command()
@@ -124,14 +176,26 @@ def import_openapi(
         say(line, err=True)
 
 
-def main() -> None:
+def main(app_module: str | None = None) -> None:
+    """A workspace's `run.py` names its app, as a module beside it."""
+    if app_module:
+        from agenticai_core.cli.workspace import workspace
+
+        workspace.root = Path(sys.argv[0]).parent
+        module = workspace.root.joinpath(*app_module.split(".")).with_suffix(".py")
+        workspace.entry = module if module.exists() else None
+    run(commands)
+
+
+def run(program: typer.Typer) -> None:
+    """A failure that is the user's to mend is said in words, with no traceback."""
     os.environ.setdefault("LOG_LEVEL", "WARNING")
     progress = logging.getLogger("agent_runtime.knowledge")
     progress.setLevel(logging.INFO)
     progress.addHandler(logging.StreamHandler())
     progress.propagate = False
     try:
-        commands()
+        program()
     except Exception as error:
         from agent_runtime import AgentRuntimeError
         from agenticai_core.cli.screen import say

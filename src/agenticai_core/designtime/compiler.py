@@ -1,10 +1,11 @@
 """From an `App` to the definition that the runtime runs. All mistakes are reported at once."""
 
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from agent_core.errors import unknown_name
 from agent_core.redaction import redact
@@ -15,12 +16,25 @@ from agent_runtime.definition import AgentSpec, Definition, Respond
 from agent_runtime.errors import config_error
 from agent_runtime.memory import SESSION_META, NamespaceSpec, StoreSpec
 from agent_runtime.options import RuntimeOptions
+from agent_runtime.providers import Env
 from agent_runtime.templates import Recall
 from agent_runtime.tools.http.tool import Network
 from agenticai_core.designtime import team
-from agenticai_core.designtime.features import external_of, features_of, with_worker, without_key
-from agenticai_core.designtime.kinds import Kinds
-from agenticai_core.designtime.models import App, MemoryStore, NamespaceType, RetentionPeriod, Scope
+from agenticai_core.designtime.features import (
+    external_of,
+    external_workers,
+    features_of,
+    without_key,
+)
+from agenticai_core.designtime.kinds import Elsewhere, Kinds
+from agenticai_core.designtime.models import (
+    Agent,
+    App,
+    MemoryStore,
+    NamespaceType,
+    RetentionPeriod,
+    Scope,
+)
 from agenticai_core.designtime.toolset import Toolset
 from agenticai_core.designtime.variables import Variables, without_secret
 from agenticai_core.runtime.agents.abstract_agent import AnyAgent, built
@@ -28,6 +42,17 @@ from agenticai_core.runtime.agents.responder import ROUTE_TO_USER, Responder
 from agenticai_core.runtime.environment import EnvironmentVariables
 
 _DAYS = {RetentionPeriod.DAY: 1, RetentionPeriod.WEEK: 7, RetentionPeriod.MONTH: 30}
+
+
+class Hosting(Elsewhere, Protocol):
+    """A platform, which has a saved app here and its code in a sandbox."""
+
+    libraries: Sequence[Path]
+
+    def responders(self) -> tuple[AgentSpec | None, dict[str, Respond]]: ...
+
+    def for_models(self, env: Env) -> Env:
+        """The variables with the platform's connections, which nothing but a model may read."""
 
 
 @dataclass(frozen=True)
@@ -39,44 +64,51 @@ class Program:
     agents: Sequence[AnyAgent] = ()
     root: Path = Path()
     """The folder that its paths start from."""
+    hosting: Hosting | None = None
+    allows_absent: bool = False
+    """A library tool that is not here may be on the platform."""
+
+    def responders(self, *more: Agent) -> tuple[AgentSpec | None, dict[str, Respond]]:
+        """The orchestrator, and the custom agents by name."""
+        if self.hosting:
+            return self.hosting.responders()
+        metas = [agent.to_agent_meta() for agent in (*self.app.agents, *more)]
+        agents = [built(agent, metas) for agent in self.agents]
+        leader = built(self.orchestrator, metas) if self.orchestrator else None
+        lead = AgentSpec(name=leader.name, respond=Responder(leader)) if leader else None
+        return lead, {agent.name: Responder(agent) for agent in agents}
 
     def compiled(self, options: RuntimeOptions) -> Definition:
-        app, env = self.app, given.variables(options)
-        toolset, variables = Toolset(app, self.root), Variables(app, env)
+        env, hosting = given.variables(options), self.hosting
+        libraries = hosting.libraries if hosting else ()
+        toolset = Toolset(self.app, self.root, libraries=libraries, is_saved=bool(hosting))
+        variables = Variables(self.app, env)
         now, client = clock_from(options.get("now")), options.get("http_client")
-        tools = Kinds(
-            toolset, Network(ChainMap(variables.values, dict(env)), now, client), self.root
-        )
-        try:
-            external = external_of(app, env)
-        except ValueError as error:
-            raise config_error([str(error)]) from None
-        if external:
-            app, tools.specs[external.approval.name] = with_worker(app, external), external.approval
-        metas = [agent.to_agent_meta() for agent in app.agents]
-        coded: dict[str, Respond] = {
-            each.name: Responder(each) for each in (built(a, metas) for a in self.agents)
-        }
-        coded |= {external.name: external} if external else {}
-        orchestrator = None
-        if self.orchestrator:
-            leader = built(self.orchestrator, metas)
-            orchestrator = AgentSpec(name=leader.name, respond=Responder(leader))
-        lead, workers = team.team_of(app, env, orchestrator, coded)
+        kinds = Kinds(Network({**env, **variables.values}, now, client), self.root, hosting)
+        specs, tool_problems = kinds.specs(toolset)
+        more = external_workers(self.app)
+        orchestrator, coded = self.responders(*more)
+        if more:
+            coded[more[0].name] = external = external_of(self.app, env)
+            specs[external.approval.name] = external.approval
+        app = self.app.model_copy(update={"agents": [*self.app.agents, *more]})
+        model_env = hosting.for_models(env) if hosting else env
+        lead, workers = team.team_of(app, model_env, orchestrator, coded)
         if problems := [
             *_clashes(app, coded, {*lead.tools} & {*workers}),
             *team.problems_of(app, bool(orchestrator)),
-            *tools.problems,
+            *tool_problems,
+            *(() if self.allows_absent else toolset.absent.values()),
             *variables.problems(toolset.tools.values()),
             *_unknown_stores(app, [lead, *workers.values()]),
         ]:
             raise config_error(problems)
-        secrets = (*variables.secrets, *(each for t in tools.specs.values() for each in t.secrets))
+        secrets = (*variables.secrets, *(each for tool in specs.values() for each in tool.secrets))
         return Definition(
             app_id=app.id or app.name,
             agent=lead,
             workers=workers,
-            tools=tools.specs,
+            tools=specs,
             stores={store.technical_name: _store(store) for store in app.memory_stores},
             variables=variables.by_tool(toolset.tools.values()),
             lifespan=app.lifespan and partial(app.lifespan, EnvironmentVariables(variables.values)),
@@ -86,8 +118,8 @@ class Program:
             rate_limits=app.rate_limits,
             secrets=secrets,
             source=redact(_spelled_out(self.app, toolset), secrets),
-            diagnostics=tools.diagnostics,
-            **features_of(app, env),
+            diagnostics=kinds.diagnostics,
+            **features_of(app, model_env),
         )
 
 

@@ -6,6 +6,7 @@ from pydantic.alias_generators import to_snake
 
 from agent_core.types import Json
 from agent_runtime.definition import Fillers
+from agent_runtime.errors import config_error
 from agent_runtime.policies.external import ExternalAgent
 from agent_runtime.policies.team import CODED_TIMEOUT
 from agent_runtime.providers import Env
@@ -28,28 +29,26 @@ def features_of(app: App, env: Env) -> Json:
     }
 
 
-def external_of(app: App, env: Env) -> ExternalAgent | None:
-    """A ValueError says what it lacks."""
-    given = (app.app_configuration and app.app_configuration.external_agent) or {"enabled": False}
-    if not given.get("enabled", True):
-        return None
-    url, key = (
-        resolved(text, env) for text in (given.get("endpoint", ""), given.get("api_key", ""))
-    )
+def external_workers(app: App) -> list[Agent]:
+    """The worker that stands for the external agent, if there is one."""
+    given = app.app_configuration.external_agent if app.app_configuration else None
+    if not given or not given.get("enabled", True):
+        return []
+    name = given.get("name", "External")
+    return [Agent(name=name, description=given.get("description"), tools=[f"{name}_approval"])]
+
+
+def external_of(app: App, env: Env) -> ExternalAgent:
+    given = (app.app_configuration and app.app_configuration.external_agent) or {}
+    url, key = resolved(given.get("endpoint", ""), env), resolved(given.get("api_key", ""), env)
     if not url or key is None:
-        raise ValueError("external_agent needs an endpoint, and any variable that it names set.")
+        raise config_error(
+            ["external_agent needs an endpoint, and any variable that it names set."]
+        )
     if not urlsplit(url).path.endswith("/execute"):
         url = f"{url.rstrip('/')}/runs/execute"
     timeout = min(seconds(given.get("timeout", 60)), CODED_TIMEOUT - 1)
-    return ExternalAgent(given.get("name", "External"), url, key, timeout)
-
-
-def with_worker(app: App, external: ExternalAgent) -> App:
-    given = (app.app_configuration and app.app_configuration.external_agent) or {}
-    worker = Agent(
-        name=external.name, description=given.get("description"), tools=[external.approval.name]
-    )
-    return app.model_copy(update={"agents": [*app.agents, worker]})
+    return ExternalAgent(external_workers(app)[0].name, url, key, timeout)
 
 
 def without_key(config: AppConfigurations | None) -> AppConfigurations | None:

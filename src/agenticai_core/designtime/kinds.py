@@ -31,30 +31,30 @@ class Elsewhere(Protocol):
 
 
 class Kinds:
-    def __init__(
-        self, toolset: Toolset, network: Network, root: Path, elsewhere: Elsewhere | None = None
-    ) -> None:
-        self.specs: dict[str, ToolSpec] = {}
-        self.problems = [*toolset.problems, *toolset.absent.values()]
+    def __init__(self, network: Network, root: Path, elsewhere: Elsewhere | None = None) -> None:
         self._network = network
         self._root = root
         self._elsewhere = elsewhere
         self._links: Links = {}
         self._http: dict[str, HttpTool] = {}
+
+    def specs(self, toolset: Toolset) -> tuple[dict[str, ToolSpec], list[str]]:
+        """Those that could be made, and all that is wrong with the set."""
+        specs, problems = {}, list(toolset.problems)
         for name, tool in toolset.tools.items():
             try:
-                self.specs[name] = self._spec(tool)
+                specs[name] = self.spec(tool)
             except ValueError as error:
-                self.problems.append(f"Tool {name}: {error}")
-        flaws = validation.flaws(self.specs, toolset.names - self.specs.keys())
+                problems.append(f"Tool {name}: {error}")
+        flaws = validation.flaws(specs, toolset.names - specs.keys())
         flaws += [flaw for tool in self._http.values() for flaw in tool.flaws()]
-        self.problems += [f"Tool {flaw.tool}: {flaw.message}" for flaw in flaws]
+        return specs, problems + [f"Tool {flaw.tool}: {flaw.message}" for flaw in flaws]
 
     def diagnostics(self) -> Json:
         return {"circuits": {name: tool.breaker.report() for name, tool in self._http.items()}}
 
-    def _spec(self, tool: Tool) -> ToolSpec:
-        declared = _declared(tool) | self._hooks(tool)
+    def spec(self, tool: Tool) -> ToolSpec:
+        declared = _declared(tool) | self.hooks(tool)
         if request := tool.request:
             timeout_ms = tool.timeout and max(1, round(tool.timeout * 1000))
             own = _given(timeout_ms=timeout_ms, retry=_retry(tool, request.retry))
@@ -66,7 +66,7 @@ class Kinds:
             **declared | limits | self._running(tool), retry=_retry(tool, rules.Retry())
         )
 
-    def _hooks(self, tool: Tool) -> Json:
+    def hooks(self, tool: Tool) -> Json:
         hooks: Json = {}
         inputs = (tool.input_schema or {}).get("properties", ())
         for name, given in {"prepare": tool.prepare, "review_if": tool.review}.items():

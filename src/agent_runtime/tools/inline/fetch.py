@@ -1,8 +1,23 @@
 """One HTTP request on behalf of inline code. It is sent once, and follows no redirect."""
 
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+
 from agent_core.types import Json
 
 MAX_BYTES = 5 * 1024 * 1024
+
+
+def allowed(url: str, hosts: Collection[str]) -> str:
+    """The URL as it will be requested, or a ValueError."""
+    from yarl import URL
+
+    parsed = URL(url)
+    names = parsed.host or "", f"{parsed.host}:{parsed.port}"
+    is_listed = any(fnmatchcase(name, host.lower()) for name in names for host in hosts)
+    if parsed.scheme not in ("http", "https") or not is_listed:
+        raise ValueError(f"{parsed.host or url[:100]} is not among the tool's allowed_hosts.")
+    return str(parsed)
 
 
 async def fetch(request: Json) -> Json:

@@ -2,13 +2,12 @@
 
 from collections.abc import Collection
 from dataclasses import asdict
-from fnmatch import fnmatchcase
 from typing import Any
 
 from agent_core.types import Json
 from agent_runtime.context import ToolScope
 from agent_runtime.memory_manager import MemoryManager
-from agent_runtime.tools.inline.fetch import fetch
+from agent_runtime.tools.inline.fetch import allowed, fetch
 from agent_runtime.values import as_text
 
 MAX_CALLS = 200
@@ -33,7 +32,7 @@ class Host:
         self.has_acted = False
         """Until it has, a failure means that nothing happened."""
         self._scope = scope
-        self._allowed = [host.lower() for host in allowed_hosts]
+        self._allowed = allowed_hosts
         self._calls = self._entries = 0
 
     def log(self, level: str, text: str) -> None:
@@ -57,19 +56,12 @@ class Host:
             raise ValueError(f"{name} was given arguments that it does not take.") from None
 
     async def _fetch(self, url: str, method: str | None, headers: Json | None, body: Any) -> Json:
-        from yarl import URL
-
-        parsed = URL(url)
-        names = parsed.host, f"{parsed.host}:{parsed.port}"
-        if parsed.scheme not in ("http", "https") or not any(
-            fnmatchcase(name or "", pattern) for name in names for pattern in self._allowed
-        ):
-            raise ValueError(f"{parsed.host or url[:100]} is not among the tool's allowed_hosts.")
+        url = allowed(url, self._allowed)
         sent = {name.lower(): as_text(value) for name, value in (headers or {}).items()}
         if isinstance(body, dict | list):
             sent.setdefault("content-type", "application/json")
         self.has_acted = True
-        request = {"url": str(parsed), "method": (method or "GET").upper(), "headers": sent}
+        request = {"url": url, "method": (method or "GET").upper(), "headers": sent}
         return await (self._scope.request.services.fetch or fetch)(
             request | {"body": as_text(body)}
         )

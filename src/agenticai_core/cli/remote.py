@@ -1,0 +1,66 @@
+"""A deployed environment, with as much of a runtime's interface as a conversation needs."""
+
+from collections.abc import AsyncGenerator
+from contextlib import closing
+from typing import Any
+
+from pydantic.alias_generators import to_camel, to_snake
+
+from agent_core.threads import in_thread
+from agent_core.types import Json
+from agent_runtime import Attachment, Result, StreamEvent
+from agent_runtime.calls import Calls
+from agent_runtime.turn.request import CallOptions, Chat, Input, checked_attachments
+from agenticai_core.cli.client import Client, environment_path, segment
+
+
+class Remote(Calls[AsyncGenerator[StreamEvent, None]]):
+    def __init__(self, client: Client, path: str) -> None:
+        self._client = client
+        self._path = path
+        self.stream = self
+
+    async def pending(self, session_id: str, user_id: str | None = None) -> Result | None:
+        found = (await self._session("GET", session_id, user_id))["pending"]
+        return Result.model_validate(found) if found else None
+
+    async def clear_session(self, session_id: str, user_id: str | None = None) -> None:
+        await self._session("DELETE", session_id, user_id)
+
+    async def dispose(self) -> None:
+        """Nothing is held open."""
+
+    async def get(self, route: str, **query: str) -> Any:
+        return await in_thread(lambda: self._client.call("GET", self._path + route, params=query))
+
+    async def _call(self, asked: Input, options: CallOptions) -> AsyncGenerator[StreamEvent, None]:
+        given: Json = {name: getattr(asked, name) for name in asked.__slots__} | dict(options)
+        session = given.pop("session_id")
+        if isinstance(asked, Chat) and asked.attachments:
+            read = checked_attachments(asked.attachments)
+            files = [("files", (f.name, f.data)) for f in read if isinstance(f, Attachment)]
+            kept = await self._session(
+                "POST", session, given.get("user_id"), "/attachments", files=files
+            )
+            given["attachments"] = [each["id"] for each in kept]
+        path = f"{self._path}/v1/sessions/{segment(session)}/{type(asked).__name__.lower()}"
+        with closing(
+            self._client.events(path, {to_camel(k): v for k, v in given.items()})
+        ) as events:
+            while event := await in_thread(next, events, None):
+                result = event.get("result") and Result.model_validate(event["result"])
+                yield StreamEvent(**{to_snake(k): v for k, v in event.items()} | {"result": result})
+
+    async def _session(
+        self, method: str, id: str, user: str | None, route: str = "", **more: Any
+    ) -> Any:
+        path, query = (
+            f"{self._path}/v1/sessions/{segment(id)}{route}",
+            {"userId": user} if user else {},
+        )
+        return await in_thread(lambda: self._client.call(method, path, params=query, **more))
+
+
+def deployment(app: str | None = None, environment: str | None = None) -> Remote:
+    """By default, the one that was last deployed or published from this workspace."""
+    return Remote(Client(), environment_path(app, environment))
