@@ -73,7 +73,8 @@ class Project:
         (self.folder / name).write_text(text, encoding="utf-8", newline="")
 
     def edit(self, name, old, new):
-        assert old in (text := (self.folder / name).read_text())
+        text = (self.folder / name).read_text()
+        assert old in text
         self.write(name, text.replace(old, new))
 
     def run(self, line, typed=""):

@@ -1,6 +1,7 @@
 """The one interface of the sandboxes, and what the two that run on this machine share."""
 
 import asyncio
+import atexit
 import os
 import shutil
 import signal
@@ -136,4 +137,5 @@ def scratch_for(data: Path) -> Path:
     folder = Path(tempfile.gettempdir(), f"onceward-{digest(os.getuid(), str(data))[:10]}")
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(0o700)
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder

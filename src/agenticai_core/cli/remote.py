@@ -49,7 +49,9 @@ class Remote(Calls[AsyncGenerator[StreamEvent, None]]):
         ) as events:
             while event := await in_thread(next, events, None):
                 result = event.get("result") and Result.model_validate(event["result"])
-                yield StreamEvent(**{to_snake(k): v for k, v in event.items()} | {"result": result})
+                fields: Json = {to_snake(name): value for name, value in event.items()}
+                fields["result"] = result
+                yield StreamEvent(**fields)
 
     async def _session(
         self, method: str, id: str, user: str | None, route: str = "", **more: Any
