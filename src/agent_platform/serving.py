@@ -23,6 +23,7 @@ from agent_runtime.errors import config_error
 from agent_runtime.options import MIN_KEY_LENGTH
 from agent_runtime.server import listening
 from agent_runtime.server.door import Door, Lock
+from agent_runtime.server.pages import console_routes
 from agent_runtime.server.service import site
 from agent_runtime.store.connect import open_database
 
@@ -41,7 +42,8 @@ async def serve(
         try:
             supervisor = Supervisor(Site(database, sandbox, data, url, _secret(data), libraries))
             lock = Lock(Guard(database, await _admin_hash(supervisor)).admits, supervisor.seal)
-            own = site("Onceward", database, release_routes(supervisor), access_routes(supervisor))
+            routes = release_routes(supervisor), access_routes(supervisor)
+            own = site("Onceward", database, *routes, console_routes(is_platform=True))
             door = Door(Gateway(supervisor, own), lock, listening.capacity(os.environ))
             reconciling = asyncio.create_task(supervisor.reconcile())
             print(

@@ -69,6 +69,7 @@ class Door:
                 return wire.refusal(403, "A server with no key takes no foreign Host or Origin.")
             return Response(status_code=204) if is_login else None
         if is_public(request):
+            request.scope["onceward.locked"] = True
             return None
         admits, seal = self._lock
         try:

@@ -117,6 +117,8 @@ def operator_routes(runtime: AgentRuntime, logs: Logs) -> APIRouter:
         ):
             context, scope.session_uid = found.state.context, found.uid
             scope.user_id = context.get("userId")
+        elif session_id:
+            scope.session_uid = "unbegun"  # which has stored nothing
         try:
             return {"data": await engine.services.memory.get(store, ToolScope(scope, context))}
         except ValueError as error:
@@ -185,7 +187,9 @@ def _about(definition: Definition) -> Json:
     ]
     return {
         "id": definition.app_id,
+        "name": definition.source.get("name") or definition.agent.name,
         "environment": definition.environment,
+        "presentation": definition.presentation,
         "agents": agents,
         "stores": [{"name": name, "scope": each.scope} for name, each in definition.stores.items()],
         "takesAttachments": definition.attachments.enabled,

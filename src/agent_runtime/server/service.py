@@ -21,6 +21,7 @@ from agent_runtime.server.logs import Logs
 from agent_runtime.server.metrics import Metrics
 from agent_runtime.server.openai import openai_routes
 from agent_runtime.server.operator import operator_routes
+from agent_runtime.server.pages import console_routes
 from agent_runtime.server.replies import EventStream
 from agent_runtime.store.database import Database
 
@@ -53,6 +54,7 @@ class Service:
             ag_ui_routes(runtime),
             operator_routes(runtime, self.logs),
             self._routes(),
+            console_routes(is_platform=False),
         )
 
     @asynccontextmanager

@@ -8,7 +8,8 @@ from agent_runtime.store.journal import Entry
 from agent_runtime.turn import events as e
 from agent_runtime.turn.fold import apply
 from agent_runtime.turn.journal import read
-from agent_runtime.turn.state import State
+from agent_runtime.turn.state import State, notes_of
+from agent_runtime.values import as_text
 
 
 def timeline(entries: Iterable[Entry], session_id: str, definition: Definition) -> Iterator[Json]:
@@ -25,7 +26,7 @@ def timeline(entries: Iterable[Entry], session_id: str, definition: Definition) 
         before = entry
 
 
-_LASTING = ("ModelReplied", "Planned", "CallFinished")
+_LASTING = ("ModelReplied", "Planned", "CallFinished", "Noted")
 
 
 def _step(event: e.Event, state: State, definition: Definition) -> Json | None:
@@ -36,6 +37,18 @@ def _step(event: e.Event, state: State, definition: Definition) -> Json | None:
             return {"type": "turn", "requestId": request_id}
         case e.UserSaid(text) | e.Answered(_, text):
             return {"type": "user", "text": text}
+        case e.CallAdded(call) if call.origin == "host":
+            given = ", ".join(f"{key}: {as_text(value)}" for key, value in call.arguments.items())
+            return {"type": "invoke", "text": f"{call.tool} ({given})" if given else call.tool}
+        case e.Noted(key) if state.queue and (
+            looked_up := _lookup(key, state.queue[0], definition)
+        ):
+            return {
+                "type": "tool",
+                "name": looked_up,
+                "agent": state.queue[0].agent,
+                "state": "succeeded",
+            }
         case e.StaffSaid(author, text):
             return {"type": "staff", "name": author, "text": text}
         case e.TaskBegan(text):
@@ -74,6 +87,15 @@ def _step(event: e.Event, state: State, definition: Definition) -> Json | None:
                 "text": failure.message if failure else message,
             }
     return None
+
+
+def _lookup(note: str, call: e.Call, definition: Definition) -> str | None:
+    """The dependency or hook whose result is in this note. That may be private, so is not shown."""
+    tool, (_, _, rest) = definition.tools.get(call.tool), note.partition(f"{notes_of(call.tool)}/")
+    if rest.startswith("hooks/"):
+        return f"{call.tool}: {rest.removeprefix('hooks/')}"
+    needed = [each.tool for each in tool.rules.depends_on] if tool else []
+    return needed[int(rest)] if rest.isdecimal() and int(rest) < len(needed) else None
 
 
 def _outcome(outcome: e.Outcome) -> Json:

@@ -74,6 +74,8 @@ def demo(
     data: Annotated[Path, Option(help="Where the ledger and the sessions are kept.")] = Path(
         ".onceward"
     ),
+    web: Annotated[bool, Option("--web", help="Serve it with the console.")] = False,
+    port: Annotated[int, Option("--port", "-P", help="For --web.")] = 8080,
     provider: Provider = None,
     model: ModelName = None,
 ) -> None:
@@ -86,7 +88,11 @@ def demo(
     books, store = ledger.Ledger(data / "demo-ledger.db"), f"sqlite:///{data / 'state.db'}"
     say("Demo Bank. Ask for your balance or a statement, or to send money.")
     aside(notice)
-    talk(bank.create_app().runtime(model=chosen, session_store=store, deps=books), "demo", "demo")
+    options: Any = {"model": chosen, "session_store": store, "deps": books}
+    if web:
+        bank.create_app().start(port=port, **options)
+    else:
+        talk(bank.create_app().runtime(**options), "demo", "demo")
 
 
 @commands.command()

@@ -1,0 +1,35 @@
+// A conversation's history.
+
+import { Markdown } from "./markdown.js";
+import { Badge, Json, html } from "./ui.js";
+
+function parsed(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+export function Message({ message, isLast }) {
+  const { role, content, author, attachments = [] } = message;
+  if (role === "tool") {
+    // With no words after it, the result has to speak for itself.
+    return html`<details class="call" open=${isLast}>
+      <summary><code>${message.tool}</code> <${Badge} of=${message.state} /></summary>
+      <${Json} value=${parsed(content)} />
+    </details>`;
+  }
+  if (message.status === "error") return html`<p class="problem"><code>${message.code}</code> ${content}</p>`;
+  return html`<div class="message ${role}">
+    ${author ? html`<b>${author}</b>` : html`<span class="unseen">${role}:</span>`}
+    ${role === "assistant" ? html`<${Markdown} text=${content} />` : html`<p>${content}</p>`}
+    ${attachments.map((file) => html`<span class="badge">${file.name}</span> `)}
+  </div>`;
+}
+
+export const Messages = ({ messages }) =>
+  messages.map((message, position) => {
+    const isLast = (messages[position + 1]?.role ?? "user") === "user";
+    return html`<${Message} key=${position} message=${message} isLast=${isLast} />`;
+  });
