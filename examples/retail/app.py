@@ -145,5 +145,5 @@ app = App(
     name="Corner Shop",
     agents=[clerk],
     lifespan=lifespan,
-    app_variables=[AppVariable(name="SHOP_DATABASE", value="shop.db")],
+    app_variables=[AppVariable(name="SHOP_DATABASE", value="$env.SHOP_DATABASE")],
 )

@@ -33,10 +33,12 @@ class ProviderError(AgentCoreError):
         status: int | None = None,
         retryable: bool = False,
         retry_after: float | None = None,
+        was_sent: bool = True,
     ) -> None:
         super().__init__(message)
         self.message = message
         self.status = status
+        self.was_sent = was_sent
         self.retryable = retryable
         self.retry_after = retry_after
 

@@ -85,7 +85,7 @@ async def exchange(request: Request) -> AsyncGenerator[Json, None]:
     except aiohttp.ClientConnectorError as error:
         message = f"Could not connect to {request.origin}: {error.os_error}"
         raise ProviderError(
-            message, retryable=not isinstance(error, aiohttp.ClientSSLError)
+            message, retryable=not isinstance(error, aiohttp.ClientSSLError), was_sent=False
         ) from None
     except aiohttp.ClientError as error:
         message = f"The connection to {request.origin} broke: {error}"

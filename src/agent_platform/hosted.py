@@ -10,9 +10,11 @@ from typing import Any
 from agent_core.calls import tool_call, tool_calls
 from agent_core.types import Json
 from agent_platform.guest import Guest
+from agent_runtime.checks import Check, Stage
 from agent_runtime.context import ToolScope, current
 from agent_runtime.definition import LEAD, AgentSpec, Respond, Run
 from agent_runtime.errors import ToolFault
+from agent_runtime.policies.guardrails import TIME_TO_CHECK
 from agent_runtime.providers import Env
 from agent_runtime.tools.inline.fetch import allowed, fetch
 from agent_runtime.tools.inline.tool import TIME_TO_REPORT, Inline
@@ -53,6 +55,13 @@ class Hosted:
 
     def hook(self, tool: Tool, name: str) -> Run:
         return partial(self._run, tool, name, tool.timeout or 30)
+
+    def check(self, position: int, stage: Stage) -> Check:
+        async def run(value: Any) -> Any:
+            given = {"tool": f"\0{position}", "part": stage, "arguments": value}  # no tool's name
+            return await self._call("run", given | {"timeout": TIME_TO_CHECK}, PATIENCE)
+
+        return Check(stage, run)
 
     def responders(self) -> tuple[AgentSpec | None, dict[str, Respond]]:
         name = self._manifest.orchestrator

@@ -1,6 +1,7 @@
 """One conversation turn: the loop, tools, questions to the user, effects and their storage."""
 
 from agent_runtime.attachments import Attachment
+from agent_runtime.checks import Blocked
 from agent_runtime.definition import Model
 from agent_runtime.errors import AgentRuntimeError, ErrorCode, ToolError
 from agent_runtime.policies.limits import RateLimiter
@@ -12,6 +13,7 @@ __all__ = [
     "AgentRuntime",
     "AgentRuntimeError",
     "Attachment",
+    "Blocked",
     "EffectRecord",
     "EffectState",
     "ErrorCode",

@@ -40,6 +40,8 @@ class Services:
     deps: Any = None
     host: str = ""
     timezone: str = "UTC"
+    spending: Any = None
+    """The budgets that model calls are charged to, if there are any."""
     now: Clock = field(default=clock_from(None))
     fetch: Callable[[Json], Awaitable[Json]] | None = None
     """Makes inline code's requests, where this process cannot."""
@@ -53,10 +55,14 @@ class Scope:
     user_id: str | None = None
     token: str | None = None
     session_uid: str = ""
+    context: Json = field(default_factory=dict)
     metadata: Json = field(default_factory=dict)
     trace: "Trace | None" = None
     listeners: tuple[Callable[[StreamEvent], object], ...] = ()
     streamed: bool = False
+    hides_thoughts: bool = False
+    """A model's words are shown only once they have been checked, and thoughts are not checked."""
+    failed_models: list[object] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     remarks: Json = field(default_factory=dict)
     """With `counts`, the result's `meta`."""
@@ -66,6 +72,8 @@ class Scope:
         return (*self.services.secrets, self.token) if self.token else self.services.secrets
 
     def emit(self, type: Any, **fields: Any) -> None:
+        if type == "thought" and self.hides_thoughts:
+            fields = {"tool": fields.get("tool"), "text": ""}
         event = StreamEvent(type, self.session_id, self.request_id, **fields)
         for listener in self.listeners:
             listener(event)

@@ -11,6 +11,7 @@ from agent_core.schemas import Problem
 from agent_core.types import Json
 from agent_runtime import documents
 from agent_runtime.attachments import TextOf
+from agent_runtime.checks import Check
 from agent_runtime.memory import StoreSpec
 from agent_runtime.rules import (
     RESEND_WINDOW_MS,
@@ -21,7 +22,14 @@ from agent_runtime.rules import (
     Rules,
     Source,
 )
-from agent_runtime.settings import AttachmentLimits, RateLimits, RoutingSettings, SessionSettings
+from agent_runtime.settings import (
+    AttachmentLimits,
+    Budgets,
+    Price,
+    RateLimits,
+    RoutingSettings,
+    SessionSettings,
+)
 from agent_runtime.templates import Template
 from agent_runtime.values import digest
 
@@ -46,6 +54,9 @@ class Model:
     config: Mapping[str, Any] | Callable[[], Mapping[str, Any]] = field(
         default_factory=dict, repr=False
     )
+    fallbacks: tuple["Model", ...] = ()
+    """Tried in order, when the one before is unavailable."""
+    price: Price | None = None
 
 
 Run = Callable[[Json], Awaitable[Any]]
@@ -128,6 +139,16 @@ Respond = Callable[[list[Json]], Awaitable[Json]]
 """An app's own code in a model's place: from the messages so far to the next one."""
 
 
+@dataclass(frozen=True)
+class Output:
+    """The type of an agent's answers."""
+
+    schema: Json
+    max_repairs: int = 2
+    convert: Callable[[Any], Any] | None = None
+    """Gives valid data its defaults, or a ValueError for what the schema cannot say."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class AgentSpec:
     name: str
@@ -142,6 +163,7 @@ class AgentSpec:
     presentation_model: Model | None = None
     """Takes over from `model` once there are tool results to put into words."""
     respond: Respond | None = None
+    output: Output | None = None
     max_steps: int | None = None
     """Its model calls in one turn, if that is to be fewer than the session allows."""
     max_history_messages: int | None = None
@@ -182,6 +204,8 @@ class Definition:
     session: SessionSettings = field(default_factory=SessionSettings)
     routing: RoutingSettings = field(default_factory=RoutingSettings)
     rate_limits: RateLimits = field(default_factory=RateLimits)
+    budgets: Budgets = field(default_factory=Budgets)
+    checks: tuple[Check, ...] = ()
     secrets: tuple[str, ...] = field(default=(), repr=False)
     """Values that are masked wherever a tool lets them out."""
     source: Json = field(default_factory=dict)

@@ -1,13 +1,14 @@
 """What a runtime is created with, besides its definition."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypedDict, get_args
 
 from agent_core import PluginError
 from agent_core.errors import unknown_name
+from agent_core.plugins.wire import WireProvider
 from agent_core.redaction import secrets_in
 from agent_core.registry import check_provider
 from agent_runtime.definition import AgentSpec, Definition, Model, Presentation
@@ -41,6 +42,7 @@ class RuntimeOptions(TypedDict, total=False):
     debug: bool
     now: Callable[[], datetime] | None
     deps: Any
+    guardrails: Sequence[Any] | None
     environment: str | None
 
 
@@ -82,15 +84,30 @@ def applied(definition: Definition, options: RuntimeOptions) -> Definition:
         presentation_model = presenter or agent.presentation_model
         return replace(agent, model=model or agent.model, presentation_model=presentation_model)
 
+    for agent in (
+        map(remodelled, definition.agents.values()) if definition.budgets.has("cost") else ()
+    ):
+        _check_prices(agent)
     configs = [each.config for each in (model, presenter) if each and not callable(each.config)]
     return replace(
         definition,
         environment=options.get("environment") or definition.environment,
         agent=remodelled(definition.agent),
         workers={name: remodelled(worker) for name, worker in definition.workers.items()},
+        checks=(
+            *definition.checks,
+            *(c for each in options.get("guardrails") or () for c in each.checks),
+        ),
         presentation=options.get("presentation") or definition.presentation,
         secrets=(*definition.secrets, *(key for each in configs for key in secrets_in(each))),
     )
+
+
+def _check_prices(agent: AgentSpec) -> None:
+    for first in filter(None, (agent.model, agent.presentation_model)):
+        for model in (first, *first.fallbacks):
+            if not model.price and issubclass(model.provider, WireProvider):
+                raise config_error([f"A cost budget needs a price for each model of {agent.name}."])
 
 
 def _model(given: AnyModel | None) -> Model | None:

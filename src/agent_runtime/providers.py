@@ -1,7 +1,8 @@
 """From a provider's name to a model. Its key and address are looked up when it is used."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from agent_core.plugins.wire import WireProvider
 from agent_core.types import Json
 from agent_runtime.definition import Model
 from agent_runtime.offline import OfflineProvider
+from agent_runtime.settings import Price
 
 Env = Mapping[str, str]
 
@@ -50,6 +52,11 @@ def model_for(provider: str, config: Json, env: Env, connection: str | None = No
     if not issubclass(wire, WireProvider):
         return Model(wire, config)
     return Model(wire, partial(_connected, wire, config, env, connection))
+
+
+def with_fallbacks(model: Model, price: Price | None, others: Iterable[Model]) -> Model:
+    chain = tuple(each for other in others for each in (other, *other.fallbacks))
+    return replace(model, price=price, fallbacks=chain)
 
 
 def connection_variables(connection: str) -> tuple[str, str]:

@@ -103,10 +103,13 @@ class Meta(_Value):
     input_tokens: int | None = None
     output_tokens: int | None = None
     retries: int = 0
+    fallbacks: int = 0
     duration_ms: float = 0
     finish_reason: str | None = None
     workers: list[str] = Field(default_factory=list)
     """Those that were given a task, in order."""
+    typed: bool = False
+    """`data` is an agent's answer in its output type."""
     handed_off: bool = False
     """A person has the conversation, and no model answers."""
     offline: bool = False

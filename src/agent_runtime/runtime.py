@@ -6,6 +6,7 @@ import threading
 from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, Unpack
@@ -22,8 +23,10 @@ from agent_runtime.guards.examiner import Examiner
 from agent_runtime.lifespan import Lifespan
 from agent_runtime.options import RuntimeOptions
 from agent_runtime.policies.attaching import Attaching
+from agent_runtime.policies.budgets import Spending
 from agent_runtime.policies.fillers import fill
 from agent_runtime.policies.gate import Gatekeeper
+from agent_runtime.policies.guardrails import Guardrails, Screened
 from agent_runtime.policies.limits import Limits
 from agent_runtime.policies.retrieval import LexicalRetriever
 from agent_runtime.policies.team import Team
@@ -65,11 +68,15 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Staff):
         retriever = options.get("retriever") or LexicalRetriever()
         self._offered = guards.offered()
         self._attaching = attaching = Attaching(definition, database, now)
+        guardrails = Guardrails(definition.checks)
+        team = Team(definition, self._offered, retriever, limits, attaching, now)
+        self._hides_thoughts = "answer" in guardrails.stages
+        is_budgeted = definition.budgets.has("tokens", "cost")
         self._engine = Engine(
             definition=definition,
             guards=guards,
-            speaker=Team(definition, self._offered, retriever, limits, attaching, now),
-            gate=Gatekeeper(limits, attaching),
+            speaker=Screened(team, guardrails, definition) if definition.checks else team,
+            gate=Gatekeeper(limits, attaching, guardrails),
             database=database,
             leases=Leases(database, definition.session),
             tokens=tokens,
@@ -79,6 +86,7 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Staff):
                 secrets=definition.secrets,
                 deps=options.get("deps"),
                 timezone=definition.timezone,
+                spending=Spending(definition, database, now) if is_budgeted else None,
                 now=now,
             ),
             now=now,
@@ -137,7 +145,8 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Staff):
         """Keep files for an hour, for a `chat` to name. Gives each one's `id` and `name`."""
         files = [each for each in checked_attachments(attachments) if isinstance(each, Attachment)]
         user_id = None if user_id is None else check_name("user_id", user_id)
-        return await self._attaching.upload(files, check_session_id(session_id), user_id)
+        screen = partial(self._engine.screen, check_session_id(session_id), user_id)
+        return await self._attaching.upload(files, session_id, user_id, screen)
 
     def watch(self, listener: Listener) -> None:
         """Have every later event of every turn passed to `listener`, which must be quick."""
@@ -196,6 +205,7 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Staff):
             token=request.token,
             services=engine.services,
             metadata=request.metadata,
+            hides_thoughts=self._hides_thoughts,
             listeners=self._listeners(stream),
             streamed=stream is not None and engine.definition.streaming,
         )

@@ -3,9 +3,11 @@
 from typing import Annotated
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
 
 from agent_core.errors import unknown_name
+from agent_core.schemas import Schema
+from agent_core.types import Json
 
 
 def _zone(name: str) -> str:
@@ -19,6 +21,15 @@ TimeZone = Annotated[str, AfterValidator(_zone)]
 Name = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[^\x00-\x1f]+$")]
 Count = Annotated[int, Field(ge=1, le=2**31 - 1, strict=True)]
 Milliseconds = Annotated[int, Field(ge=1, le=100 * 365 * 86_400_000)]
+
+
+def _schema(schema: Json) -> Json:
+    Schema(schema)
+    return schema
+
+
+JsonSchema = Annotated[dict[str, JsonValue], AfterValidator(_schema)]
+Repairs = Annotated[int, Field(ge=0, le=10)]
 
 
 class Declared(BaseModel):
@@ -65,3 +76,30 @@ class AttachmentLimits(Declared):
     """Megabytes."""
     max_tokens: Count = 50_000
     supported_types: tuple[str, ...] | None = None
+
+
+class Price(Declared):
+    """For a million tokens, in whichever currency the budgets are."""
+
+    input: Annotated[float, Field(ge=0, le=1e9)]
+    output: Annotated[float, Field(ge=0, le=1e9)]
+
+
+class Budget(Declared):
+    tokens: Annotated[int, Field(ge=1, le=10**15)] | None = None
+    cost: Annotated[float, Field(gt=0, le=1e9)] | None = None
+
+
+class Budgets(Declared):
+    turn: Budget | None = None
+    session: Budget | None = None
+    user_day: Budget | None = Field(default=None, description="By the app's time zone.")
+    default_max_tokens: Count = Field(default=1024, description="For a model that sets none.")
+
+    def has(self, *units: str) -> bool:
+        return any(
+            getattr(b, unit)
+            for b in (self.turn, self.session, self.user_day)
+            if b
+            for unit in units
+        )

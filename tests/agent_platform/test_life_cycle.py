@@ -1,6 +1,7 @@
 """From `init` to `undeploy`, by the command line alone."""
 
 import re
+import shutil
 
 import pytest
 
@@ -33,7 +34,7 @@ def life_cycle(project, second_version):
     project.env["APP_API_KEY"] = deployed.split()[-1]
     project.ok(f"publish -a {app} -n prod -d Live -e .env/prod")
     assert project.ok(f"status -a {app} -n prod") == "prod is running, with version 1.\n"
-    assert "prod answers" in project.ok("test")
+    assert re.search("SKIP greet: .* --allow-effects|PASS smoke test", project.ok("test"))
     said = [send_card(project)]
 
     project.edit(*second_version)
@@ -49,7 +50,7 @@ def life_cycle(project, second_version):
     project.ok("undeploy -f bin/app/application.kar")
     assert project.run("status").stdout == "prod is stopped, with version 1.\n"
     project.ok("publish -n prod")
-    assert len(project.ok("effects --json")) == 3
+    assert len(project.ok("effects --state succeeded --json")) == 3
     project.ok("undeploy -f bin/app --purge")
     assert "Send a key" in project.refused("status")
     return said
@@ -76,6 +77,7 @@ def test_a_config_app_on_postgres(tmp_path, postgres, backend):
     with running_platform(tmp_path, *flags) as platform:
         project = Project("cards", platform)
         (project.folder / "src/app.py").unlink()
+        shutil.rmtree(project.folder / "scenarios")
         project.write("config.yml", CONFIG)
         for name in ("dev", "prod"):
             project.write(f".env/{name}", f"POST_OFFICE={backend.url}/{name}")

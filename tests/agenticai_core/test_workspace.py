@@ -46,7 +46,9 @@ def test_an_archive_is_reproducible_and_holds_no_state(project):
         project.write(name, "x")
     os.utime(project.folder / "run.py", (0, 0))
     assert project.archive() == first
-    assert [name for name in Archive(first).names if not name.startswith("src/")] == [
+    assert [
+        name for name in Archive(first).names if not name.startswith(("src/", "scenarios/"))
+    ] == [
         "application.config.json",
         "onceward.manifest.json",
         "requirements.txt",

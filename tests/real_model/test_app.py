@@ -1,4 +1,7 @@
+from typing import Annotated, Literal
+
 import pytest
+from pydantic import BaseModel, Field
 
 from agenticai_core.designtime.models import Agent, App, LlmModel, LlmModelConfig, Prompt
 from tests.support.apps import User
@@ -33,3 +36,15 @@ async def test_a_real_model_calls_a_tool_that_is_confirmed_and_run(start, large_
     result = await user.confirm(asked)
     print(asked, result, sep="\n")
     assert bank.received == [("Landlord", 50)]
+
+
+async def test_a_real_model_gives_a_typed_answer(start, small_model):
+    class Capital(BaseModel):
+        country: Literal["France", "Spain"]
+        city: Annotated[str, Field(max_length=20)]
+
+    typed = app()
+    typed.agents[0].output_type = Capital
+    user = User(await start(typed, model=None, env={"OPENAI_BASE_URL": f"{small_model}/v1"}))
+    result = await user.chat("What is the capital of France?")
+    assert (result.meta.typed, set(result.data)) == (True, {"country", "city"}), result

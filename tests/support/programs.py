@@ -27,11 +27,11 @@ def program(name, *folders):
     return shutil.which(name, path=path) or unavailable(f"{name} is not installed")
 
 
-def onceward(*arguments, typed="", **env):
+def onceward(*arguments, typed="", cwd=None, **env):
     """Run the command as a user would."""
     command = [Path(sys.executable).with_name("onceward"), *map(str, arguments)]
     options = {"capture_output": True, "encoding": "utf-8", "env": os.environ | env}
-    return subprocess.run(command, input=typed, timeout=100, check=False, **options)
+    return subprocess.run(command, input=typed, cwd=cwd, timeout=100, check=False, **options)
 
 
 def conformance_data(name):

@@ -91,7 +91,8 @@ class WireProvider(ABC):
         if not url:
             raise ConfigError(f"{self.name} needs config['base_url'] or {self.url_variable}.")
         url = str(url).strip().rstrip("/")
-        return {"config": config, "url": url, "host": _host(url), "reply": self.decoder()}
+        where = {"url": url, "host": _host(url), "port": urlsplit(url).port}
+        return {"config": config, "reply": self.decoder(), **where}
 
     def initialize_request(self, native: list[Json], state: Json) -> tuple[list[Json], Json]:
         config = state["config"]
@@ -170,7 +171,8 @@ class WireProvider(ABC):
 
     def _tag(self, state: Json) -> str:
         """Who may be sent what was attached to a reply. Many hosts speak each wire."""
-        return f"{self.name}@{state['host']}"
+        port = state["port"]
+        return f"{self.name}@{state['host']}{f':{port}' if port else ''}"
 
     def _carried(self, message: Json, state: Json) -> Any:
         """What this same provider attached to an earlier reply, if anything."""

@@ -11,10 +11,10 @@ from agent_runtime.clock import clock_from
 from agent_runtime.config.document import Document
 from agent_runtime.config.mistakes import Mistakes
 from agent_runtime.config.schema import Config, ModelEntry, ToolEntry
-from agent_runtime.definition import AgentSpec, Definition, EffectClass, Model, hints_of
+from agent_runtime.definition import AgentSpec, Definition, EffectClass, Model, Output, hints_of
 from agent_runtime.errors import config_error
 from agent_runtime.options import RuntimeOptions, variables
-from agent_runtime.providers import Env, model_for
+from agent_runtime.providers import Env, model_for, with_fallbacks
 from agent_runtime.rules import Rules
 from agent_runtime.tools.http.operation import Defaults
 from agent_runtime.tools.http.tool import HttpTool, Network
@@ -52,6 +52,7 @@ def definition_of(document: Document, options: RuntimeOptions) -> Definition:
     assert config
 
     assistant = config.assistant
+    schema = assistant.output_schema
     language = "the user's language" if assistant.language == "auto" else assistant.language
     instructions = f"{assistant.system_prompt.strip()}\n\nReply in {language}.".strip()
     source = config.model_copy(update={"tools": tuple(entries)}).model_dump(mode="json")
@@ -63,13 +64,19 @@ def definition_of(document: Document, options: RuntimeOptions) -> Definition:
             tools=tuple(tools),
             model=models.get("model"),
             presentation_model=models.get("presentation_model"),
+            output=Output(schema, assistant.max_repairs) if schema else None,
         ),
         tools={name: tool.spec for name, tool in tools.items()},
-        presentation=assistant.presentation,
+        # Under `raw` a tool would end the turn before any typed answer.
+        presentation="both"
+        if schema and assistant.presentation == "raw"
+        else assistant.presentation,
         timezone=assistant.timezone,
         session=config.session,
         routing=config.routing,
         rate_limits=config.rate_limits,
+        budgets=config.budgets,
+        checks=tuple(check for each in config.guardrails for check in each.checks),
         secrets=tuple(dict.fromkeys(secrets)),
         source=redact(source, set(secrets)),
         diagnostics=lambda: {"circuits": {n: tool.breaker.report() for n, tool in tools.items()}},
@@ -139,6 +146,8 @@ def _model(entry: ModelEntry, env: Env, secrets: list[str]) -> Model:
         "api_key": key,
         "base_url": entry.base_url and expanded(entry.base_url, env),
         "temperature": entry.temperature,
+        "max_tokens": entry.max_tokens,
         "timeout": entry.timeout_ms / 1000,
     }
-    return model_for(entry.provider, config, env)
+    others = [_model(each, env, secrets) for each in entry.fallbacks]
+    return with_fallbacks(model_for(entry.provider, config, env), entry.price, others)

@@ -6,14 +6,20 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from agent_core.types import Json
+from agent_runtime.checks import BuiltIn
 from agent_runtime.definition import Presentation
 from agent_runtime.providers import PROVIDERS, provider_name
 from agent_runtime.rules import AnyReview, Confirmation, Recovery, Rules
 from agent_runtime.settings import (
+    Budgets,
+    Count,
     Declared,
+    JsonSchema,
     Milliseconds,
     Name,
+    Price,
     RateLimits,
+    Repairs,
     RoutingSettings,
     SessionSettings,
     TimeZone,
@@ -39,6 +45,8 @@ class Assistant(Declared):
         default="auto", description="The language of replies. `auto` is the user's."
     )
     timezone: TimeZone = "UTC"
+    output_schema: JsonSchema | None = Field(default=None, description="The type of its answers.")
+    max_repairs: Repairs = 2
 
 
 class ModelEntry(Declared):
@@ -48,6 +56,9 @@ class ModelEntry(Declared):
     base_url: str | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     timeout_ms: Milliseconds = 30_000
+    max_tokens: Count | None = None
+    price: Price | None = None
+    fallbacks: tuple["ModelEntry", ...] = ()
 
     @model_validator(mode="after")
     def _names_a_model(self) -> Self:
@@ -108,6 +119,8 @@ class Config(Declared):
     routing: RoutingSettings = Field(default_factory=RoutingSettings)
     session: SessionSettings = Field(default_factory=SessionSettings)
     rate_limits: RateLimits = Field(default_factory=RateLimits)
+    budgets: Budgets = Field(default_factory=Budgets)
+    guardrails: tuple[BuiltIn, ...] = ()
     tools: tuple[ToolEntry, ...]
 
 

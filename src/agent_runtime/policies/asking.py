@@ -1,4 +1,4 @@
-"""One request to a model, and what its failures mean to a caller."""
+"""One request to a model or its fallbacks, within the budgets, and what its failures mean."""
 
 from typing import Any
 
@@ -7,36 +7,80 @@ from agent_core.calls import tool_calls
 from agent_core.registry import Plugins
 from agent_core.types import Json
 from agent_runtime import tracing
-from agent_runtime.context import Scope
+from agent_runtime.context import Scope, log
 from agent_runtime.definition import Model
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
+from agent_runtime.offline import OfflineProvider
+from agent_runtime.policies.budgets import Spending
 from agent_runtime.values import plain
 
 
 async def ask(
     model: Model, messages: list[Json], scope: Scope, *, is_shown: bool, **config: Any
 ) -> Json:
-    """One reply, counted in the turn's `meta`. One that `is_shown` is streamed to the user."""
+    """One reply, from the first model that is available. One that `is_shown` is streamed."""
+    has_shown = False
 
     def show(partial: Json) -> None:
-        if partial["content"]:
-            scope.emit("text", text=partial["content"])
+        nonlocal has_shown
+        if text := partial["content"]:
+            has_shown = True
+            scope.emit("text", text=text)
 
+    *firsts, last = model, *model.fallbacks
+    for each in (each for each in firsts if each not in scope.failed_models):
+        # Half of one model's answer is not followed by the whole of another's.
+        shows = show if is_shown and scope.streamed and not has_shown else None
+        try:
+            return await _ask(each, messages, scope, shows, config | {"max_retries": 0})
+        except AgentRuntimeError as error:
+            if not error.details.get("retryable"):
+                raise
+            log.warning("Falling back to the next model. %s", error.message)
+            scope.failed_models.append(each)
+            scope.counts["fallbacks"] += 1
+    shows = show if is_shown and scope.streamed and not has_shown else None
+    return await _ask(last, messages, scope, shows, config)
+
+
+async def _ask(
+    model: Model, messages: list[Json], scope: Scope, show: pipeline.OnPartial | None, config: Json
+) -> Json:
+    spending: Spending | None = (
+        None if model.provider is OfflineProvider else scope.services.spending
+    )
+    held, used = None, None
     try:
         config = {**(model.config() if callable(model.config) else model.config), **config}
+        if spending:
+            config.setdefault("max_tokens", spending.max_tokens)
+            held = await spending.reserve(messages, config, model.price, scope)
         scope.counts["model_calls"] += 1
         with tracing.model_span(scope, model.provider, config, messages) as span:
             replies = await pipeline.send(
                 Plugins(model.provider),
                 messages,
                 config,
-                show if is_shown and scope.streamed else None,
+                show,
                 lambda: scope.counts.update(retries=1),
             )
             span.replied(replies[-1])
+        counted = (replies[-1].get("metadata") or {}).get("usage") or {}
+        if {"input_tokens", "output_tokens"} <= counted.keys():
+            used = counted["input_tokens"], counted["output_tokens"]
     except (ConfigError, ProviderError) as error:
+        if isinstance(error, ConfigError) or error.status or not error.was_sent:
+            used = 0, 0
         raise _explained(error, scope) from error
-    reply: Json = plain(replies[-1], scope.secrets)
+    finally:
+        if spending and held and used:  # what is not known to be unspent stays reserved
+            await spending.settle(held, used, scope)
+    return _checked(replies[-1], scope)
+
+
+def _checked(given: Json, scope: Scope) -> Json:
+    """A reply that is fit to store, counted in the turn's `meta`."""
+    reply: Json = plain(given, scope.secrets)
     metadata = reply["metadata"] = reply.get("metadata") or {}
     usage = metadata.get("usage") or {}
     scope.counts.update({k: usage[k] for k in ("input_tokens", "output_tokens") if k in usage})

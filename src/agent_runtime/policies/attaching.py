@@ -1,16 +1,19 @@
 """Taking in a message's attachments, and putting them before whoever reads that message."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 
 from agent_core.types import Json
 from agent_runtime import attachments
-from agent_runtime.attachments import Attachment
+from agent_runtime.attachments import Attached, Attachment
 from agent_runtime.clock import Clock
 from agent_runtime.context import Scope
 from agent_runtime.definition import Definition
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
 from agent_runtime.store import attachments as stored
 from agent_runtime.store.database import Database, Sql
+
+Screen = Callable[[str], Awaitable[str]]
 
 
 class Attaching:
@@ -21,17 +24,19 @@ class Attaching:
         self._now = now
 
     async def upload(
-        self, files: Sequence[Attachment], session_id: str, user_id: str | None
+        self, files: Sequence[Attachment], session_id: str, user_id: str | None, screen: Screen
     ) -> list[Json]:
-        read = await attachments.accepted(files, self._limits, self._text_of)
+        read = await self._accepted(files, screen)
         await self._database.write(lambda q: stored.add(q, read, session_id, user_id, self._now()))
         return [each.reference for each in read]
 
-    async def take(self, given: Sequence[Attachment | str], scope: Scope) -> list[Json]:
+    async def take(
+        self, given: Sequence[Attachment | str], scope: Scope, screen: Screen
+    ) -> list[Json]:
         """References to these files and uploads, which now belong to the session."""
         attachments.check_count(len(given), self._limits)
         files = [each for each in given if isinstance(each, Attachment)]
-        read = await attachments.accepted(files, self._limits, self._text_of)
+        read = await self._accepted(files, screen)
         fresh, whose = iter(read), (scope.session_id, scope.user_id)
         ids = [each if isinstance(each, str) else next(fresh).id for each in given]
 
@@ -47,6 +52,10 @@ class Attaching:
             return [each.reference for each in found if each]
 
         return await self._database.write(claim)
+
+    async def _accepted(self, files: Sequence[Attachment], screen: Screen) -> list[Attached]:
+        read = await attachments.accepted(files, self._limits, self._text_of)
+        return [f if f.is_image else replace(f, content=await screen(f.content)) for f in read]
 
     async def spelled_out(self, messages: list[Json]) -> list[Json]:
         """The messages with their attachments as parts."""

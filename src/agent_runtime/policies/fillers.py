@@ -40,7 +40,11 @@ async def _run(
         if rule.messages:
             text = rule.messages[number % len(rule.messages)]
         else:
-            text = await _written(rule, model, scope, said(), sent) if model and said() else ""
+            text = (
+                await _written(rule, model, scope, said(), sent)
+                if model and said() and not scope.hides_thoughts
+                else ""
+            )
         if text:
             sent.append(text)
             scope.emit("filler", text=text)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import UTC
+from functools import partial
 from zoneinfo import ZoneInfo
 
 from agent_core.calls import tool_calls
@@ -15,6 +16,7 @@ from agent_runtime.offline import OfflineProvider
 from agent_runtime.policies.asking import ask
 from agent_runtime.policies.limits import Limits
 from agent_runtime.policies.retrieval import Candidate, Retriever, shortlist
+from agent_runtime.policies.typed import Typed
 from agent_runtime.turn.state import State
 from agent_runtime.turn.thread import opens_exchange
 
@@ -74,6 +76,7 @@ class ModelSpeaker:
         is_gated = any(
             tool.needs_confirmation for tool in (definition.tools.values() if workers else tools)
         )
+        self._typed = Typed(self._agent.output) if self._agent.output else None
         self._about_approval = _ABOUT_APPROVAL * is_gated
 
     async def __call__(self, state: State, messages: list[Json], scope: ToolScope) -> Json:
@@ -100,7 +103,14 @@ class ModelSpeaker:
         can_hand_back = is_fresh and state.turn.detour != LEAD
         system = await self._system(self._method, scope)
         tools += [_HAND_BACK] * can_hand_back
-        reply = await ask(model, [system, *messages], request, is_shown=not state.task, tools=tools)
+        if self._typed and model.provider is not OfflineProvider:
+            system["content"] += f"\n\n{self._typed.instruction}"
+            quietly = partial(ask, model, scope=request, is_shown=False)
+            reply = await self._typed.answer(quietly, [system, *messages], tools)
+        else:
+            reply = await ask(
+                model, [system, *messages], request, is_shown=not state.task, tools=tools
+            )
         if can_hand_back and [call["function"]["name"] for call in tool_calls(reply)] == [
             "hand_back"
         ]:

@@ -128,6 +128,10 @@ def execute_routes(runtime: AgentRuntime, backlog: Backlog) -> APIRouter:
         method, given = body.call()
         given |= {"session_id": info["sessionId"], "user_id": info["userId"]}
         given |= {"request_id": key or run_id, "metadata": body.metadata}
+        if body.is_async and method == "chat":  # it is stored before its turn
+            given["message"] = await engine.screen(
+                info["sessionId"], info["userId"], given["message"]
+            )
         run = Run(method, given, info | {"runId": run_id}, body.debug.enable)
         if body.stream.enable:
             return EventStream(_frames(run.stream(runtime, body.stream.stream_mode == "tokens")))

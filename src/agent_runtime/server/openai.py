@@ -25,7 +25,7 @@ from agent_runtime.server.wire import IdempotencyKey, Name, UserInHeader
 from agent_runtime.values import dumps
 from agent_runtime.words import words_of
 
-_SPOKEN = ("TOOL_", "DEPENDENCY_", "CONFIRMATION_", "INPUT_SELECTION_")
+_SPOKEN = ("TOOL_", "DEPENDENCY_", "CONFIRMATION_", "INPUT_SELECTION_", "MODEL_ANSWER_")
 """Errors that are part of the conversation. A client would retry an HTTP error, or hide it."""
 
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import Field, StrictBool
 
+from agent_core.errors import unknown_name
 from agent_core.types import Json
 from agent_runtime.clock import as_datetime
-from agent_runtime.context import Scope, ToolScope
 from agent_runtime.definition import LEAD, Definition
 from agent_runtime.results import EffectRecord, EffectState
 from agent_runtime.runtime import AgentRuntime, engine_of
@@ -108,21 +108,9 @@ def operator_routes(runtime: AgentRuntime, logs: Logs) -> APIRouter:
         ] = None,
     ) -> Json:
         """The record that this user, or this session with its context, would reach."""
-        scope = Scope(
-            services=engine.services, session_id=session_id or "", request_id="", user_id=user_id
-        )
-        context = {"appId": definition.app_id}
-        if session_id and (
-            found := await database.read(lambda q: engine.peek(q, session_id, user_id))
-        ):
-            context, scope.session_uid = found.state.context, found.uid
-            scope.user_id = context.get("userId")
-        elif session_id:
-            scope.session_uid = "unbegun"  # which has stored nothing
-        try:
-            return {"data": await engine.services.memory.get(store, ToolScope(scope, context))}
-        except ValueError as error:
-            raise HTTPException(400 if store in definition.stores else 404, str(error)) from None
+        if store not in definition.stores:
+            raise HTTPException(404, unknown_name("memory store", store, definition.stores))
+        return {"data": await engine.record(store, session_id, user_id)}
 
     @routes.get("/effects")
     async def effects(

@@ -27,6 +27,7 @@ async def make(
 ) -> str:
     """The uid of a session. If it is new, these roles and texts become its past."""
     request = checked(Cancel(), {"session_id": session_id, "user_id": user_id}, ())
+    said = [(r, await engine.screen(session_id, user_id, t) if r == "user" else t) for r, t in said]
     async with engine.open(request, nullcontext) as session:
         journal = session.journal
         if not journal.folded.seq:

@@ -24,3 +24,19 @@ class StoredRateLimiter:
 
 def sweep(sql: Sql, now: int) -> None:
     sql.change(f"DELETE FROM onceward_rates WHERE {HERE} AND expires_at <= :now", now=now)
+
+
+def spend(sql: Sql, key: str, amount: int, most: int, expires_at: int) -> bool:
+    """Add to a budget's counter, unless that would take it past `most`."""
+    statement = """INSERT INTO onceward_rates AS r
+        VALUES (:app, :environment, :counter, :amount, :expires)
+        ON CONFLICT (app, environment, counter) DO UPDATE
+        SET used = r.used + :amount, expires_at = :expires WHERE r.used + :amount <= :most"""
+    return bool(
+        sql.change(statement, counter=digest(key), amount=amount, most=most, expires=expires_at)
+    )
+
+
+def correct(sql: Sql, changes: dict[str, int]) -> None:
+    statement = f"UPDATE onceward_rates SET used = used + :by WHERE {HERE} AND counter = :counter"
+    sql.change_each(statement, ({"counter": digest(key), "by": by} for key, by in changes.items()))

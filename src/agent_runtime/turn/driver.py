@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from agent_core.types import Json
 from agent_runtime.context import Scope
@@ -16,9 +17,9 @@ from agent_runtime.turn import events, recovery, report, speech
 from agent_runtime.turn.attention import Attention, timed_out
 from agent_runtime.turn.decide import AskModel, AskUser, Finish, RunTools, decide, unspoken
 from agent_runtime.turn.engine import Engine, OpenSession
-from agent_runtime.turn.opening import opening
+from agent_runtime.turn.opening import context_of, opening
 from agent_runtime.turn.performer import Performer
-from agent_runtime.turn.request import Cancel, Chat, Confirm, Request
+from agent_runtime.turn.request import Cancel, Chat, Confirm, Invoke, Request
 
 TIME_TO_WIND_UP = 0.25
 """Seconds that a caller whose timeout has passed waits for the turn's own account."""
@@ -98,8 +99,12 @@ class Turn:
     async def _talk(self) -> Json:
         engine, asked, journal = self._engine, self._request.input, self._session.journal
         state, before = journal.state, journal.folded.seq
-        said = await engine.gate.message(asked, self._scope) if isinstance(asked, Chat) else None
-        first = opening(self._request, said, state, engine.definition, engine.now())
+        request, scope = self._request, self._scope
+        scope.context = context_of(request, state, engine.definition)
+        said = await engine.gate.message(asked, scope) if isinstance(asked, Chat) else None
+        if isinstance(asked, Invoke):
+            request = replace(request, input=await engine.gate.invocation(asked, state, scope))
+        first = opening(request, said, state, engine.definition, engine.now())
         journal.append(*first)
         is_decline = isinstance(asked, Confirm) and not asked.approve
         if is_decline:
@@ -116,6 +121,7 @@ class Turn:
         if state.queue:
             journal.append(events.Dropped("interrupted"))
         fields = report.ended(state, failure)
+        scope.remarks["typed"] = bool(state.turn.reply) and state.turn.reply == state.turn.typed
         if isinstance(asked, Cancel):
             fields["message"] = "Cancelled. Nothing is pending."
         journal.append(events.TurnEnded(fields["status"], fields["message"], failure))
@@ -153,7 +159,8 @@ class Turn:
     def _without_words(self, error: AgentRuntimeError) -> Finish:
         """The model has failed. What the tools did still reaches the user."""
         unseen = self._session.journal.state.turn.unseen
-        if self._attention.is_gone or all(r.outcome.state == "invalid" for r in unseen):
+        is_typed = self._engine.definition.agent.output  # a tool's data must not pass for that
+        if self._attention.is_gone or is_typed or all(r.outcome.state == "invalid" for r in unseen):
             raise error
         self._scope.remarks["model_error"] = report.error_of(error)
         return unspoken(unseen)

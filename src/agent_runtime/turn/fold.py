@@ -94,6 +94,8 @@ def _reply(state: State, event: e.ModelReplied) -> None:
     turn, task, speaker, text = state.turn, state.task, state.speaker, event.message["content"]
     state.thread(speaker).add_reply(event.message, event.calls)
     turn.steps.append(speaker)
+    if event.message["metadata"].get("is_typed"):
+        turn.typed = text
     turn.owes_reply, turn.seen = False, len(turn.results)
     if event.calls:
         state.queue[:0] = event.calls

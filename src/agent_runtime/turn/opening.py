@@ -3,6 +3,7 @@
 import secrets
 from dataclasses import replace
 
+from agent_core.types import Json
 from agent_runtime.definition import Definition, Presentation
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
 from agent_runtime.turn import events as e
@@ -29,13 +30,17 @@ def lapsed(state: State, now: int) -> bool:
     return bool(expires_at and expires_at <= now)
 
 
+def context_of(request: Request, state: State, definition: Definition) -> Json:
+    ids = {"userId": request.user_id, "sessionId": request.session_id, "appId": definition.app_id}
+    return (state.context if request.context is None else request.context) | ids
+
+
 def opening(
     request: Request, said: e.UserSaid | None, state: State, definition: Definition, now: int
 ) -> list[e.Event]:
     asked, pause = request.input, state.pause
-    context = state.context if request.context is None else request.context
-    ids = {"userId": request.user_id, "sessionId": request.session_id, "appId": definition.app_id}
-    has_new_context = context | ids != state.context
+    context = context_of(request, state, definition)
+    has_new_context = context != state.context
     change = _change(pause, definition, has_new_context) if pause else None
 
     def started(presentation: Presentation) -> e.Event:
@@ -54,7 +59,7 @@ def opening(
 
     events: list[e.Event] = [e.Dropped("expired")] if change else []
     if has_new_context:
-        events.append(e.ContextReplaced(context | ids))
+        events.append(e.ContextReplaced(context))
     if said:
         return [*events, started(definition.presentation), said]
     if isinstance(asked, Invoke):

@@ -7,7 +7,7 @@ from agent_core.types import Json
 from agent_runtime.context import Scope
 from agent_runtime.definition import ToolSpec
 from agent_runtime.turn.events import Call, Event, Outcome, Question, UserSaid
-from agent_runtime.turn.request import Chat
+from agent_runtime.turn.request import Chat, Invoke
 from agent_runtime.turn.state import State
 
 
@@ -70,5 +70,10 @@ class Gate(Protocol):
 
     async def message(self, chat: Chat, scope: Scope) -> UserSaid:
         """The message as it is to be stored."""
+
+    async def screen(self, text: str, scope: Scope) -> str:
+        """The same, for a user's words that are stored ahead of a turn or beside it."""
+
+    async def invocation(self, asked: Invoke, state: State, scope: Scope) -> Invoke: ...
 
     async def tool(self, tool: ToolSpec, scope: Scope) -> None: ...

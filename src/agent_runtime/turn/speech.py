@@ -34,11 +34,15 @@ def heard(message: Json, state: State, engine: Engine) -> e.Event:
         return e.HandedBack()
     if marks.get("is_plan"):
         return e.Planned(message["content"])
-    return e.ModelReplied(message, [_call(made, state, engine) for made in tool_calls(message)])
+    blocked = marks.get("blocked", {})
+    calls = [_call(made, blocked.get(made["id"]), state, engine) for made in tool_calls(message)]
+    return e.ModelReplied(message, calls)
 
 
-def _call(made: Json, state: State, engine: Engine) -> e.Call:
+def _call(made: Json, blocked: str | None, state: State, engine: Engine) -> e.Call:
     tool, agent = made["function"]["name"], state.speaker
+    if blocked:
+        return e.Call(call_id(), tool, {}, "model", flaw=blocked, agent=agent)
     try:
         arguments = plain(read_arguments(made))
     except ValueError as flaw:

@@ -49,6 +49,8 @@ class Progress:
     detour: str = LEAD
     """The worker that asked for input, and so hears the user directly."""
     reply: str | None = None
+    typed: str | None = None
+    """The latest answer that was in its agent's output type."""
     has_asked: bool = False
     approved: str | None = None
     """The effect that the first call in the queue is to start."""

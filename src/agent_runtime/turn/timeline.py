@@ -35,11 +35,14 @@ def _step(event: e.Event, state: State, definition: Definition) -> Json | None:
     match event:
         case e.TurnStarted(request_id):
             return {"type": "turn", "requestId": request_id}
-        case e.UserSaid(text) | e.Answered(_, text):
+        case e.UserSaid(text):
             return {"type": "user", "text": text}
+        case e.Answered(question_id, text):
+            return {"type": "user", "text": text, "answers": question_id}
         case e.CallAdded(call) if call.origin == "host":
             given = ", ".join(f"{key}: {as_text(value)}" for key, value in call.arguments.items())
-            return {"type": "invoke", "text": f"{call.tool} ({given})" if given else call.tool}
+            text = f"{call.tool} ({given})" if given else call.tool
+            return {"type": "invoke", "text": text, "name": call.tool, "arguments": call.arguments}
         case e.Noted(key) if state.queue and (
             looked_up := _lookup(key, state.queue[0], definition)
         ):
@@ -67,6 +70,7 @@ def _step(event: e.Event, state: State, definition: Definition) -> Json | None:
                 "agent": state.speaker,
                 "text": message["content"],
                 "calls": [{"tool": call.tool, "arguments": call.arguments} for call in calls],
+                "isCode": bool(speaker and speaker.respond),
                 "usage": message["metadata"].get("usage"),
             }
         case e.CallFinished(call_id, tool, outcome):

@@ -30,7 +30,7 @@ class Remote(Calls[AsyncGenerator[StreamEvent, None]]):
     async def dispose(self) -> None:
         """Nothing is held open."""
 
-    async def get(self, route: str, **query: str) -> Any:
+    async def get(self, route: str, **query: Any) -> Any:
         return await in_thread(lambda: self._client.call("GET", self._path + route, params=query))
 
     async def _call(self, asked: Input, options: CallOptions) -> AsyncGenerator[StreamEvent, None]:

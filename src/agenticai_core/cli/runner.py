@@ -61,12 +61,32 @@ def config(name: Annotated[str, Option("--use", "-u", help="A file in .env/.")])
 
 
 @commands.command("test")
-def try_out(app: hosting.AppId = None, name: hosting.Environment = None) -> None:
-    """Try the environment that was last deployed or published."""
-    from agenticai_core.cli.client import Client, environment_path
-    from agenticai_core.cli.testing import smoke_test
+def try_out(
+    files: Annotated[list[Path] | None, Argument(help="By default, all in scenarios/.")] = None,
+    local: Annotated[bool, Option("--local", help="Run this checkout, not a deployment.")] = False,
+    app: hosting.AppId = None,
+    name: hosting.Environment = None,
+    allow_effects: Annotated[
+        bool, Option("--allow-effects", help="Confirm on a deployment.")
+    ] = False,
+    repeat: Annotated[int, Option(min=1, help="Run each so often, and give its pass rate.")] = 1,
+    junit: Annotated[Path | None, Option(help="Write a report here.")] = None,
+    record: Annotated[bool, Option("--record", help="Keep the model's replies.")] = False,
+    live: Annotated[bool, Option("--live", help="Ask the model, though replies are kept.")] = False,
+    save: Annotated[str | None, Option(metavar="SESSION", help="Make a scenario of it.")] = None,
+) -> None:
+    """Run the scenarios against the environment last deployed or published, or a smoke test."""
+    import asyncio
 
-    smoke_test(Client(), environment_path(app, name))
+    from agenticai_core.cli import testing
+
+    if (record or live) and not local:
+        raise typer.BadParameter("A deployment uses its own model.", param_hint="--record, --live")
+    target = testing.target(
+        local, app, name, allow_effects, "record" if record else "live" if live else "replay"
+    )
+    work = testing.save(target, save) if save else testing.run(target, files or [], repeat, junit)
+    raise typer.Exit(not asyncio.run(work))
 
 
 @commands.command()

@@ -1,21 +1,99 @@
-"""`onceward test`."""
+"""`onceward test`: finding the scenarios, and reporting on them."""
 
-import uuid
+import re
+import time
+from pathlib import Path
+from xml.etree.ElementTree import Element, ElementTree, SubElement
 
-from agent_runtime.errors import config_error
-from agenticai_core.cli.client import Client
+import typer
+from ruamel.yaml import YAML
+
+from agent_runtime.errors import AgentRuntimeError, config_error
+from agenticai_core.cli.remote import deployment
 from agenticai_core.cli.screen import say
+from agenticai_core.cli.workspace import workspace
+from agenticai_core.scenarios import replies, shape
+from agenticai_core.scenarios.playing import Verdict
+from agenticai_core.scenarios.saving import scenario_of
+from agenticai_core.scenarios.targets import Checkout, Deployment, Replies
+
+Target = Checkout | Deployment
+SMOKE_TEST = shape.Scenario(steps=(shape.Step(say="Hello"),))
+_NOT_XML = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f]")
 
 
-def smoke_test(client: Client, path: str) -> None:
-    """The environment is running, and answers a greeting. Nothing is approved."""
-    if (found := client.call("GET", path))["status"] != "running":
-        raise config_error(
-            [f"{found['name']} is {found['status']}. {found['error'] or ''}".strip()]
+def target(
+    is_local: bool, app: str | None, name: str | None, allows_effects: bool, kept: Replies
+) -> Target:
+    return Checkout(kept) if is_local else Deployment(deployment(app, name), allows_effects)
+
+
+async def run(where: Target, given: list[Path], repeat: int, junit: Path | None) -> bool:
+    """Whether every run of every scenario passed or was skipped."""
+    folders = given or [path for path in [workspace.root / "scenarios"] if path.is_dir()]
+    paths = [
+        each
+        for path in folders
+        for each in (sorted(path.rglob("*.y*ml")) if path.is_dir() else [path])
+    ]
+    scenarios: dict[Path | None, shape.Scenario] = {path: shape.read(path) for path in paths}
+    suite = Element("testsuite", name="scenarios")
+    for path, scenario in (scenarios or {None: SMOKE_TEST}).items():
+        began, verdicts = (
+            time.perf_counter(),
+            [await _played(where, scenario, path) for _ in range(repeat)],
         )
-    session = f"{path}/v1/sessions/smoke-{uuid.uuid4().hex}"
-    result = client.call("POST", f"{session}/chat", {"message": "Hello", "userId": "smoke-test"})
-    client.call("DELETE", session)
-    if error := result["error"]:
-        raise config_error([f"{found['name']} answered {error['code']}: {error['message']}"])
-    say(f"{found['name']} answers: {result['message'] or result['status']}")
+        name, seconds = path.stem if path else "smoke test", f"{time.perf_counter() - began:.3f}"
+        _report(
+            name,
+            verdicts,
+            SubElement(suite, "testcase", classname="scenarios", name=name, time=seconds),
+        )
+    counts = {
+        "tests": len(suite),
+        "failures": len(suite.findall("*/failure")),
+        "skipped": len(suite.findall("*/skipped")),
+    }
+    say("Scenarios: {tests}. Failed: {failures}. Skipped: {skipped}.".format(**counts))
+    if junit:
+        suite.attrib |= {name: str(count) for name, count in counts.items()}
+        junit.parent.mkdir(parents=True, exist_ok=True)
+        ElementTree(suite).write(junit, "utf-8", xml_declaration=True)
+    return not counts["failures"]
+
+
+async def save(where: Target, session_id: str) -> bool:
+    scenario, said = scenario_of(await where.timeline(session_id))
+    if not scenario["steps"]:
+        raise config_error([f"There is no session {session_id!r}."])
+    if (path := workspace.root / "scenarios" / f"{session_id}.yaml").exists():
+        raise config_error([f"{path} is there already."])
+    path.parent.mkdir(exist_ok=True)
+    YAML().dump(scenario, path)
+    replies.write(path, said)
+    say(f"Saved {path}, with its model's replies. It holds what the user said, so read it first.")
+    return True
+
+
+async def _played(where: Target, scenario: shape.Scenario, path: Path | None) -> Verdict:
+    try:
+        return await where.run(scenario, path)
+    except AgentRuntimeError as error:
+        return Verdict(error.message)
+
+
+def _report(name: str, verdicts: list[Verdict], case: Element) -> None:
+    failures = [verdict.failure for verdict in verdicts if verdict.failure]
+    passed = len(verdicts) - len(failures)
+    rate = f" ({passed} of {len(verdicts)} passed, {passed / len(verdicts):.0%})" * (
+        len(verdicts) > 1
+    )
+    if failures:
+        say(f"FAIL {name}{rate}", typer.colors.RED)
+        say(text := "\n".join(dict.fromkeys(failures)))
+        SubElement(case, "failure", message=f"It failed{rate}.").text = _NOT_XML.sub("?", text)
+    elif reason := verdicts[0].skipped:
+        say(f"SKIP {name}: {reason}", typer.colors.YELLOW)
+        SubElement(case, "skipped", message=_NOT_XML.sub("?", reason))
+    else:
+        say(f"PASS {name}{rate}", typer.colors.GREEN)

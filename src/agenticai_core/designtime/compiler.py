@@ -11,6 +11,7 @@ from agent_core.errors import unknown_name
 from agent_core.redaction import redact
 from agent_core.types import Json
 from agent_runtime import options as given
+from agent_runtime.checks import Check, Stage
 from agent_runtime.clock import clock_from
 from agent_runtime.definition import AgentSpec, Definition, Respond
 from agent_runtime.errors import config_error
@@ -30,6 +31,7 @@ from agenticai_core.designtime.kinds import Elsewhere, Kinds
 from agenticai_core.designtime.models import (
     Agent,
     App,
+    Guardrail,
     MemoryStore,
     NamespaceType,
     RetentionPeriod,
@@ -50,6 +52,8 @@ class Hosting(Elsewhere, Protocol):
     libraries: Sequence[Path]
 
     def responders(self) -> tuple[AgentSpec | None, dict[str, Respond]]: ...
+
+    def check(self, position: int, stage: Stage) -> Check: ...
 
     def for_models(self, env: Env) -> Env:
         """The variables with the platform's connections, which nothing but a model may read."""
@@ -78,6 +82,16 @@ class Program:
         lead = AgentSpec(name=leader.name, respond=Responder(leader)) if leader else None
         return lead, {agent.name: Responder(agent) for agent in agents}
 
+    def _checks(self) -> Iterator[Check]:
+        for position, guardrail in enumerate(self.app.guardrails):
+            if self.hosting and isinstance(guardrail, Guardrail):
+                yield from (self.hosting.check(position, stage) for stage in guardrail.hooks)
+                continue
+            try:
+                yield from guardrail.checks
+            except ValueError as error:
+                raise config_error([str(error)]) from None
+
     def compiled(self, options: RuntimeOptions) -> Definition:
         env, hosting = given.variables(options), self.hosting
         libraries = hosting.libraries if hosting else ()
@@ -97,6 +111,11 @@ class Program:
         if problems := [
             *_clashes(app, coded, {*lead.tools} & {*workers}),
             *team.problems_of(app, bool(orchestrator)),
+            *(
+                f"{a.name} is in code, so it has no output_type."
+                for a in (lead, *workers.values())
+                if a.respond and a.output
+            ),
             *tool_problems,
             *(() if self.allows_absent else toolset.absent.values()),
             *variables.problems(toolset.tools.values()),
@@ -116,6 +135,8 @@ class Program:
             session=app.session,
             routing=app.routing,
             rate_limits=app.rate_limits,
+            budgets=app.budgets,
+            checks=tuple(self._checks()),
             secrets=secrets,
             source=redact(_spelled_out(self.app, toolset), secrets),
             diagnostics=kinds.diagnostics,

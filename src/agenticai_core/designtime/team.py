@@ -1,10 +1,14 @@
 """Who hears the user, and who works for them."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
+from pydantic import ValidationError
+
+from agent_core.schemas import pointer
 from agent_runtime import templates
-from agent_runtime.definition import AgentSpec, Model, Respond
-from agent_runtime.providers import Env, model_for
+from agent_runtime.definition import AgentSpec, Model, Output, Respond
+from agent_runtime.providers import Env, model_for, with_fallbacks
 from agenticai_core.designtime.models import (
     Agent,
     AgentConfig,
@@ -52,7 +56,21 @@ def plans(agent: Agent) -> bool:
 
 def model_of(llm: LlmModel, env: Env) -> Model:
     config = {"model": llm.model, "timeout": llm.max_timeout and seconds(llm.max_timeout)}
-    return model_for(llm.provider, config | dict(llm.modelConfig or ()), env, llm.connection_name)
+    model = model_for(llm.provider, config | dict(llm.modelConfig or ()), env, llm.connection_name)
+    return with_fallbacks(model, llm.price, [model_of(each, env) for each in llm.fallbacks])
+
+
+def _output(agent: Agent) -> Output | None:
+    def converted(value: Any) -> Any:
+        assert isinstance(agent.output_type, type)
+        try:
+            return agent.output_type.model_validate(value).model_dump(mode="json", by_alias=True)
+        except ValidationError as error:
+            found = (f"{pointer(each['loc'])}: {each['msg']}" for each in error.errors())
+            raise ValueError("; ".join(found)) from None
+
+    schema, is_class = agent.output_schema, isinstance(agent.output_type, type)
+    return Output(schema, agent.max_repairs, converted if is_class else None) if schema else None
 
 
 def _supervisors(app: App) -> list[Agent]:
@@ -89,6 +107,7 @@ def _spec(agent: Agent, app: App, env: Env, respond: Respond | None) -> AgentSpe
         tools=tuple(dict.fromkeys(tool.name for tool in agent.tools)),
         model=model_of(llm, env) if llm else None,
         respond=respond,
+        output=_output(agent),
         max_steps=int(llm.max_iterations) if llm and llm.max_iterations else None,
         max_history_messages=agent.max_history_messages,
     )

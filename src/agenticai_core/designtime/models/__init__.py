@@ -22,6 +22,7 @@ from agenticai_core.designtime.models.app_configuration import (
 )
 from agenticai_core.designtime.models.app_namespace import AppNamespace, AppNamespaceBuilder
 from agenticai_core.designtime.models.app_variable import AppVariable, AppVariableBuilder
+from agenticai_core.designtime.models.guardrail import Blocked, Guardrail
 from agenticai_core.designtime.models.icon import Icon, IconBuilder
 from agenticai_core.designtime.models.llm_model import (
     LlmModel,
@@ -64,10 +65,12 @@ __all__ = [
     "AppNamespaceBuilder",
     "AppVariable",
     "AppVariableBuilder",
+    "Blocked",
     "DynamicConfig",
     "FillerMessageMode",
     "FillerMessages",
     "FillerMessagesBuilder",
+    "Guardrail",
     "Icon",
     "IconBuilder",
     "LlmModel",

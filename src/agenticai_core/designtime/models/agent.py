@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from pydantic import Field
+from pydantic import BaseModel, Field, field_serializer
 
-from agent_runtime.settings import Count, Name
+from agent_core.types import Json
+from agent_runtime.settings import Count, JsonSchema, Name, Repairs
 from agenticai_core.designtime.models.base import Choice, Model
 from agenticai_core.designtime.models.builder import Adds, Builder, Sets
 from agenticai_core.designtime.models.icon import Icon
 from agenticai_core.designtime.models.llm_model import LlmModel
 from agenticai_core.designtime.models.prompt import Prompt
 from agenticai_core.designtime.models.tool import AnyTool, ListedTool
+
+OutputType = JsonSchema | type[BaseModel]
 
 
 class AgentRole(Choice):
@@ -61,6 +64,18 @@ class Agent(Model):
     agent_config: AgentConfig | None = None
     tools: list[ListedTool] = Field(default=[])
     max_history_messages: Count | None = None
+    output_type: OutputType | None = None
+    """With this, its answers are validated data."""
+    max_repairs: Repairs = 2
+
+    @field_serializer("output_type", when_used="json")
+    def _as_schema(self, _: object) -> Json | None:
+        return self.output_schema
+
+    @property
+    def output_schema(self) -> Json | None:
+        given = self.output_type
+        return given.model_json_schema() if isinstance(given, type) else given
 
     if TYPE_CHECKING:
 
@@ -91,4 +106,5 @@ class AgentBuilder(Builder):
     set_agent_config = Sets[AgentConfig]()
     set_tools = Sets[Sequence[AnyTool]]()
     set_tool = Adds[AnyTool]("tools")
+    set_output_type = Sets[type[BaseModel] | Json]()
     set_max_history_messages = Sets[int]()

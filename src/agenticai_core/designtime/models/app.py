@@ -13,13 +13,21 @@ from pydantic import Field, JsonValue
 
 from agent_runtime import AgentRuntime
 from agent_runtime.options import RuntimeOptions
-from agent_runtime.settings import Name, RateLimits, RoutingSettings, SessionSettings, TimeZone
+from agent_runtime.settings import (
+    Budgets,
+    Name,
+    RateLimits,
+    RoutingSettings,
+    SessionSettings,
+    TimeZone,
+)
 from agenticai_core.designtime.models.agent import Agent
 from agenticai_core.designtime.models.app_configuration import AppConfigurations
 from agenticai_core.designtime.models.app_namespace import AppNamespace
 from agenticai_core.designtime.models.app_variable import AppVariable
 from agenticai_core.designtime.models.base import AnyPath, Choice, Model
 from agenticai_core.designtime.models.builder import Adds, Builder, Sets
+from agenticai_core.designtime.models.guardrail import AnyGuardrail
 from agenticai_core.designtime.models.icon import Icon
 from agenticai_core.designtime.models.llm_model import LlmModel
 from agenticai_core.designtime.models.memory_store import MemoryStore
@@ -67,6 +75,9 @@ class App(Model):
     session: SessionSettings = Field(default_factory=SessionSettings)
     routing: RoutingSettings = Field(default_factory=RoutingSettings)
     rate_limits: RateLimits = Field(default_factory=RateLimits)
+
+    budgets: Budgets = Field(default_factory=Budgets)
+    guardrails: list[AnyGuardrail] = Field(default=[])
 
     app_icon: Icon | None = None
     status: str | None = None

@@ -6,8 +6,9 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, AliasChoices, Field, model_validator
 
 from agent_runtime.providers import provider_name
+from agent_runtime.settings import Price
 from agenticai_core.designtime.models.base import Model
-from agenticai_core.designtime.models.builder import Builder, Sets
+from agenticai_core.designtime.models.builder import Adds, Builder, Sets
 
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|secs?|seconds?|m|mins?|minutes?|)", re.IGNORECASE)
 
@@ -60,6 +61,9 @@ class LlmModel(Model):
     max_iterations: Annotated[str | int, AfterValidator(_is_count)] | None = None
     """An agent's requests to the model in one turn."""
     modelConfig: LlmModelConfig | None = None
+    fallbacks: list["LlmModel"] = Field(default=[])
+    """Tried in order, when the one before is unavailable."""
+    price: Price | None = None
 
     @property
     def name(self) -> str:
@@ -87,4 +91,5 @@ class LlmModelBuilder(Builder):
     set_connection_name = Sets[str]()
     set_max_timeout = Sets[str | float]()
     set_max_iterations = Sets[str | int]()
+    set_fallback = Adds[LlmModel]("fallbacks")
     set_model_config = Sets[LlmModelConfig]("modelConfig")

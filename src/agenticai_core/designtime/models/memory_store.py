@@ -2,12 +2,11 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, ConfigDict, Field, JsonValue, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from agent_core.schemas import Schema
 from agent_core.types import Json
 from agent_runtime.memory import SESSION_META
-from agent_runtime.settings import Name
+from agent_runtime.settings import JsonSchema, Name
 from agenticai_core.designtime.models.base import Choice, Model
 from agenticai_core.designtime.models.builder import Adds, Builder, Sets
 
@@ -72,11 +71,6 @@ def _fits_templates(name: str) -> str:
     return name
 
 
-def _is_schema(schema: Json) -> Json:
-    Schema(schema)
-    return schema
-
-
 class MemoryStore(Model):
     name: Name
     technical_name: Annotated[Name, AfterValidator(_fits_templates)]
@@ -84,7 +78,7 @@ class MemoryStore(Model):
     type: StoreType = "persistent"
     """A label. All three are equally durable."""
     description: str | None = None
-    schema_definition: Annotated[dict[str, JsonValue], AfterValidator(_is_schema)]
+    schema_definition: JsonSchema
     strict_schema: bool = False
     namespaces: list[Namespace] = Field(default=[])
     scope: Scope

@@ -58,13 +58,15 @@ class Executor:
         self._code |= {
             (n, kind): run for n, t in declared.items() for kind, run in kinds.hooks(t).items()
         }
+        for position, guardrail in enumerate(program.app.guardrails):
+            self._code |= {(f"\0{position}", check.stage): check.run for check in guardrail.checks}
         orchestrator, self._agents = program.responders()
         if orchestrator and orchestrator.respond:
             self._agents[""] = orchestrator.respond
         if lifespan := program.app.lifespan:
             self.deps = await self._lifespan.enter(lifespan(EnvironmentVariables(variables)))
 
-    async def run(self, tool: str, part: str, arguments: Json, timeout: float) -> Any:
+    async def run(self, tool: str, part: str, arguments: Any, timeout: float) -> Any:
         try:
             async with asyncio.timeout(timeout) as deadline:
                 result = await self._code[tool, part](arguments)

@@ -1,0 +1,1 @@
+"""Scenarios: conversations written down, with what each step should lead to."""

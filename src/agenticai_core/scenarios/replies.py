@@ -1,0 +1,75 @@
+"""A model's replies, kept beside a scenario so that it can be played again with no key."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from agent_core import pipeline
+from agent_core.calls import read_arguments, tool_call, tool_calls
+from agent_core.defaults import Step
+from agent_core.registry import Plugins
+from agent_core.types import Json
+from agent_runtime.config.document import Document
+from agent_runtime.definition import AgentSpec, Definition, Model
+from agent_runtime.errors import config_error
+from agent_runtime.testing import ScriptedModel
+from agent_runtime.values import dumps
+
+
+def beside(scenario: Path) -> Path:
+    return scenario.with_suffix(".replies.json")
+
+
+def write(scenario: Path, replies: list[Json]) -> None:
+    """Each has `text`, and `calls` with a `tool` and its `arguments`."""
+    beside(scenario).write_bytes(orjson.dumps(replies, option=orjson.OPT_INDENT_2) + b"\n")
+
+
+def replayed(scenario: Path) -> ScriptedModel:
+    try:
+        return ScriptedModel(
+            *(
+                [
+                    reply["text"],
+                    *(tool_call("", c["tool"], dumps(c["arguments"])) for c in reply["calls"]),
+                ]
+                for reply in Document.read(beside(scenario)).value
+            )
+        )
+    except (LookupError, TypeError):
+        raise config_error([f"{beside(scenario)} is damaged. Record it again."]) from None
+
+
+def recording(definition: Definition, into: list[Json]) -> Definition:
+    def tapped(model: Model | None) -> Any:
+        if not model:
+            return None
+        others = tuple(map(tapped, model.fallbacks))
+        config = {"recorded": model, "into": into, "max_retries": 0}
+        return Model(_Recorder, config, others, model.price)
+
+    def agent(spec: AgentSpec) -> AgentSpec:
+        return replace(
+            spec, model=tapped(spec.model), presentation_model=tapped(spec.presentation_model)
+        )
+
+    workers = {name: agent(worker) for name, worker in definition.workers.items()}
+    return replace(definition, agent=agent(definition.agent), workers=workers)
+
+
+class _Recorder:
+    name = "recorder"
+
+    async def call_api_async(self, native: list[Json], state: Json) -> Step:
+        asked = dict(state["config"])
+        model, into, _ = (asked.pop(key) for key in ("recorded", "into", "max_retries"))
+        config = {**asked, **(model.config() if callable(model.config) else model.config)}
+        *_, reply = await pipeline.send(Plugins(model.provider), native, config)
+        calls = [
+            {"tool": c["function"]["name"], "arguments": read_arguments(c)}
+            for c in tool_calls(reply)
+        ]
+        into.append({"text": reply["content"], "calls": calls})
+        return [], [reply], [*native, reply], state

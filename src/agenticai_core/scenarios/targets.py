@@ -1,0 +1,102 @@
+"""Where scenarios are played: this checkout, or a deployment."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from agent_core.types import Json
+from agent_runtime import AgentRuntime, Model, options
+from agent_runtime.offline import OfflineProvider
+from agent_runtime.runtime import engine_of
+from agent_runtime.store import journal
+from agent_runtime.turn.timeline import timeline
+from agenticai_core.cli.apps import load
+from agenticai_core.cli.chat import chosen_model
+from agenticai_core.cli.client import segment
+from agenticai_core.cli.remote import Remote
+from agenticai_core.scenarios import replies
+from agenticai_core.scenarios.playing import Stream, Verdict, play
+from agenticai_core.scenarios.shape import Scenario
+
+Replies = Literal["replay", "record", "live"]
+
+_loaded = cache(load)
+
+
+@dataclass
+class Checkout:
+    """Each run has a runtime and a database of its own."""
+
+    replies: Replies
+
+    async def run(self, scenario: Scenario, path: Path | None) -> Verdict:
+        root = path and next(
+            (p.parent for p in path.resolve().parents if p.name == "scenarios"), None
+        )
+        entry = (root or Path()) / scenario.app if scenario.app else root
+        env, recorded = {**os.environ, **scenario.env}, list[Json]()
+        is_kept = path and self.replies == "replay" and replies.beside(path).exists()
+        script = replies.replayed(path) if path and is_kept else None
+        model = script or (Model(OfflineProvider) if scenario.model else None)
+        definition = _loaded(entry).compiled({"env": env, "model": model})
+        if not (model or any(agent.model for agent in definition.agents.values())):
+            model, _ = chosen_model(env.get("ONCEWARD_PROVIDER"), env.get("ONCEWARD_MODEL"), env)
+        definition = options.applied(definition, {"model": model, "presentation_model": model})
+        if self.replies == "record":
+            definition = replies.recording(definition, recorded)
+        async with await AgentRuntime.create(
+            config=replace(definition, fillers=None), session_store="sqlite://", env=env
+        ) as runtime:
+            verdict = await play(scenario, _Local(runtime))
+        if path and self.replies == "record" and not verdict.failure:
+            replies.write(path, recorded)
+        if script and script.replies and not verdict.failure:
+            return Verdict(
+                f"{len(script.replies)} recorded replies were not asked for. Use --record."
+            )
+        return verdict
+
+    async def timeline(self, session_id: str) -> list[Json]:
+        async with await AgentRuntime.create(config=load(None).compiled({})) as runtime:
+            engine = engine_of(runtime)
+            if not (
+                found := await engine.database.read(lambda q: engine.find(q, session_id, None))
+            ):
+                return []
+            entries = await engine.database.read(lambda sql: journal.entries(sql, found.uid))
+            return list(timeline(entries, session_id, engine.definition))
+
+
+class _Local:
+    allows_effects = True
+
+    def __init__(self, runtime: AgentRuntime) -> None:
+        self.stream: Stream = runtime.stream
+        self._engine = engine_of(runtime)
+
+    async def memory(self, store: str, session_id: str) -> Json | None:
+        return await self._engine.record(store, session_id, None)
+
+
+class Deployment:
+    def __init__(self, remote: Remote, allows_effects: bool) -> None:
+        self.stream: Stream = remote
+        self.allows_effects = allows_effects
+        self._remote = remote
+
+    async def run(self, scenario: Scenario, path: Path | None) -> Verdict:
+        return await play(scenario, self)
+
+    async def memory(self, store: str, session_id: str) -> Json | None:
+        found = await self._remote.get(f"/v1/memory/{segment(store)}", sessionId=session_id)
+        record: Json | None = found["data"]
+        return record
+
+    async def timeline(self, session_id: str) -> list[Json]:
+        route = f"/v1/sessions/{segment(session_id)}/events"
+        pages = [await self._remote.get(route)]
+        while cursor := pages[-1]["next"]:
+            pages.append(await self._remote.get(route, cursor=cursor))
+        return [step for page in pages for step in page["items"]]

@@ -1,0 +1,85 @@
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.support.model_server import call, says
+from tests.support.platforms import Project, running_platform
+
+
+@pytest.fixture
+def project():
+    return Project("cards")
+
+
+def test_a_failure_shows_the_difference_in_words_junit_and_pytest(project):
+    project.edit("scenarios/greet.yaml", "sent: 1", "sent: 2")
+    done = project.run("test --local --junit out/report.xml")
+    assert done.returncode == 1
+    assert "Step 3 (confirm: true):\nmemory (- expected, + actual):" in done.stdout
+    assert '-     "sent": 2\n+     "sent": 1' in done.stdout
+    report = ElementTree.parse(project.folder / "out/report.xml").getroot()
+    assert (report.get("tests"), report.get("failures")) == ("2", "1")
+
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    shown = subprocess.run(
+        command, cwd=project.folder, capture_output=True, text=True, check=False
+    ).stdout
+    assert ("1 failed, 1 passed" in shown, '+     "sent": 1' in shown) == (True, True), shown
+
+
+def test_a_mistake_in_a_scenario_has_its_line(project):
+    project.edit("scenarios/add.yaml", "expect", "expcet")
+    assert "add.yaml:5: steps[0].expcet: Unknown key 'expcet'. Did you mean" in project.refused(
+        "test --local"
+    )
+
+
+def test_pass_rates_and_replies_that_are_replayed_with_no_key(project, server):
+    project.write(
+        "scenarios/sum.yaml",
+        "steps:\n- say: 2 and 3?\n  expect: {tools: [add: {a: 2}], text: five}",
+    )
+    project.env = {
+        "ONCEWARD_PROVIDER": "openai",
+        "ONCEWARD_MODEL": "m",
+        "OPENAI_BASE_URL": server.url,
+    }
+    good = says(None, call("add", {"a": 2, "b": 3})), says("Five.")
+    server.reply(*good, says("Six."), *good, *good, *good)
+    assert (
+        "FAIL sum (3 of 4 passed, 75%)"
+        in project.run("test --local scenarios/sum.yaml --repeat 4").stdout
+    )
+    project.ok("test --local scenarios/sum.yaml --record")
+
+    del project.env["OPENAI_BASE_URL"]
+    assert "PASS sum" in project.ok("test --local scenarios/sum.yaml")
+    assert "has no key" in project.run("test --local scenarios/sum.yaml --live").stdout
+
+
+def test_a_session_can_be_saved(project):
+    project.run("chat --session cards", typed="greet\nAda\nn\nadd\n1\n2")
+    project.ok("test --local --save cards")
+    saved = (project.folder / "scenarios/cards.yaml").read_text()
+    assert ("confirm: false" in saved, "b: 2" in saved) == (True, True)
+    assert "PASS cards" in project.ok("test --local")
+    assert "no session 'other'" in project.refused("test --local --save other")
+
+
+@pytest.mark.slow
+def test_a_deployment_runs_an_effect_only_when_allowed(tmp_path):
+    with running_platform(tmp_path) as platform:
+        project = Project("cards", platform)
+        guarded = "from agenticai_core.designtime.models import Guardrail\n\norchestrator_cls ="
+        project.edit("src/app.py", "orchestrator_cls =", guarded)
+        shout = "guardrails=[Guardrail(on_answer=lambda text: text.upper())],\n        ai_model="
+        project.edit("src/app.py", "ai_model=", shout)
+        project.deploy()
+        assert "Skipped: 1." in project.ok("test")
+        assert project.ok("effects --state succeeded") == "No effects.\n"
+        assert "Failed: 0. Skipped: 0." in project.ok("test --allow-effects")
+        assert "HELLO, ADA" in project.run("chat --remote", typed="greet\nAda\ny").stdout
+        project.ok("test --save terminal")
+        assert "PASS terminal" in project.ok("test --local")
