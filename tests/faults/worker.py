@@ -10,12 +10,14 @@ import multiprocessing
 import os
 import resource
 import signal
+import threading
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from agent_core import pool
 from agent_runtime.context import current
+from agent_runtime.store import sessions
 from agent_runtime.store.postgres import PostgresConnection
 from agent_runtime.store.sqlite import SqliteConnection
 from agent_runtime.testing import ScriptedModel, call
@@ -150,6 +152,7 @@ def _main(world, calls, fate, barrier, pipe):
         runtime = await world.runtime(step)
         for connection in (SqliteConnection, PostgresConnection):
             connection.transact = _stepping(connection.transact, step)
+        sessions.renew = _noting(sessions.renew)
         if barrier:
             barrier.wait()
         results = await asyncio.gather(*(getattr(runtime, name)(**given) for name, given in calls))
@@ -163,8 +166,27 @@ def _stepping(transact, step):
     def stepping(self, work, *, write):
         if not write:
             return transact(self, work, write=False)
-        result = transact(self, lambda: (work(), step("before a commit"))[0], write=True)
-        step("after a commit")
+
+        def counted(name):
+            if not _renewal.is_in_hand:
+                step(name)
+
+        _renewal.is_in_hand = False
+        result = transact(self, lambda: (work(), counted("before a commit"))[0], write=True)
+        counted("after a commit")
         return result
 
     return stepping
+
+
+_renewal = threading.local()
+
+
+def _noting(renew):
+    """Renewals come by the clock, so counting them would give each step another number."""
+
+    def noting(*arguments):
+        _renewal.is_in_hand = True
+        return renew(*arguments)
+
+    return noting

@@ -171,13 +171,14 @@ class WireProvider(ABC):
 
     def _tag(self, state: Json) -> str:
         """Who may be sent what was attached to a reply. Many hosts speak each wire."""
-        port = state["port"]
-        return f"{self.name}@{state['host']}{f':{port}' if port else ''}"
+        return f"{self.name}@{state['host']}"
 
     def _carried(self, message: Json, state: Json) -> Any:
         """What this same provider attached to an earlier reply, if anything."""
         data = (message.get("metadata") or {}).get("provider_data")
-        return data.get("data") if data and data.get("provider") == self._tag(state) else None
+        if not data or data.get("provider") != self._tag(state):
+            return None
+        return data.get("data") if data.get("port", state["port"]) == state["port"] else None
 
     def _replay(
         self, message: Json, state: Json, calls: list[Json], is_call: Callable[[Json], bool]
@@ -212,7 +213,8 @@ class WireProvider(ABC):
         if reasoning:
             metadata["reasoning"] = reasoning
         if carried:
-            metadata["provider_data"] = {"provider": self._tag(state), "data": carried}
+            source = {"provider": self._tag(state), "port": state["port"]}
+            metadata["provider_data"] = source | {"data": carried}
         return [{"role": "assistant", "content": text, "metadata": metadata}]
 
 
