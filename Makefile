@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --quiet --frozen
 
-.PHONY: demo test test-full torture lint format model
+.PHONY: demo test test-full torture bench load lint format model
 
 demo: $(UV)
 	@$(RUN) --no-dev onceward demo
@@ -18,6 +18,15 @@ test-full: $(UV)
 TRIALS ?= 600
 torture: $(UV)
 	$(RUN) python -m tests.faults.torture $(TRIALS)
+
+# Installs the peers into .tools/peers, and measures CPU beside them. Linux only, as is `load`.
+ROUNDS ?= 5
+bench: $(UV)
+	$(RUN) python benchmarks/peers/run.py --rounds $(ROUNDS)
+	$(RUN) python -m benchmarks.growth
+
+load: $(UV)
+	$(RUN) python -m benchmarks.load
 
 # The real model that some tests talk to. They also need llama.cpp's llama-server.
 SIZE ?= 135M

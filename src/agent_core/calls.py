@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from agent_core.types import Json
+from agent_core.types import Json, as_text
 
 
 def tool_calls(message: Mapping[str, Any]) -> list[Json]:
@@ -27,13 +27,6 @@ def tool_message(call_id: str, name: str, content: str, *, is_error: bool) -> Js
 def short_id(seed: str | None = None) -> str:
     """Nine letters and digits: the one form of call id that every provider accepts."""
     return hashlib.sha256(secrets.token_bytes() if seed is None else seed.encode()).hexdigest()[:9]
-
-
-def as_text(arguments: object) -> str:
-    """Arguments as JSON text. Some servers send an object instead, or nothing at all."""
-    if arguments is None:
-        return ""
-    return arguments if isinstance(arguments, str) else orjson.dumps(arguments).decode()
 
 
 def read_arguments(call: Mapping[str, Any]) -> Json:

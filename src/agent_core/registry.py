@@ -87,7 +87,7 @@ def configure(config: Mapping[str, Any], plugins: Iterable[Any]) -> Json:
     for plugin in plugins:
         schema = plugin.get_config_schema() if hasattr(plugin, "get_config_schema") else {}
         for key, rule in schema.items():
-            if not isinstance(rule, Mapping) or settled.get(key) not in (None, ""):
+            if settled.get(key) not in (None, "") or not isinstance(rule, Mapping):
                 continue
             if "default" in rule:
                 settled[key] = rule["default"]

@@ -56,7 +56,8 @@ async def exchange(request: Request) -> AsyncGenerator[Json, None]:
     except TypeError as error:
         raise ConfigError(f"The request cannot be written as JSON: {error}") from None
     seconds = request.timeout
-    timeout = aiohttp.ClientTimeout(None if request.stream else seconds, seconds, seconds)
+    limits = (None, seconds, seconds) if request.stream else (seconds,)
+    timeout = aiohttp.ClientTimeout(*limits)
     try:
         async with (await pool.client()).post(
             request.url,

@@ -5,6 +5,8 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, Literal, NoReturn, Self, SupportsIndex, TypeVar, get_args
 
+import orjson
+
 from agent_core.errors import SessionFormatError
 
 Json = dict[str, Any]
@@ -13,6 +15,13 @@ T = TypeVar("T")
 
 _ROLES = get_args(MessageRole)
 _PART_FIELDS = {"text": None, "image_url": "url", "file": "file_data"}
+
+
+def as_text(value: object) -> str:
+    """A string as it is, nothing for null, and any other value as JSON."""
+    if isinstance(value, str):
+        return value
+    return "" if value is None else orjson.dumps(value).decode()
 
 
 class FrozenList(list[T]):

@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
+from agent_core.types import as_text
 from agent_runtime.errors import ToolError
 from agent_runtime.settings import Declared
-from agent_runtime.values import as_text
 
 Stage = Literal["message", "tool_call", "answer"]
 

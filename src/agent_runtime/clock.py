@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
+from zoneinfo import ZoneInfo
 
 Clock = Callable[[], int]
 
@@ -13,6 +14,11 @@ def clock_from(now: Callable[[], datetime] | None) -> Clock:
     if now is None:
         return lambda: time.time_ns() // 1_000_000
     return lambda: round(now().timestamp() * 1000)
+
+
+def zone(name: str) -> tzinfo:
+    """UTC needs no time zone database."""
+    return UTC if name == "UTC" else ZoneInfo(name)
 
 
 def as_datetime(milliseconds: int) -> datetime:

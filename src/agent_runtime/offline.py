@@ -12,12 +12,12 @@ import orjson
 
 from agent_core.calls import tool_call
 from agent_core.defaults import Step
-from agent_core.types import Json
+from agent_core.types import Json, as_text
 from agent_runtime import paths
 from agent_runtime.guards.inputs import field_at, keys_of, resolved
 from agent_runtime.policies.retrieval import Candidate, index_of
 from agent_runtime.search import words
-from agent_runtime.values import as_text, dumps
+from agent_runtime.values import dumps
 
 NOTICE = "No language model is in use: your words are matched against the app's tools."
 CLEAR_LEAD = 1.5

@@ -1,6 +1,5 @@
 """What a host or an operator can do with stored sessions and effects, outside any turn."""
 
-from dataclasses import replace
 from typing import Any, Literal
 
 from agent_core.errors import unknown_name
@@ -125,7 +124,7 @@ class Records:
                 _check_cannot_land(row, now)
             if not effects.resolve(sql, row := with_outcome(row, settled), now):
                 raise input_error(f"{row.id} changed just now. Look at it again.")
-            return replace(row, resolved=True, updated_at=now)
+            return row._replace(resolved=True, updated_at=now)
 
         return report.record(await self._engine.database.write(settle), self._engine.guards)
 

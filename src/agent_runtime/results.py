@@ -154,6 +154,9 @@ class StreamEvent:
     result: Result | None = None
 
     def to_dict(self) -> Json:
-        fields = {to_camel(name): getattr(self, name) for name in self.__slots__}
-        fields["result"] = self.result and self.result.to_dict()
-        return {name: value for name, value in fields.items() if value is not None}
+        given = ((key, getattr(self, name)) for name, key in _EVENT_KEYS.items())
+        fields = {key: value for key, value in given if value is not None}
+        return fields | {"result": self.result.to_dict()} if self.result else fields
+
+
+_EVENT_KEYS = {name: to_camel(name) for name in StreamEvent.__slots__}

@@ -1,18 +1,19 @@
 """An app's limits, in the one shape that `config.yml` and `App` share."""
 
 from typing import Annotated
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
 
 from agent_core.errors import unknown_name
 from agent_core.schemas import Schema
 from agent_core.types import Json
+from agent_runtime.clock import zone
 
 
 def _zone(name: str) -> str:
     try:
-        return name if name == "UTC" else ZoneInfo(name).key
+        return str(zone(name))
     except (KeyError, ValueError, OSError):
         raise ValueError(unknown_name("time zone", name, available_timezones())) from None
 

@@ -5,7 +5,6 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import Any
 
 from agent_runtime.calls import Listener
@@ -102,7 +101,7 @@ class Staff(Records, ABC):
         )
         if tool.admit:
             tool.admit(scope.token)
-        return await _ReviewedSending(engine, scope).run(replace(row, reviewer=reviewer_id))
+        return await _ReviewedSending(engine, scope).run(row._replace(reviewer=reviewer_id))
 
     @abstractmethod
     def _listeners(self, stream: Listener | None) -> tuple[Listener, ...]: ...

@@ -17,11 +17,6 @@ def dumps(value: Any) -> str:
     return orjson.dumps(value).decode()
 
 
-def as_text(value: Any) -> str:
-    """A string as it is, nothing for null, and any other value as JSON."""
-    return value if isinstance(value, str) else "" if value is None else dumps(value)
-
-
 def copied(value: Any) -> Any:
     """A deep copy of a JSON value."""
     return orjson.loads(orjson.dumps(value))

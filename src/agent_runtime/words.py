@@ -1,7 +1,7 @@
 """A result as plain text, for a client that can show nothing else."""
 
+from agent_core.types import as_text
 from agent_runtime.results import Result
-from agent_runtime.values import as_text
 
 
 def words_of(result: Result, streamed: str = "") -> str:

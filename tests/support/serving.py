@@ -63,11 +63,11 @@ def script(name):
 
 
 @contextmanager
-def served(folder, app=BANK, key=KEY, command=None, **env):
+def served(folder, app=BANK, key=KEY, command=None, bin=script, **env):
     port = unused_port()
     kept = {k: v for k, v in os.environ.items() if not k.endswith(("_API_KEY", "_BASE_URL"))}
     env = kept | {"ONCEWARD_API_KEY": key or "", **env}
-    command = [script("onceward"), *(command or ["start", app]), "--port", port]
+    command = [bin("onceward"), *(command or ["start", app]), "--port", port]
     with (
         listening(command, port, cwd=folder, env=env) as process,
         Api(f"http://127.0.0.1:{port}", key, process) as api,

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import orjson
 
-from agent_core.calls import as_text, tool_calls
+from agent_core.calls import tool_calls
 from agent_core.errors import ProviderError
 from agent_core.plugins.portable import (
     CallIds,
@@ -25,7 +25,7 @@ from agent_core.plugins.wire import (
     tool_choice,
     usage,
 )
-from agent_core.types import Json
+from agent_core.types import Json, as_text
 
 DEFAULT_MAX_TOKENS = 4096
 _FINISH = {

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 from urllib.parse import quote
 
-from agent_core.calls import as_text, tool_calls
+from agent_core.calls import tool_calls
 from agent_core.errors import ProviderError
 from agent_core.plugins.portable import (
     CallIds,
@@ -23,7 +23,7 @@ from agent_core.plugins.wire import (
     tool_choice,
     usage,
 )
-from agent_core.types import Json
+from agent_core.types import Json, as_text
 
 _UNSIGNED = "skip_thought_signature_validator"
 """Google's stand-in for the signature of a call that another model made."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from agent_core.calls import tool_call, tool_calls
+from agent_core.calls import tool_call
 from agent_core.plugins.openai_chat_reply import REASONING_FIELDS, ChatDecoder
 from agent_core.plugins.portable import CallIds, parts, replayable_text, wire_name
 from agent_core.plugins.wire import WireProvider, declaration, functions, tool_choice
@@ -54,11 +54,9 @@ class OpenAICompatibleProvider(WireProvider):
 
     def _assistant(self, message: Json, ids: CallIds, state: Json) -> Json:
         native = {"role": "assistant", "content": message["content"]}
-        if not message.get("metadata"):
+        if not (marks := message.get("metadata")):
             return native
-        carried = self._carried(message, state) or {}
-        native |= carried.get("fields", {})
-        if calls := tool_calls(message):
+        if calls := marks.get("tool_calls"):
             native["content"] = message["content"] or None
             native["tool_calls"] = [
                 tool_call(
@@ -66,7 +64,10 @@ class OpenAICompatibleProvider(WireProvider):
                 )
                 for call in calls
             ]
-            for call, extra in zip(native["tool_calls"], carried.get("calls", ()), strict=False):
+        if "provider_data" in marks and (carried := self._carried(message, state)):
+            native |= carried.get("fields", {})
+            extras = carried.get("calls", ())
+            for call, extra in zip(native.get("tool_calls", ()), extras, strict=False):
                 call |= extra
         return native
 

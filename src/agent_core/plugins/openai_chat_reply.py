@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import orjson
 
 from agent_core import transport
-from agent_core.calls import as_text, tool_call
+from agent_core.calls import tool_call
 from agent_core.errors import ProviderError
 from agent_core.plugins.wire import Decoder, usage
-from agent_core.types import Json
+from agent_core.types import Json, as_text
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 _FINISH = {"length": "length", "model_length": "length", "content_filter": "content_filter"}

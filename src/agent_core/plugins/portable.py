@@ -1,17 +1,21 @@
 """Names, ids and parts in forms that any provider accepts, so a session can move between them."""
 
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
-from agent_core.calls import as_text, read_arguments, short_id
-from agent_core.types import Json
+import orjson
+
+from agent_core.calls import read_arguments, short_id
+from agent_core.types import Json, as_text
 
 _PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,(.*)", re.DOTALL)
 
 
+@lru_cache(maxsize=4096)
 def wire_name(name: str) -> str:
     """`name` if every provider allows it, else a stand-in that no other name shares."""
     if _PORTABLE_NAME.fullmatch(name):
@@ -30,7 +34,7 @@ class CallIds:
     def __init__(self, pattern: str) -> None:
         self._fits = re.compile(pattern).fullmatch
         self._used: set[str] = set()
-        self._open: defaultdict[str, deque[tuple[str, str]]] = defaultdict(deque)
+        self._open: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
 
     def of_call(self, call: Json) -> str:
         given = sent = str(call.get("id") or "")
@@ -45,7 +49,7 @@ class CallIds:
         metadata = message.get("metadata") or {}
         given = str(metadata.get("tool_call_id") or "")
         if waiting := self._open[given]:
-            return waiting.popleft()
+            return waiting.pop(0)
         return given, metadata.get("tool_name") or ""
 
 
@@ -59,7 +63,12 @@ def replayable_arguments(call: Mapping[str, Any]) -> Json:
 
 def replayable_text(call: Mapping[str, Any]) -> str:
     """The model's own text where it is sound, so that the provider's prompt cache still matches."""
-    return as_text(call["function"]["arguments"]) if replayable_arguments(call) else "{}"
+    text = as_text(call["function"].get("arguments"))
+    try:
+        is_sound = isinstance(orjson.loads(text), dict) and not call.get("incomplete")
+    except orjson.JSONDecodeError:
+        is_sound = False
+    return text if is_sound else "{}"
 
 
 def parts(message: Json) -> list[Json]:

@@ -7,6 +7,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
+from functools import lru_cache
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
@@ -91,8 +92,8 @@ class WireProvider(ABC):
         if not url:
             raise ConfigError(f"{self.name} needs config['base_url'] or {self.url_variable}.")
         url = str(url).strip().rstrip("/")
-        where = {"url": url, "host": _host(url), "port": urlsplit(url).port}
-        return {"config": config, "reply": self.decoder(), **where}
+        host, port = _address(url)
+        return {"config": config, "reply": self.decoder(), "url": url, "host": host, "port": port}
 
     def initialize_request(self, native: list[Json], state: Json) -> tuple[list[Json], Json]:
         config = state["config"]
@@ -137,7 +138,7 @@ class WireProvider(ABC):
 
     def needs_key(self, url: str) -> bool:
         """Whether this is the vendor's own endpoint. Another host may well want no key."""
-        return self._is_vendor(_host(url.strip()))
+        return self._is_vendor(_address(url.strip())[0])
 
     def _key(self, state: Json) -> str:
         config = state["config"]
@@ -155,7 +156,7 @@ class WireProvider(ABC):
         return key
 
     def _is_vendor(self, host: str) -> bool:
-        return host == _host(self.default_url)
+        return host == _address(self.default_url)[0]
 
     def _exchange(self, native: list[Json], state: Json, stream: bool) -> AsyncGenerator[Any, None]:
         config = state["config"]
@@ -256,11 +257,12 @@ def usage(input_tokens: int | None, output_tokens: int | None, cached: int | Non
     return {name: count for name, count in counts.items() if count is not None} or None
 
 
-def _host(url: str | None) -> str:
+@lru_cache(maxsize=256)
+def _address(url: str | None) -> tuple[str, int | None]:
     try:
         parts = urlsplit(url or "")
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return parts.hostname
+            return parts.hostname, parts.port
     except ValueError:
         pass
     raise ConfigError(f"The base URL must look like https://host/path, not {url!r}.")

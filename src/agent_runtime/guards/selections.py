@@ -4,14 +4,14 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
-from agent_core.types import Json
+from agent_core.types import Json, as_text
 from agent_runtime import paths
 from agent_runtime.definition import ToolSpec
 from agent_runtime.errors import ErrorCode
 from agent_runtime.rules import Match, Selection
 from agent_runtime.turn.events import Choice, Failure, Noted, Outcome, Question
 from agent_runtime.turn.state import State
-from agent_runtime.values import as_text, digest
+from agent_runtime.values import digest
 
 
 @dataclass(frozen=True, slots=True)

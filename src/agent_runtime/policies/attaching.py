@@ -59,7 +59,7 @@ class Attaching:
 
     async def spelled_out(self, messages: list[Json]) -> list[Json]:
         """The messages with their attachments as parts."""
-        if not (ids := [each["id"] for m in messages for each in m.get("attachments", ())]):
+        if not (ids := [f["id"] for m in messages if "attachments" in m for f in m["attachments"]]):
             return messages
         found = await self._database.read(lambda sql: stored.find(sql, ids))
         return [

@@ -5,14 +5,12 @@ So no number of concurrent turns can pass a budget. What a crash leaves reserved
 
 import math
 from collections.abc import Iterator
-from datetime import UTC
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 import orjson
 
 from agent_core.types import Json
-from agent_runtime.clock import Clock, as_datetime
+from agent_runtime.clock import Clock, as_datetime, zone
 from agent_runtime.context import Scope
 from agent_runtime.definition import Definition
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
@@ -56,7 +54,7 @@ class Spending:
         self.max_tokens = definition.budgets.default_max_tokens
         self._budgets = definition.budgets
         self._ttl_ms = definition.session.ttl_ms
-        self._zone = UTC if definition.timezone == "UTC" else ZoneInfo(definition.timezone)
+        self._zone = zone(definition.timezone)
         self._database = database
         self._now = now
 

@@ -1,14 +1,13 @@
 """An agent that a model speaks for: its prompt, the tools on offer, and its plan."""
 
 from collections.abc import Mapping
-from datetime import UTC
-from functools import partial
-from zoneinfo import ZoneInfo
+from datetime import date, tzinfo
+from functools import lru_cache, partial
 
 from agent_core.calls import tool_calls
 from agent_core.types import Json
 from agent_runtime import templates
-from agent_runtime.clock import Clock, as_datetime
+from agent_runtime.clock import Clock, as_datetime, zone
 from agent_runtime.context import ToolScope
 from agent_runtime.definition import LEAD, AgentSpec, Definition, Model, ToolSpec
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
@@ -60,7 +59,7 @@ class ModelSpeaker:
         self._retriever = retriever
         self._limits = limits
         self._now = now
-        self._zone = UTC if definition.timezone == "UTC" else ZoneInfo(definition.timezone)
+        self._zone = zone(definition.timezone)
         tools = [definition.tools[name] for name in self._agent.tools if name in schemas]
         workers = list(definition.workers.values()) if key == LEAD else []
         self._functions = {tool.name: _of_tool(tool, schemas[tool.name]) for tool in tools}
@@ -126,10 +125,10 @@ class ModelSpeaker:
         raise AgentRuntimeError(ErrorCode.MODEL_NOT_CONFIGURED, message)
 
     async def _system(self, method: templates.Template, scope: ToolScope) -> Json:
-        today = as_datetime(self._now()).astimezone(self._zone)
+        today = as_datetime(self._now()).astimezone(self._zone).date()
         paragraphs = [
             *[await templates.rendered(each, scope) for each in (self._agent.instructions, method)],
-            f"{self._about_approval} Today is {today:%A, %Y-%m-%d} ({self._zone}).",
+            f"{self._about_approval} {_about_today(today, self._zone)}",
         ]
         return {"role": "system", "content": "\n\n".join(filter(None, map(str.strip, paragraphs)))}
 
@@ -144,6 +143,11 @@ class ModelSpeaker:
         return await shortlist(
             self._retriever, self._candidates, self._limit, messages, next(own, None)
         )
+
+
+@lru_cache(maxsize=64)
+def _about_today(day: date, where: tzinfo) -> str:
+    return f"Today is {day:%A, %Y-%m-%d} ({where})."
 
 
 def _of_tool(tool: ToolSpec, schema: Json) -> Json:

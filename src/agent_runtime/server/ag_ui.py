@@ -8,14 +8,14 @@ from typing import Any, Literal
 from fastapi import APIRouter, HTTPException, Response
 from pydantic import ConfigDict, Field
 
-from agent_core.types import Json
+from agent_core.types import Json, as_text
 from agent_runtime.results import Result, StreamEvent
 from agent_runtime.runtime import AgentRuntime
 from agent_runtime.server import sessions, wire
 from agent_runtime.server.openai import Message
 from agent_runtime.server.replies import EventStream, frame
 from agent_runtime.server.wire import Name, Shape, UserInHeader
-from agent_runtime.values import as_text, dumps
+from agent_runtime.values import dumps
 from agent_runtime.words import words_of
 
 

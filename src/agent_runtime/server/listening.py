@@ -1,5 +1,6 @@
 """A server on a socket, from its key to its graceful stop."""
 
+import gc
 import os
 import secrets
 import socket
@@ -91,7 +92,8 @@ async def listen(
         timeout_keep_alive=KEEP_ALIVE,
         timeout_graceful_shutdown=TIME_TO_DRAIN,
     )
-    await _Server(config, on_stop, stop).serve([listener])
+    with _fewer_collections():
+        await _Server(config, on_stop, stop).serve([listener])
 
 
 class _Server(uvicorn.Server):
@@ -116,6 +118,17 @@ class _Server(uvicorn.Server):
         with super().capture_signals():
             yield
             self._captured_signals.clear()
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """By default the collector walks every open conversation again and again, to find nothing."""
+    usual = gc.get_threshold()
+    gc.set_threshold(max(usual[0], 50_000), *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _allow_many_sockets() -> None:

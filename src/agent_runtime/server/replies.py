@@ -11,6 +11,7 @@ from starlette.types import Receive, Scope, Send
 
 HEARTBEAT = 15.0
 """Seconds between the comments that keep a proxy from closing a quiet stream."""
+MAX_READY = 32
 
 
 def frame(data: object, event: str | None = None) -> bytes:
@@ -41,26 +42,38 @@ class EventStream(Response):
         self._frames = frames
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def write(body: bytes, *, more: bool = True) -> None:
-            await send({"type": "http.response.body", "body": body, "more_body": more})
+        await _while_connected(self._pour(send), receive)
+
+    async def _pour(self, send: Send) -> None:
+        """Frames that are ready together go in one write, so a busy server makes fewer."""
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        ready: asyncio.Queue[bytes | None] = asyncio.Queue(MAX_READY)
+
+        async def fill() -> None:
+            async with aclosing(self._frames) as frames:
+                async for each in frames:
+                    await ready.put(each)
+            await ready.put(None)
 
         async def beat() -> None:
             while True:
                 await asyncio.sleep(HEARTBEAT)
-                await write(b":\n\n")
+                await ready.put(b":\n\n")
 
-        async def pour() -> None:
-            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-            beating = asyncio.create_task(beat())
-            try:
-                async with aclosing(self._frames) as frames:
-                    async for each in frames:
-                        await write(each)
-            finally:
-                beating.cancel()
-            await write(b"", more=False)
+        async def take() -> list[bytes | None]:
+            return [await ready.get(), *(ready.get_nowait() for _ in range(ready.qsize()))]
 
-        await _while_connected(pour(), receive)
+        async def write(taken: list[bytes | None], *, more: bool) -> None:
+            body = b"".join(filter(None, taken))
+            await send({"type": "http.response.body", "body": body, "more_body": more})
+
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(fill())
+            beating = tasks.create_task(beat())
+            while None not in (taken := await take()):
+                await write(taken, more=True)
+            beating.cancel()
+        await write(taken, more=False)
 
 
 async def _while_connected(work: Coroutine[Any, Any, None], receive: Receive) -> None:

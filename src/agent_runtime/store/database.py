@@ -1,13 +1,13 @@
 """Transactions: each is one plain function, run in a thread that owns a connection."""
 
 import asyncio
-import itertools
-import queue
 import threading
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any, TypeVar
+from queue import SimpleQueue
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from agent_core.types import Json
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
@@ -80,19 +80,32 @@ class Sql:
             self.connection.execute_many(statement, rows)
 
 
-_URGENT, _USUAL, _LAST = range(3)
-_Job = tuple[Callable[[Connection], Any], "asyncio.Future[Any]"]
+Kind = Literal["read", "write", "bare"]
+"""A bare job is given its connection outside any transaction."""
+MAX_GROUP = 64
+
+
+class _Job(NamedTuple):
+    run: Callable[[Connection], Any]
+    kind: Kind
+    future: "asyncio.Future[Any]"
 
 
 class Database:
-    """Up to `size` connections, each with its thread. Urgent work jumps the queue."""
+    """Up to `size` connections, each with its thread. Urgent work jumps the queue.
+
+    A lone connection commits all that waits for it at once, so that a busy store syncs no more
+    often than its disk allows. A transaction must therefore be safe to run again after a rollback.
+    """
 
     def __init__(self, connect: Callable[[], Connection], size: int, keys: Json) -> None:
         self._connect = connect
         self._size = size
         self._keys = keys
-        self._jobs: queue.PriorityQueue[tuple[int, int, _Job | None]] = queue.PriorityQueue()
-        self._order = itertools.count()
+        self._jobs: deque[_Job] = deque()
+        self._calls: SimpleQueue[bool] = SimpleQueue()
+        """True for each job, and then False for each thread."""
+        self._unfinished: set[asyncio.Future[Any]] = set()
         self._threads: list[threading.Thread] = []
         self._closed = False
 
@@ -101,23 +114,21 @@ class Database:
         return _Shared(self, {"app": app, "environment": environment})
 
     def read(self, work: Callable[[Sql], T]) -> "asyncio.Future[T]":
-        return self._transact(work, _USUAL, write=False)
+        return self.submit(lambda connection: work(Sql(connection, self._keys)), "read")
 
     def write(self, work: Callable[[Sql], T], *, urgent: bool = False) -> "asyncio.Future[T]":
-        return self._transact(work, _URGENT if urgent else _USUAL, write=True)
+        return self.submit(lambda connection: work(Sql(connection, self._keys)), "write", urgent)
 
-    def _transact(self, work: Callable[[Sql], T], rank: int, *, write: bool) -> "asyncio.Future[T]":
-        def job(connection: Connection) -> T:
-            return connection.transact(lambda: work(Sql(connection, self._keys)), write=write)
-
-        return self.submit(job, rank)
-
-    def submit(self, job: Callable[[Connection], T], rank: int = _USUAL) -> "asyncio.Future[T]":
+    def submit(
+        self, run: Callable[[Connection], T], kind: Kind = "bare", urgent: bool = False
+    ) -> "asyncio.Future[T]":
         if self._closed:
             raise unavailable("the runtime has been disposed")
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.put((rank, next(self._order), (job, future)))
-        if len(self._threads) < min(self._size, self._jobs.unfinished_tasks):
+        self._unfinished.add(future)
+        (self._jobs.appendleft if urgent else self._jobs.append)(_Job(run, kind, future))
+        self._calls.put(True)
+        if len(self._threads) < min(self._size, len(self._unfinished)):
             thread = threading.Thread(target=self._serve, name="onceward-store", daemon=True)
             self._threads.append(thread)
             thread.start()
@@ -127,23 +138,46 @@ class Database:
         """Finish what is queued, then close every connection."""
         self._closed = True
         for _ in self._threads:
-            self._jobs.put((_LAST, next(self._order), None))
+            self._calls.put(False)
         while self._threads:
             await asyncio.to_thread(self._threads.pop().join)
 
     def _serve(self) -> None:
         connection = self._connect()
-        while job := self._jobs.get()[2]:
-            work, future = job
-            outcome: tuple[Any, Exception | None]
-            try:
-                outcome = work(connection), None
-            except Exception as error:
-                outcome = None, error
-            self._jobs.task_done()
-            with suppress(RuntimeError):  # the caller's loop is gone
-                future.get_loop().call_soon_threadsafe(_deliver, future, *outcome)
+        while self._calls.get():
+            self._perform(connection, self._next_group())
         connection.close()
+
+    def _next_group(self) -> list[_Job]:
+        group = [self._jobs.popleft()]
+        if self._size == 1 and group[0].kind == "write":
+            # A job is queued before it is called for, so each call that is taken here has one.
+            while self._jobs and self._jobs[0].kind != "bare" and len(group) < MAX_GROUP:
+                self._calls.get()
+                group.append(self._jobs.popleft())
+        return group
+
+    def _perform(self, connection: Connection, group: list[_Job]) -> None:
+        def work() -> list[Any]:
+            return [job.run(connection) for job in group]
+
+        kind = group[0].kind
+        try:
+            results = work() if kind == "bare" else connection.transact(work, write=kind == "write")
+        except Exception as error:
+            if len(group) == 1:
+                self._finish(group[0], None, error)
+            else:  # one job's failure is not the others'
+                for job in group:
+                    self._perform(connection, [job])
+        else:
+            for job, result in zip(group, results, strict=True):
+                self._finish(job, result, None)
+
+    def _finish(self, job: _Job, result: Any, error: Exception | None) -> None:
+        self._unfinished.discard(job.future)
+        with suppress(RuntimeError):  # the caller's loop is gone
+            job.future.get_loop().call_soon_threadsafe(_deliver, job.future, result, error)
 
 
 class _Shared(Database):
@@ -151,8 +185,10 @@ class _Shared(Database):
         self._owner = owner
         self._keys = keys
 
-    def submit(self, job: Callable[[Connection], T], rank: int = _USUAL) -> "asyncio.Future[T]":
-        return self._owner.submit(job, rank)
+    def submit(
+        self, run: Callable[[Connection], T], kind: Kind = "bare", urgent: bool = False
+    ) -> "asyncio.Future[T]":
+        return self._owner.submit(run, kind, urgent)
 
     async def close(self) -> None:
         """Its owner does."""

@@ -8,8 +8,7 @@ the same `exclusion`.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -29,8 +28,7 @@ _OPEN = ("awaiting_review", "started", "unknown")
 _OUTSTANDING = "(untold = 1 OR state IN ('awaiting_review', 'started', 'unknown'))"
 
 
-@dataclass(frozen=True, slots=True)
-class EffectRow:
+class EffectRow(NamedTuple):
     id: str
     owner: str
     session: str

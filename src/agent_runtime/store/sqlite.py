@@ -2,8 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from agent_runtime.store.database import Connection, Duplicate, T, damaged, unav
 
 LOCK_WAIT = 5.0
 """Seconds to wait for another process's transaction."""
+_FAILURES = sqlite3.Error, OSError
 
 
 class SqliteConnection(Connection):
@@ -40,9 +40,12 @@ class SqliteConnection(Connection):
         self._db.executemany(_translated(statement), values)
 
     def transact(self, work: Callable[[], T], *, write: bool) -> T:
-        with self._our_errors(), self._db:  # which commits, or rolls back
-            self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            return work()
+        try:
+            with self._db:  # which commits, or rolls back
+                self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                return work()
+        except _FAILURES as error:
+            raise self._ours(error) from error
 
     def has_table(self, name: str) -> bool:
         return bool(
@@ -54,34 +57,34 @@ class SqliteConnection(Connection):
 
     def prepare(self) -> None:
         give_up = time.monotonic() + LOCK_WAIT
-        with self._our_errors():
-            while True:
-                try:
-                    self._db.execute("PRAGMA journal_mode = WAL").fetchall()
-                    return
-                except sqlite3.OperationalError as error:  # this one statement does not wait
-                    if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
-                        raise
-                    time.sleep(0.01)
+        while True:
+            try:
+                self._db.execute("PRAGMA journal_mode = WAL").fetchall()
+                return
+            except _FAILURES as error:  # this one statement does not wait for a lock
+                if _name(error) != "SQLITE_BUSY" or time.monotonic() > give_up:
+                    raise self._ours(error) from error
+                time.sleep(0.01)
 
     def scrub(self) -> None:
-        with self._our_errors():
+        try:
             self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        except _FAILURES as error:
+            raise self._ours(error) from error
 
     def close(self) -> None:
         if "_db" in vars(self):
             self._db.close()
 
-    @contextmanager
-    def _our_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError) as error:
-            name = getattr(error, "sqlite_errorname", "")
-            if name == "SQLITE_CONSTRAINT_UNIQUE":
-                raise Duplicate from error
-            broken = name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
-            raise (damaged if broken else unavailable)(f"{error} ({self._path})") from error
+    def _ours(self, error: Exception) -> Exception:
+        if _name(error) == "SQLITE_CONSTRAINT_UNIQUE":
+            return Duplicate()
+        broken = _name(error).startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+        return (damaged if broken else unavailable)(f"{error} ({self._path})")
+
+
+def _name(error: Exception) -> str:
+    return getattr(error, "sqlite_errorname", "")
 
 
 @cache

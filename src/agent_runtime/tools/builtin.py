@@ -1,13 +1,10 @@
 """The tools that every app's library has."""
 
-from datetime import UTC
-from zoneinfo import ZoneInfo
-
 from pydantic import TypeAdapter, ValidationError
 
 from agent_core.plugins.calculator import calculate
 from agent_core.types import Json
-from agent_runtime.clock import as_datetime
+from agent_runtime.clock import as_datetime, zone
 from agent_runtime.context import current
 from agent_runtime.errors import ToolError
 from agent_runtime.settings import TimeZone
@@ -36,7 +33,7 @@ async def current_datetime(timezone: str | None = None) -> Json:
         name = TypeAdapter(TimeZone).validate_python(timezone or services.timezone)
     except ValidationError as error:
         raise ToolError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
-    now = as_datetime(services.now()).astimezone(UTC if name == "UTC" else ZoneInfo(name))
+    now = as_datetime(services.now()).astimezone(zone(name))
     return {"datetime": now.isoformat(timespec="seconds"), "weekday": f"{now:%A}", "timezone": name}
 
 

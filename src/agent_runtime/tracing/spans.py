@@ -13,11 +13,10 @@ from pydantic_core import to_jsonable_python
 from agent_core.calls import tool_calls
 from agent_core.defaults import plugin_name
 from agent_core.redaction import redact
-from agent_core.types import Json
+from agent_core.types import Json, as_text
 from agent_runtime.context import Scope, ToolScope
 from agent_runtime.definition import LEAD, Definition
 from agent_runtime.results import Result
-from agent_runtime.values import as_text
 
 if TYPE_CHECKING:
     from opentelemetry import trace

@@ -11,8 +11,6 @@ from agent_runtime.definition import LEAD
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
 from agent_runtime.results import Effect, Meta, Result
 from agent_runtime.store import effects
-from agent_runtime.store.database import Sql
-from agent_runtime.store.journal import RequestRow, save_request
 from agent_runtime.turn import events, recovery, report, speech
 from agent_runtime.turn.attention import Attention, timed_out
 from agent_runtime.turn.decide import AskModel, AskUser, Finish, RunTools, decide, unspoken
@@ -78,7 +76,7 @@ class Turn:
     async def _take(self, session: OpenSession) -> Result:
         engine, request, scope, journal = self._engine, self._request, self._scope, session.journal
         self._session = session
-        self._performer = Performer(engine, session, scope, self._attention, self._note_request)
+        self._performer = Performer(engine, session, scope, self._attention)
         scope.token, scope.session_uid = session.token, journal.lease.uid
         try:
             await recovery.resend_unknown(engine, session, self._performer.sender, request, scope)
@@ -170,7 +168,7 @@ class Turn:
         journal, now = self._session.journal, self._engine.now()
         if self._is_worth_storing(result):
             stored = result.model_dump_json()
-            journal.defer(lambda sql: self._note_request(sql, stored))
+            journal.defer(lambda sql: self._session.note_request(sql, stored))
         if not self._attention.is_gone:
             self._told = [(effect.id, effect.state.value) for effect in result.effects]
             journal.defer(lambda sql: effects.mark_told(sql, self._told, now))
@@ -179,20 +177,11 @@ class Turn:
             await self._untell()
 
     def _is_worth_storing(self, result: Result) -> bool:
-        if result.replayed or not self._is_repeatable or not self._session.journal.has_news:
+        if result.replayed or not self._request.is_repeatable or not self._session.journal.has_news:
             return False
         if result.error:  # a repeat should try again, or else learn what became of the effects
             return bool(self._performer.sender.started) and not self._attention.is_gone
         return True
-
-    @property
-    def _is_repeatable(self) -> bool:
-        return self._request.can_repeat or isinstance(self._request.input, Confirm)
-
-    def _note_request(self, sql: Sql, result: str | None = None) -> None:
-        if self._is_repeatable:
-            row = RequestRow(self._request.fingerprint, result)
-            save_request(sql, self._session.journal.lease.uid, self._session.request_key, row)
 
     async def _untell(self) -> None:
         ids, self._told = [effect_id for effect_id, _ in self._told], []

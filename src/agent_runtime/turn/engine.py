@@ -15,7 +15,7 @@ from agent_runtime.errors import AgentRuntimeError, input_error
 from agent_runtime.store import effects, sessions
 from agent_runtime.store.database import Database, Sql, T
 from agent_runtime.store.effects import EffectRow
-from agent_runtime.store.journal import RequestRow
+from agent_runtime.store.journal import RequestRow, save_request
 from agent_runtime.store.journal import request as find_request
 from agent_runtime.store.leases import Leases, Waiting
 from agent_runtime.store.tokens import Tokens
@@ -32,6 +32,7 @@ class OpenSession:
     """A leased session, with all that a turn must know before its first step."""
 
     journal: Journal
+    request: Request
     owner: str
     token: str | None
     request_key: str
@@ -41,6 +42,12 @@ class OpenSession:
     """This same request, if it has come before."""
     confirmed: RequestRow | None
     """The request that started the effect which this one confirms."""
+
+    def note_request(self, sql: Sql, result: str | None = None) -> None:
+        """So that a repeat finds it: as an effect starts, and again with its result."""
+        if self.request.is_repeatable:
+            row = RequestRow(self.request.fingerprint, result)
+            save_request(sql, self.journal.lease.uid, self.request_key, row)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -162,9 +169,7 @@ class Engine:
         app = self.definition.app_id, self.definition.environment
         key = digest(app, owner, request.session_id, request.id)
         rows = effects.outstanding(sql, owner, now)
-        if any(
-            row.state == "expired" for row in rows
-        ):  # a review, which is news and blocks no more
+        if any(row.state == "expired" for row in rows):  # a review, which now becomes news
             effects.sweep(sql, now)
             rows = effects.outstanding(sql, owner, now)
         rows += effects.of_request(sql, key, now) if request.can_repeat else []
@@ -177,6 +182,7 @@ class Engine:
         started_by = known[confirming].request_key if confirming in known else None
         return OpenSession(
             Journal(self.database, lease, folded, self.definition, self.now),
+            request,
             owner,
             self.tokens.exchange(sql, lease.uid, request.token, now),
             key,

@@ -142,7 +142,7 @@ class Journal:
         else:
             writes.append(lambda sql: sessions.release(sql, self.lease))
             await self._database.write(lambda sql: [write(sql) for write in writes])
-        self.is_released = True
+        self.is_released, self._writes = True, []
 
     async def _store(
         self, entries: list[journal.Entry], writes: list[Write], lease_ms: int | None

@@ -15,7 +15,6 @@ from agent_runtime.turn import events as e
 from agent_runtime.turn.attention import Attention
 from agent_runtime.turn.decide import Approved, Step
 from agent_runtime.turn.engine import Engine, OpenSession
-from agent_runtime.turn.journal import Write
 from agent_runtime.turn.opening import call_id
 from agent_runtime.turn.ports import Action, Lookup
 from agent_runtime.turn.sender import Excluded, Sender
@@ -25,16 +24,14 @@ from agent_runtime.values import copied
 
 class Performer:
     def __init__(
-        self, engine: Engine, session: OpenSession, scope: Scope, attention: Attention, mark: Write
+        self, engine: Engine, session: OpenSession, scope: Scope, attention: Attention
     ) -> None:
-        """`mark` notes the request's id, in the transaction that starts an effect."""
         self._engine = engine
         self._session = session
         self._journal = session.journal
         self._state = session.journal.state
         self._scope = scope
         self._attention = attention
-        self._mark = mark
         self.sender = Sender(engine, session, scope)
         self.mentioned: list[results.Effect] = []
         """Effects that the result must list, besides those that were sent."""
@@ -159,7 +156,7 @@ class Performer:
         is_approved, now = bool(self._state.turn.approved), self._engine.now()
 
         def also(sql: Sql) -> None:
-            self._mark(sql)
+            self._session.note_request(sql)
             if not is_approved:
                 effects.propose(sql, row, now)
 

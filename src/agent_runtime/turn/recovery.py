@@ -1,7 +1,5 @@
 """Catching a session up with what happened while no turn was watching: crashes, late results."""
 
-from dataclasses import replace
-
 from agent_runtime.context import Scope
 from agent_runtime.errors import AgentRuntimeError
 from agent_runtime.store.effects import EffectRow
@@ -33,7 +31,7 @@ async def resend_unknown(
                 raise
         else:
             stored = await sender.resend(row)
-            session.effects[row.id] = replace(stored, untold=True, is_attended=False)
+            session.effects[row.id] = stored._replace(untold=True, is_attended=False)
 
 
 def catch_up(engine: Engine, session: OpenSession) -> None:

@@ -85,6 +85,11 @@ class Request:
     timeout: float | None
 
     @property
+    def is_repeatable(self) -> bool:
+        """A confirmation is known again by its own id."""
+        return self.can_repeat or isinstance(self.input, Confirm)
+
+    @property
     def fingerprint(self) -> str:
         if not isinstance(asked := self.input, Chat):
             return digest(type(asked).__name__, astuple(asked))

@@ -2,7 +2,6 @@
 
 import secrets
 import uuid
-from dataclasses import replace
 
 from agent_runtime.context import Scope
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
@@ -65,7 +64,7 @@ class Sender(Sending):
         """Commit the first send, or the wait for staff, together with all that led to it."""
         begin = self._hold if row.frozen.get("is_reviewed") else self._claim
         try:
-            row = replace(row, request_key=self._session.request_key)
+            row = row._replace(request_key=self._session.request_key)
             return await begin(row, events.CallStarted(call_id, row.id), also)
         except Duplicate:
             raise Excluded from None
@@ -73,7 +72,7 @@ class Sender(Sending):
     async def _hold(self, row: EffectRow, event: events.Event, also: Write) -> EffectRow:
         now, review = self._engine.now(), self._engine.definition.tools[row.tool].review
         assert review
-        held = replace(row, state="awaiting_review", deadline=now + review.ttl_ms)
+        held = row._replace(state="awaiting_review", deadline=now + review.ttl_ms)
 
         def hold(sql: Sql) -> None:
             also(sql)

@@ -7,7 +7,6 @@ it is stored.
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 
 from agent_runtime.context import Scope, ToolScope
 from agent_runtime.definition import LEAD, ToolSpec
@@ -48,7 +47,7 @@ def outcome_of(row: EffectRow) -> Outcome:
 
 
 def with_outcome(row: EffectRow, outcome: Outcome) -> EffectRow:
-    return replace(row, state=outcome.state, outcome=copied(outcome))
+    return row._replace(state=outcome.state, outcome=copied(outcome))
 
 
 class Sending(ABC):
@@ -64,8 +63,7 @@ class Sending(ABC):
 
     def _next_send(self, row: EffectRow) -> EffectRow:
         now, tool = self._engine.now(), self._engine.definition.tools[row.tool]
-        return replace(
-            row,
+        return row._replace(
             state="started",
             sends=row.sends + 1,
             first_sent_at=row.first_sent_at or now,
@@ -127,7 +125,7 @@ class Sending(ABC):
         try:
             stored = await engine.database.write(write)
         except AgentRuntimeError:
-            self.sent[row.id] = replace(row, state="unknown")
+            self.sent[row.id] = row._replace(state="unknown")
             engine.spawn(engine.insist(lambda: engine.database.write(write)))
             raise
         finally:

@@ -1,7 +1,7 @@
 """What goes to a speaker and what comes back, as events."""
 
 from agent_core.calls import read_arguments, tool_calls
-from agent_core.types import Json
+from agent_core.types import Json, as_text
 from agent_runtime.context import Scope
 from agent_runtime.definition import LEAD
 from agent_runtime.turn import events as e
@@ -9,7 +9,7 @@ from agent_runtime.turn.engine import Engine
 from agent_runtime.turn.opening import call_id, continued
 from agent_runtime.turn.state import State
 from agent_runtime.turn.thread import opens_exchange
-from agent_runtime.values import as_text, copied, plain
+from agent_runtime.values import copied, plain
 
 
 def briefing(state: State, scope: Scope) -> e.TaskBegan | None:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from agent_core.types import Json
+from agent_core.types import Json, as_text
 from agent_runtime.definition import LEAD, Definition
 from agent_runtime.store.journal import Entry
 from agent_runtime.turn import events as e
 from agent_runtime.turn.fold import apply
 from agent_runtime.turn.journal import read
 from agent_runtime.turn.state import State, notes_of
-from agent_runtime.values import as_text
 
 
 def timeline(entries: Iterable[Entry], session_id: str, definition: Definition) -> Iterator[Json]:

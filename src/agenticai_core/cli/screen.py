@@ -5,8 +5,9 @@ import re
 import orjson
 import typer
 
+from agent_core.types import as_text
 from agent_runtime import Result, StreamEvent
-from agent_runtime.values import as_text, dumps
+from agent_runtime.values import dumps
 
 _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 

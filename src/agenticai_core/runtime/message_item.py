@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic import PrivateAttr
 
-from agent_core.types import Json
-from agent_runtime.values import as_text, plain
+from agent_core.types import Json, as_text
+from agent_runtime.values import plain
 from agenticai_core.designtime.models.base import Model
 
 __all__ = ["ContentItem", "ErrorMessage", "HumanMessage", "MessageItem", "ToolCall", "ToolResult"]

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
+from agent_core.types import as_text
 from agent_runtime import ErrorCode, Status
 from agent_runtime.config.document import Document
 from agent_runtime.config.mistakes import Mistakes
 from agent_runtime.settings import Declared
-from agent_runtime.values import as_text
 
 _ACTIONS = ("say", "invoke", "choose", "confirm", "cancel")
 

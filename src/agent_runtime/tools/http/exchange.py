@@ -12,11 +12,11 @@ import aiohttp
 from yarl import URL
 
 from agent_core import retry
+from agent_core.types import as_text
 from agent_runtime import paths
 from agent_runtime.errors import ErrorCode, ToolError, ToolFault
 from agent_runtime.tools.http.message import Message
 from agent_runtime.tools.http.operation import Operation
-from agent_runtime.values import as_text
 
 _NOT_CONNECTED = aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError
 

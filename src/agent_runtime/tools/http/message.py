@@ -10,12 +10,11 @@ from urllib.parse import quote, urlencode, urlsplit
 import orjson
 
 from agent_core.schemas import Problem, pointer
-from agent_core.types import Json
+from agent_core.types import Json, as_text
 from agent_runtime import paths
 from agent_runtime.errors import ToolError
 from agent_runtime.rules import Source
 from agent_runtime.tools.http.operation import WHOLE_BODY, Operation
-from agent_runtime.values import as_text
 
 _PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
 _CONTROL = re.compile(r"[\0-\x1f\x7f-\x9f\u2028\u2029]")

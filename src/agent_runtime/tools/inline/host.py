@@ -4,11 +4,10 @@ from collections.abc import Collection
 from dataclasses import asdict
 from typing import Any
 
-from agent_core.types import Json
+from agent_core.types import Json, as_text
 from agent_runtime.context import ToolScope
 from agent_runtime.memory_manager import MemoryManager
 from agent_runtime.tools.inline.fetch import allowed, fetch
-from agent_runtime.values import as_text
 
 MAX_CALLS = 200
 MAX_LOG_ENTRIES = 1000

@@ -10,7 +10,7 @@ import orjson
 
 from agent_core.errors import unknown_name
 from agent_core.redaction import secrets_in
-from agent_core.types import Json
+from agent_core.types import Json, as_text
 from agent_runtime.context import current, log
 from agent_runtime.definition import EffectClass, ToolSpec
 from agent_runtime.errors import ToolError, ToolFault
@@ -18,7 +18,7 @@ from agent_runtime.providers import Env
 from agent_runtime.tools.http.credentials import Credentials
 from agent_runtime.tools.http.message import checked_url
 from agent_runtime.tools.mcp.server import Server
-from agent_runtime.values import as_text, digest
+from agent_runtime.values import digest
 from agent_runtime.variables import expanded
 
 if TYPE_CHECKING:

@@ -1,10 +1,10 @@
 """A custom agent in a model's place: the loop's messages become its items, and back."""
 
 from agent_core.calls import tool_call, tool_calls
-from agent_core.types import Json
+from agent_core.types import Json, as_text
 from agent_runtime.context import current
 from agent_runtime.turn.thread import opens_exchange
-from agent_runtime.values import as_text, dumps, plain
+from agent_runtime.values import dumps, plain
 from agenticai_core.runtime.agents.abstract_agent import AbstractAgent
 from agenticai_core.runtime.agents.agent_message import AgentMessage
 from agenticai_core.runtime.agents.agent_request import AgentRequest

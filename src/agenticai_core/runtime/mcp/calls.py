@@ -12,12 +12,11 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import TypeAdapter, ValidationError
 
 from agent_core.errors import unknown_name
-from agent_core.types import Json
+from agent_core.types import Json, as_text
 from agent_runtime import AgentRuntime, Result
 from agent_runtime.runtime import engine_of
 from agent_runtime.server import sessions, wire
 from agent_runtime.server.operator import catalogue
-from agent_runtime.values import as_text
 from agent_runtime.words import words_of
 from agenticai_core.runtime.mcp.agents import SCHEMA
 from agenticai_core.runtime.mcp.transports import Context, Transports

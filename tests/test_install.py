@@ -1,0 +1,80 @@
+"""Onceward as users get it: installed outside the checkout, with none of its extras."""
+
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.life_cycle import life_cycle
+from tests.support.platforms import Project, running_platform
+from tests.support.programs import ROOT, program
+from tests.support.serving import served
+
+
+def run(*command, typed="", cwd=None, **env):
+    options = {"capture_output": True, "text": True, "env": os.environ | env, "cwd": cwd}
+    return subprocess.run(command, input=typed, check=False, **options)
+
+
+def ok(*command, **options):
+    done = run(*command, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def from_a_wheel(home):
+    """With the locked dependencies, which uv has in its cache."""
+    uv = program("uv", ROOT / ".tools/bin"), "--offline", "--quiet"
+    ok(*uv, "build", "--out-dir", "dist", ROOT)  # by way of the source distribution
+    [wheel] = Path("dist").glob("*.whl")
+    tracked = ok("git", "ls-files", cwd=ROOT / "src").splitlines()
+    assert {*tracked} <= {*zipfile.ZipFile(wheel).namelist()}
+
+    only = "--frozen", "--no-dev", "--no-install-project", "--python", sys.executable
+    ok(*uv, "sync", "--project", ROOT, *only, UV_PROJECT_ENVIRONMENT=str(home))
+    ok(*uv, "pip", "install", "--compile-bytecode", "--python", home, wheel)
+
+
+def from_a_git_url(home):
+    """The last commit, with whatever versions pip chooses today."""
+    ok(sys.executable, "-m", "venv", home)
+    ok(home / "bin/pip", "install", "--disable-pip-version-check", f"git+{ROOT.as_uri()}")
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize(
+    "install", [from_a_wheel, pytest.param(from_a_git_url, marks=pytest.mark.slow)]
+)
+def test_an_installation_does_all_that_a_checkout_does(tmp_path, install):
+    install(home := tmp_path / "home")
+    script = (home / "bin").joinpath
+    assert str(home) in ok(script("python"), "-c", "import agent_core; print(agent_core)")
+
+    said = ok(script("onceward"), "demo", typed="Send money\n50\n2\ny\nbalance\n")
+    assert "checking: $2,450.00" in said
+    refusal = run(script("onceward"), "init", "cards").stderr
+    refusal += run(
+        script("onceward"), "chat", "cards", ONCEWARD_DATABASE_URL="postgresql://127.0.0.1/x"
+    ).stderr
+    assert refusal == "Error: PostgreSQL needs its extra: pip install 'onceward[postgres]'.\n"
+
+    with served(tmp_path / "cards", command=["start"], bin=script) as api:
+        files = re.findall(r"console/[\w./]+", api.get("/").text)
+        assert {api.get(f"/{file}").status_code for file in files} == {200}
+        assert api.call("s", "invoke", tool="add", arguments={"a": 2, "b": 3})["tool"] == "add"
+
+    with running_platform(tmp_path, bin=script) as platform:
+        project = Project("cards", platform, script("python"))
+        said = life_cycle(project, ("src/tools/greet.py", "says", "reads"))
+    assert ["card number 2 reads" in each for each in said] == [False, True, False]
+
+
+def test_help_imports_no_server():
+    done = run(sys.executable, "-X", "importtime", "-m", "agenticai_core", "--help")
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert ("Usage" in done.stdout, "typer" in imported) == (True, True)
+    assert imported.isdisjoint({"agent_runtime", "aiohttp", "fastapi", "mcp", "uvicorn"})
