@@ -99,21 +99,20 @@ class Supervisor:
     def standing(self, desired: Environment) -> Json:
         slot = self.slots[desired.app, desired.name]
         error = slot.error or (slot.release and slot.release.guest.error)
-        is_current = slot.release_id == desired.release
+        if not desired.release:
+            status, error = "stopped", None
+        elif error:
+            status = "failing"
+        else:
+            status = "running" if slot.release_id == desired.release else "starting"
         return {
             "appId": desired.app,
             "name": desired.name,
             "description": desired.description,
             "version": desired.versions[-1],
             "previousVersion": desired.versions[-2] if desired.versions[1:] else None,
-            "status": "stopped"
-            if not desired.release
-            else "failing"
-            if error
-            else "running"
-            if is_current
-            else "starting",
-            "error": error if desired.release else None,
+            "status": status,
+            "error": error,
         }
 
     async def reconcile(self) -> None:

@@ -13,6 +13,7 @@ from agent_core.redaction import redact
 from agent_core.types import Json
 from agent_runtime.clock import Clock, clock_from
 from agent_runtime.results import StreamEvent
+from agent_runtime.settings import Price
 
 if TYPE_CHECKING:
     from agent_runtime.tracing import Trace
@@ -30,6 +31,19 @@ class Memory(Protocol):
     async def delete(self, store: str, scope: "ToolScope") -> None: ...
 
 
+Settle = Callable[[int, int], Awaitable[None]]
+"""Takes the input and output tokens that a model call really used."""
+
+
+class Spending(Protocol):
+    max_tokens: int
+    """For a model that sets none."""
+
+    async def reserve(
+        self, messages: list[Json], config: Json, price: Price | None, scope: "Scope"
+    ) -> Settle: ...
+
+
 @dataclass(slots=True, kw_only=True, repr=False)
 class Services:
     """What all the requests of one runtime share."""
@@ -40,7 +54,7 @@ class Services:
     deps: Any = None
     host: str = ""
     timezone: str = "UTC"
-    spending: Any = None
+    spending: Spending | None = None
     """The budgets that model calls are charged to, if there are any."""
     now: Clock = field(default=clock_from(None))
     fetch: Callable[[Json], Awaitable[Json]] | None = None

@@ -58,6 +58,9 @@ class Model:
     """Tried in order, when the one before is unavailable."""
     price: Price | None = None
 
+    def settings(self) -> Mapping[str, Any]:
+        return self.config() if callable(self.config) else self.config
+
 
 Run = Callable[[Json], Awaitable[Any]]
 

@@ -84,10 +84,9 @@ def applied(definition: Definition, options: RuntimeOptions) -> Definition:
         presentation_model = presenter or agent.presentation_model
         return replace(agent, model=model or agent.model, presentation_model=presentation_model)
 
-    for agent in (
-        map(remodelled, definition.agents.values()) if definition.budgets.has("cost") else ()
-    ):
-        _check_prices(agent)
+    if definition.budgets.has("cost"):
+        for agent in definition.agents.values():
+            _check_prices(remodelled(agent))
     configs = [each.config for each in (model, presenter) if each and not callable(each.config)]
     return replace(
         definition,

@@ -39,17 +39,13 @@ class Records:
 
     async def pending(self, session_id: str, user_id: str | None = None) -> Result | None:
         """The question that waits for the user, as the result that would ask it."""
-        found = await self._engine.database.read(
-            lambda q: self._engine.peek(q, session_id, user_id)
-        )
+        found = await self._engine.look(session_id, user_id)
         if not found or not found.state.pause or lapsed(found.state, self._engine.now()):
             return None
         return Result(session_id=session_id, request_id="", **report.ended(found.state, None))
 
     async def is_handed_off(self, session_id: str, user_id: str | None = None) -> bool:
-        found = await self._engine.database.read(
-            lambda q: self._engine.peek(q, session_id, user_id)
-        )
+        found = await self._engine.look(session_id, user_id)
         return bool(found and found.state.is_handed_off)
 
     async def clear_session(self, session_id: str, user_id: str | None = None) -> None:

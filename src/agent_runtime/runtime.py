@@ -22,8 +22,9 @@ from agent_runtime.errors import AgentRuntimeError, config_error
 from agent_runtime.guards.examiner import Examiner
 from agent_runtime.lifespan import Lifespan
 from agent_runtime.options import RuntimeOptions
+from agent_runtime.outside import screened
 from agent_runtime.policies.attaching import Attaching
-from agent_runtime.policies.budgets import Spending
+from agent_runtime.policies.budgets import StoredSpending
 from agent_runtime.policies.fillers import fill
 from agent_runtime.policies.gate import Gatekeeper
 from agent_runtime.policies.guardrails import Guardrails, Screened
@@ -86,7 +87,7 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Staff):
                 secrets=definition.secrets,
                 deps=options.get("deps"),
                 timezone=definition.timezone,
-                spending=Spending(definition, database, now) if is_budgeted else None,
+                spending=StoredSpending(definition, database, now) if is_budgeted else None,
                 now=now,
             ),
             now=now,
@@ -145,7 +146,7 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Staff):
         """Keep files for an hour, for a `chat` to name. Gives each one's `id` and `name`."""
         files = [each for each in checked_attachments(attachments) if isinstance(each, Attachment)]
         user_id = None if user_id is None else check_name("user_id", user_id)
-        screen = partial(self._engine.screen, check_session_id(session_id), user_id)
+        screen = partial(screened, self._engine, check_session_id(session_id), user_id)
         return await self._attaching.upload(files, session_id, user_id, screen)
 
     def watch(self, listener: Listener) -> None:

@@ -110,9 +110,9 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
                 versions=(*draft.versions, number), variables=None, release=release
             )
             apps.point(sql, draft)
-            return draft, access.add_key(sql, app_id, "first", now())[
-                "key"
-            ] if number == 1 else None
+            if number > 1:
+                return draft, None
+            return draft, access.add_key(sql, app_id, "first", now())["key"]
 
         draft, key = await supervisor.release(app_id, DRAFT, checked, given, commit)
         standing = supervisor.standing(draft)

@@ -11,7 +11,6 @@ from agent_runtime.context import Scope, log
 from agent_runtime.definition import Model
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
 from agent_runtime.offline import OfflineProvider
-from agent_runtime.policies.budgets import Spending
 from agent_runtime.values import plain
 
 
@@ -27,34 +26,33 @@ async def ask(
             has_shown = True
             scope.emit("text", text=text)
 
+    def stream() -> pipeline.OnPartial | None:
+        """Half of one model's answer is not followed by the whole of another's."""
+        return show if is_shown and scope.streamed and not has_shown else None
+
     *firsts, last = model, *model.fallbacks
     for each in (each for each in firsts if each not in scope.failed_models):
-        # Half of one model's answer is not followed by the whole of another's.
-        shows = show if is_shown and scope.streamed and not has_shown else None
         try:
-            return await _ask(each, messages, scope, shows, config | {"max_retries": 0})
+            return await _ask(each, messages, scope, stream(), config | {"max_retries": 0})
         except AgentRuntimeError as error:
             if not error.details.get("retryable"):
                 raise
             log.warning("Falling back to the next model. %s", error.message)
             scope.failed_models.append(each)
             scope.counts["fallbacks"] += 1
-    shows = show if is_shown and scope.streamed and not has_shown else None
-    return await _ask(last, messages, scope, shows, config)
+    return await _ask(last, messages, scope, stream(), config)
 
 
 async def _ask(
     model: Model, messages: list[Json], scope: Scope, show: pipeline.OnPartial | None, config: Json
 ) -> Json:
-    spending: Spending | None = (
-        None if model.provider is OfflineProvider else scope.services.spending
-    )
-    held, used = None, None
+    spending = None if model.provider is OfflineProvider else scope.services.spending
+    settle, used = None, None
     try:
-        config = {**(model.config() if callable(model.config) else model.config), **config}
+        config = {**model.settings(), **config}
         if spending:
             config.setdefault("max_tokens", spending.max_tokens)
-            held = await spending.reserve(messages, config, model.price, scope)
+            settle = await spending.reserve(messages, config, model.price, scope)
         scope.counts["model_calls"] += 1
         with tracing.model_span(scope, model.provider, config, messages) as span:
             replies = await pipeline.send(
@@ -73,8 +71,8 @@ async def _ask(
             used = 0, 0
         raise _explained(error, scope) from error
     finally:
-        if spending and held and used:  # what is not known to be unspent stays reserved
-            await spending.settle(held, used, scope)
+        if settle and used:  # what is not known to be unspent stays reserved
+            await settle(*used)
     return _checked(replies[-1], scope)
 
 

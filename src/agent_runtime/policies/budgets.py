@@ -11,7 +11,7 @@ import orjson
 
 from agent_core.types import Json
 from agent_runtime.clock import Clock, as_datetime, zone
-from agent_runtime.context import Scope
+from agent_runtime.context import Scope, Settle
 from agent_runtime.definition import Definition
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
 from agent_runtime.settings import Price
@@ -32,7 +32,7 @@ class Meter(NamedTuple):
     """A turn's has none, since a turn is in one process."""
     expires_at: int
 
-    def measure(self, used: tuple[int, int], price: Price | None) -> int:
+    def measure(self, used: tuple[int, ...], price: Price | None) -> int:
         """Tokens, or millionths of the currency."""
         if self.unit == "tokens":
             return sum(used)
@@ -43,13 +43,7 @@ class Meter(NamedTuple):
         return round(self.limit * (1 if self.unit == "tokens" else MILLION))
 
 
-class Reservation(NamedTuple):
-    meters: list[Meter]
-    tokens: tuple[int, int]
-    price: Price | None
-
-
-class Spending:
+class StoredSpending:
     def __init__(self, definition: Definition, database: Database, now: Clock) -> None:
         self.max_tokens = definition.budgets.default_max_tokens
         self._budgets = definition.budgets
@@ -60,50 +54,48 @@ class Spending:
 
     async def reserve(
         self, messages: list[Json], config: Json, price: Price | None, scope: Scope
-    ) -> Reservation:
-        held = Reservation(
-            list(self._meters(scope)), (_upper_bound(messages, config), config["max_tokens"]), price
-        )
-        amounts = {meter: meter.measure(held.tokens, price) for meter in held.meters}
-        for meter, amount in amounts.items():
-            if amount + (0 if meter.counter else scope.counts[f"spent_{meter.unit}"]) > meter.most:
+    ) -> Settle:
+        most = _upper_bound(messages, config), config["max_tokens"]
+        reserved = {meter: meter.measure(most, price) for meter in self._meters(scope)}
+        for meter, amount in reserved.items():
+            spent = 0 if meter.counter else scope.counts[f"spent_{meter.unit}"]
+            if spent + amount > meter.most:
                 raise _refusal(meter, amount)
 
         def take(sql: Sql) -> None:
-            for meter, amount in amounts.items():
-                if meter.counter and not rates.spend(
-                    sql, meter.counter, amount, meter.most, meter.expires_at
-                ):
+            for meter, amount in reserved.items():
+                key = meter.counter
+                if key and not rates.spend(sql, key, amount, meter.most, meter.expires_at):
                     raise _refusal(meter, amount)
 
-        if any(meter.counter for meter in amounts):
-            await self._database.write(take)
-        scope.counts.update({f"spent_{m.unit}": n for m, n in amounts.items() if not m.counter})
-        return held
+        async def settle(*used: int) -> None:
+            changes = {m: m.measure(used, price) - amount for m, amount in reserved.items()}
+            _count_in_turn(changes, scope)
+            if stored := {m.counter: change for m, change in changes.items() if m.counter}:
+                await self._database.write(lambda sql: rates.correct(sql, stored))
 
-    async def settle(self, held: Reservation, used: tuple[int, int], scope: Scope) -> None:
-        changes = {
-            m: m.measure(used, held.price) - m.measure(held.tokens, held.price) for m in held.meters
-        }
-        scope.counts.update({f"spent_{m.unit}": n for m, n in changes.items() if not m.counter})
-        if stored := {meter.counter: change for meter, change in changes.items() if meter.counter}:
-            await self._database.write(lambda sql: rates.correct(sql, stored))
+        if any(meter.counter for meter in reserved):
+            await self._database.write(take)
+        _count_in_turn(reserved, scope)
+        return settle
 
     def _meters(self, scope: Scope) -> Iterator[Meter]:
         now, session = self._now(), f"session:{scope.session_uid}"
         day = as_datetime(now).astimezone(self._zone).date()
+        spender = f"user:{scope.user_id}" if scope.user_id else session
         counters = {
             "turn": (None, 0),
             "session": (session, now + self._ttl_ms),
-            "user_day": (
-                f"{day}:{f'user:{scope.user_id}' if scope.user_id else session}",
-                now + 2 * 86_400_000,
-            ),
+            "user_day": (f"{day}:{spender}", now + 2 * 86_400_000),
         }
         for period, (counter, expires_at) in counters.items():
             for unit, limit in getattr(self._budgets, period) or ():
                 if limit is not None:
                     yield Meter(period, unit, limit, counter and f"{unit}:{counter}", expires_at)
+
+
+def _count_in_turn(amounts: dict[Meter, int], scope: Scope) -> None:
+    scope.counts.update({f"spent_{m.unit}": n for m, n in amounts.items() if not m.counter})
 
 
 def _upper_bound(messages: list[Json], config: Json) -> int:
@@ -119,9 +111,7 @@ def _upper_bound(messages: list[Json], config: Json) -> int:
 
 
 def _refusal(meter: Meter, amount: int) -> AgentRuntimeError:
-    name, needed = (
-        f"{meter.period}.{meter.unit}",
-        amount if meter.unit == "tokens" else amount / MILLION,
-    )
+    name = f"{meter.period}.{meter.unit}"
+    needed = amount if meter.unit == "tokens" else amount / MILLION
     message = f"The budget {name} of {meter.limit:,} has no room for a call of up to {needed:,}."
     return AgentRuntimeError(ErrorCode.RATE_BUDGET_EXCEEDED, message, budget=name)

@@ -9,6 +9,7 @@ from fastapi import APIRouter, HTTPException, Response
 from pydantic import Field, HttpUrl, StrictBool, model_validator
 
 from agent_core.types import Json
+from agent_runtime.outside import screened
 from agent_runtime.runtime import AgentRuntime, engine_of
 from agent_runtime.server import sessions, wire
 from agent_runtime.server.backlog import Backlog, status_of
@@ -129,8 +130,8 @@ def execute_routes(runtime: AgentRuntime, backlog: Backlog) -> APIRouter:
         given |= {"session_id": info["sessionId"], "user_id": info["userId"]}
         given |= {"request_id": key or run_id, "metadata": body.metadata}
         if body.is_async and method == "chat":  # it is stored before its turn
-            given["message"] = await engine.screen(
-                info["sessionId"], info["userId"], given["message"]
+            given["message"] = await screened(
+                engine, info["sessionId"], info["userId"], given["message"]
             )
         run = Run(method, given, info | {"runId": run_id}, body.debug.enable)
         if body.stream.enable:

@@ -11,6 +11,7 @@ from agent_core.errors import unknown_name
 from agent_core.types import Json
 from agent_runtime.clock import as_datetime
 from agent_runtime.definition import LEAD, Definition
+from agent_runtime.outside import memory_record
 from agent_runtime.results import EffectRecord, EffectState
 from agent_runtime.runtime import AgentRuntime, engine_of
 from agent_runtime.server import wire
@@ -110,7 +111,7 @@ def operator_routes(runtime: AgentRuntime, logs: Logs) -> APIRouter:
         """The record that this user, or this session with its context, would reach."""
         if store not in definition.stores:
             raise HTTPException(404, unknown_name("memory store", store, definition.stores))
-        return {"data": await engine.record(store, session_id, user_id)}
+        return {"data": await memory_record(engine, store, session_id, user_id)}
 
     @routes.get("/effects")
     async def effects(

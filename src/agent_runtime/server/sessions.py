@@ -4,7 +4,9 @@ import re
 import secrets
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 
+from agent_runtime.outside import screened
 from agent_runtime.server.wire import SESSION_PATTERN
 from agent_runtime.turn import events as e
 from agent_runtime.turn.engine import Engine
@@ -27,7 +29,8 @@ async def make(
 ) -> str:
     """The uid of a session. If it is new, these roles and texts become its past."""
     request = checked(Cancel(), {"session_id": session_id, "user_id": user_id}, ())
-    said = [(r, await engine.screen(session_id, user_id, t) if r == "user" else t) for r, t in said]
+    screen = partial(screened, engine, session_id, user_id)
+    said = [(role, await screen(text) if role == "user" else text) for role, text in said]
     async with engine.open(request, nullcontext) as session:
         journal = session.journal
         if not journal.folded.seq:

@@ -58,10 +58,8 @@ class StoredMemory:
         return await self._database.write(write)
 
     async def delete(self, store: str, scope: ToolScope) -> None:
-        address, statement = (
-            self._spec(store).address(scope),
-            f"DELETE FROM onceward_memory WHERE {_THIS}",
-        )
+        address = self._spec(store).address(scope)
+        statement = f"DELETE FROM onceward_memory WHERE {_THIS}"
         await self._database.write(lambda sql: sql.change(statement, **address._asdict()))
 
     def _spec(self, store: str) -> StoreSpec:

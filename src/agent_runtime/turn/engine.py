@@ -7,11 +7,10 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from agent_core.types import Json
 from agent_runtime.clock import Clock
-from agent_runtime.context import Scope, Services, ToolScope, log
+from agent_runtime.context import Services, log
 from agent_runtime.definition import Definition
-from agent_runtime.errors import AgentRuntimeError, input_error
+from agent_runtime.errors import AgentRuntimeError
 from agent_runtime.store import effects, sessions
 from agent_runtime.store.database import Database, Sql, T
 from agent_runtime.store.effects import EffectRow
@@ -74,45 +73,15 @@ class Engine:
             sessions.check_owner(session, user_id)
         return session
 
-    def peek(self, sql: Sql, session_id: str, user_id: str | None) -> Folded | None:
+    async def look(self, session_id: str, user_id: str | None) -> Folded | None:
         """A session as it was last committed, without its lease."""
-        if not (session := self.find(sql, session_id, user_id)):
-            return None
-        return load(sql, session_id, session.uid, session.seq, None, self.definition)
 
-    async def record(self, store: str, session_id: str | None, user_id: str | None) -> Json | None:
-        """The memory that a user would reach, or a session with its own user and context."""
-        found = (
-            await self.database.read(lambda q: self.peek(q, session_id, user_id))
-            if session_id
-            else None
-        )
-        context = {"appId": self.definition.app_id, "userId": user_id} | (
-            found.state.context if found else {}
-        )
-        scope = Scope(
-            services=self.services,
-            session_id=session_id or "",
-            session_uid=found.uid if found else session_id or "",  # one that has not begun has none
-            request_id="",
-            user_id=context["userId"],
-        )
-        try:
-            return await self.services.memory.get(store, ToolScope(scope, context))
-        except ValueError as error:
-            raise input_error(str(error)) from None
+        def read(sql: Sql) -> Folded | None:
+            if not (session := self.find(sql, session_id, user_id)):
+                return None
+            return load(sql, session_id, session.uid, session.seq, None, self.definition)
 
-    async def screen(self, session_id: str, user_id: str | None, text: str) -> str:
-        """A user's words as they may be stored, outside any turn."""
-        context = {"userId": user_id, "sessionId": session_id, "appId": self.definition.app_id}
-        scope = Scope(
-            services=self.services,
-            session_id=session_id,
-            request_id="",
-            user_id=user_id,
-            context=context,
-        )
-        return await self.gate.screen(text, scope)
+        return await self.database.read(read)
 
     def spawn(self, work: Coroutine[Any, Any, object]) -> None:
         task = asyncio.create_task(work)

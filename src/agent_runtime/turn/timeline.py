@@ -59,17 +59,15 @@ def _step(event: e.Event, state: State, definition: Definition) -> Json | None:
             return {"type": "model", "name": name, "agent": state.speaker, "text": text}
         case e.ModelReplied(message, calls):
             leads = state.speaker == LEAD and definition.workers
+            is_code = bool(speaker and speaker.respond)
+            kind = "code" if is_code else "model"
             return {
-                "type": "orchestrator"
-                if leads
-                else "code"
-                if speaker and speaker.respond
-                else "model",
+                "type": "orchestrator" if leads else kind,
                 "name": name,
                 "agent": state.speaker,
                 "text": message["content"],
                 "calls": [{"tool": call.tool, "arguments": call.arguments} for call in calls],
-                "isCode": bool(speaker and speaker.respond),
+                "isCode": is_code,
                 "usage": message["metadata"].get("usage"),
             }
         case e.CallFinished(call_id, tool, outcome):

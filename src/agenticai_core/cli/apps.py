@@ -18,8 +18,7 @@ from agenticai_core.designtime.models import App
 from agenticai_core.designtime.models.app import started
 from agenticai_core.designtime.models.app_variable import reference_in, resolved
 from agenticai_core.designtime.team import plans
-
-USUAL_PLACES = ("config.yml", "src/app.py", "app.py")
+from agenticai_core.places import USUAL_PLACES, root_of
 
 
 @dataclass(frozen=True)
@@ -40,11 +39,6 @@ def located(given: Path | None) -> Path:
     if found := next(filter(Path.is_file, places), None):
         return found
     raise config_error([f"There is no app here. Name one, or add {' or '.join(USUAL_PLACES)}."])
-
-
-def root_of(entry: Path) -> Path:
-    folder = entry.resolve().parent
-    return folder.parent if folder.name == "src" else folder
 
 
 def load(given: Path | None) -> Program | Configured:

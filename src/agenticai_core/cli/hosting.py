@@ -5,48 +5,21 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-if TYPE_CHECKING:
-    from agenticai_core.cli.client import Client
+from agenticai_core.cli.common import AppId, AsJson, Environment, platform, show
 
 commands = typer.Typer()
-keys = typer.Typer(help="An app's keys.", no_args_is_help=True)
-connections = typer.Typer(
-    help="Providers' keys that the platform holds for apps.", no_args_is_help=True
-)
-commands.add_typer(keys, name="keys")
-commands.add_typer(connections, name="connections")
 
-AppId = Annotated[
-    str | None, Option("--app", "-a", help="By default, the one last deployed from here.")
-]
-Environment = Annotated[
-    str | None, Option("--name", "-n", help="By default, the one last used here.")
-]
 EnvFile = Annotated[Path | None, Option("--env-file", "-e", help="The variables to send.")]
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 DEPLOYMENT = "deployment.json"
-
-
-def _show(data: Any, as_json: bool, lines: Iterable[str]) -> None:
-    from agenticai_core.cli.screen import say
-
-    for line in [json.dumps(data)] if as_json else lines:
-        say(line)
 
 
 def _progress(text: str) -> None:
     typer.secho(text, fg=typer.colors.BRIGHT_BLACK, err=True)
-
-
-def _client(*, as_admin: bool = False) -> "Client":
-    from agenticai_core.cli.client import Client
-
-    return Client(as_admin=as_admin)
 
 
 def _standing(environment: dict[str, Any]) -> Iterable[str]:
@@ -70,17 +43,16 @@ def package(
     as_json: AsJson = False,
 ) -> None:
     """Make bin/NAME/application.kar."""
-    from agenticai_core.cli.apps import load, located, root_of
+    from agenticai_core.cli.apps import load, located
     from agenticai_core.cli.workspace import Workspace, variables_in
     from agenticai_core.designtime.models.app import CONFIG_FILE
     from agenticai_core.packaging.pack import archive_of
+    from agenticai_core.places import root_of
 
     root = root_of(entry := located(app))
     env_files = {name: variables_in(path) for name, path in Workspace(root).env_files.items()}
-    archive, path = (
-        archive_of(load(entry), entry, root, env_files),
-        Path("bin", name, "application.kar"),
-    )
+    archive = archive_of(load(entry), entry, root, env_files)
+    path = Path("bin", name, "application.kar")
     (root / path.parent).mkdir(parents=True, exist_ok=True)
     (root / path).write_bytes(archive.data)
     (root / path).with_name(CONFIG_FILE).write_bytes(archive.read(CONFIG_FILE))
@@ -89,7 +61,7 @@ def package(
         "files": len(archive.names),
         "bytes": len(archive.data),
     }
-    _show(about, as_json, ["{archive}: {files} files, {bytes:,} bytes.".format(**about)])
+    show(about, as_json, ["{archive}: {files} files, {bytes:,} bytes.".format(**about)])
 
 
 @commands.command()
@@ -102,14 +74,14 @@ def deploy(
     from agenticai_core.cli.workspace import workspace
     from agenticai_core.packaging.archive import Archive
 
-    archive, client, record = Archive(file.read_bytes()), _client(), file.with_name(DEPLOYMENT)
+    archive, client, record = Archive(file.read_bytes()), platform(), file.with_name(DEPLOYMENT)
     form = {"variables": json.dumps(_referred_to(archive.manifest.variables, env_file))}
     _progress(f"Uploading to {client.host}, installing and starting...")
     done = client.call("POST", "/deploy/", data=form, files={"archive": archive.data})
     lines = [f"App ID: {done['appId']}", *_standing(done["environment"])]
     if done["appKey"]:
         lines.append(f"App key, shown only now. Set APP_API_KEY to it: {done['appKey']}")
-    _show(done, as_json, lines)
+    show(done, as_json, lines)
     record.write_text(json.dumps({"host": client.host, "appId": done["appId"]}))
     workspace.remember(appId=done["appId"], environment="draft")
 
@@ -126,13 +98,13 @@ def publish(
     from agenticai_core.cli.client import app_path, environment_path
     from agenticai_core.cli.workspace import workspace
 
-    client = _client()
+    client = platform()
     newest = client.call("GET", app_path(app))["versions"][0]
     variables = _referred_to(newest["variables"], env_file) if env_file else None
     _progress(f"Starting version {newest['number']} in {name}...")
     body = {"version": newest["number"], "description": description, "variables": variables}
     done = client.call("PUT", path := environment_path(app, name), body)
-    _show(done, as_json, [*_standing(done), f"It is served at {client.host}{path}"])
+    show(done, as_json, [*_standing(done), f"It is served at {client.host}{path}"])
     workspace.remember(appId=done["appId"], environment=name)
 
 
@@ -141,8 +113,8 @@ def status(app: AppId = None, name: Environment = None, as_json: AsJson = False)
     """Say how an environment stands. It fails unless that is `running`."""
     from agenticai_core.cli.client import environment_path
 
-    found = _client().call("GET", environment_path(app, name))
-    _show(found, as_json, _standing(found))
+    found = platform().call("GET", environment_path(app, name))
+    show(found, as_json, _standing(found))
     raise typer.Exit(found["status"] != "running")
 
 
@@ -157,8 +129,8 @@ def rollback(
     from agenticai_core.cli.client import environment_path
 
     _progress("Starting the earlier version...")
-    done = _client().call("POST", f"{environment_path(app, name)}/rollback", {"version": to})
-    _show(done, as_json, _standing(done))
+    done = platform().call("POST", f"{environment_path(app, name)}/rollback", {"version": to})
+    show(done, as_json, _standing(done))
 
 
 @commands.command()
@@ -173,11 +145,11 @@ def logs(
 
     from agenticai_core.cli.client import environment_path
 
-    client, path = _client(), environment_path(app, name)
+    client, path = platform(), environment_path(app, name)
     later = client.events(f"{path}/notifications/message") if follow else ()
     with suppress(KeyboardInterrupt):
         for entry in chain(client.call("GET", f"{path}/logs"), later):
-            _show(entry, as_json, ["{timestamp:.19} {level} {logger}: {message}".format(**entry)])
+            show(entry, as_json, ["{timestamp:.19} {level} {logger}: {message}".format(**entry)])
 
 
 @commands.command()
@@ -192,7 +164,7 @@ def effects(
     """List what an environment has done, newest first, or settle an unknown outcome."""
     from agenticai_core.cli.client import environment_path, segment
 
-    client, path = _client(), f"{environment_path(app, name)}/v1/effects"
+    client, path = platform(), f"{environment_path(app, name)}/v1/effects"
     if resolve:
         found = [
             client.call("POST", f"{path}/{segment(resolve[0])}/resolve", {"outcome": resolve[1]})
@@ -201,7 +173,7 @@ def effects(
         only = {"limit": limit} | ({"state": state} if state else {})
         found = client.call("GET", path, params=only)["items"]
     lines = ["{id} {createdAt!s:.19} {tool} {state} {userId}".format(**each) for each in found]
-    _show(found, as_json, lines or ["No effects."])
+    show(found, as_json, lines or ["No effects."])
 
 
 @commands.command()
@@ -223,70 +195,5 @@ def undeploy(
             raise config_error([f"{file} has not been deployed from here. Name the app with -a."])
         app = json.loads(record.read_bytes())["appId"]
     _progress("Letting its turns finish...")
-    done = _client().call("POST", "/undeploy/", {"appId": app, "purge": purge})
-    _show(done, as_json, [f"{app} is deleted." if purge else f"{app} is stopped. Its data stays."])
-
-
-@keys.command("list")
-def list_keys(app: AppId = None, as_json: AsJson = False) -> None:
-    from agenticai_core.cli.client import app_path
-
-    found = _client().call("GET", f"{app_path(app)}/keys")
-    _show(found, as_json, ["{id} {createdAt:.19} {label}".format(**key) for key in found])
-
-
-@keys.command("create")
-def create_key(label: str = "", app: AppId = None, as_json: AsJson = False) -> None:
-    """Make a key. It is shown only now."""
-    from agenticai_core.cli.client import app_path
-
-    made = _client().call("POST", f"{app_path(app)}/keys", {"label": label})
-    _show(made, as_json, [made["key"]])
-
-
-@keys.command("revoke")
-def revoke_key(key_id: str, app: AppId = None) -> None:
-    from agenticai_core.cli.client import app_path, segment
-
-    _client().call("DELETE", f"{app_path(app)}/keys/{segment(key_id)}")
-
-
-@connections.command("list")
-def list_connections(as_json: AsJson = False) -> None:
-    found = _client(as_admin=True).call("GET", "/api/v2/connections")
-    _show(
-        found,
-        as_json,
-        [f"{c['name']}: granted to {', '.join(c['apps']) or 'no app'}" for c in found],
-    )
-
-
-@connections.command("set")
-def set_connection(
-    name: str,
-    api_key: Annotated[str, Option(prompt="The provider's key", hide_input=True)],
-    base_url: Annotated[str | None, Option(help="By default, the vendor's.")] = None,
-) -> None:
-    """Store a key under the name that apps give as `connection_name`."""
-    from agenticai_core.cli.client import segment
-
-    body = {"apiKey": api_key, "baseUrl": base_url}
-    _client(as_admin=True).call("PUT", f"/api/v2/connections/{segment(name)}", body)
-
-
-@connections.command("delete")
-def delete_connection(name: str) -> None:
-    from agenticai_core.cli.client import segment
-
-    _client(as_admin=True).call("DELETE", f"/api/v2/connections/{segment(name)}")
-
-
-@connections.command()
-def grant(
-    name: str, app: AppId = None, revoke: Annotated[bool, Option("--revoke")] = False
-) -> None:
-    """Let an app use a connection, or stop it."""
-    from agenticai_core.cli.client import app_path, segment
-
-    path = f"{app_path(app)}/connections/{segment(name)}"
-    _client(as_admin=True).call("DELETE" if revoke else "PUT", path)
+    done = platform().call("POST", "/undeploy/", {"appId": app, "purge": purge})
+    show(done, as_json, [f"{app} is deleted." if purge else f"{app} is stopped. Its data stays."])

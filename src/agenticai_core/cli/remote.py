@@ -56,10 +56,8 @@ class Remote(Calls[AsyncGenerator[StreamEvent, None]]):
     async def _session(
         self, method: str, id: str, user: str | None, route: str = "", **more: Any
     ) -> Any:
-        path, query = (
-            f"{self._path}/v1/sessions/{segment(id)}{route}",
-            {"userId": user} if user else {},
-        )
+        path = f"{self._path}/v1/sessions/{segment(id)}{route}"
+        query = {"userId": user} if user else {}
         return await in_thread(lambda: self._client.call(method, path, params=query, **more))
 
 

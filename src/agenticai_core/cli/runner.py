@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from agenticai_core.cli import hosting
+from agenticai_core.cli import access, hosting
+from agenticai_core.cli.common import AppId, Environment
 
 SETTINGS: dict[str, Any] = {
     "no_args_is_help": True,
@@ -23,6 +24,7 @@ commands = typer.Typer(
 )
 
 commands.add_typer(hosting.commands)
+commands.add_typer(access.commands)
 
 Target = Annotated[
     Path | None, Argument(help="A config.yml or a Python file. By default, this folder's app.")
@@ -64,8 +66,8 @@ def config(name: Annotated[str, Option("--use", "-u", help="A file in .env/.")])
 def try_out(
     files: Annotated[list[Path] | None, Argument(help="By default, all in scenarios/.")] = None,
     local: Annotated[bool, Option("--local", help="Run this checkout, not a deployment.")] = False,
-    app: hosting.AppId = None,
-    name: hosting.Environment = None,
+    app: AppId = None,
+    name: Environment = None,
     allow_effects: Annotated[
         bool, Option("--allow-effects", help="Confirm on a deployment.")
     ] = False,

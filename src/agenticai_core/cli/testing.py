@@ -39,10 +39,8 @@ async def run(where: Target, given: list[Path], repeat: int, junit: Path | None)
     scenarios: dict[Path | None, shape.Scenario] = {path: shape.read(path) for path in paths}
     suite = Element("testsuite", name="scenarios")
     for path, scenario in (scenarios or {None: SMOKE_TEST}).items():
-        began, verdicts = (
-            time.perf_counter(),
-            [await _played(where, scenario, path) for _ in range(repeat)],
-        )
+        began = time.perf_counter()
+        verdicts = [await _played(where, scenario, path) for _ in range(repeat)]
         name, seconds = path.stem if path else "smoke test", f"{time.perf_counter() - began:.3f}"
         _report(
             name,

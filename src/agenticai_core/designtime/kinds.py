@@ -141,15 +141,18 @@ def _declared(tool: Tool) -> Json:
         ),
         hints=hints_of(tool.trigger_hints or (), tool.keywords or {}),
         recovery=tool.recovery,
-        review=tool.review
-        if isinstance(tool.review, rules.Review)
-        else rules.Review()
-        if tool.review
-        else None,
+        review=_review(tool),
         handoff=tool.handoff,
         internal=tool.internal,
         return_direct=tool.return_direct,
     )
+
+
+def _review(tool: Tool) -> rules.Review | None:
+    """`True`, or a function, takes the rule's defaults."""
+    if isinstance(tool.review, rules.Review):
+        return tool.review
+    return rules.Review() if tool.review else None
 
 
 def _retry(tool: Tool, otherwise: rules.Retry) -> rules.Retry:

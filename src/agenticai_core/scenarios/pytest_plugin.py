@@ -8,13 +8,13 @@ from typing import Any
 
 import pytest
 
+from agenticai_core.places import USUAL_PLACES, app_folder
+
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    root = next((folder.parent for folder in file_path.parents if folder.name == "scenarios"), None)
+    root = app_folder(file_path)
     # Other tools keep scenarios too, so there must be an app beside them.
-    is_ours = root and any(
-        (root / name).exists() for name in ("config.yml", "src/app.py", "app.py")
-    )
+    is_ours = root and any((root / name).exists() for name in USUAL_PLACES)
     if is_ours and file_path.suffix in (".yaml", ".yml"):
         return ScenarioFile.from_parent(parent, path=file_path)
     return None
@@ -28,7 +28,7 @@ class ScenarioFile(pytest.File):
 class ScenarioItem(pytest.Item):
     def runtest(self) -> None:
         """In a process of its own, since two apps' modules and tools may share names."""
-        root = next(folder.parent for folder in self.path.parents if folder.name == "scenarios")
+        root = app_folder(self.path)
         command = [sys.executable, "-m", "agenticai_core", "test", "--local", str(self.path)]
         done = subprocess.run(command, cwd=root, capture_output=True, encoding="utf-8", check=False)
         if done.returncode:

@@ -65,7 +65,7 @@ class _Recorder:
     async def call_api_async(self, native: list[Json], state: Json) -> Step:
         asked = dict(state["config"])
         model, into, _ = (asked.pop(key) for key in ("recorded", "into", "max_retries"))
-        config = {**asked, **(model.config() if callable(model.config) else model.config)}
+        config = {**asked, **model.settings()}
         *_, reply = await pipeline.send(Plugins(model.provider), native, config)
         calls = [
             {"tool": c["function"]["name"], "arguments": read_arguments(c)}

@@ -9,6 +9,7 @@ from typing import Literal
 from agent_core.types import Json
 from agent_runtime import AgentRuntime, Model, options
 from agent_runtime.offline import OfflineProvider
+from agent_runtime.outside import memory_record
 from agent_runtime.runtime import engine_of
 from agent_runtime.store import journal
 from agent_runtime.turn.timeline import timeline
@@ -16,6 +17,7 @@ from agenticai_core.cli.apps import load
 from agenticai_core.cli.chat import chosen_model
 from agenticai_core.cli.client import segment
 from agenticai_core.cli.remote import Remote
+from agenticai_core.places import app_folder
 from agenticai_core.scenarios import replies
 from agenticai_core.scenarios.playing import Stream, Verdict, play
 from agenticai_core.scenarios.shape import Scenario
@@ -32,9 +34,7 @@ class Checkout:
     replies: Replies
 
     async def run(self, scenario: Scenario, path: Path | None) -> Verdict:
-        root = path and next(
-            (p.parent for p in path.resolve().parents if p.name == "scenarios"), None
-        )
+        root = app_folder(path.resolve()) if path else None
         entry = (root or Path()) / scenario.app if scenario.app else root
         env, recorded = {**os.environ, **scenario.env}, list[Json]()
         is_kept = path and self.replies == "replay" and replies.beside(path).exists()
@@ -77,7 +77,7 @@ class _Local:
         self._engine = engine_of(runtime)
 
     async def memory(self, store: str, session_id: str) -> Json | None:
-        return await self._engine.record(store, session_id, None)
+        return await memory_record(self._engine, store, session_id, None)
 
 
 class Deployment:

@@ -55,9 +55,7 @@ def main() -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if requirements := os.environ.get(protocol.SITE):
         site.addsitedir(requirements)
-    logging.getLogger("onceward").addHandler(
-        logging.NullHandler()
-    )  # the platform has those entries
+    logging.getLogger("onceward").addHandler(logging.NullHandler())  # the platform has those
     with tempfile.TemporaryDirectory() as scratch:
         asyncio.run(_serve(Path(scratch).resolve()))
 
