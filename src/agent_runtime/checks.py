@@ -5,11 +5,13 @@ import unicodedata
 from collections.abc import Awaitable, Callable
 from typing import Any, Literal, NamedTuple, Self
 
+import orjson
 from pydantic import Field, model_validator
 
 from agent_core.types import as_text
 from agent_runtime.errors import ToolError
 from agent_runtime.settings import Declared
+from agent_runtime.values import dumps
 
 Stage = Literal["message", "tool_call", "answer"]
 
@@ -47,11 +49,10 @@ class BuiltIn(Declared):
         return [Check(stage, self._run) for stage in self.at]
 
     async def _run(self, given: Any) -> Any:
-        value = given if isinstance(given, str) else given["arguments"]
-        if self.use == "mask_identifiers":
-            return _throughout(value, mask_identifiers)
-        _throughout(value, self._refuse_phrases)
-        return None
+        change = mask_identifiers if self.use == "mask_identifiers" else self._refuse_phrases
+        if isinstance(given, str):
+            return change(_within_json(given, change))
+        return _throughout(given["arguments"], change)
 
     def _refuse_phrases(self, text: str) -> str:
         folded = _folded(text)
@@ -100,6 +101,17 @@ def _is_card(pieces: list[str]) -> bool:
         return False
     doubled = (int(digit) * (1 + position % 2) for position, digit in enumerate(reversed(digits)))
     return len({*pieces[1::2]}) <= 1 and sum(n - 9 * (n > 9) for n in doubled) % 10 == 0
+
+
+def _within_json(text: str, change: Callable[[str], str]) -> str:
+    """A typed answer is JSON, whose escapes would hide what its strings hold."""
+    try:
+        value = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return text
+    if not isinstance(value, dict | list | str) or (changed := _throughout(value, change)) == value:
+        return text
+    return dumps(changed)
 
 
 def _throughout(value: Any, change: Callable[[str], str]) -> Any:

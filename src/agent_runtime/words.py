@@ -14,7 +14,8 @@ def words_of(result: Result, streamed: str = "") -> str:
         preview = result.confirmation.preview.items()
         lines += [f"{name}: {as_text(value)}".replace("\n", "\\n") for name, value in preview]
     told = [effect for effect in result.effects if effect.state != "proposed"]
-    if [(effect.tool, effect.state) for effect in told] != [(result.tool, "succeeded")]:
+    is_evident = [(effect.tool, effect.state) for effect in told] == [(result.tool, "succeeded")]
+    if result.error or not is_evident:
         lines += [f"[{effect.tool} ({effect.id}) is {effect.state}]" for effect in told]
     text = "\n".join(filter(None, lines))
     if text.startswith(streamed):

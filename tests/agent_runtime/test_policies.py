@@ -6,11 +6,13 @@ import sys
 import threading
 
 import pytest
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, RootModel, field_validator
 
+from agent_core import ProviderError
 from agent_runtime import AgentRuntimeError, Attachment
 from agent_runtime.checks import mask_identifiers
 from agent_runtime.testing import call
+from agent_runtime.words import words_of
 from agenticai_core.designtime.models import Agent, App, Blocked, Guardrail, LlmModel
 from agenticai_core.runtime.sessions.request_context import RequestContext
 from tests.support import model_server as wire
@@ -55,7 +57,33 @@ async def test_repairs_are_bounded_and_an_effect_is_still_told(start, model, ban
     model.add(call("transfer", **RENT), "Sent.", "{}")
     result = await user.confirm(await user.chat("Pay"))
     assert (code(result), states(result)) == ("MODEL_OUTPUT_INVALID", [("transfer", "succeeded")])
+    assert result.error.message.startswith("transfer has succeeded. Then: The model's answer")
+    assert f"[transfer ({result.effects[0].id}) is succeeded]" in words_of(result)
     assert not model.replies
+
+
+async def test_a_failure_after_an_action_invites_no_second_one(start, model, bank):
+    user = User(await start(typed(*bank.tools)))
+    down = ProviderError("down", status=503, retryable=True, retry_after=3600)
+    model.add(call("transfer", **RENT), down)
+    result = await user.confirm(await user.chat("Pay"))
+    assert (code(result), result.error.details) == ("MODEL_UNAVAILABLE", {"status": 503})
+
+
+async def test_built_in_checks_read_inside_a_typed_answer(start, model):
+    checks = [{"use": "mask_identifiers"}, {"use": "block_phrases", "phrases": ["top secret"]}]
+    agent = Agent(name="A", output_type=RootModel[list[str]])
+    user = User(await start(App(name="T", agents=[agent], guardrails=checks)))
+    model.add(json.dumps(["a\n078-05-1120"]), json.dumps(["top\nsecret"]))
+    assert (await user.chat("One")).data == ["a\n[SSN]"]
+    assert code(await user.chat("Two")) == "MODEL_ANSWER_BLOCKED"
+
+
+def test_a_bare_function_or_list_is_refused_in_plain_words():
+    with pytest.raises(ValueError, match=r"(?s)^1 validation.*Write Guardrail\(on_message"):
+        App(name="T", guardrails=[print])
+    with pytest.raises(ValueError, match=r"(?s)^1 validation.*use RootModel"):
+        Agent(name="A", output_type=list[Summary])
 
 
 async def test_a_schema_that_a_provider_refuses_is_only_described(start, server):
@@ -124,6 +152,12 @@ async def test_no_fallback_for_a_refusal_and_no_second_stream(
     backend.reply(claude_says("Whole."))
     *events, last = [event async for event in runtime.stream.chat(session_id="s2", message="Hi")]
     assert ([event.text for event in events], last.result.message) == (["Hal"], "Whole.")
+
+
+async def test_a_fallback_that_fails_is_named(start, server, backend, two_providers):
+    server.reply(wire.DROP)
+    backend.reply(whole({"error": {"message": "bad key"}}, 401))
+    assert "the fallback b" in (await User(await start(**two_providers)).chat("Hi")).error.message
 
 
 def using(input_tokens, output_tokens):

@@ -48,5 +48,13 @@ def test_check_passes_or_says_why_not():
     assert done.stderr == "Error: config.yml:1: tols: Unknown key 'tols'. Did you mean 'tools'?\n"
 
 
+def test_check_looks_at_budgets():
+    config = "models: {routing: {provider: openai, model: m}}\ntools: []\nbudgets: "
+    Path("config.yml").write_text(config + "{turn: {tokens: 500}}")
+    assert "turn.tokens may fit no call" in onceward("check").stdout
+    Path("config.yml").write_text(config + "{turn: {cost: 5}}")
+    assert "needs a price" in onceward("check").stderr
+
+
 def test_schema_prints_json():
     assert json.loads(onceward("schema").stdout)["required"] == ["tools"]

@@ -31,9 +31,9 @@ def test_a_failure_shows_the_difference_in_words_junit_and_pytest(project):
 
 def test_a_mistake_in_a_scenario_has_its_line(project):
     project.edit("scenarios/add.yaml", "expect", "expcet")
-    assert "add.yaml:5: steps[0].expcet: Unknown key 'expcet'. Did you mean" in project.refused(
-        "test --local"
-    )
+    [line] = project.refused("test --local").splitlines()
+    assert "add.yaml:5: steps[0].expcet: Unknown key 'expcet'. Did you mean" in line
+    assert "Use --local" in project.refused("test")
 
 
 def test_pass_rates_and_replies_that_are_replayed_with_no_key(project, server):
@@ -57,6 +57,10 @@ def test_pass_rates_and_replies_that_are_replayed_with_no_key(project, server):
     del project.env["OPENAI_BASE_URL"]
     assert "PASS sum" in project.ok("test --local scenarios/sum.yaml")
     assert "has no key" in project.run("test --local scenarios/sum.yaml --live").stdout
+    project.edit("scenarios/sum.yaml", "five}", "five}\n- say: And 4?")
+    assert (
+        "2 replies are kept. Use --record" in project.run("test --local scenarios/sum.yaml").stdout
+    )
 
 
 def test_a_session_can_be_saved(project):

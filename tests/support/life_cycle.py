@@ -23,6 +23,7 @@ def life_cycle(project, second_version):
 
     project.edit(*second_version)
     assert project.deploy()["version"] == 2
+    assert "with -n: draft or prod" in project.refused("rollback")
     assert "with version 2" in project.ok("publish -n prod")
     said.append(send_card(project))
     assert "with version 1" in project.ok("rollback")

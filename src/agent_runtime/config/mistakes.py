@@ -46,8 +46,11 @@ class Mistakes:
             if error["type"] == "extra_forbidden"
             for key in get_close_matches(str(error["loc"][-1]), _keys_at(model, error["loc"]), 1)
         }
+        # A list whose only item is wrong is reported as too short as well.
+        holders = {error["loc"][:n] for error in errors for n in range(len(error["loc"]))}
+        echoes = {"missing": meant, "too_short": holders}
         for error in errors:
-            if error["type"] != "missing" or error["loc"] not in meant:
+            if error["loc"] not in echoes.get(error["type"], ()):
                 self.add((*place, *error["loc"]), _worded(error, model))
         return None
 

@@ -69,7 +69,7 @@ async def _ask(
     except (ConfigError, ProviderError) as error:
         if isinstance(error, ConfigError) or error.status or not error.was_sent:
             used = 0, 0
-        raise _explained(error, scope) from error
+        raise _explained(error, config.get("model"), scope) from error
     finally:
         if settle and used:  # what is not known to be unspent stays reserved
             await settle(*used)
@@ -93,8 +93,12 @@ def _checked(given: Json, scope: Scope) -> Json:
     return reply
 
 
-def _explained(error: ConfigError | ProviderError, scope: Scope) -> AgentRuntimeError:
+def _explained(
+    error: ConfigError | ProviderError, name: str | None, scope: Scope
+) -> AgentRuntimeError:
     reason = scope.mask(str(error))
+    if scope.failed_models:
+        reason += f" (That is the fallback {name or 'model'}.)"
     if isinstance(error, ConfigError):
         return AgentRuntimeError(ErrorCode.MODEL_NOT_CONFIGURED, reason)
     details: Json = {"retryable": error.retryable} | (

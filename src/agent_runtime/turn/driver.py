@@ -118,6 +118,7 @@ class Turn:
             failure = events.Failure(error.code, error.message, error.details)
         if state.queue:
             journal.append(events.Dropped("interrupted"))
+        failure = failure and report.despite(self._performer.sender.started, failure)
         fields = report.ended(state, failure)
         scope.remarks["typed"] = bool(state.turn.reply) and state.turn.reply == state.turn.typed
         if isinstance(asked, Cancel):

@@ -38,6 +38,17 @@ def turned_away(options: CallOptions, error: AgentRuntimeError) -> Result:
     return Result(session_id=session_id, request_id=request_id, **refused(error))
 
 
+def despite(started: list[EffectRow], failure: Failure) -> Failure:
+    """A model's failure after an action must not read as the action's, or invite a second one."""
+    done = [f"{row.tool} has succeeded." for row in started if row.state == "succeeded"]
+    if not done or not failure.code.startswith(("MODEL_", "RATE_")):
+        return failure
+    details = {name: value for name, value in failure.details.items() if name != "retryable"}
+    return Failure(
+        failure.code, " ".join([*dict.fromkeys(done), "Then:", failure.message]), details
+    )
+
+
 def ended(state: State, failure: Failure | AgentRuntimeError | None) -> Json:
     turn = state.turn
     fields: Json = {"status": Status.COMPLETED, "message": _words(turn)}

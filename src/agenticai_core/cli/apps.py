@@ -12,6 +12,8 @@ from agent_runtime.config.loader import definition_of
 from agent_runtime.definition import Definition, EffectClass
 from agent_runtime.errors import config_error
 from agent_runtime.options import RuntimeOptions
+from agent_runtime.policies.budgets import FRAMING_TOKENS
+from agent_runtime.settings import Budget
 from agenticai_core.cli.workspace import workspace
 from agenticai_core.designtime.compiler import Program
 from agenticai_core.designtime.models import App
@@ -79,6 +81,10 @@ def advice(program: Program | Configured, definition: Definition) -> Iterator[st
     for name, tool in definition.tools.items():
         if tool.effect is EffectClass.UNDECLARED:
             yield f"{name} does not declare its effect, so it runs without approval."
+    least = FRAMING_TOKENS + definition.budgets.default_max_tokens
+    for period, budget in definition.budgets:
+        if isinstance(budget, Budget) and budget.tokens and budget.tokens < least:
+            yield f"{period}.tokens may fit no call: one reserves {least:,} and its input."
     if isinstance(program, Program):
         yield from _about_app(program.app)
 

@@ -105,7 +105,7 @@ def publish(
     body = {"version": newest["number"], "description": description, "variables": variables}
     done = client.call("PUT", path := environment_path(app, name), body)
     show(done, as_json, [*_standing(done), f"It is served at {client.host}{path}"])
-    workspace.remember(appId=done["appId"], environment=name)
+    workspace.remember(appId=done["appId"], environment=name, published=name)
 
 
 @commands.command()
@@ -126,8 +126,15 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Point an environment at an earlier version."""
+    from agent_runtime.errors import config_error
     from agenticai_core.cli.client import environment_path
+    from agenticai_core.cli.workspace import workspace
 
+    used = {workspace.remembered.get(key) for key in ("environment", "published")} - {None}
+    if not name and len(used) > 1:
+        raise config_error(
+            [f"Name the environment with -n: {' or '.join(sorted(map(str, used)))}."]
+        )
     _progress("Starting the earlier version...")
     done = platform().call("POST", f"{environment_path(app, name)}/rollback", {"version": to})
     show(done, as_json, _standing(done))

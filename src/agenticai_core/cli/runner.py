@@ -167,10 +167,12 @@ def start(
 @commands.command()
 def check(app: Target = None) -> None:
     """Report all that is wrong with an app, without running it."""
+    from agent_runtime.options import applied
     from agenticai_core.cli.apps import advice, load, located
     from agenticai_core.cli.screen import say
 
-    definition = (program := load(path := located(app))).compiled({})
+    program = load(path := located(app))
+    definition = applied(program.compiled({}), {})
     for line in advice(program, definition):
         say(f"Note: {line}", typer.colors.YELLOW)
     gated = sum(tool.needs_confirmation for tool in definition.tools.values())

@@ -25,7 +25,13 @@ _NOT_XML = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f]")
 def target(
     is_local: bool, app: str | None, name: str | None, allows_effects: bool, kept: Replies
 ) -> Target:
-    return Checkout(kept) if is_local else Deployment(deployment(app, name), allows_effects)
+    if is_local:
+        return Checkout(kept)
+    if not (app or workspace.remembered.get("appId")):
+        raise config_error(
+            ["Nothing has been deployed from here. Use --local, or name an app with -a."]
+        )
+    return Deployment(deployment(app, name), allows_effects)
 
 
 async def run(where: Target, given: list[Path], repeat: int, junit: Path | None) -> bool:

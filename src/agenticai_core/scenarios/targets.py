@@ -39,6 +39,7 @@ class Checkout:
         env, recorded = {**os.environ, **scenario.env}, list[Json]()
         is_kept = path and self.replies == "replay" and replies.beside(path).exists()
         script = replies.replayed(path) if path and is_kept else None
+        kept = len(script.replies) if script else 0
         model = script or (Model(OfflineProvider) if scenario.model else None)
         definition = _loaded(entry).compiled({"env": env, "model": model})
         if not (model or any(agent.model for agent in definition.agents.values())):
@@ -52,10 +53,10 @@ class Checkout:
             verdict = await play(scenario, _Local(runtime))
         if path and self.replies == "record" and not verdict.failure:
             replies.write(path, recorded)
-        if script and script.replies and not verdict.failure:
-            return Verdict(
-                f"{len(script.replies)} recorded replies were not asked for. Use --record."
-            )
+        asked = len(script.requests) if script else 0
+        if asked > kept or (asked < kept and not verdict.failure):
+            stale = f"The model was asked {asked} times, and {kept} replies are kept. Use --record."
+            return Verdict("\n".join(filter(None, [verdict.failure, stale])))
         return verdict
 
     async def timeline(self, session_id: str) -> list[Json]:

@@ -1,9 +1,9 @@
 """A model with a job and the tools for it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import BaseModel, Field, field_serializer
+from pydantic import BaseModel, BeforeValidator, Field, field_serializer
 
 from agent_core.types import Json
 from agent_runtime.settings import Count, JsonSchema, Name, Repairs
@@ -14,7 +14,14 @@ from agenticai_core.designtime.models.llm_model import LlmModel
 from agenticai_core.designtime.models.prompt import Prompt
 from agenticai_core.designtime.models.tool import AnyTool, ListedTool
 
-OutputType = JsonSchema | type[BaseModel]
+
+def _is_output_type(given: Any) -> Any:
+    if isinstance(given, dict) or (isinstance(given, type) and issubclass(given, BaseModel)):
+        return given
+    raise ValueError("give a Pydantic model or a JSON Schema. For a list, use RootModel[list[T]]")
+
+
+OutputType = Annotated[JsonSchema | type[BaseModel], BeforeValidator(_is_output_type)]
 
 
 class AgentRole(Choice):

@@ -2,9 +2,9 @@
 
 from collections.abc import Awaitable
 from functools import partial
-from typing import Any, Self, get_args
+from typing import Annotated, Any, Self, get_args
 
-from pydantic import field_serializer, model_validator
+from pydantic import Discriminator, Tag, field_serializer, model_validator
 
 from agent_core.threads import call_hook
 from agent_runtime.checks import Blocked, BuiltIn, Check, Stage
@@ -48,7 +48,22 @@ class Guardrail(Model):
         return [Check(stage, partial(_run, hook)) for stage, hook in self.hooks.items()]
 
 
-AnyGuardrail = BuiltIn | Guardrail
+def _kind(given: Any) -> str | None:
+    if isinstance(given, dict):
+        return "built-in" if "use" in given else "own"
+    if isinstance(given, BuiltIn):
+        return "built-in"
+    return "own" if isinstance(given, Guardrail) else None
+
+
+AnyGuardrail = Annotated[
+    Annotated[BuiltIn, Tag("built-in")] | Annotated[Guardrail, Tag("own")],
+    Discriminator(
+        _kind,
+        custom_error_type="guardrail",
+        custom_error_message='Write Guardrail(on_message=function), or {"use": ...}',
+    ),
+]
 
 
 def _run(hook: Any, given: Any) -> Awaitable[Any]:
