@@ -20,7 +20,7 @@ torture: $(UV)
 	$(RUN) python -m tests.faults.torture $(TRIALS)
 
 # Installs the peers into .tools/peers, and measures CPU beside them. Linux only, as is `load`.
-ROUNDS ?= 5
+ROUNDS ?= 3
 bench: $(UV)
 	$(RUN) python benchmarks/peers/run.py --rounds $(ROUNDS)
 	$(RUN) python -m benchmarks.growth

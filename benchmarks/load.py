@@ -111,8 +111,8 @@ def megabytes(pid, field):
 
 
 def latency(folder):
-    print("| Server | At once | Turns a second | Added, median | Added, 99th | Peak MB |")
-    print("|---|--:|--:|--:|--:|--:|")
+    rows = ["| Server | At once | Turns a second | Added, median | Added, 99th | Peak MB |"]
+    rows.append("|---|--:|--:|--:|--:|--:|")
     with model_server("1") as model:
         for server in (on_sqlite, on_postgres, on_the_platform):
             (here := folder / server.__name__).mkdir()
@@ -129,7 +129,8 @@ def latency(folder):
                         f"{added[98]:.0f} ms",
                         " + ".join(f"{megabytes(pid, 'VmHWM'):.0f}" for pid in target.pids),
                     )
-                    print("|", " | ".join(map(str, cells)), "|", flush=True)
+                    rows.append(f"| {' | '.join(map(str, cells))} |")
+    print(*rows, sep="\n", flush=True)
 
 
 def memory(folder):

@@ -39,6 +39,7 @@ QUIET = {
     "PYDANTIC_AI_NO_BANNER": "1",
     "PYDANTIC_AI_NO_VERSION_CHECK": "1",
 }
+ROUND = ("sqlite", "cold") * 3 + ("stream",)  # the short measurements vary the most
 FIGURES = {
     "sqlite_ms": "Stored turn, ms",
     "sqlite_long_ms": "The same at 200 messages, ms",
@@ -102,7 +103,7 @@ def print_table(medians):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=["onceward", *PEERS, "floor"])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--json", type=Path, help="also write every sample here")
     args = parser.parse_args()
 
@@ -111,8 +112,8 @@ def main():
             install(home)
     samples = {name: defaultdict(list) for name in args.names}
     with model_server() as base_url:
-        for name in args.names * args.rounds:  # interleaved, so that noise hits all alike
-            for mode in ("sqlite", "stream", "cold"):
+        for mode in ROUND * args.rounds:
+            for name in args.names:  # interleaved, so that noise hits all alike
                 for key, value in measure(name, mode, base_url).items():
                     samples[name][key].append(value)
     if args.json:
