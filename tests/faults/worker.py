@@ -11,7 +11,7 @@ import os
 import resource
 import signal
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
@@ -114,7 +114,8 @@ class Worker:
     def thaw(self):
         """Wake it until it speaks, since it may not have stopped yet."""
         while not self._pipe.poll(0.02):
-            os.kill(self._process.pid, signal.SIGCONT)
+            with suppress(ProcessLookupError):  # it spoke and ended after the poll
+                os.kill(self._process.pid, signal.SIGCONT)
 
     def __enter__(self):
         return self
