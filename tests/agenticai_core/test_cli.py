@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 from tests.support.model_server import call, says
-from tests.support.programs import ROOT, onceward
+from tests.support.programs import ROOT, onceward, state_of
+from tests.support.serving import eventually
 
 
 def test_the_demo_asks_confirms_and_remembers_across_restarts():
@@ -36,6 +37,8 @@ def test_ctrl_c_ends_the_demo_cleanly():
     ) as demo:
         while demo.stdout.read(1) not in (b">", b""):
             pass
+        # Python's `input` sleeps through a signal that comes between its prompt and its read.
+        eventually(lambda: state_of(demo.pid) == "S")
         demo.send_signal(signal.SIGINT)
         assert (demo.wait(), demo.stderr.read()) == (0, b"")
 

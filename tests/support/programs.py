@@ -62,6 +62,11 @@ def listening(command, port, **options):
                 process.kill()
 
 
-def is_running(pid):
+def state_of(pid):
+    """Its letter in `ps`, or nothing if it is gone."""
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, check=False)
-    return state.stdout.strip()[:1] not in (b"", b"Z")
+    return state.stdout.decode().strip()[:1]
+
+
+def is_running(pid):
+    return state_of(pid) not in ("", "Z")
