@@ -46,13 +46,13 @@ def test_an_archive_is_reproducible_and_holds_no_state(project):
         project.write(name, "x")
     os.utime(project.folder / "run.py", (0, 0))
     assert project.archive() == first
-    assert [
-        name for name in Archive(first).names if not name.startswith(("src/", "scenarios/"))
-    ] == [
+    assert [name for name in Archive(first).names if not name.startswith("src/")] == [
         "application.config.json",
         "onceward.manifest.json",
         "requirements.txt",
         "run.py",
+        "scenarios/add.yaml",
+        "scenarios/greet.yaml",
     ]
     assert Archive(first).manifest.variables == ("GREETING",)
     assert (project.folder / "bin/app/application.config.json").exists()
