@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Awaitable, Callable
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
 import orjson
@@ -38,11 +39,13 @@ class BuiltIn(Declared):
 
     @model_validator(mode="after")
     def _has_its_phrases(self) -> Self:
-        if (self.use == "block_phrases") != bool(self.phrases) or not all(
-            map(_folded, self.phrases)
-        ):
+        if (self.use == "block_phrases") != bool(self.phrases) or not all(self._folded_phrases):
             raise ValueError("block_phrases needs phrases, and nothing else takes them")
         return self
+
+    @cached_property
+    def _folded_phrases(self) -> tuple[str, ...]:
+        return tuple(map(_folded, self.phrases))
 
     @property
     def checks(self) -> list[Check]:
@@ -56,7 +59,7 @@ class BuiltIn(Declared):
 
     def _refuse_phrases(self, text: str) -> str:
         folded = _folded(text)
-        if any(_folded(phrase) in folded for phrase in self.phrases):
+        if any(phrase in folded for phrase in self._folded_phrases):
             raise Blocked(self.message)
         return text
 

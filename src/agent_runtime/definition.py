@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal
@@ -218,6 +218,10 @@ class Definition:
     @cached_property
     def agents(self) -> dict[str, AgentSpec]:
         return {LEAD: self.agent, **self.workers}
+
+    def with_agents(self, change: Callable[[AgentSpec], AgentSpec]) -> "Definition":
+        workers = {name: change(worker) for name, worker in self.workers.items()}
+        return replace(self, agent=change(self.agent), workers=workers)
 
     def history_limit(self, agent: str) -> int:
         spec = self.agents.get(agent)

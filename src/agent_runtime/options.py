@@ -84,15 +84,14 @@ def applied(definition: Definition, options: RuntimeOptions) -> Definition:
         presentation_model = presenter or agent.presentation_model
         return replace(agent, model=model or agent.model, presentation_model=presentation_model)
 
+    definition = definition.with_agents(remodelled)
     if definition.budgets.has("cost"):
         for agent in definition.agents.values():
-            _check_prices(remodelled(agent))
+            _check_prices(agent)
     configs = [each.config for each in (model, presenter) if each and not callable(each.config)]
     return replace(
         definition,
         environment=options.get("environment") or definition.environment,
-        agent=remodelled(definition.agent),
-        workers={name: remodelled(worker) for name, worker in definition.workers.items()},
         checks=(
             *definition.checks,
             *(c for each in options.get("guardrails") or () for c in each.checks),

@@ -4,6 +4,7 @@ from agent_core.types import Json
 from agent_runtime.context import Scope, ToolScope
 from agent_runtime.errors import input_error
 from agent_runtime.turn.engine import Engine
+from agent_runtime.turn.opening import ids_in_context
 
 
 async def memory_record(
@@ -32,5 +33,5 @@ def _scope(engine: Engine, session_id: str, user_id: str | None) -> Scope:
         session_id=session_id,
         request_id="",
         user_id=user_id,
-        context={"userId": user_id, "sessionId": session_id, "appId": engine.definition.app_id},
+        context=ids_in_context(engine.definition, session_id, user_id),
     )

@@ -6,8 +6,6 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
-import orjson
-
 from agent_core.calls import read_arguments, short_id
 from agent_core.types import Json, as_text
 
@@ -63,12 +61,7 @@ def replayable_arguments(call: Mapping[str, Any]) -> Json:
 
 def replayable_text(call: Mapping[str, Any]) -> str:
     """The model's own text where it is sound, so that the provider's prompt cache still matches."""
-    text = as_text(call["function"].get("arguments"))
-    try:
-        is_sound = isinstance(orjson.loads(text), dict) and not call.get("incomplete")
-    except orjson.JSONDecodeError:
-        is_sound = False
-    return text if is_sound else "{}"
+    return as_text(call["function"]["arguments"]) if replayable_arguments(call) else "{}"
 
 
 def parts(message: Json) -> list[Json]:

@@ -120,7 +120,7 @@ class Turn:
             journal.append(events.Dropped("interrupted"))
         failure = failure and report.despite(self._performer.sender.started, failure)
         fields = report.ended(state, failure)
-        scope.remarks["typed"] = bool(state.turn.reply) and state.turn.reply == state.turn.typed
+        scope.remarks["typed"] = bool(state.turn.typed_reply)
         if isinstance(asked, Cancel):
             fields["message"] = "Cancelled. Nothing is pending."
         journal.append(events.TurnEnded(fields["status"], fields["message"], failure))

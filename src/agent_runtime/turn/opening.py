@@ -30,8 +30,12 @@ def lapsed(state: State, now: int) -> bool:
     return bool(expires_at and expires_at <= now)
 
 
+def ids_in_context(definition: Definition, session_id: str, user_id: str | None) -> Json:
+    return {"userId": user_id, "sessionId": session_id, "appId": definition.app_id}
+
+
 def context_of(request: Request, state: State, definition: Definition) -> Json:
-    ids = {"userId": request.user_id, "sessionId": request.session_id, "appId": definition.app_id}
+    ids = ids_in_context(definition, request.session_id, request.user_id)
     return (state.context if request.context is None else request.context) | ids
 
 

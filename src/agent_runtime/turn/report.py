@@ -67,10 +67,10 @@ def ended(state: State, failure: Failure | AgentRuntimeError | None) -> Json:
         fields["data"] = copied(outputs[-1][1])
         if len(outputs) > 1 or outputs[-1][0] != fields["tool"]:
             fields["outputs"] = [results.Output(tool=t, data=copied(d)) for t, d in outputs]
-    if turn.reply and turn.reply == turn.typed:
+    if turn.typed_reply:
         told = [] if turn.presentation == "ai" else outputs
         fields["outputs"] = [results.Output(tool=tool, data=copied(data)) for tool, data in told]
-        fields["data"] = orjson.loads(turn.reply)
+        fields["data"] = orjson.loads(turn.typed_reply)
     return fields
 
 

@@ -62,6 +62,11 @@ class Progress:
         """The results that came after a model last spoke."""
         return self.results[self.seen :]
 
+    @property
+    def typed_reply(self) -> str | None:
+        """The reply, if it is a typed answer as its agent gave it."""
+        return self.reply if self.reply == self.typed else None
+
 
 @dataclass(slots=True)
 class State:

@@ -55,8 +55,7 @@ def recording(definition: Definition, into: list[Json]) -> Definition:
             spec, model=tapped(spec.model), presentation_model=tapped(spec.presentation_model)
         )
 
-    workers = {name: agent(worker) for name, worker in definition.workers.items()}
-    return replace(definition, agent=agent(definition.agent), workers=workers)
+    return definition.with_agents(agent)
 
 
 class _Recorder:

@@ -12,6 +12,7 @@ from agent_runtime.offline import OfflineProvider
 from agent_runtime.outside import memory_record
 from agent_runtime.runtime import engine_of
 from agent_runtime.store import journal
+from agent_runtime.store.database import Sql
 from agent_runtime.turn.timeline import timeline
 from agenticai_core.cli.apps import load
 from agenticai_core.cli.chat import chosen_model
@@ -62,12 +63,13 @@ class Checkout:
     async def timeline(self, session_id: str) -> list[Json]:
         async with await AgentRuntime.create(config=load(None).compiled({})) as runtime:
             engine = engine_of(runtime)
-            if not (
-                found := await engine.database.read(lambda q: engine.find(q, session_id, None))
-            ):
-                return []
-            entries = await engine.database.read(lambda sql: journal.entries(sql, found.uid))
-            return list(timeline(entries, session_id, engine.definition))
+
+            def read(sql: Sql) -> list[Json]:
+                found = engine.find(sql, session_id, None)
+                entries = journal.entries(sql, found.uid) if found else []
+                return list(timeline(entries, session_id, engine.definition))
+
+            return await engine.database.read(read)
 
 
 class _Local:
