@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from agent_core import numbers
 from agent_core.types import Json, as_text
 
 
@@ -34,7 +35,8 @@ def read_arguments(call: Mapping[str, Any]) -> Json:
     if call.get("incomplete"):
         raise ValueError("The call was cut short by the output limit, so it was not run.")
     try:
-        arguments = orjson.loads(as_text(call["function"].get("arguments")).strip() or "{}")
+        text = as_text(call["function"].get("arguments")).strip() or "{}"
+        arguments = numbers.loads(text, numbers.refuse)
     except orjson.JSONDecodeError as error:
         raise ValueError(f"The arguments are not valid JSON: {error}") from None
     if arguments is not None and not isinstance(arguments, dict):

@@ -43,6 +43,10 @@ class ProviderError(AgentCoreError):
         self.retry_after = retry_after
 
 
+class ProviderCrash(ProviderError):
+    """A provider plugin raised an exception that is not one of ours. That is its `__cause__`."""
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
     """Say that `name` is not one of `known`, with the nearest match or else the whole choice."""
     from difflib import get_close_matches

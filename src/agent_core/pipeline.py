@@ -12,7 +12,7 @@ from typing import Any
 from agent_core import logging, retry
 from agent_core.calls import settle_calls
 from agent_core.defaults import ProviderDefaultsAdapter, plugin_name
-from agent_core.errors import AgentCoreError, ConfigError, ProviderError
+from agent_core.errors import AgentCoreError, ConfigError, ProviderCrash, ProviderError
 from agent_core.registry import Plugins, configure
 from agent_core.threads import call_hook, in_thread
 from agent_core.toolbox import Toolbox
@@ -184,7 +184,7 @@ class Attempt:
         except AgentCoreError:
             raise
         except Exception as error:
-            raise ProviderError(
+            raise ProviderCrash(
                 f"{self._provider.name} failed: {type(error).__name__}: {error}",
                 retryable=isinstance(error, ConnectionError | TimeoutError),
             ) from error

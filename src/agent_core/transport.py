@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import orjson
 
-from agent_core import retry
+from agent_core import numbers, retry
 from agent_core.errors import ConfigError, ProviderError
 from agent_core.redaction import redact, secrets_in
 from agent_core.sse import EventDecoder
@@ -133,7 +133,9 @@ async def _refusal(request: Request, response: "aiohttp.ClientResponse") -> Prov
 
 def _document(request: Request, raw: bytes, unfinished: bool = False) -> Json:
     try:
-        document = orjson.loads(raw)
+        # Some wires give a call's arguments as an object, whose numbers must not be rounded here.
+        may_hold_call = b'"arg' in raw or b'"input"' in raw
+        document = numbers.loads(raw, str) if may_hold_call else orjson.loads(raw)
     except orjson.JSONDecodeError:
         document = None
     if not isinstance(document, dict):

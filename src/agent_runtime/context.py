@@ -53,6 +53,8 @@ class Services:
     secrets: tuple[str, ...] = ()
     deps: Any = None
     host: str = ""
+    debug: bool = False
+    """Users and models are shown what is otherwise kept for operators."""
     timezone: str = "UTC"
     spending: Spending | None = None
     """The budgets that model calls are charged to, if there are any."""
@@ -69,6 +71,8 @@ class Scope:
     user_id: str | None = None
     token: str | None = None
     session_uid: str = ""
+    reviewed_effect: str | None = None
+    """The effect that staff are running, when this request is a review and not a turn."""
     context: Json = field(default_factory=dict)
     metadata: Json = field(default_factory=dict)
     trace: "Trace | None" = None
@@ -92,11 +96,15 @@ class Scope:
         for listener in self.listeners:
             listener(event)
 
-    def describe(self, error: BaseException, culprit: str) -> str:
-        """Log an unexpected exception for the developer, and sum it up for everyone else."""
+    def diagnose(self, error: BaseException, culprit: str) -> str:
+        """Log an unexpected exception, and sum it up for operators. Users must not see that."""
         trace = "".join(traceback.format_exception(error)).rstrip()
         log.error("%s failed in session %s\n%s", culprit, self.session_id, self.mask(trace))
         return self.mask(f"{type(error).__name__}: {error}".removesuffix(": "))[:2000]
+
+    def with_diagnosis(self, message: str, diagnosis: str | None) -> str:
+        """A message for the user and the model, which gives the diagnosis only under `debug`."""
+        return f"{message} {diagnosis}" if diagnosis and self.services.debug else message
 
     def mask(self, text: str) -> str:
         """Text that is fit to store and show."""

@@ -5,13 +5,14 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from agent_core.schemas import Problem
 from agent_core.types import Json
 from agent_runtime import documents
 from agent_runtime.attachments import TextOf
 from agent_runtime.checks import Check
+from agent_runtime.json_schema import without_annotations
 from agent_runtime.memory import StoreSpec
 from agent_runtime.rules import (
     RESEND_WINDOW_MS,
@@ -25,6 +26,7 @@ from agent_runtime.rules import (
 from agent_runtime.settings import (
     AttachmentLimits,
     Budgets,
+    EffectSettings,
     Price,
     RateLimits,
     RoutingSettings,
@@ -65,6 +67,17 @@ class Model:
 Run = Callable[[Json], Awaitable[Any]]
 
 
+class Parsed(NamedTuple):
+    """A call's valid arguments, as the tool's own code will read them."""
+
+    frozen: Json
+    """What to send: the arguments, with each default that would differ from one run to the next."""
+    shown: Json
+    """The same for a person to approve, with all defaults and as validators have changed them."""
+    meant: Any
+    """The validated Python values, without generated ones. Twins are compared by these."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class ToolSpec:
     """The one tool shape. The loop never asks where a tool came from."""
@@ -74,6 +87,8 @@ class ToolSpec:
     input_schema: Json
     run: Run
     title: str | None = None
+    version: str | None = None
+    """The author changes it when the code comes to mean something else, to void what waits."""
     effect: EffectClass = EffectClass.UNDECLARED
     confirmation: Confirmation = field(default_factory=Confirmation)
     rules: Rules = field(default_factory=Rules)
@@ -96,6 +111,8 @@ class ToolSpec:
     """What `run` needs besides its arguments. It is frozen with them."""
     check: Callable[[Json], list[Problem]] | None = None
     """Finds what the schema cannot, so that a call that must fail is never proposed."""
+    parse: Callable[[Json], Parsed] | None = None
+    """For a tool whose code fills in defaults or converts values. Others get what they are sent."""
     admit: Callable[[str | None], None] | None = None
     """Given the user's token, raises an AgentRuntimeError if nothing may be sent now."""
     target: Any = None
@@ -118,9 +135,34 @@ class ToolSpec:
         required = self.confirmation.required
         return self.is_declared_effect if required is None else required
 
+    @property
+    def private_fields(self) -> tuple[str, ...]:
+        return self.rules.response.private_fields if self.rules.response else ()
+
     @cached_property
     def fingerprint(self) -> str:
-        """Changes when an approval of this tool would come to mean something else."""
+        """A hash of all that decides the action. Wording and the result's views are no part of it.
+
+        It is stored, so a change to this formula needs the old one kept in `matches`.
+        """
+        guards = [
+            self.needs_confirmation,
+            self.confirmation.model_dump(mode="json", include={"preview"}),
+            self.rules.model_dump(mode="json", exclude_defaults=True, exclude={"response"}),
+            self.review and self.review.model_dump(mode="json", include={"when"}),
+            [bool(self.prepare), bool(self.review_if)],
+        ]
+        nature = self.name, self.version, self.effect, self.retry.idempotent
+        return digest(nature, without_annotations(self.input_schema), guards, self.target)
+
+    def matches(self, fingerprint: str | None) -> bool:
+        """Whether something that was stored with this fingerprint was meant for this tool."""
+        if fingerprint == self.fingerprint:
+            return True
+        return self.version is None and fingerprint == self._first_release_fingerprint
+
+    @cached_property
+    def _first_release_fingerprint(self) -> str:
         declared = [
             rule.model_dump(mode="json", exclude_defaults=True)
             for rule in (self.confirmation, self.rules)
@@ -205,6 +247,7 @@ class Definition:
     text_of: TextOf = documents.text_of
     """Parses an attached document."""
     session: SessionSettings = field(default_factory=SessionSettings)
+    effects: EffectSettings = field(default_factory=EffectSettings)
     routing: RoutingSettings = field(default_factory=RoutingSettings)
     rate_limits: RateLimits = field(default_factory=RateLimits)
     budgets: Budgets = field(default_factory=Budgets)

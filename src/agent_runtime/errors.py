@@ -52,6 +52,10 @@ class ErrorCode(StrEnum):
 class AgentRuntimeError(Exception):
     """Raised by creation and by operators' calls. Conversation calls return it as a result."""
 
+    diagnosis: str | None = None
+    """More about the cause, such as an address or an exception's text. It is for operators, and
+    is kept out of what users and models read."""
+
     def __init__(self, code: ErrorCode, message: str, **details: Any) -> None:
         super().__init__(message)
         self.code = code
@@ -78,7 +82,10 @@ def missing_extra(what: str, extra: str) -> AgentRuntimeError:
 
 
 class ToolFault(Exception):
-    """A call broke off, and may or may not have taken effect."""
+    """A call broke off, and may or may not have taken effect.
+
+    The user and the model read the message. Only operators read the `diagnosis`.
+    """
 
     def __init__(
         self,
@@ -88,12 +95,21 @@ class ToolFault(Exception):
         status: int | None = None,
         retryable: bool = False,
         retry_after: float | None = None,
+        diagnosis: str | None = None,
     ) -> None:
         super().__init__(message)
         self.code = code
         self.status = status
         self.retryable = retryable
         self.retry_after = retry_after
+        self.diagnosis = diagnosis
+
+
+class ToolRaised(ToolFault):
+    """Code outside this process raised an error whose message is meant for the model.
+
+    It counts as a Python tool's exception does: `unknown` for a declared effect, else `failed`.
+    """
 
 
 class ToolError(ToolFault):

@@ -10,11 +10,13 @@ from typing import Any
 
 import orjson
 
+from agent_core import numbers
 from agent_core.calls import tool_call
 from agent_core.defaults import Step
 from agent_core.types import Json, as_text
 from agent_runtime import paths
-from agent_runtime.guards.inputs import field_at, keys_of, resolved
+from agent_runtime.guards.inputs import field_at, resolved
+from agent_runtime.json_schema import keys_of
 from agent_runtime.policies.retrieval import Candidate, index_of
 from agent_runtime.search import words
 from agent_runtime.values import dumps
@@ -116,7 +118,7 @@ def _read(text: str, field: Json, root: Json) -> Any:
             return [_read(part.strip(), item, root) for part in text.split(",")]
         case "array" | "object":
             try:
-                return orjson.loads(text)
+                return numbers.loads(text, str)
             except orjson.JSONDecodeError:
                 raise ValueError("it as JSON") from None
     return text

@@ -1,5 +1,6 @@
 """What a host or an operator can do with stored sessions and effects, outside any turn."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 from agent_core.errors import unknown_name
@@ -7,7 +8,7 @@ from agent_core.types import Json
 from agent_runtime.clock import as_datetime
 from agent_runtime.errors import AgentRuntimeError, ErrorCode, input_error
 from agent_runtime.results import EffectRecord, EffectState, Result
-from agent_runtime.store import attachments, effects, journal, memory, rates, sessions
+from agent_runtime.store import attachments, effects, memory, rates, retention, sessions
 from agent_runtime.store.database import Sql
 from agent_runtime.store.effects import EffectRow
 from agent_runtime.turn import report
@@ -29,13 +30,8 @@ class Records:
     _engine: Engine
 
     async def history(self, session_id: str, user_id: str | None = None) -> list[Json]:
-        """The conversation as people read it. Each entry has a `role`, `content` and `at`."""
-
-        def read(sql: Sql) -> list[Json]:
-            session = self._engine.find(sql, session_id, user_id)
-            return list(history(journal.entries(sql, session.uid), session_id)) if session else []
-
-        return await self._engine.database.read(read)
+        """The conversation as its user saw it. Each entry has a `role`, `content` and `at`."""
+        return await history(self._engine.events(session_id, user_id))
 
     async def pending(self, session_id: str, user_id: str | None = None) -> Result | None:
         """The question that waits for the user, as the result that would ask it."""
@@ -49,7 +45,7 @@ class Records:
         return bool(found and found.state.is_handed_off)
 
     async def clear_session(self, session_id: str, user_id: str | None = None) -> None:
-        """Delete a session and its token, once no turn is running in it. Its effects stay."""
+        """Delete a session and its token, once no turn is running in it. Declared effects stay."""
         engine = self._engine
 
         def clear(sql: Sql) -> bool:
@@ -64,26 +60,51 @@ class Records:
             del engine.cache[key]
 
     async def erase_user(self, user_id: str) -> None:
-        """Delete all that is stored of a user. It is refused while one of their effects is open."""
-        engine, owner = self._engine, effects.owner_of(check_name("user_id", user_id), "")
+        """Delete all that is stored of a user, and leave only tombstones of their effects.
+
+        Raises TOOL_EXECUTION_UNCERTAIN, and deletes nothing, while one of their effects is open.
+        Raises SESSION_STORE_UNAVAILABLE if the data may still be in the files. Call it again then.
+        """
+        owner = effects.owner_of(check_name("user_id", user_id), "")
 
         def erase(sql: Sql) -> list[str]:
             uids = sessions.erase(sql, user_id)  # first, so that no turn can start an effect now
-            if ids := [
-                row.id for row in effects.outstanding(sql, owner, engine.now()) if row.is_open
-            ]:
-                message = f"These effects of the user must be settled first: {', '.join(ids)}."
-                raise AgentRuntimeError(ErrorCode.TOOL_EXECUTION_UNCERTAIN, message, effects=ids)
-            effects.erase(sql, owner)
+            _erase_effects(sql, [owner], self._engine.now())
             memory.erase(sql, user_id)
             attachments.erase(sql, user_id)
             return uids
 
-        for uid in await engine.database.write(erase):
+        await self._erase(erase)
+
+    async def erase_session(self, session_id: str) -> None:
+        """As `erase_user`, for a session that has no user. It may have expired or been cleared."""
+
+        def erase(sql: Sql) -> list[str]:
+            uids = sessions.erase_anonymous(sql, check_session_id(session_id))
+            if sessions.find(sql, session_id):
+                raise input_error(f"The session {session_id} has a user. Erase that user instead.")
+            _erase_effects(sql, retention.anonymous_owners(sql, session_id), self._engine.now())
+            attachments.erase_anonymous(sql, session_id)
+            return uids
+
+        await self._erase(erase)
+
+    async def _erase(self, erase: Callable[[Sql], list[str]]) -> None:
+        """Run a deletion that gives the uids of its sessions, and clear up every copy of them."""
+        engine = self._engine
+        uids = set(await engine.database.write(erase, bulk=True))
+        for uid in uids:
             engine.tokens.forget(uid)
-        for key in [key for key in engine.cache if key[1] == user_id]:
+        for key in [key for key, folded in engine.cache.items() if folded.uid in uids]:
             del engine.cache[key]
-        await engine.database.submit(lambda connection: connection.scrub())
+        try:
+            await engine.database.submit(lambda connection: connection.scrub())
+        except AgentRuntimeError as error:
+            message = (
+                "The data is deleted, but a copy is still in the database's log, because another "
+                "process, such as a backup, is using that. Erase it again when that has finished."
+            )
+            raise AgentRuntimeError(ErrorCode.SESSION_STORE_UNAVAILABLE, message) from error
 
     async def effects(self, state: str | None = None) -> list[EffectRecord]:
         """The app's effects, oldest first. Those that are `unknown` need somebody's attention."""
@@ -91,7 +112,7 @@ class Records:
             raise input_error(unknown_name("state", state, map(str, EffectState)))
         wanted, now = state and str(state), self._engine.now()
         rows = await self._engine.database.read(lambda sql: effects.in_state(sql, wanted, now))
-        return [report.record(row, self._engine.guards) for row in rows]
+        return [report.record(row, self._engine) for row in rows]
 
     async def resolve(
         self, effect_id: str, outcome: Literal["succeeded", "failed"], data: Any = None
@@ -118,19 +139,34 @@ class Records:
                 raise input_error(f"{row.id} is {row.state}, not unknown.", state=row.state)
             if outcome == "failed":
                 _check_cannot_land(row, now)
-            if not effects.resolve(sql, row := with_outcome(row, settled), now):
+            row = with_outcome(row, settled, self._engine.definition.tools.get(row.tool))
+            if not effects.resolve(sql, row, now):
                 raise input_error(f"{row.id} changed just now. Look at it again.")
             return row._replace(resolved=True, updated_at=now)
 
-        return report.record(await self._engine.database.write(settle), self._engine.guards)
+        return report.record(await self._engine.database.write(settle), self._engine)
 
     async def sweep(self) -> None:
         """Delete what has expired. A runtime that is in use does this by itself, once a minute."""
         engine, now = self._engine, self._engine.now()
         while await engine.database.write(lambda sql: sessions.sweep(sql, now)):
             pass
-        sweeps = effects.sweep, memory.sweep, attachments.sweep, rates.sweep, engine.tokens.sweep
+        sweeps = [effects.sweep, retention.sweep_orphans, memory.sweep, attachments.sweep]
+        sweeps += [rates.sweep, engine.tokens.sweep]
         await engine.database.write(lambda sql: [sweep(sql, now) for sweep in sweeps])
+        if days := engine.definition.effects.retention_days:
+            before = now - round(days * 86_400_000)
+            while await engine.database.write(lambda sql: retention.age(sql, before)):
+                pass
+
+
+def _erase_effects(sql: Sql, owners: list[str], now: int) -> None:
+    rows = (row for owner in owners for row in effects.outstanding(sql, owner, now))
+    if ids := [row.id for row in rows if row.is_open]:
+        message = f"These effects of the user must be settled first: {', '.join(ids)}."
+        raise AgentRuntimeError(ErrorCode.TOOL_EXECUTION_UNCERTAIN, message, effects=ids)
+    for owner in owners:
+        retention.erase(sql, owner)
 
 
 def _check_cannot_land(row: EffectRow, now: int) -> None:

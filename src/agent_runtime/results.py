@@ -57,6 +57,11 @@ class Confirmation(_Value):
     id: str
     expires_at: datetime
     preview: Json
+    """The action as its author chose to describe it."""
+    arguments: Json = Field(default_factory=dict)
+    """Every visible argument as the tool will get it, defaults included. Show it too."""
+    warnings: list[str] = Field(default_factory=list)
+    """Reasons to think twice: the same action has just succeeded, or an earlier one is open."""
 
 
 class Error(_Value):
@@ -73,8 +78,15 @@ class Effect(_Value):
     state: EffectState
 
 
+class Notice(_Value):
+    """A sentence about an outcome that the reply would not otherwise give."""
+
+    effect_id: str
+    text: str
+
+
 class EffectRecord(Effect):
-    """An effect as an operator sees it. Of an erased user's, only the id and state are left."""
+    """An effect as an operator sees it. A tombstone has only its id and its state."""
 
     session_id: str | None
     user_id: str | None
@@ -134,6 +146,8 @@ class Result(_Value):
     error: Error | None = None
     tool: str | None = None
     effects: list[Effect] = Field(default_factory=list)
+    notices: list[Notice] = Field(default_factory=list)
+    """Outcomes that the user must be told. `message` and `error.message` already hold them."""
     replayed: bool = False
     meta: Meta = Field(default_factory=Meta)
 

@@ -53,11 +53,19 @@ class Source(Declared):
     def _has_its_keys(self) -> Self:
         if self.model_fields_set - {"source"} != _NEEDS[self.source]:
             raise ValueError(f"{self.source} takes {' and '.join(sorted(_NEEDS[self.source]))}")
+        if _may_be_rounded(self.value):
+            raise ValueError("the value is too large a number to be held exactly. Put it in quotes")
         return self
 
     @model_serializer
     def _only_its_keys(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("source", *sorted(_NEEDS[self.source]))}
+
+
+def _may_be_rounded(value: JsonValue) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_may_be_rounded, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, int | float) and not -(2**63) <= value < 2**64
 
 
 def as_source(value: Any) -> Any:

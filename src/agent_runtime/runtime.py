@@ -87,11 +87,11 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Staff):
                 secrets=definition.secrets,
                 deps=options.get("deps"),
                 timezone=definition.timezone,
+                debug=options.get("debug", False),
                 spending=StoredSpending(definition, database, now) if is_budgeted else None,
                 now=now,
             ),
             now=now,
-            debug=options.get("debug", False),
         )
         self._lifespan = Lifespan()
         self._tracing = Tracing(given.variables(options))
@@ -226,8 +226,11 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Staff):
 
     def _turn_ended(self, turn: "asyncio.Task[Result]") -> None:
         self._turns.discard(turn)
-        is_due = (now := self._engine.now()) - self._swept_at >= SWEEP_EVERY_MS
-        if is_due and not self._disposal and not turn.cancelled():
+        if not turn.cancelled():
+            self._sweep_if_due()
+
+    def _sweep_if_due(self) -> None:
+        if (now := self._engine.now()) - self._swept_at >= SWEEP_EVERY_MS and not self._disposal:
             self._swept_at = now
             self._engine.spawn(self.sweep())
 
@@ -258,6 +261,11 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Staff):
 def engine_of(runtime: AgentRuntime) -> Engine:
     """For the project's own servers. It is no part of the public interface."""
     return runtime._engine
+
+
+def sweep_if_due(runtime: AgentRuntime) -> None:
+    """For a server, where data must expire on time even if nobody talks to it."""
+    runtime._sweep_if_due()
 
 
 def _on_this_loop(listener: Listener) -> Listener:

@@ -30,6 +30,7 @@ def _schema(schema: Json) -> Json:
 
 
 JsonSchema = Annotated[dict[str, JsonValue], AfterValidator(_schema)]
+Version = Annotated[int, Field(strict=True)] | Name
 Repairs = Annotated[int, Field(ge=0, le=10)]
 
 
@@ -52,6 +53,13 @@ class SessionSettings(Declared):
     )
     wait_ms: Milliseconds = Field(
         default=30_000, description="How long a call waits for a busy session."
+    )
+
+
+class EffectSettings(Declared):
+    retention_days: Annotated[float, Field(gt=0, le=36_500)] | None = Field(
+        default=None,
+        description="How long a settled action keeps its details. Without this, they are kept.",
     )
 
 

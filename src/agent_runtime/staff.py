@@ -43,7 +43,7 @@ class Staff(Records, ABC):
         )
         self._turns.add(task := asyncio.create_task(work))
         task.add_done_callback(self._turns.discard)
-        return report.record(await asyncio.shield(task), self._engine.guards)
+        return report.record(await asyncio.shield(task), self._engine)
 
     async def post(self, session_id: str, author: str, text: str) -> None:
         """Add a reply from staff. The user finds it in `history`, and the agent is told of it."""
@@ -62,7 +62,7 @@ class Staff(Records, ABC):
         request = checked(
             Cancel(), {"session_id": session_id, "user_id": found.user_id or None}, ()
         )
-        async with engine.open(request, nullcontext) as session:
+        async with engine.open(request, nullcontext, is_users=False) as session:
             journal = session.journal
             if journal.lease.uid != found.uid:
                 raise absent
@@ -80,21 +80,22 @@ class Staff(Records, ABC):
             row = _reviewable(effects.find(sql, effect_id, now), effect_id, reviewer_id)
             if not approve:
                 reviews.decline(sql, effect_id, reviewer_id, now)
-            remembered = engine.tokens.exchange(sql, row.session, None, now)
+            remembered = engine.tokens.recall(sql, row.session, now)
             return effects.find(sql, effect_id, now) or row, remembered
 
         row, remembered = await engine.database.write(look)
         if row.state != "awaiting_review":
             return row
-        tool, context = engine.definition.tools.get(row.tool), row.frozen["context"]
-        if not tool or tool.fingerprint != row.frozen["fingerprint"]:
+        tool = engine.definition.tools.get(row.tool)
+        if not tool or not tool.matches(row.frozen["fingerprint"]):
             message = f"{row.tool} has changed since the user approved it. It can only be declined."
             raise AgentRuntimeError(ErrorCode.CONFIRMATION_STALE, message)
         scope = Scope(
             services=self._engine.services,
-            session_id=context["sessionId"],
+            session_id=row.session_id or "",
             session_uid=row.session,
-            user_id=context["userId"],
+            reviewed_effect=row.id,
+            user_id=row.user_id,
             request_id=str(uuid.uuid4()),
             token=token or remembered,
             listeners=self._listeners(None),
@@ -132,7 +133,7 @@ class _ReviewedSending(Sending):
 def _reviewable(row: EffectRow | None, effect_id: str, reviewer_id: str) -> EffectRow:
     if not row or not row.frozen.get("is_reviewed") or not row.was_approved:
         raise input_error(f"There is no effect {effect_id!r} to review.")
-    if reviewer_id == row.frozen["context"]["userId"]:
+    if reviewer_id == row.user_id:
         raise AgentRuntimeError(ErrorCode.AUTH_REJECTED, "Nobody can review their own action.")
     if row.state == "expired":
         raise AgentRuntimeError(

@@ -1,16 +1,22 @@
 """JSON values: making them from anything, writing them, and telling when two are the same."""
 
 import hashlib
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import orjson
 from pydantic_core import to_json
 
+from agent_core import numbers
 from agent_core.redaction import redact
 from agent_core.types import Json
 
 MAX_DEPTH = 64
+MAX_SAFE_INTEGER = 2**53
+"""Past this, a float cannot hold every integer."""
+
+_LONG_INTEGER = re.compile(rb"\d\d{18}")
 
 
 def dumps(value: Any) -> str:
@@ -22,10 +28,15 @@ def copied(value: Any) -> Any:
     return orjson.loads(orjson.dumps(value))
 
 
-def plain(value: Any, secrets: Collection[str] = ()) -> Any:
-    """Any Python value as a JSON value without `secrets`, or a ValueError that says why not."""
-    text = to_json(value, inf_nan_mode="null")
-    result = orjson.loads(text)
+def plain(value: Any, secrets: Collection[str] = (), inexact: numbers.Inexact = str) -> Any:
+    """Any Python value as a JSON value without `secrets`, or a ValueError that says why not.
+
+    NaN, an infinity or an integer of more than 64 bits is passed to `inexact`, and so by default
+    is kept as text. What is to be sent to a tool passes `numbers.refuse`.
+    """
+    text = to_json(value, inf_nan_mode="constants")
+    is_usual = not (b"NaN" in text or b"Infinity" in text or _LONG_INTEGER.search(text))
+    result = orjson.loads(text) if is_usual else numbers.loads_leniently(text, inexact)
     if nests_too_deep(text, result):
         raise ValueError(f"it nests more than {MAX_DEPTH} deep")
     if any(orjson.dumps(secret)[1:-1] in text for secret in secrets):
@@ -36,6 +47,15 @@ def plain(value: Any, secrets: Collection[str] = ()) -> Any:
 def nests_too_deep(text: bytes, value: Any) -> bool:
     """`text` is `value` as JSON, which tells quickly that most cannot."""
     return text.count(b"[") + text.count(b"{") > MAX_DEPTH and _nests_deeper(value, MAX_DEPTH)
+
+
+def unsafe_integers(value: Any, above: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
+    """The keys that lead to each integer in a JSON value that a float might round."""
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from unsafe_integers(item, (*above, key))
+    elif isinstance(value, int) and abs(value) > MAX_SAFE_INTEGER:
+        yield above
 
 
 def merged(earlier: Json, later: Json) -> Json:

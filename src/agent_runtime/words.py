@@ -1,7 +1,9 @@
 """A result as plain text, for a client that can show nothing else."""
 
-from agent_core.types import as_text
-from agent_runtime.results import Result
+from collections.abc import Iterator
+
+from agent_core.types import Json, as_text
+from agent_runtime.results import Confirmation, Result
 
 
 def words_of(result: Result, streamed: str = "") -> str:
@@ -11,13 +13,32 @@ def words_of(result: Result, streamed: str = "") -> str:
     if result.selection:
         lines += [f"{n}. {each.label}" for n, each in enumerate(result.selection.options, 1)]
     if result.confirmation:
-        preview = result.confirmation.preview.items()
-        lines += [f"{name}: {as_text(value)}".replace("\n", "\\n") for name, value in preview]
-    told = [effect for effect in result.effects if effect.state != "proposed"]
+        lines += approval_lines(result.confirmation, said)
+    named = {notice.effect_id for notice in result.notices}
+    told = [e for e in result.effects if e.state != "proposed" and e.id not in named]
     is_evident = [(effect.tool, effect.state) for effect in told] == [(result.tool, "succeeded")]
-    if result.error or not is_evident:
+    if result.status != "completed" or not is_evident:
         lines += [f"[{effect.tool} ({effect.id}) is {effect.state}]" for effect in told]
     text = "\n".join(filter(None, lines))
     if text.startswith(streamed):
         return text.removeprefix(streamed)
     return f"\n\n{text}"
+
+
+def approval_lines(asked: Confirmation, said: str) -> Iterator[str]:
+    """The preview, each argument that it leaves out, and each warning that has not been `said`."""
+    yield from (one_line(f"{name}: {as_text(value)}") for name, value in asked.preview.items())
+    for name, value in beyond_preview(asked.preview, asked.arguments).items():
+        label = f"{name}, as it will be sent" if name in asked.preview else name
+        yield one_line(f"{label}: {'null' if value is None else as_text(value)}")
+    yield from (f"Warning: {warning}" for warning in asked.warnings if warning not in said)
+
+
+def beyond_preview(preview: Json, arguments: Json) -> Json:
+    """The arguments that a preview does not already show. An empty one adds nothing to a label."""
+    return {k: v for k, v in arguments.items() if k not in preview or v not in (preview[k], "")}
+
+
+def one_line(text: str) -> str:
+    """So that a value cannot pose as another line of what the user approves."""
+    return "\\n".join(text.splitlines())

@@ -182,8 +182,14 @@ async def test_read_only_calls_run_at_once(start, model):
     assert [output.data for output in result.outputs] == [1, 2]
 
 
-@pytest.mark.parametrize("error", [ToolError("No such city."), KeyError("city")])
-async def test_the_model_hears_of_a_tool_error(start, model, error):
+@pytest.mark.parametrize(
+    ("error", "heard"),
+    [
+        (ToolError("No such city."), "Error: No such city."),
+        (KeyError("city"), "Error: weather met an unexpected error."),
+    ],
+)
+async def test_the_model_hears_of_a_tool_error(start, model, error, heard):
     @Tool.register(effect="read-only")
     def weather():
         raise error
@@ -191,7 +197,7 @@ async def test_the_model_hears_of_a_tool_error(start, model, error):
     model.add(call("weather"), "Sorry.")
     user = User(await start(weather))
     assert (await user.chat("Weather?")).message == "Sorry."
-    assert "city" in model.requests[1].messages[-1]["content"]
+    assert model.requests[1].messages[-1]["content"] == heard
     assert code(await user.invoke("weather")) == "TOOL_FAILED"
 
 

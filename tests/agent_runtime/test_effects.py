@@ -84,7 +84,7 @@ async def test_a_confirmation_is_bound_to_its_session_user_and_context(start, ba
 
 async def test_a_confirmation_is_bound_to_its_own_tool_alone(start, bank):
     asked = await User(await start(*bank.tools)).invoke("transfer", RENT)
-    changed = await start(Tool(name="transfer", description="Send twice the money."))
+    changed = await start(Tool(name="transfer", version=2))
     assert "definition" in (await User(changed).confirm(asked)).error.message
     assert code(await User(await start("balance")).confirm(asked)) == "CONFIRMATION_STALE"
     agent = Agent(name="Other", prompt=Prompt(system="New"), tools=["transfer"])
@@ -374,7 +374,9 @@ async def test_an_effect_outlives_its_caller_and_is_reported_next(start, model, 
     await asyncio.sleep(0)
     hold.released.set()
     result = await user.chat("Hi")
-    assert (result.message, states(result)) == ("Hello", [("transfer", "succeeded")])
+    news = "An earlier action, transfer (to: Landlord, amount: 50), has succeeded."
+    assert states(result) == [("transfer", "succeeded")]
+    assert result.message == f"Hello\n\n{news} Reference: {result.effects[0].id}."
 
 
 async def test_a_cancelled_model_call_leaves_a_valid_session(start, model, bank):

@@ -134,7 +134,7 @@ def fail(_):
     ("decide", "expected", "words"),
     [
         (lambda _: ToolCall("Cards", message="again"), "MODEL_STEP_LIMIT", "Router took 40 steps"),
-        (fail, "MODEL_AGENT_FAILED", "Router failed: KeyError: 'route'"),
+        (fail, "MODEL_AGENT_FAILED", "Router failed: It met an unexpected error."),
         (lambda _: ToolCall("Crads"), "MODEL_AGENT_FAILED", "agent 'Crads'. Did you mean 'Cards'?"),
         (lambda _: ErrorMessage(error=OSError("down")), "MODEL_AGENT_FAILED", "down"),
         (lambda _: None, "MODEL_AGENT_FAILED", "must return a MessageItem"),

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import orjson
 
+from agent_core import numbers
 from agent_core.calls import tool_calls
 from agent_core.errors import ProviderError
 from agent_core.plugins.portable import (
@@ -73,7 +74,7 @@ class MessagesDecoder(Decoder):
             elif text:
                 block["input"] = text  # left as text if it is broken, so that it is never run
                 with suppress(orjson.JSONDecodeError):
-                    block["input"] = orjson.loads(text)
+                    block["input"] = numbers.loads(text, str)
         return [{"role": "assistant", "content": list(blocks.values())}]
 
     def _extend(self, index: int, delta: Json) -> tuple[str, str]:

@@ -139,7 +139,7 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
         await stop(app_id)
         if body.purge:
             await database.read(check_settled)
-            await database.write(lambda sql: apps.purge(sql, app_id))
+            await database.write(lambda sql: apps.purge(sql, app_id), bulk=True)
             for key in [key for key in supervisor.slots if key[0] == app_id]:
                 del supervisor.slots[key]
         return {"appId": app_id, "purged": body.purge}

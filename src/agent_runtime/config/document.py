@@ -4,6 +4,7 @@ Dates stay text. Duplicate keys are refused, and so is a file that is, or expand
 """
 
 import json
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -37,7 +38,7 @@ class Document:
             if isinstance(source, str | bytes):
                 self._text = _decoded(source.encode() if isinstance(source, str) else source)
                 source = self._parsed()
-            self.value = plain(source)
+            self.value = plain(source, inexact=_nearest)
         except _AtLine as error:
             raise config_error([f"{name}:{error.line}: {error}"]) from None
         except RecursionError:
@@ -152,6 +153,11 @@ class _Values:
             else:
                 own[key.value] = value
         return inherited | own
+
+
+def _nearest(number: str) -> float | None:
+    """API descriptions write bounds such as 1e30 out in full, and those need not be exact."""
+    return value if math.isfinite(value := float(number)) else None
 
 
 def _at(node: Node, message: str) -> _AtLine:

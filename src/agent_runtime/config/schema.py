@@ -14,6 +14,7 @@ from agent_runtime.settings import (
     Budgets,
     Count,
     Declared,
+    EffectSettings,
     JsonSchema,
     Milliseconds,
     Name,
@@ -23,6 +24,7 @@ from agent_runtime.settings import (
     RoutingSettings,
     SessionSettings,
     TimeZone,
+    Version,
 )
 from agent_runtime.tools.http.operation import Defaults, Operation
 from agent_runtime.variables import REFERENCE
@@ -77,6 +79,9 @@ class Models(Declared):
 class About(Declared):
     title: str | None = None
     description: str
+    version: Version | None = Field(
+        default=None, description="Change it to void the approvals and reviews that wait."
+    )
     input_schema: dict[str, JsonValue] = Field(default={"type": "object", "properties": {}})
     internal: bool = Field(default=False, description="Never offered to the model.")
 
@@ -118,6 +123,7 @@ class Config(Declared):
     models: Models = Field(default_factory=Models)
     routing: RoutingSettings = Field(default_factory=RoutingSettings)
     session: SessionSettings = Field(default_factory=SessionSettings)
+    effects: EffectSettings = Field(default_factory=EffectSettings)
     rate_limits: RateLimits = Field(default_factory=RateLimits)
     budgets: Budgets = Field(default_factory=Budgets)
     guardrails: tuple[BuiltIn, ...] = ()

@@ -8,9 +8,9 @@ from agent_core.errors import unknown_name
 from agent_core.schemas import Problem
 from agent_core.types import Json
 from agent_runtime import paths
-from agent_runtime.definition import Definition, ToolSpec
+from agent_runtime.definition import Definition, Parsed, ToolSpec
 from agent_runtime.errors import ErrorCode
-from agent_runtime.guards import aftermath, bindings, proposals
+from agent_runtime.guards import aftermath, bindings, proposals, twins
 from agent_runtime.guards.filling import Filler, Filling, Halt
 from agent_runtime.guards.inputs import Inputs
 from agent_runtime.guards.views import View
@@ -82,7 +82,20 @@ class Examiner:
         if tool.is_read_only:
             return action
         preview = self._preview(filler, filling, arguments)
-        return proposals.completed(replace(action, preview=preview), filler)
+        action = proposals.completed(replace(action, preview=preview), filler)
+        if not (tool.is_declared_effect or tool.needs_confirmation):
+            return action
+        parsed = _parsed(tool, filling.arguments)
+        return replace(
+            action,
+            arguments=parsed.frozen,
+            shown=self._visible(parsed.shown, filling, arguments),
+            twin_key=twins.twin_key(tool, parsed.meant, action.values),
+        )
+
+    def twin_key(self, tool: str, arguments: Json, values: Json) -> str:
+        spec = self._tools[tool]
+        return twins.twin_key(spec, _parsed(spec, arguments).meant, values)
 
     def _lacking(self, tool: ToolSpec, problems: list[Problem]) -> Verdict:
         if wrong := [problem for problem in problems if not problem.missing]:
@@ -110,12 +123,13 @@ class Examiner:
         """What the user approves. It comes from what will be sent, never from the model's words."""
         if declared := filling.tool.confirmation.preview:
             return {name: filler.value(source, filling, name) for name, source in declared.items()}
-        # A host may give a hidden input itself. That is shown unless a guard overwrote it.
-        kept = {
-            name: value for name, value in given.items() if filling.arguments.get(name) == value
-        }
-        shown = self._inputs[filling.tool.name].screen(filling.arguments) | kept
+        shown = self._visible(filling.arguments, filling, given)
         return shown | {name: picked.label for _, name, picked in filler.picks}
+
+    def _visible(self, arguments: Json, filling: Filling, given: Json) -> Json:
+        """A host may give a hidden input itself. That is shown unless a guard overwrote it."""
+        kept = (k for k, v in given.items() if k in arguments and filling.arguments.get(k) == v)
+        return self._inputs[filling.tool.name].screen(arguments) | {k: arguments[k] for k in kept}
 
     def conclude(self, call: Call, outcome: Outcome, state: State, now: int) -> list[Event]:
         tool = self._tools.get(call.tool)
@@ -146,6 +160,10 @@ class Examiner:
 
     def _filler(self, call: Call, state: State) -> Filler:
         return Filler(self._tools, self._inputs, call, state)
+
+
+def _parsed(tool: ToolSpec, arguments: Json) -> Parsed:
+    return tool.parse(arguments) if tool.parse else Parsed(arguments, arguments, arguments)
 
 
 def _invalid(message: str, code: ErrorCode = ErrorCode.INPUT_INVALID, **details: object) -> Outcome:

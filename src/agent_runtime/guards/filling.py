@@ -17,6 +17,7 @@ from agent_runtime.errors import ErrorCode
 from agent_runtime.guards import bindings
 from agent_runtime.guards.inputs import Inputs
 from agent_runtime.guards.selections import Picked, pick
+from agent_runtime.guards.twins import telling_values
 from agent_runtime.rules import Dependency, Navigation, Selection, Source
 from agent_runtime.turn.events import Call, Failure, Noted, Outcome, Question
 from agent_runtime.turn.ports import Action, Lookup
@@ -111,13 +112,8 @@ class Filler:
     def action(self, filling: Filling) -> Action:
         tool = filling.tool
         values = {name: self.value(source, filling, name) for name, source in tool.values.items()}
-        # A fresh uuid or a trace id in the context must not make an action count as another.
-        telling = {
-            k: v for k, v in values.items() if tool.values[k].source not in ("generated", "session")
-        }
-        identity = digest(
-            tool.name, self._inputs[tool.name].with_defaults(filling.arguments), telling
-        )
+        spelt = self._inputs[tool.name].with_defaults(filling.arguments)
+        identity = digest(tool.name, spelt, telling_values(tool, values))
         return Action(tool, filling.arguments, values, identity, valid_until=self.valid_until)
 
     def value(self, source: Source, filling: Filling, name: str) -> Any:

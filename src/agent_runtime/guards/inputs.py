@@ -8,6 +8,7 @@ from agent_core.schemas import Problem, Schema, pointer
 from agent_core.types import Json
 from agent_runtime import paths
 from agent_runtime.definition import ToolSpec
+from agent_runtime.json_schema import keys_of, referenced
 from agent_runtime.turn.events import Question
 from agent_runtime.values import copied
 
@@ -92,10 +93,6 @@ def field_at(schema: Json, at: str) -> Json:
     return field
 
 
-def keys_of(at: str) -> paths.Keys:
-    return tuple(key.replace("~1", "/").replace("~0", "~") for key in at.split("/")[1:])
-
-
 def resolved(root: Json, field: Any) -> Json:
     """A field's schema, with a reference followed and `or null` set aside."""
     if not isinstance(field, dict):
@@ -103,11 +100,7 @@ def resolved(root: Json, field: Any) -> Json:
     options = [each for each in field.get("anyOf", ()) if each != {"type": "null"}]
     if len(options) == 1 and isinstance(options[0], dict):
         field = {key: value for key, value in field.items() if key != "anyOf"} | options[0]
-    target: Any = root if field.get("$ref", "").startswith("#") else {}
-    for key in keys_of(field.get("$ref", "")):
-        target = target.get(key) if isinstance(target, dict) else None
-    known = target if isinstance(target, dict) else {}
-    return known | {key: value for key, value in field.items() if key != "$ref"}
+    return referenced(root, field) | {key: value for key, value in field.items() if key != "$ref"}
 
 
 def _hide(root: Json, schema: Json, keys: paths.Keys) -> None:

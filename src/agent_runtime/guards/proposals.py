@@ -1,6 +1,7 @@
 """What is worked out just before a proposal: `prepare`, and whether staff must review it."""
 
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 from agent_runtime import paths
@@ -45,6 +46,6 @@ def _is_within(threshold: Threshold, action: Action) -> bool:
     prepared = action.prepared if isinstance(action.prepared, dict) else {}
     value = paths.read(threshold.path, action.arguments | prepared)
     try:
-        return not isinstance(value, bool) and float(value) <= threshold.above
-    except (TypeError, ValueError):
+        return Decimal(str(value)) <= Decimal(str(threshold.above))
+    except ArithmeticError:
         return False

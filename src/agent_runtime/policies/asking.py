@@ -4,6 +4,7 @@ from typing import Any
 
 from agent_core import ConfigError, ProviderError, pipeline
 from agent_core.calls import tool_calls
+from agent_core.errors import ProviderCrash
 from agent_core.registry import Plugins
 from agent_core.types import Json
 from agent_runtime import tracing
@@ -96,7 +97,8 @@ def _checked(given: Json, scope: Scope) -> Json:
 def _explained(
     error: ConfigError | ProviderError, name: str | None, scope: Scope
 ) -> AgentRuntimeError:
-    reason = scope.mask(str(error))
+    is_crash = isinstance(error, ProviderCrash)
+    reason = "its provider met an unexpected error." if is_crash else scope.mask(str(error))
     if scope.failed_models:
         reason += f" (That is the fallback {name or 'model'}.)"
     if isinstance(error, ConfigError):
@@ -110,4 +112,6 @@ def _explained(
         code, advice = ErrorCode.MODEL_REJECTED, "The model refused the request"
     else:
         code, advice = ErrorCode.MODEL_UNAVAILABLE, "The model is unavailable"
-    return AgentRuntimeError(code, f"{advice}: {reason}", **details)
+    explained = AgentRuntimeError(code, f"{advice}: {reason}", **details)
+    explained.diagnosis = scope.diagnose(error, "A model's provider") if is_crash else None
+    return explained

@@ -10,13 +10,14 @@ import orjson
 from agent_core.calls import read_arguments, tool_call, tool_calls
 from agent_core.types import Json
 from agent_runtime.context import current
-from agent_runtime.definition import EffectClass, ToolSpec
+from agent_runtime.definition import EffectClass, Parsed, ToolSpec
 from agent_runtime.errors import ToolError, ToolFault
 from agent_runtime.rules import Retry
 from agent_runtime.tools.http.message import Message
 from agent_runtime.tools.http.operation import Operation
 from agent_runtime.turn.thread import opens_exchange
 from agent_runtime.values import digest, dumps
+from agent_runtime.words import beyond_preview
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class ExternalAgent:
             timeout=self.timeout + 1,
             prepare=_preview,
             run=self._approve,
+            parse=_unseen,
             target=self.url,
             secrets=(self.key,) if self.key else (),
         )
@@ -47,14 +49,14 @@ class ExternalAgent:
         if last["role"] != "tool":
             said = next(m for m in reversed(messages) if opens_exchange(m))["content"]
             step = digest(current.get().request.request_id, len(messages))
-            reply = _summary(await self._send({"type": "text", "content": said}, step))
+            reply = await self._ask({"type": "text", "content": said}, step)
         elif last["metadata"]["is_error"]:
             reply = {"text": last["content"]}
         elif last["content"].startswith("{"):
             reply = orjson.loads(last["content"])
         else:  # declined, which the service must hear too
             id = read_arguments(tool_calls(messages[-2])[0])["id"]
-            reply = _summary(await self._send({"type": "confirmation", "id": id, "approve": False}))
+            reply = await self._ask({"type": "confirmation", "id": id, "approve": False})
         if question := reply.get("question"):
             calls = [tool_call("", self.approval.name, dumps(question))]
             return {"role": "assistant", "content": "", "metadata": {"tool_calls": calls}}
@@ -66,11 +68,24 @@ class ExternalAgent:
         state = next(
             (e["state"] for e in result.get("effects", ()) if e["id"] == arguments["id"]), None
         )
-        if state in ("succeeded", "awaiting_review"):
+        error = result.get("error") or {}
+        if error.get("code") == "CONFIRMATION_STALE":  # it names the state if the action had begun
+            state = state or (error.get("details") or {}).get("state", "expired")
+        if state == "succeeded":
             return summary
-        is_stale = (result.get("error") or {}).get("code") == "CONFIRMATION_STALE"
-        is_unrun = state in ("failed", "declined", "expired") or (is_stale and not state)
+        # One that waits for the other service's staff has neither happened nor been ruled out.
+        is_unrun = state in ("failed", "declined", "expired")
         raise (ToolError if is_unrun else ToolFault)(summary["text"])
+
+    async def _ask(self, item: Json, step: str | None = None) -> Json:
+        """Send a message or a refusal. The other service may act on it, with no approval here."""
+        try:
+            return _summary(await self._send(item, step))
+        except ToolError:
+            raise
+        except ToolFault as fault:
+            message = f"{fault} It is not known whether it acted on the request."
+            raise ToolFault(message, diagnosis=fault.diagnosis) from None
 
     async def _send(self, item: Json, step: str | None = None) -> Json:
         from agent_core import pool
@@ -94,6 +109,11 @@ class ExternalAgent:
         return reply
 
 
+def _unseen(arguments: Json) -> Parsed:
+    """The arguments only carry the other service's question, which the preview shows whole."""
+    return Parsed(arguments, {}, arguments["preview"])
+
+
 async def _preview(arguments: Json) -> Json:
     preview: Json = arguments["preview"]
     return preview
@@ -105,4 +125,13 @@ def _summary(reply: Json) -> Json:
     if not (asked := result.get("confirmation")):
         return {"text": text}
     preview = {"action": result["tool"], **asked["preview"]}
+    # The text is not shown beside a question, so all that the user must know goes in the preview.
+    more = {
+        "arguments": beyond_preview(asked["preview"], asked.get("arguments") or {}),
+        "warnings": [
+            *(notice["text"] for notice in result.get("notices", ())),
+            *asked.get("warnings", ()),
+        ],
+    }
+    preview |= {name: value for name, value in more.items() if value}
     return {"text": text, "question": {"id": asked["id"], "preview": preview}}

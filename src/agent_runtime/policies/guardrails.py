@@ -106,7 +106,7 @@ async def _verdict(check: Check, given: Any, unchanged: Any, scope: Scope) -> An
     except ToolError as error:
         reason = scope.mask(str(error))
     except Exception as error:
-        scope.describe(error, "A guardrail")
+        scope.diagnose(error, "A guardrail")
         reason = "A guardrail failed, so this was not let through."
     finally:
         current.reset(outer)

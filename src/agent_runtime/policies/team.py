@@ -10,7 +10,7 @@ from agent_runtime import tracing
 from agent_runtime.clock import Clock
 from agent_runtime.context import Scope, ToolScope, current
 from agent_runtime.definition import LEAD, AgentSpec, Definition
-from agent_runtime.errors import AgentRuntimeError, ErrorCode
+from agent_runtime.errors import AgentRuntimeError, ErrorCode, ToolFault
 from agent_runtime.policies.attaching import Attaching
 from agent_runtime.policies.limits import Limits
 from agent_runtime.policies.retrieval import Retriever
@@ -77,13 +77,18 @@ async def _response(agent: AgentSpec, messages: list[Json], scope: ToolScope) ->
         async with asyncio.timeout(CODED_TIMEOUT) as deadline:
             reply: Json = plain(await agent.respond(messages), scope.request.secrets)
             return reply
+    except ToolFault as fault:
+        raise _failed(agent, scope.request.mask(str(fault)), fault.diagnosis) from None
     except Exception as error:
         if deadline.expired():
             raise _failed(agent, f"It gave no answer within {CODED_TIMEOUT:g} s.") from None
-        raise _failed(agent, scope.request.describe(error, agent.name)) from None
+        diagnosis = scope.request.diagnose(error, agent.name)
+        raise _failed(agent, "It met an unexpected error.", diagnosis) from None
     finally:
         current.reset(outer)
 
 
-def _failed(agent: AgentSpec, reason: str) -> AgentRuntimeError:
-    return AgentRuntimeError(ErrorCode.MODEL_AGENT_FAILED, f"{agent.name} failed: {reason}")
+def _failed(agent: AgentSpec, reason: str, diagnosis: str | None = None) -> AgentRuntimeError:
+    error = AgentRuntimeError(ErrorCode.MODEL_AGENT_FAILED, f"{agent.name} failed: {reason}")
+    error.diagnosis = diagnosis
+    return error

@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from agent_core import numbers
 from agent_core.calls import tool_calls
 from agent_core.schemas import Schema
 from agent_core.types import Json
@@ -34,7 +35,11 @@ class Typed:
     def read(self, text: str) -> Any:
         """The answer's data, or a ValueError that tells the model what is wrong."""
         try:
-            value = plain(orjson.loads(found[1] if (found := _FENCED.fullmatch(text)) else text))
+            value = plain(
+                numbers.loads(
+                    found[1] if (found := _FENCED.fullmatch(text)) else text, numbers.refuse
+                )
+            )
         except orjson.JSONDecodeError:
             raise ValueError("It is not JSON.") from None
         if problems := self._schema.problems(value):

@@ -12,6 +12,7 @@ from agent_core.types import Json, as_text
 from agent_runtime.results import Result, StreamEvent
 from agent_runtime.runtime import AgentRuntime
 from agent_runtime.server import sessions, wire
+from agent_runtime.server.conversation import for_customer
 from agent_runtime.server.openai import Message
 from agent_runtime.server.replies import EventStream, frame
 from agent_runtime.server.wire import Name, Shape, UserInHeader
@@ -39,7 +40,7 @@ class Run(Shape):
 
 
 def ag_ui_routes(runtime: AgentRuntime) -> APIRouter:
-    routes = wire.routes(tags=["AG-UI"])
+    routes = wire.routes(tags=["AG-UI"], is_foreign=True)
 
     @routes.post(
         "/ag-ui", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}}
@@ -48,7 +49,7 @@ def ag_ui_routes(runtime: AgentRuntime) -> APIRouter:
         name, given = _call(body)
         ids = {"session_id": sessions.id_for(body.thread_id), "request_id": body.run_id}
         events = getattr(runtime.stream, name)(**given, **ids, user_id=user_id)
-        return EventStream(_frames(events, _Telling(body)))
+        return EventStream(_frames(for_customer(events, runtime), _Telling(body)))
 
     return routes
 
@@ -100,7 +101,7 @@ class _Telling:
             yield {"type": "TOOL_CALL_ARGS", "delta": dumps(event.arguments), **call}
             yield {"type": "TOOL_CALL_END", **call}
         elif event.type == "tool_finished":
-            content = event.text or as_text(event.data)
+            content = event.text or as_text(event.data) or event.state
             yield {
                 "type": "TOOL_CALL_RESULT",
                 "messageId": uuid.uuid4().hex,
@@ -147,7 +148,7 @@ def _outcome(result: Result) -> Json:
     interrupt = {
         "id": question.id,
         "reason": "input_required" if options else "confirmation",
-        "message": result.message,
+        "message": words_of(result) if result.confirmation else result.message,
         "expiresAt": question.expires_at.isoformat(),
         "responseSchema": {"type": "object", "properties": answer, "required": list(answer)},
         "metadata": {"tool": result.tool, **question.to_dict()},

@@ -14,7 +14,8 @@ from agent_core import pool
 from agent_core.types import Json
 from agent_runtime.context import log
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
-from agent_runtime.runtime import AgentRuntime, engine_of
+from agent_runtime.runtime import AgentRuntime, engine_of, sweep_if_due
+from agent_runtime.server.callbacks import CallbackVault
 from agent_runtime.server.runs import Run
 from agent_runtime.store import runs
 from agent_runtime.store.database import Sql
@@ -33,11 +34,13 @@ _PASSING = (
 
 
 class Backlog:
-    def __init__(self, runtime: AgentRuntime) -> None:
+    def __init__(self, runtime: AgentRuntime, api_key: str | None = None) -> None:
         self._runtime = runtime
         self._engine = engine_of(runtime)
         self._database = self._engine.database
         self._lease_ms = self._engine.definition.session.lease_ms
+        self._vault = CallbackVault(self._engine.tokens, api_key)
+        self._has_sealed_old = False
         self._working: dict[str, asyncio.Task[None]] = {}
         self._news = asyncio.Event()
         self._is_closing = False
@@ -45,7 +48,7 @@ class Backlog:
     async def add(self, run: Run, session_uid: str, callback: Json | None) -> RunRow | None:
         """The stored run, which is an earlier one if this is a repeat."""
         id, request = run.info["runId"], dumps(plain(asdict(run), self._engine.definition.secrets))
-        sealed = self._engine.tokens.seal(dumps(callback)) if callback else None
+        sealed = self._vault.close(callback) if callback else None
 
         def store(sql: Sql) -> RunRow | None:
             runs.add(sql, id, session_uid, request, sealed)
@@ -71,7 +74,16 @@ class Backlog:
         self._is_closing = True
         self._news.set()
 
+    def _seal_old_callbacks(self, sql: Sql) -> None:
+        """The first release stored a token in the clear when it had no `authentication` key."""
+        for id, text in runs.unsealed_callbacks(sql):
+            runs.replace_callback(sql, id, self._vault.close(orjson.loads(text)))
+
     async def _step(self) -> None:
+        if not self._has_sealed_old:
+            await self._database.write(self._seal_old_callbacks)
+            self._has_sealed_old = True
+        sweep_if_due(self._runtime)
         if held := list(self._working):
             await self._database.write(lambda sql: runs.hold(sql, held, self._lease_ms))
         room = 0 if self._is_closing else AT_ONCE - len(self._working)
@@ -120,8 +132,10 @@ class Backlog:
 
     async def _call_back(self, row: RunRow) -> bool:
         """Whether that is done with."""
+        if not (callback := self._vault.open(row.callback or "")):
+            log.warning("The callback for %s was sealed under another key.", row.id)
+            return row.attempts >= MAX_ATTEMPTS
         try:
-            callback = orjson.loads(self._engine.tokens.unseal(row.callback or ""))
             token = {"authorization": f"Bearer {callback['token']}"} if callback["token"] else {}
             async with (await pool.client(fresh=True)).post(
                 callback["url"],

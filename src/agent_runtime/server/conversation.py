@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from dataclasses import replace
 from typing import Annotated, Any, NamedTuple
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response, UploadFile
@@ -113,7 +114,8 @@ def conversation_routes(runtime: AgentRuntime, Who: Any = _KeyHolder) -> APIRout
         ) -> Response:
             given = _arguments(runtime, body or CallBody(), who, key) | {"session_id": session_id}
             if "text/event-stream" in request.headers.get("accept", ""):
-                return EventStream(_frames(getattr(runtime.stream, name)(**given)))
+                events = getattr(runtime.stream, name)(**given)
+                return EventStream(_frames(for_customer(events, runtime) if who else events))
             return Later(answered(name, given))
 
         about: Any = {"name": name, "description": getattr(runtime, name).__doc__}
@@ -127,17 +129,18 @@ def conversation_routes(runtime: AgentRuntime, Who: Any = _KeyHolder) -> APIRout
     for name, body in {**_BODIES, "cancel": CallBody | None}.items():
         add_call(name, body)
 
-    @routes.get("/{session_id}")
+    @routes.get("/{session_id}", response_model=Conversation)
     async def conversation(
         session_id: SessionId, who: Who, user_id: UserInQuery = None
-    ) -> Conversation:
+    ) -> Response:
         """The history, and the question that waits for an answer."""
         whose = session_id, _user(user_id, who)
-        return Conversation(
-            messages=await runtime.history(*whose),
-            pending=await runtime.pending(*whose),
-            handed_off=await runtime.is_handed_off(*whose),
-        )
+        messages, pending = await runtime.history(*whose), await runtime.pending(*whose)
+        rest = {
+            "pending": pending and pending.to_dict(),
+            "handedOff": await runtime.is_handed_off(*whose),
+        }
+        return wire.json({"messages": messages, **rest})  # validating a long one would block
 
     @routes.delete("/{session_id}", status_code=204)
     async def clear(session_id: SessionId, who: Who, user_id: UserInQuery = None) -> None:
@@ -182,6 +185,19 @@ def _arguments(runtime: AgentRuntime, body: CallBody, who: Caller | None, key: s
             raise HTTPException(403, f"{body.tool} is not one of the tools on offer.")
         given["arguments"] = engine_of(runtime).guards.screen(body.tool, body.arguments)
     return given | {"user_id": _user(body.user_id, who), "context": who.context}
+
+
+async def for_customer(
+    events: AsyncGenerator[StreamEvent, None], runtime: AgentRuntime
+) -> AsyncGenerator[StreamEvent, None]:
+    """A turn's events without the app's log, and without what the presentation `ai` withholds."""
+    is_withheld = engine_of(runtime).definition.presentation == "ai"
+    async with aclosing(events):
+        async for event in events:
+            if event.type == "tool_finished" and is_withheld:
+                yield replace(event, data=None, text=None)
+            elif event.type != "log":
+                yield event
 
 
 async def _frames(events: AsyncGenerator[StreamEvent, None]) -> AsyncGenerator[bytes, None]:

@@ -61,7 +61,7 @@ async def serve(
             f"Other machines can reach this, and ONCEWARD_API_KEY is not set. Its key: {key}",
             file=sys.stderr,
         )
-    service = Service(runtime, mounts)
+    service = Service(runtime, mounts, api_key=key)
     door = Door(
         service.app, Lock(admitting(key), Seal(key, "login")) if key else None, capacity(env)
     )

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from datetime import UTC, datetime
 from itertools import islice
 
@@ -36,6 +36,9 @@ class Logs:
         self.recent.append(entry | {"message": entry["message"][:MAX_MESSAGE]})
         self._count += 1
         self._wake()
+
+    def forget(self, is_erased: Callable[[Json], bool]) -> None:
+        self.recent = deque((entry for entry in self.recent if not is_erased(entry)), KEPT)
 
     def of_session(self, session_id: str) -> list[Json]:
         return [entry for entry in self.recent if entry["sessionId"] == session_id]

@@ -64,7 +64,7 @@ class Completion(BaseModel):
 
 
 def openai_routes(runtime: AgentRuntime) -> APIRouter:
-    routes, engine = wire.routes(prefix="/v1", tags=["OpenAI"]), engine_of(runtime)
+    routes, engine = wire.routes(prefix="/v1", tags=["OpenAI"], is_foreign=True), engine_of(runtime)
     app_id = engine.definition.app_id
 
     @routes.get("/models")

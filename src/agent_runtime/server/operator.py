@@ -1,7 +1,7 @@
 """The routes for those who run an app, and for the console."""
 
 from collections.abc import Callable, Sequence
-from itertools import islice
+from contextlib import aclosing
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query
@@ -18,8 +18,7 @@ from agent_runtime.server import wire
 from agent_runtime.server.conversation import Auth
 from agent_runtime.server.logs import Logs
 from agent_runtime.server.wire import Name, NameInPath, Page, SessionId, Shape, T, UserInQuery
-from agent_runtime.store import journal, listings, sessions
-from agent_runtime.store.database import Sql
+from agent_runtime.store import listings
 from agent_runtime.turn import report
 from agent_runtime.turn.engine import Engine
 from agent_runtime.turn.request import MAX_MESSAGE
@@ -76,17 +75,22 @@ def operator_routes(runtime: AgentRuntime, logs: Logs) -> APIRouter:
         return _page(rows, limit, lambda s: _listed(s, definition), lambda s: (s.expires_at, s.id))
 
     @routes.get("/sessions/{session_id}/events")
-    async def events(session_id: SessionId, cursor: After = None, limit: Limit = 1000) -> Timeline:
-        """Each step of each turn, oldest first."""
-
-        def read(sql: Sql) -> list[Json]:
-            found, after = sessions.find(sql, session_id), _cursor(cursor or "0:").time
-            is_live = found and found.expires_at > engine.now()
-            entries = journal.entries(sql, found.uid) if found and is_live else []
-            steps = timeline(entries, session_id, definition)
-            return list(islice((step for step in steps if step["seq"] > after), limit + 1))
-
-        steps = await database.read(read)
+    async def events(
+        session_id: SessionId,
+        user_id: UserInQuery = None,
+        cursor: After = None,
+        limit: Limit = 1000,
+    ) -> Timeline:
+        """Each step of each turn, oldest first. A `userId`, if given, must own the session."""
+        steps, after = [], _cursor(cursor or "0:").time
+        async with (
+            aclosing(engine.events(session_id, user_id)) as journal,
+            aclosing(timeline(journal, definition)) as every,
+        ):
+            async for step in every:
+                steps += [step] * (step["seq"] > after)
+                if len(steps) > limit:
+                    break
         page = _page(steps, limit, dict, lambda step: (step["seq"], ""))
         return Timeline(**dict(page), logs=logs.of_session(session_id) if steps else [])
 
@@ -124,7 +128,7 @@ def operator_routes(runtime: AgentRuntime, logs: Logs) -> APIRouter:
         only = _cursor(cursor), limit + 1, engine.now(), user_id, state and state.value
         rows = await database.read(lambda sql: listings.effect_page(sql, *only))
         return _page(
-            rows, limit, lambda r: report.record(r, engine.guards), lambda r: (r.created_at, r.id)
+            rows, limit, lambda r: report.record(r, engine), lambda r: (r.created_at, r.id)
         )
 
     @routes.post("/effects/{effect_id}/resolve")
@@ -140,7 +144,15 @@ def operator_routes(runtime: AgentRuntime, logs: Logs) -> APIRouter:
 
     @routes.delete("/users/{user_id:path}", status_code=204)
     async def erase_user(user_id: NameInPath) -> None:
+        """Delete all that is stored of a user. It is refused while one of their effects is open."""
         await runtime.erase_user(user_id)
+        logs.forget(lambda entry: entry["userId"] == user_id)
+
+    @routes.post("/sessions/{session_id}/erase", status_code=204)
+    async def erase_session(session_id: SessionId) -> None:
+        """The same for a session that has no user."""
+        await runtime.erase_session(session_id)
+        logs.forget(lambda entry: (entry["sessionId"], entry["userId"]) == (session_id, None))
 
     return routes
 

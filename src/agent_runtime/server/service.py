@@ -36,13 +36,17 @@ _KEYS = {
 
 class Service:
     def __init__(
-        self, runtime: AgentRuntime, mounts: Iterable[Mount] = (), logs: Logs | None = None
+        self,
+        runtime: AgentRuntime,
+        mounts: Iterable[Mount] = (),
+        logs: Logs | None = None,
+        api_key: str | None = None,
     ) -> None:
         engine = engine_of(runtime)
         self.runtime, self.logs = runtime, logs or Logs()
         self._mounts = mounts
         self._working: asyncio.Task[None] | None = None
-        self._backlog, self._metrics = Backlog(runtime), Metrics(engine)
+        self._backlog, self._metrics = Backlog(runtime, api_key), Metrics(engine)
         runtime.watch(self.logs.hear)
         runtime.watch(self._metrics.hear)
         self.app = site(

@@ -31,7 +31,7 @@ async def make(
     request = checked(Cancel(), {"session_id": session_id, "user_id": user_id}, ())
     screen = partial(screened, engine, session_id, user_id)
     said = [(role, await screen(text) if role == "user" else text) for role, text in said]
-    async with engine.open(request, nullcontext) as session:
+    async with engine.open(request, nullcontext, is_users=False) as session:
         journal = session.journal
         if not journal.folded.seq:
             journal.append(e.ContextReplaced({}))

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 from starlette.exceptions import HTTPException
 
+from agent_core import numbers
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
 from agent_runtime.results import Error
 from agent_runtime.values import MAX_DEPTH, nests_too_deep
@@ -95,15 +96,21 @@ async def worded(_: Request, error: Exception) -> Response:
     return refusal(422, "; ".join(found))
 
 
-def routes(**options: Any) -> APIRouter:
-    refusals: Any = {kind: {"model": Refusal, "description": "Refused"} for kind in ("4XX", "5XX")}
-    return APIRouter(route_class=_Route, max_body_size=MAX_BODY, responses=refusals, **options)
+def routes(*, is_foreign: bool = False, **options: Any) -> APIRouter:
+    """A foreign protocol's body has fields that are not read, so its numbers need not be exact."""
+    kind = _ForeignRoute if is_foreign else _Route
+    refusals: Any = {code: {"model": Refusal, "description": "Refused"} for code in ("4XX", "5XX")}
+    return APIRouter(route_class=kind, max_body_size=MAX_BODY, responses=refusals, **options)
 
 
 class _Request(Request):
+    inexact: numbers.Inexact
+
     async def json(self) -> Any:
         try:
-            value = orjson.loads(body := await self.body())
+            value = numbers.loads(body := await self.body(), self.inexact)
+        except numbers.InexactNumber as error:
+            raise HTTPException(400, str(error)) from None
         except orjson.JSONDecodeError as error:
             raise HTTPException(400, f"The body is not JSON: {error}.") from None
         if nests_too_deep(body, value):
@@ -114,13 +121,21 @@ class _Request(Request):
 class _Route(APIRoute):
     """It words its own refusals, so that they are the same inside another site."""
 
+    inexact: numbers.Inexact = staticmethod(numbers.refuse)
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         usual: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
 
         async def handle(request: Request) -> Response:
+            ours = _Request(request.scope, request.receive)
+            ours.inexact = self.inexact
             try:
-                return await usual(_Request(request.scope, request.receive))
+                return await usual(ours)
             except (AgentRuntimeError, RequestValidationError) as error:
                 return await worded(request, error)
 
         return handle
+
+
+class _ForeignRoute(_Route):
+    inexact: numbers.Inexact = str

@@ -49,5 +49,10 @@ def erase(sql: Sql, user_id: str) -> None:
     sql.change(f"DELETE FROM onceward_attachments WHERE {HERE} AND user_id = :user", user=user_id)
 
 
+def erase_anonymous(sql: Sql, session_id: str) -> None:
+    statement = f"DELETE FROM onceward_attachments WHERE {HERE} AND user_id = ''"
+    sql.change(f"{statement} AND session_id = :id", id=session_id)
+
+
 def sweep(sql: Sql, now: int) -> None:
     sql.change(f"DELETE FROM onceward_attachments WHERE {HERE} AND expires_at <= :now", now=now)

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from agent_runtime.errors import config_error, missing_extra
+from agent_runtime.errors import AgentRuntimeError, config_error, missing_extra
 from agent_runtime.store.database import Database
 from agent_runtime.store.migrations import RUNTIME, Schema
 from agent_runtime.store.sqlite import SqliteConnection
@@ -18,9 +18,12 @@ async def open_database(url: str, app: str, environment: str, *more: Schema) -> 
         behind = [s for s in (RUNTIME, *more) if await database.read(s.version) < len(s.steps)]
         await database.submit(lambda connection: connection.prepare())
         for schema in behind:
-            await database.write(schema.migrate)
-    except BaseException:
+            await database.write(schema.migrate, bulk=True)
+    except BaseException as error:
         await database.close()
+        if isinstance(error, AgentRuntimeError) and error.diagnosis:  # a developer reads this one
+            message = f"{error.message} {error.diagnosis}"
+            raise AgentRuntimeError(error.code, message, **error.details) from error
         raise
     return database
 

@@ -4,7 +4,7 @@
         └─► declined | expired
 
 Every move is a compare-and-set. The index `onceward_effects_once` refuses a second open row with
-the same `exclusion`.
+the same `exclusion`. A move that settles an effect also drops its `payload`.
 """
 
 from collections.abc import Iterable
@@ -21,10 +21,12 @@ _LEASED = """EXISTS (SELECT 1 FROM onceward_sessions s WHERE s.uid = onceward_ef
 
 _ATTENDED = f"({_LEASED} OR (state = 'started' AND running_until > NOW_MS))"
 # What every reader sees, so that nothing waits for a sweep. Before a send, deadlines are expiries.
-_STATE = f"""CASE WHEN state = 'started' AND NOT {_ATTENDED} THEN 'unknown'
+STATE = f"""CASE WHEN state = 'started' AND NOT {_ATTENDED} THEN 'unknown'
     WHEN state IN ('proposed', 'awaiting_review') AND deadline <= :now THEN 'expired'
     ELSE state END"""
 _OPEN = ("awaiting_review", "started", "unknown")
+_STORED_AS = {"unknown": ("started",), "expired": ("proposed", "awaiting_review")}
+"""The other stored states that can read as each of these."""
 _OUTSTANDING = "(untold = 1 OR state IN ('awaiting_review', 'started', 'unknown'))"
 
 
@@ -34,11 +36,17 @@ class EffectRow(NamedTuple):
     session: str
     tool: str
     frozen: Json
-    """All that a send needs, as it was when proposed. Empty once its user is erased."""
+    """What was proposed and shown, such as the arguments. A tombstone's is empty."""
     exclusion: str | None
+    """Equal for twins. A call with no declared effect has none."""
+    payload: Json | None = None
+    """What a send needs besides: the `context`, `values` and `prepared`. Kept until it settles."""
+    session_id: str | None = None
     state: str = "proposed"
     outcome: Json | None = None
     request_key: str | None = None
+    request_input: str | None = None
+    """A hash of what that request asked. Rows of the first release have none."""
     sends: int = 0
     first_sent_at: int | None = None
     deadline: int | None = None
@@ -52,6 +60,11 @@ class EffectRow(NamedTuple):
     created_at: int = 0
     updated_at: int = 0
     reviewer: str | None = None
+
+    @property
+    def user_id(self) -> str | None:
+        kind, _, name = self.owner.partition(":")
+        return name if kind == "user" else None
 
     @property
     def was_approved(self) -> bool:
@@ -79,34 +92,48 @@ def of_request(sql: Sql, request_key: str, now: int) -> list[EffectRow]:
     return select(sql, "request_key = :key", now, key=request_key)
 
 
+def has_succeeded(sql: Sql, exclusions: Iterable[str], since: int) -> bool:
+    """Whether an action with one of these exclusions has succeeded since that time."""
+    query = """SELECT 1 FROM onceward_effects
+        WHERE exclusion = :exclusion AND state = 'succeeded' AND updated_at > :since LIMIT 1"""
+    return any(sql.one(query, exclusion=each, since=since) for each in exclusions)
+
+
 def in_state(sql: Sql, state: str | None, now: int) -> list[EffectRow]:
-    return select(sql, state_is(state), now, state=state)
+    rows = [
+        row for where in state_conditions(state) for row in select(sql, where, now, state=state)
+    ]
+    return sorted(rows, key=by_age)
 
 
-def state_is(state: str | None) -> str:
-    """The condition for `:state`, if there is one, in the form that an index serves."""
-    indexed = _OUTSTANDING if state in _OPEN else "1 = 1"
-    return f"{indexed} AND {_STATE} = :state" if state else indexed
+def state_conditions(state: str | None) -> list[str]:
+    """Conditions that together find the rows in `:state`. An index serves each, in order of age."""
+    if not state:
+        return ["1 = 1"]
+    stored = ":state", *(f"'{each}'" for each in _STORED_AS.get(state, ()))
+    return [f"state = {each} AND {STATE} = :state" for each in stored]
 
 
 def count_open(sql: Sql, now: int) -> dict[str, int]:
-    query = f"""SELECT {_STATE}, COUNT(*) FROM onceward_effects
-        WHERE {HERE} AND {_OUTSTANDING} GROUP BY 1"""
+    query = f"""SELECT {STATE}, COUNT(*) FROM onceward_effects
+        WHERE {HERE} AND state IN ('awaiting_review', 'started', 'unknown') GROUP BY 1"""
     counts: dict[str, int] = dict(sql.all(query, now=now))
     return {state: counts.get(state, 0) for state in _OPEN}
 
 
 def propose(sql: Sql, row: EffectRow, now: int) -> None:
     sql.change(
-        """INSERT INTO onceward_effects (id, app, environment, owner, session, tool, state, frozen,
-            exclusion, deadline, created_at, updated_at)
-        VALUES (:id, :app, :environment, :owner, :session, :tool, 'proposed', :frozen,
-            :exclusion, :deadline, :now, :now)""",
+        """INSERT INTO onceward_effects (id, app, environment, owner, session, session_id, tool,
+            state, frozen, payload, exclusion, deadline, created_at, updated_at)
+        VALUES (:id, :app, :environment, :owner, :session, :session_id, :tool,
+            'proposed', :frozen, :payload, :exclusion, :deadline, :now, :now)""",
         id=row.id,
         owner=row.owner,
         session=row.session,
+        session_id=row.session_id,
         tool=row.tool,
         frozen=dumps(row.frozen),
+        payload=dumps(row.payload),
         exclusion=row.exclusion,
         deadline=row.deadline,
         now=now,
@@ -116,7 +143,7 @@ def propose(sql: Sql, row: EffectRow, now: int) -> None:
 def close_proposal(sql: Sql, session_uid: str, state: str, now: int) -> None:
     """A session has at most one proposal."""
     sql.change(
-        """UPDATE onceward_effects SET state = :state, updated_at = :now
+        """UPDATE onceward_effects SET state = :state, payload = NULL, updated_at = :now
         WHERE session = :session AND state = 'proposed'""",
         session=session_uid,
         state=state,
@@ -131,7 +158,7 @@ def start(sql: Sql, row: EffectRow, fence: int, now: int) -> bool:
         sql.change(
             f"""UPDATE onceward_effects SET state = 'started', fence = :fence, sends = :sends,
                 first_sent_at = :first, deadline = :deadline, request_key = :key, untold = 1,
-                updated_at = :now
+                request_input = :input, exclusion = :exclusion, updated_at = :now
             WHERE id = :id AND sends = :sends - 1 AND {origin} AND running_until <= NOW_MS""",
             id=row.id,
             fence=fence,
@@ -139,6 +166,8 @@ def start(sql: Sql, row: EffectRow, fence: int, now: int) -> bool:
             first=row.first_sent_at,
             deadline=row.deadline,
             key=row.request_key,
+            input=row.request_input,
+            exclusion=row.exclusion,
             now=now,
         )
     )
@@ -154,7 +183,7 @@ def record(sql: Sql, row: EffectRow, now: int, running_ms: int = 0) -> bool:
         return bool(
             sql.change(
                 """UPDATE onceward_effects SET state = :state, running_until = 0, updated_at = :now,
-                    conflict = CASE WHEN state = 'failed' THEN 1 ELSE conflict END,
+                    conflict = CASE WHEN state = 'failed' THEN 1 ELSE conflict END, payload = NULL,
                     untold = CASE WHEN state = 'succeeded' THEN untold ELSE 1 END,
                     outcome = CASE WHEN frozen IS NULL THEN NULL ELSE :outcome END
                 WHERE id = :id AND (state <> 'succeeded' OR resolved = 1)""",
@@ -166,7 +195,8 @@ def record(sql: Sql, row: EffectRow, now: int, running_ms: int = 0) -> bool:
     if sql.change(
         """UPDATE onceward_effects SET state = :state, outcome = :outcome, updated_at = :now,
             running_until = CASE WHEN :ms > 0 THEN NOW_MS + :ms ELSE 0 END,
-            untold = CASE WHEN :news = 1 THEN 1 ELSE untold END
+            untold = CASE WHEN :news = 1 THEN 1 ELSE untold END,
+            payload = CASE WHEN :news = 1 THEN NULL ELSE payload END
         WHERE id = :id AND sends = :sends AND state IN ('started', 'unknown')""",
         **values,
     ):
@@ -192,8 +222,9 @@ def resolve(sql: Sql, row: EffectRow, now: int) -> bool:
     return bool(
         sql.change(
             f"""UPDATE onceward_effects
-            SET state = :state, outcome = :outcome, resolved = 1, untold = 1, updated_at = :now
-            WHERE id = :id AND sends = :sends AND {_STATE} = 'unknown'""",
+            SET state = :state, outcome = :outcome, resolved = 1, untold = 1, payload = NULL,
+                updated_at = :now
+            WHERE id = :id AND sends = :sends AND {STATE} = 'unknown'""",
             id=row.id,
             sends=row.sends,
             state=row.state,
@@ -206,7 +237,7 @@ def resolve(sql: Sql, row: EffectRow, now: int) -> bool:
 def mark_told(sql: Sql, told: Iterable[tuple[str, str]], now: int) -> None:
     """Note the state that the user was given. If the effect has moved on since, that is news."""
     sql.change_each(
-        f"UPDATE onceward_effects SET untold = 0 WHERE id = :id AND {_STATE} = :state",
+        f"UPDATE onceward_effects SET untold = 0 WHERE id = :id AND {STATE} = :state",
         ({"id": effect_id, "state": state, "now": now} for effect_id, state in told),
     )
 
@@ -218,45 +249,38 @@ def mark_untold(sql: Sql, effect_ids: Iterable[str]) -> None:
     )
 
 
-def erase(sql: Sql, owner: str) -> None:
-    """Leave tombstones: the id, the state and the hashed request key."""
-    sql.change(
-        f"""UPDATE onceward_effects SET owner = '', session = '', tool = '', frozen = NULL,
-            exclusion = NULL, outcome = NULL, first_sent_at = NULL, deadline = NULL, untold = 0,
-            created_at = 0, updated_at = 0, reviewer = NULL,
-            state = CASE WHEN state = 'proposed' THEN 'declined' ELSE state END
-        WHERE {HERE} AND owner = :owner""",
-        owner=owner,
-    )
-
-
 def sweep(sql: Sql, now: int) -> None:
     """Write down what readers already see."""
-    for among in ("state = 'proposed'", _OUTSTANDING):
-        sql.change(
-            f"""UPDATE onceward_effects SET state = {_STATE}, updated_at = :now,
-                untold = CASE WHEN state = 'awaiting_review' THEN 1 ELSE untold END
-            WHERE {HERE} AND {among} AND state <> {_STATE}""",
-            now=now,
-        )
+    sql.change(
+        f"""UPDATE onceward_effects SET state = {STATE}, updated_at = :now,
+            untold = CASE WHEN state = 'awaiting_review' THEN 1 ELSE untold END,
+            payload = CASE WHEN state = 'started' THEN payload END
+        WHERE {HERE} AND state IN ('proposed', 'awaiting_review', 'started')
+            AND state <> {STATE}""",
+        now=now,
+    )
 
 
 def select(sql: Sql, condition: str, now: int, **values: Any) -> list[EffectRow]:
     rows = sql.all(
-        f"""SELECT id, owner, session, tool, frozen, exclusion, {_STATE}, outcome, request_key,
-            sends, first_sent_at, deadline, running_until > NOW_MS, {_ATTENDED},
-            untold = 1, resolved = 1, conflict = 1, created_at, updated_at, reviewer
+        f"""SELECT id, owner, session, tool, frozen, exclusion, payload, session_id, {STATE},
+            outcome, request_key, request_input, sends, first_sent_at, deadline,
+            running_until > NOW_MS, {_ATTENDED}, untold = 1, resolved = 1, conflict = 1,
+            created_at, updated_at, reviewer
         FROM onceward_effects WHERE {HERE} AND {condition}""",
         now=now,
         **values,
     )
-    return sorted(map(_effect, rows), key=lambda row: (row.created_at, row.id))
+    return sorted(map(_decoded, map(EffectRow._make, rows)), key=by_age)
 
 
-def _effect(row: tuple[Any, ...]) -> EffectRow:
-    fields = list(row)
+def by_age(row: EffectRow) -> tuple[int, str]:
+    return row.created_at, row.id
+
+
+def _decoded(row: EffectRow) -> EffectRow:
+    texts = {"frozen": row.frozen or "{}", "payload": row.payload, "outcome": row.outcome}
     try:
-        fields[4], fields[7] = orjson.loads(row[4] or "{}"), orjson.loads(row[7] or "null")
+        return row._replace(**{k: v and orjson.loads(str(v)) for k, v in texts.items()})  # type: ignore[arg-type]
     except orjson.JSONDecodeError:
-        raise damaged(f"the effect {row[0]} cannot be read", effect_id=row[0]) from None
-    return EffectRow(*fields)
+        raise damaged(f"the effect {row.id} cannot be read", effect_id=row.id) from None

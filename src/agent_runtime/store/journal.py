@@ -33,12 +33,13 @@ def append(sql: Sql, uid: str, entries: Iterable[Entry]) -> None:
     )
 
 
-def entries(sql: Sql, uid: str, after: int = 0) -> list[Entry]:
+def entries(sql: Sql, uid: str, after: int = 0, limit: int = 2**62) -> list[Entry]:
     rows = sql.all(
         """SELECT seq, at, kind, version, data FROM onceward_journal
-        WHERE session = :uid AND seq > :after ORDER BY seq""",
+        WHERE session = :uid AND seq > :after ORDER BY seq LIMIT :most""",
         uid=uid,
         after=after,
+        most=limit,
     )
     return [Entry(*row) for row in rows]
 

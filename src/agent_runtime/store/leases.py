@@ -63,9 +63,10 @@ class Leases:
         self, attempt: Callable[[Sql], T | None], deadline: float, waiting: Waiting = nullcontext
     ) -> T:
         """Repeat a transaction until it finds its session free."""
-        pause = 0.005
-        while not (result := await self._database.write(attempt)):
-            if asyncio.get_running_loop().time() >= deadline:
+        pause, clock = 0.005, asyncio.get_running_loop().time
+        began = deadline - self._settings.wait_ms / 1000
+        while not (result := await self._database.write(attempt, waited=clock() - began)):
+            if clock() >= deadline:
                 raise self._busy()
             async with waiting():
                 await asyncio.sleep(pause * random.uniform(0.5, 1))

@@ -7,7 +7,7 @@ import orjson
 from agent_core.errors import unknown_name
 from agent_core.types import Json
 from agent_runtime.clock import Clock
-from agent_runtime.context import ToolScope
+from agent_runtime.context import Scope, ToolScope
 from agent_runtime.memory import SESSION_META, Address, StoreSpec
 from agent_runtime.store.database import HERE, Database, Sql
 from agent_runtime.values import copied
@@ -36,6 +36,10 @@ class StoredMemory:
         address = spec.address(scope)
 
         def write(sql: Sql) -> Json:
+            if (address.user_id or address.session) and not _still_stands(sql, scope.request):
+                raise ValueError(
+                    "Nothing was stored: this conversation has been erased or cleared."
+                )
             # This locks the row, whether or not it was there, so no other write comes between.
             sql.change(
                 """INSERT INTO onceward_memory (app, environment, store, record)
@@ -76,6 +80,17 @@ def erase(sql: Sql, user_id: str) -> None:
 
 def sweep(sql: Sql, now: int) -> None:
     sql.change(f"DELETE FROM onceward_memory WHERE {HERE} AND expires_at <= :now", now=now)
+
+
+def _still_stands(sql: Sql, request: Scope) -> bool:
+    """Lock the row that a request rests on, so that an erasure comes wholly before it or after."""
+    if request.reviewed_effect:  # whose session may have expired long ago
+        statement = (
+            "UPDATE onceward_effects SET sends = sends WHERE id = :id AND frozen IS NOT NULL"
+        )
+        return bool(sql.change(statement, id=request.reviewed_effect))
+    statement = "UPDATE onceward_sessions SET seq = seq WHERE uid = :uid"
+    return not request.session_uid or bool(sql.change(statement, uid=request.session_uid))
 
 
 def _read(sql: Sql, address: Address, now: int) -> Json | None:

@@ -4,10 +4,15 @@ Times are milliseconds since 1970. `lease_until` and `running_until` are by the 
 and all others by the runtime's. A table without `app` and `environment` belongs to a session.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
+
+import orjson
 
 from agent_runtime.errors import config_error
 from agent_runtime.store.database import Sql
+from agent_runtime.values import dumps
 
 _SESSIONS_AND_EFFECTS = """
 CREATE TABLE onceward_sessions (
@@ -166,13 +171,71 @@ CREATE INDEX onceward_runs_by_session ON onceward_runs (session, position);
 CREATE INDEX onceward_runs_due ON onceward_runs (app, environment) WHERE is_due = 1
 """
 
-MIGRATIONS = (_SESSIONS_AND_EFFECTS, _MEMORY, _ATTACHMENTS, _STAFF, _RUNS)
+_RETENTION = """
+ALTER TABLE onceward_effects ADD COLUMN payload TEXT;
+ALTER TABLE onceward_effects ADD COLUMN session_id TEXT;
+ALTER TABLE onceward_effects ADD COLUMN request_input TEXT;
+CREATE INDEX onceward_effects_by_state
+    ON onceward_effects (app, environment, state, created_at, id);
+CREATE INDEX onceward_effects_by_owner
+    ON onceward_effects (app, environment, owner, created_at, id);
+CREATE INDEX onceward_effects_done ON onceward_effects (exclusion, updated_at)
+    WHERE exclusion IS NOT NULL AND state = 'succeeded';
+CREATE INDEX onceward_effects_undeclared ON onceward_effects (session)
+    WHERE exclusion IS NULL AND frozen IS NOT NULL;
+CREATE INDEX onceward_effects_anonymous ON onceward_effects (session_id)
+    WHERE substr(owner, 1, 7) = 'session';
+CREATE INDEX onceward_attachments_by_user
+    ON onceward_attachments (app, environment, user_id, session_id)
+"""
+
+
+def _split_off_payloads(sql: Sql) -> None:
+    """Move what only a send needs out of `frozen`. A settled effect does not keep it."""
+    last = ""
+    while rows := sql.all(
+        "SELECT id, state, frozen FROM onceward_effects WHERE id > :last ORDER BY id LIMIT 100",
+        last=last,
+    ):
+        last, changes = rows[-1][0], []
+        for id, state, text in rows:
+            with suppress(orjson.JSONDecodeError):  # a tombstone, or damage that a read will report
+                frozen = orjson.loads(text or "")
+                payload = {
+                    name: frozen.pop(name, None) for name in ("context", "values", "prepared")
+                }
+                may_be_sent = state in ("proposed", "awaiting_review", "started", "unknown")
+                changes.append(
+                    {
+                        "id": id,
+                        "frozen": dumps(frozen),
+                        "payload": dumps(payload) if may_be_sent else None,
+                        "session_id": (payload["context"] or {}).get("sessionId"),
+                    }
+                )
+        sql.change_each(
+            """UPDATE onceward_effects
+            SET frozen = :frozen, payload = :payload, session_id = :session_id WHERE id = :id""",
+            changes,
+        )
+
+
+Step = str | Callable[[Sql], None]
+MIGRATIONS: tuple[Step, ...] = (
+    _SESSIONS_AND_EFFECTS,
+    _MEMORY,
+    _ATTACHMENTS,
+    _STAFF,
+    _RUNS,
+    _RETENTION,
+    _split_off_payloads,
+)
 
 
 class Schema(NamedTuple):
     table: str
     """Where the steps that a database has had are listed."""
-    steps: tuple[str, ...]
+    steps: tuple[Step, ...]
 
     def version(self, sql: Sql) -> int:
         """How many steps the database has had. One from a newer release is refused."""
@@ -189,8 +252,11 @@ class Schema(NamedTuple):
         done = self.version(sql)
         sql.change(f"CREATE TABLE IF NOT EXISTS {self.table} (version INTEGER PRIMARY KEY)")
         for number, step in enumerate(self.steps[done:], start=done + 1):
-            for statement in step.split(";"):
-                sql.change(statement)
+            if callable(step):
+                step(sql)
+            else:
+                for statement in step.split(";"):
+                    sql.change(statement)
             sql.change(f"INSERT INTO {self.table} VALUES (:number)", number=number)
 
 

@@ -1,6 +1,11 @@
-"""PostgreSQL, for several processes or machines. A broken connection is replaced when next used."""
+"""PostgreSQL, for several processes or machines. A broken connection is replaced when next used.
+
+Nothing is left on the server's connection between transactions that another client could meet, so
+a pooler in transaction mode, such as PgBouncer, can stand in between.
+"""
 
 import re
+import socket
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -15,11 +20,12 @@ from agent_runtime.store.database import Connection, Duplicate, T, damaged, unav
 
 _DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
 _SETTINGS = """
-    SET idle_in_transaction_session_timeout = '5s'; -- a frozen worker loses its row locks
-    SET lock_timeout = '10s';
-    SELECT set_config('synchronous_commit', 'on', false)
+    SET LOCAL idle_in_transaction_session_timeout = '5s'; -- a frozen worker loses its row locks
+    SET LOCAL lock_timeout = '8s';
+    SELECT set_config('synchronous_commit', 'on', true)
     WHERE current_setting('synchronous_commit') = 'off'
 """
+_USES_BEFORE_PREPARING = 5
 _SCHEMA_LOCK = int.from_bytes(b"onceward")
 
 
@@ -36,6 +42,7 @@ class PostgresConnection(Connection):
 
     def __init__(self, options: Json) -> None:
         self._options = options
+        self._is_interrupted = False
 
     def execute(self, statement: str, values: Json) -> Any:
         return self._db.execute(_translated(statement), values)
@@ -44,6 +51,7 @@ class PostgresConnection(Connection):
         self._db.cursor().executemany(_translated(statement), values)
 
     def transact(self, work: Callable[[], T], *, write: bool) -> T:
+        self._is_interrupted = False
         try:
             for _ in range(3):
                 with suppress(psycopg.errors.DeadlockDetected):
@@ -54,7 +62,10 @@ class PostgresConnection(Connection):
         except (psycopg.errors.DataCorrupted, psycopg.errors.IndexCorrupted) as error:
             raise damaged(str(error)) from error
         except psycopg.Error as error:
-            raise unavailable(str(error).partition("\n")[0]) from error
+            # The driver's own messages name the host and the account.
+            ours = unavailable(error.diag.message_primary or "the connection to it failed")
+            ours.diagnosis = None if error.diag.message_primary else str(error).partition("\n")[0]
+            raise ours from error
 
     def _attempt(self, work: Callable[[], T], write: bool) -> T:
         self._begin("READ COMMITTED" if write else "REPEATABLE READ")
@@ -68,15 +79,24 @@ class PostgresConnection(Connection):
         return result
 
     def _begin(self, isolation: str) -> None:
-        begin = f"BEGIN ISOLATION LEVEL {isolation}"
+        begin = f"BEGIN ISOLATION LEVEL {isolation}; {_SETTINGS}"
         if hasattr(self, "_db"):
             with suppress(psycopg.Error):  # nothing is done yet, so a new connection is safe
-                self._db.execute(begin)
+                self._db.execute(begin, prepare=False)
                 return
             self._db.close()
+        if self._is_interrupted:
+            raise psycopg.OperationalError("The deadline has passed.")
         self._db = psycopg.connect(autocommit=True, client_encoding="utf8", **self._options)
-        self._db.execute(_SETTINGS)
-        self._db.execute(begin)
+        self._db.prepare_threshold = None
+        if not self._is_pooled():  # a prepared statement belongs to one connection of the server
+            self._db.prepare_threshold = _USES_BEFORE_PREPARING
+        self._db.execute(begin, prepare=False)
+
+    def _is_pooled(self) -> bool:
+        """A pooler greets its clients with a process id of its own making."""
+        [(process_id,)] = self._db.execute("SELECT pg_backend_pid()").fetchall()
+        return bool(process_id != self._db.info.backend_pid)
 
     def has_table(self, name: str) -> bool:
         query = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = %s"
@@ -90,6 +110,15 @@ class PostgresConnection(Connection):
 
     def scrub(self) -> None:
         """The server's vacuum does this in its own time."""
+
+    def interrupt(self) -> None:
+        """Shutting the socket down wakes the thread that waits on it, with an error."""
+        self._is_interrupted = True
+        with (
+            suppress(AttributeError, OSError, psycopg.Error),
+            socket.socket(fileno=socket.dup(self._db.fileno())) as duplicate,
+        ):
+            duplicate.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         if hasattr(self, "_db"):

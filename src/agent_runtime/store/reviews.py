@@ -15,11 +15,14 @@ def hold(sql: Sql, row: EffectRow, now: int) -> bool:
     return bool(
         sql.change(
             """UPDATE onceward_effects SET state = 'awaiting_review', deadline = :deadline,
-                request_key = :key, untold = 1, updated_at = :now
+                request_key = :key, request_input = :input, exclusion = :exclusion, untold = 1,
+                updated_at = :now
             WHERE id = :id AND state = 'proposed'""",
             id=row.id,
             deadline=row.deadline,
             key=row.request_key,
+            input=row.request_input,
+            exclusion=row.exclusion,
             now=now,
         )
     )
@@ -28,7 +31,7 @@ def hold(sql: Sql, row: EffectRow, now: int) -> bool:
 def decline(sql: Sql, effect_id: str, reviewer_id: str, now: int) -> None:
     sql.change(
         f"""UPDATE onceward_effects
-        SET state = 'declined', reviewer = :reviewer, untold = 1, updated_at = :now
+        SET state = 'declined', reviewer = :reviewer, untold = 1, payload = NULL, updated_at = :now
         WHERE id = :id AND {_WAITS}""",
         id=effect_id,
         reviewer=reviewer_id,

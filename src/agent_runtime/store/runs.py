@@ -80,3 +80,15 @@ def finish(sql: Sql, id: str, status: str, reply: str) -> None:
 
 def called_back(sql: Sql, id: str) -> None:
     sql.change("UPDATE onceward_runs SET is_due = 0, callback = NULL WHERE id = :id", id=id)
+
+
+def unsealed_callbacks(sql: Sql) -> list[tuple[str, str]]:
+    """The id and callback of each run whose callback is stored as plain JSON."""
+    query = f"""SELECT id, callback FROM onceward_runs
+        WHERE {HERE} AND is_due = 1 AND substr(callback, 1, 1) = '{{'"""
+    return [(id, callback) for id, callback in sql.all(query)]
+
+
+def replace_callback(sql: Sql, id: str, callback: str) -> None:
+    statement = "UPDATE onceward_runs SET callback = :callback WHERE id = :id AND is_due = 1"
+    sql.change(statement, id=id, callback=callback)

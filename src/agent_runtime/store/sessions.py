@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
 from agent_runtime.settings import SessionSettings
-from agent_runtime.store import effects
+from agent_runtime.store import effects, retention
 from agent_runtime.store.database import HERE, Sql
 
 SWEEP_BATCH = 200
@@ -120,6 +120,7 @@ def clear(sql: Sql, found: SessionRow, user_id: str | None, now: int) -> bool:
     idle = "DELETE FROM onceward_sessions WHERE uid = :uid AND lease_until <= NOW_MS"
     if cleared := bool(sql.change(idle, uid=found.uid)):
         effects.close_proposal(sql, found.uid, "declined", now)
+        retention.end_with_session(sql, found.uid)
     return cleared
 
 
@@ -127,6 +128,12 @@ def erase(sql: Sql, user_id: str) -> list[str]:
     """Delete a user's sessions, which fences out any turn running in them. Return their uids."""
     statement = f"DELETE FROM onceward_sessions WHERE {HERE} AND user_id = :user RETURNING uid"
     return [uid for (uid,) in sql.all(statement, user=user_id)]
+
+
+def erase_anonymous(sql: Sql, session_id: str) -> list[str]:
+    """The same for one session that has no user."""
+    statement = f"DELETE FROM onceward_sessions WHERE {HERE} AND id = :id AND user_id = ''"
+    return [uid for (uid,) in sql.all(f"{statement} RETURNING uid", id=session_id)]
 
 
 def sweep(sql: Sql, now: int) -> int:
@@ -148,4 +155,5 @@ def _expire(sql: Sql, uid: str, now: int) -> bool:
     )
     if expired:
         effects.close_proposal(sql, uid, "expired", now)
+        retention.end_with_session(sql, uid)
     return bool(expired)

@@ -1,17 +1,23 @@
 """SQLite, in WAL mode with every commit synced: what was acknowledged survives a power cut."""
 
 import sqlite3
-import time
 from collections.abc import Callable
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from agent_core.types import Json
-from agent_runtime.store.database import Connection, Duplicate, T, damaged, unavailable
+from agent_runtime.store.database import Connection, Duplicate, Locked, T, damaged, unavailable
 
-LOCK_WAIT = 5.0
-"""Seconds to wait for another process's transaction."""
+LOCK_WAIT = 0.1
+"""Seconds that one try waits for another process's lock, before other work has its turn."""
+_PRAGMAS = (
+    "synchronous = FULL",
+    "fullfsync = ON",  # on macOS, a plain fsync stops at the drive's cache
+    "checkpoint_fullfsync = ON",
+    "foreign_keys = ON",
+    "secure_delete = ON",
+)
 _FAILURES = sqlite3.Error, OSError
 
 
@@ -24,9 +30,9 @@ class SqliteConnection(Connection):
         if self._path and not self._path.exists():
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._path.touch(0o600)  # it will hold conversations
-        db = sqlite3.connect(self._path or ":memory:", LOCK_WAIT, isolation_level=None)
+        db = sqlite3.connect(self._path or ":memory:", timeout=LOCK_WAIT, isolation_level=None)
         try:
-            for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+            for pragma in _PRAGMAS:
                 db.execute(f"PRAGMA {pragma}")
         except sqlite3.Error:
             db.close()
@@ -56,31 +62,35 @@ class SqliteConnection(Connection):
         """A write transaction is already alone."""
 
     def prepare(self) -> None:
-        give_up = time.monotonic() + LOCK_WAIT
-        while True:
-            try:
-                self._db.execute("PRAGMA journal_mode = WAL").fetchall()
-                return
-            except _FAILURES as error:  # this one statement does not wait for a lock
-                if _name(error) != "SQLITE_BUSY" or time.monotonic() > give_up:
-                    raise self._ours(error) from error
-                time.sleep(0.01)
+        self._pragma("journal_mode = WAL")
 
     def scrub(self) -> None:
-        try:
-            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-        except _FAILURES as error:
-            raise self._ours(error) from error
+        is_held_up, *_ = self._pragma("wal_checkpoint(TRUNCATE)")
+        if is_held_up:  # by a reader, such as a backup, that still needs the old pages
+            raise Locked
+
+    def interrupt(self) -> None:
+        """No call waits for longer than `LOCK_WAIT`."""
 
     def close(self) -> None:
         if "_db" in vars(self):
             self._db.close()
 
+    def _pragma(self, statement: str) -> Any:
+        try:
+            return self._db.execute(f"PRAGMA {statement}").fetchall()[0]
+        except _FAILURES as error:
+            raise self._ours(error) from error
+
     def _ours(self, error: Exception) -> Exception:
         if _name(error) == "SQLITE_CONSTRAINT_UNIQUE":
             return Duplicate()
+        if _name(error).startswith("SQLITE_BUSY"):
+            return Locked()
         broken = _name(error).startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
-        return (damaged if broken else unavailable)(f"{error} ({self._path})")
+        ours = (damaged if broken else unavailable)(getattr(error, "strerror", None) or str(error))
+        ours.diagnosis = f"The file is {self._path}."
+        return ours
 
 
 def _name(error: Exception) -> str:

@@ -13,20 +13,16 @@ class TokensInMemory:
     def __init__(self) -> None:
         self._tokens: dict[str, tuple[str, int]] = {}
 
-    def seal(self, secret: str) -> str:
-        """For a secret that must be stored. With no key, it is stored as it is."""
-        return secret
-
-    def unseal(self, sealed: str) -> str:
-        return sealed
-
     def exchange(self, sql: Sql, uid: str, given: str | None, now: int) -> str | None:
-        """Remember the token that a call brought, or else recall the last. Either is a use."""
-        known, expires_at = self._tokens.pop(uid, ("", 0))
-        token = given or (known if expires_at > now else None)
-        if token:
+        """Remember the token that a user brought, or else recall the last. Either is a use."""
+        if token := given or self.recall(sql, uid, now):
             self._tokens[uid] = token, now + TTL_MS
         return token
+
+    def recall(self, sql: Sql, uid: str, now: int) -> str | None:
+        """The remembered token, with its life left as it is."""
+        token, expires_at = self._tokens.get(uid, ("", 0))
+        return token if expires_at > now else None
 
     def forget(self, uid: str) -> None:
         self._tokens.pop(uid, None)
@@ -42,33 +38,26 @@ class TokensInMemory:
 
 class SealedTokens:
     def __init__(self, key: str | bytes) -> None:
-        self._seal = Seal(key, "tokens")
-
-    def seal(self, secret: str) -> str:
-        return self._seal.close(secret)
-
-    def unseal(self, sealed: str) -> str:
-        return self._seal.open(sealed) or ""
+        self.seal = Seal(key, "tokens")
 
     def exchange(self, sql: Sql, uid: str, given: str | None, now: int) -> str | None:
-        if token := given or self._recall(sql, uid, now):
+        if token := given or self.recall(sql, uid, now):
             sql.change(
                 """INSERT INTO onceward_tokens VALUES (:uid, :sealed, :expires)
                 ON CONFLICT (session) DO UPDATE
                 SET sealed = excluded.sealed, expires_at = excluded.expires_at""",
                 uid=uid,
-                sealed=self.seal(f"{uid} {token}"),
+                sealed=self.seal.close(f"{uid} {token}"),
                 expires=now + TTL_MS,
             )
         return token
 
-    def _recall(self, sql: Sql, uid: str, now: int) -> str | None:
-
+    def recall(self, sql: Sql, uid: str, now: int) -> str | None:
         query = "SELECT sealed FROM onceward_tokens WHERE session = :uid AND expires_at > :now"
         if not (row := sql.one(query, uid=uid, now=now)):
             return None
         # If the key was changed, the user must bring their token again.
-        sealed_for, _, token = self.unseal(row[0]).partition(" ")
+        sealed_for, _, token = (self.seal.open(row[0]) or "").partition(" ")
         return token if sealed_for == uid else None
 
     def forget(self, uid: str) -> None:

@@ -2,20 +2,26 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
 from functools import cached_property, partial
-from inspect import Parameter
+from itertools import islice
 from typing import Annotated, Any, get_type_hints
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from agent_core.errors import unknown_name
 from agent_core.schemas import Problem, pointer
 from agent_core.threads import in_thread
 from agent_core.types import Json
-from agent_runtime.errors import ToolError
+from agent_runtime.definition import Parsed
+from agent_runtime.errors import ToolError, ToolFault
+from agent_runtime.tools import arguments as validated
+from agent_runtime.values import unsafe_integers
+
+MAX_YIELDS = 100_000
 
 
 class Function:
@@ -42,39 +48,60 @@ class Function:
                 field.setdefault("description", parameter.description)
         return schema
 
-    def check(self, arguments: Json) -> list[Problem]:
-        """What the annotations' own validators object to."""
+    @cached_property
+    def hints(self) -> Json:
+        """Its annotations by name. Raises a ValueError if one cannot be resolved."""
+        source = self._function.func if isinstance(self._function, partial) else self._function
         try:
-            self._model.model_validate(arguments)
+            return get_type_hints(source, include_extras=True) if inspect.isroutine(source) else {}
+        except NameError as error:
+            raise ValueError(f"an annotation cannot be resolved: {error}") from None
+
+    def check(self, arguments: Json) -> list[Problem]:
+        """What the annotations' own validators object to, and the numbers that they would round."""
+        return self._validated(arguments)[1]
+
+    def parse(self, arguments: Json) -> Parsed:
+        if not (model := self._validated(arguments)[0]):
+            return Parsed(arguments, arguments, arguments)
+        values, frozen = validated.unpacked(model), arguments
+        if (fuller := validated.frozen(values, arguments)) != arguments:
+            with suppress(ValidationError):  # what does not survive being JSON is made afresh
+                if validated.unpacked(self._model.model_validate(fuller)) == values:
+                    frozen = fuller
+        shown, meant = validated.shown(values, arguments), validated.meant(values, arguments)
+        return Parsed(frozen, shown, meant)
+
+    def _validated(self, arguments: Json) -> tuple[BaseModel | None, list[Problem]]:
+        try:
+            model = self._model.model_validate(arguments)
         except ValidationError as error:
-            return [
+            return None, [
                 Problem(pointer(e["loc"]), e["msg"], e["type"] == "missing") for e in error.errors()
             ]
-        return []
+        if not any(unsafe_integers(arguments)):
+            return model, []
+        rounded = validated.rounded(validated.unpacked(model), arguments)
+        message = "is too large for a float to hold exactly"
+        return model, [Problem(pointer(keys), message) for keys in rounded]
 
     async def run(self, arguments: Json) -> Any:
-        try:
-            given = self._model.model_validate(arguments)
-        except ValidationError:  # it passed when it was proposed, so time or the code has moved on
-            raise ToolError("; ".join(map(str, self.check(arguments)))) from None
+        given, problems = self._validated(arguments)
+        if problems or not given:  # it passed when it was proposed, so time or the code moved on
+            raise ToolError("; ".join(map(str, problems)))
         fields = type(given).model_fields.items()
         named = {field.alias or "": getattr(given, name) for name, field in fields}
         leading = [named.pop(p.name) for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
         call = partial(self._function, *leading, **named, **(given.model_extra or {}))
         result = call() if inspect.iscoroutinefunction(self._function) else await _to_its_end(call)
-        return await result if inspect.isawaitable(result) else result
+        return await _finished(result)
 
     @cached_property
     def _model(self) -> type[BaseModel]:
-        source = self._function.func if isinstance(self._function, partial) else self._function
-        try:
-            hints = get_type_hints(source, include_extras=True) if inspect.isroutine(source) else {}
-        except NameError as error:
-            raise ValueError(f"an annotation cannot be resolved: {error}") from None
         # Aliases, because a parameter may have a name that pydantic keeps for itself.
         fields: dict[str, Any] = {
             f"field{position}": (
-                Annotated[hints.get(p.name, Any), Field(alias=p.name)],
+                Annotated[self.hints.get(p.name, Any), Field(alias=p.name)],
                 ... if p.default is p.empty else p.default,
             )
             for position, p in enumerate(self._parameters)
@@ -107,15 +134,20 @@ async def _to_its_end(call: Callable[[], Any]) -> Any:
         return await thread
 
 
-def hook(function: Callable[..., Any], inputs: Collection[str]) -> Callable[[Json], Awaitable[Any]]:
-    """A function of some of a tool's inputs, by name, or else of all of them as one dict."""
-    parameters = inspect.signature(function).parameters
-    named = [name for name, p in parameters.items() if p.kind is not p.VAR_KEYWORD]
-    strangers = [n for n in named if n not in inputs and parameters[n].default is Parameter.empty]
-    inner = Function(function)
-    if strangers and len(parameters) == 1:
-        return lambda arguments: inner.run({strangers[0]: arguments})
-    if strangers:
-        raise ValueError(unknown_name(f"input for {function.__name__}", strangers[0], inputs))
-    takes_all = len(named) < len(parameters)
-    return lambda given: inner.run({k: v for k, v in given.items() if takes_all or k in named})
+async def _finished(result: Any) -> Any:
+    """A generator or a coroutine has done nothing until it is run, so that is part of the call."""
+    while inspect.isawaitable(result) or isinstance(result, Future):
+        result = await (_to_its_end(result.result) if isinstance(result, Future) else result)
+    if isinstance(result, Iterator):
+        items = await _to_its_end(partial(list, islice(result, MAX_YIELDS + 1)))
+    elif isinstance(result, AsyncIterator):
+        items = []
+        async for item in result:
+            items.append(item)
+            if len(items) > MAX_YIELDS:
+                break
+    else:
+        return result
+    if len(items) > MAX_YIELDS:
+        raise ToolFault(f"It was stopped after it had yielded {MAX_YIELDS:,} values.")
+    return items

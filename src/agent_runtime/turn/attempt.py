@@ -2,16 +2,16 @@
 
 import asyncio
 from dataclasses import dataclass
-from typing import Any
 
 from agent_core import retry
 from agent_core.types import Json
 from agent_runtime import tracing
-from agent_runtime.context import Scope, ToolScope, current
+from agent_runtime.context import Scope, ToolScope, current, log
 from agent_runtime.definition import ToolSpec
-from agent_runtime.errors import ErrorCode, ToolError, ToolFault
+from agent_runtime.errors import ErrorCode, ToolError, ToolFault, ToolRaised
+from agent_runtime.outputs import output_of
 from agent_runtime.turn.events import Failure, Outcome
-from agent_runtime.values import copied, plain
+from agent_runtime.values import copied
 
 TIME_TO_STOP = 0.05
 """Seconds for a cancelled tool to end, before it counts as still running."""
@@ -65,44 +65,45 @@ async def read(tool: ToolSpec, arguments: Json, scope: ToolScope) -> Outcome:
 
 async def _run(tool: ToolSpec, arguments: Json, scope: ToolScope) -> Attempt:
     current.set(scope)
+    request = scope.request
     try:
         with tracing.tool_span(scope, arguments) as span:
-            outcome = _returned(tool, await tool.run(copied(arguments)), scope.request)
-            span.ended(outcome.data)
-        return Attempt(outcome)
+            data = output_of(await tool.run(copied(arguments)), request.secrets)
+            span.ended(data)
+        return Attempt(Outcome("succeeded", data))
     except ToolFault as fault:
-        return Attempt(_faulted(tool, fault, scope.request), fault.retryable, fault.retry_after)
+        if fault.diagnosis:
+            reason = request.mask(f"{fault} {fault.diagnosis}")
+            log.warning("The tool %s, in session %s: %s", tool.name, request.session_id, reason)
+        return Attempt(_faulted(tool, fault, request), fault.retryable, fault.retry_after)
     except (Exception, SystemExit) as error:
-        reason = scope.request.describe(error, f"The tool {tool.name}")
-        # Only a ToolError promises that a declared effect did not happen.
-        kind = ToolFault if tool.is_declared_effect else ToolError
-        return Attempt(_faulted(tool, kind(reason), scope.request))
+        diagnosis = request.diagnose(error, f"The tool {tool.name}")
+        crash = ToolRaised(f"{tool.name} met an unexpected error.", diagnosis=diagnosis)
+        return Attempt(_faulted(tool, crash, request))
 
 
-def _returned(tool: ToolSpec, value: Any, scope: Scope) -> Outcome:
-    try:
-        return Outcome("succeeded", plain(value, scope.secrets))
-    except ValueError as error:
-        return unusable(tool, scope.mask(str(error)))
-
-
-def unusable(tool: ToolSpec, reason: str) -> Outcome:
+def unusable(tool: ToolSpec, reason: str, diagnosis: str | None = None) -> Outcome:
     """The call returned, so an effect has happened, whatever became of its output."""
     message = f"{tool.name} ran, but its output cannot be used: {reason[:500]}"
-    failure = Failure(ErrorCode.TOOL_OUTPUT_INVALID, message)
+    failure = Failure(ErrorCode.TOOL_OUTPUT_INVALID, message, diagnosis=diagnosis)
     return Outcome("failed" if tool.is_read_only else "succeeded", failure=failure)
 
 
-def uncertain(tool: str, reason: str) -> Outcome:
+def uncertain(tool: str, reason: str, diagnosis: str | None = None) -> Outcome:
     message = f"It is not known whether {tool} took effect. {reason}".strip()
-    return Outcome("unknown", failure=Failure(ErrorCode.TOOL_EXECUTION_UNCERTAIN, message))
+    failure = Failure(ErrorCode.TOOL_EXECUTION_UNCERTAIN, message, diagnosis=diagnosis)
+    return Outcome("unknown", failure=failure)
 
 
 def _faulted(tool: ToolSpec, fault: ToolFault, scope: Scope) -> Outcome:
+    diagnosis = fault.diagnosis and scope.mask(fault.diagnosis)[:2000]
     reason = scope.mask(str(fault))[:2000] or f"{tool.name} failed."
-    if fault.code is ErrorCode.TOOL_OUTPUT_INVALID:
-        return unusable(tool, reason)
-    if not (tool.is_read_only or isinstance(fault, ToolError)):
-        return uncertain(tool.name, reason)
+    reason = scope.with_diagnosis(reason, diagnosis)
+    if not isinstance(fault, ToolError):  # only that promises that a declared effect did not happen
+        if fault.code is ErrorCode.TOOL_OUTPUT_INVALID:
+            return unusable(tool, reason, diagnosis)
+        is_plain_error = isinstance(fault, ToolRaised) and not tool.is_declared_effect
+        if not (tool.is_read_only or is_plain_error):
+            return uncertain(tool.name, reason, diagnosis)
     details = {"status": fault.status} if fault.status else {}
-    return Outcome("failed", failure=Failure(fault.code, reason, details))
+    return Outcome("failed", failure=Failure(fault.code, reason, details, diagnosis))

@@ -2,25 +2,38 @@
 
 import asyncio
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from agent_core.types import Json
-from agent_runtime.context import Scope
+from agent_runtime.context import Scope, log
 from agent_runtime.definition import LEAD
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
-from agent_runtime.results import Effect, Meta, Result
+from agent_runtime.results import Effect, Meta, Notice, Result
 from agent_runtime.store import effects
 from agent_runtime.turn import events, recovery, report, speech
 from agent_runtime.turn.attention import Attention, timed_out
 from agent_runtime.turn.decide import AskModel, AskUser, Finish, RunTools, decide, unspoken
 from agent_runtime.turn.engine import Engine, OpenSession
+from agent_runtime.turn.notices import notice_of, with_notices
 from agent_runtime.turn.opening import context_of, opening
 from agent_runtime.turn.performer import Performer
+from agent_runtime.turn.replay import replay
 from agent_runtime.turn.request import Cancel, Chat, Confirm, Invoke, Request
 
 TIME_TO_WIND_UP = 0.25
 """Seconds that a caller whose timeout has passed waits for the turn's own account."""
+
+
+class _Ending(NamedTuple):
+    fields: Json
+    """Of the result."""
+    given: Collection[str] = ()
+    """The ids of the effects whose outcome those fields already give."""
+    reply: str | None = None
+    """The message, if an agent wrote it."""
 
 
 class Turn:
@@ -64,12 +77,15 @@ class Turn:
             async with self._engine.open(self._request, self._attention.waiting) as session:
                 result = await self._take(session)
         except AgentRuntimeError as error:
-            result = self._result(report.refused(error))
+            if _is_store_failure(error) and error.diagnosis:
+                log.error("%s %s", error.message, error.diagnosis)
+            result = self._result(report.refused(self._failure(error)))
         except Exception as error:
-            reason = self._scope.describe(error, "A turn")
-            result = self._result(
-                report.refused(events.Failure(ErrorCode.SESSION_TURN_FAILED, reason))
+            crash = AgentRuntimeError(
+                ErrorCode.SESSION_TURN_FAILED, "An unexpected error occurred."
             )
+            crash.diagnosis = self._scope.diagnose(error, "A turn")
+            result = self._result(report.refused(self._failure(crash)))
         self._scope.emit("result", result=result)
         return result
 
@@ -83,18 +99,23 @@ class Turn:
             recovery.catch_up(engine, session)
             if journal.has_news:
                 await journal.commit()  # this holds even if the request is then refused
-            result = self._result(
-                report.replay(request, session, engine.guards) or await self._talk()
-            )
+            ending = _Ending(again) if (again := replay(session, engine)) else await self._talk()
         except AgentRuntimeError as error:
             if _is_store_failure(error):
                 raise
             journal.discard()
-            result = self._result(report.refused(error))
+            ending = _Ending(report.refused(self._failure(error)))
+        result = self._result(*ending)
         await self._close(result)
+        if ending.reply and scope.streamed and result.notices:  # so that the text is the message
+            scope.emit("text", text=(result.message or "").removeprefix(ending.reply))
         return result
 
-    async def _talk(self) -> Json:
+    def _failure(self, error: AgentRuntimeError) -> events.Failure:
+        message = self._scope.with_diagnosis(error.message, error.diagnosis)
+        return events.Failure(error.code, message, error.details, error.diagnosis)
+
+    async def _talk(self) -> _Ending:
         engine, asked, journal = self._engine, self._request.input, self._session.journal
         state, before = journal.state, journal.folded.seq
         request, scope = self._request, self._scope
@@ -115,24 +136,40 @@ class Turn:
                 raise  # nothing has come of the answer, so its question still stands
             if error.code is ErrorCode.MODEL_REJECTED and state.turn.owes_reply:
                 journal.append(events.MessageWithdrawn())
-            failure = events.Failure(error.code, error.message, error.details)
+            failure = self._failure(error)
         if state.queue:
             journal.append(events.Dropped("interrupted"))
+        given = self._outcomes_given(failure)
         failure = failure and report.despite(self._performer.sender.started, failure)
         fields = report.ended(state, failure)
         scope.remarks["typed"] = bool(state.turn.typed_reply)
         if isinstance(asked, Cancel):
             fields["message"] = "Cancelled. Nothing is pending."
+        ending = _Ending(fields, given, None if failure else state.turn.reply)
         journal.append(events.TurnEnded(fields["status"], fields["message"], failure))
         if isinstance(asked, Cancel) and not before:
             journal.discard()  # there was no session, and this does not make one
-        return fields
+        return ending
+
+    def _outcomes_given(self, failure: events.Failure | None) -> set[str]:
+        """The effects of this turn whose outcome is what the reply is about."""
+        state, made = self._session.journal.state, self._performer.effect_of
+        turn = state.turn
+        if failure:
+            given = [r for r in turn.results if report.is_named_by(failure, r.outcome)]
+        elif turn.reply:
+            given = turn.results[: turn.seen]
+        elif state.pause:
+            return self._performer.named_in_prompt
+        else:
+            given = turn.results[-1:]
+        return {made[result.call_id] for result in given if result.call_id in made}
 
     async def _loop(self) -> Finish:
         engine, performer, state = self._engine, self._performer, self._session.journal.state
         while True:
             decision = decide(state, engine.definition, engine.guards)
-            if engine.debug:
+            if engine.services.debug:
                 self._scope.remarks.setdefault("trace", []).append(str(decision))
             match decision:
                 case AskModel():
@@ -143,7 +180,7 @@ class Turn:
                 case RunTools(steps):
                     await performer.run_tools(steps)
                 case AskUser(about):
-                    performer.ask_user(about)
+                    await performer.ask_user(about)
                 case Finish():
                     return decision
 
@@ -161,7 +198,7 @@ class Turn:
         is_typed = self._engine.definition.agent.output  # a tool's data must not pass for that
         if self._attention.is_gone or is_typed or all(r.outcome.state == "invalid" for r in unseen):
             raise error
-        self._scope.remarks["model_error"] = report.error_of(error)
+        self._scope.remarks["model_error"] = report.error_of(self._failure(error))
         return unspoken(unseen)
 
     async def _close(self, result: Result) -> None:
@@ -171,7 +208,11 @@ class Turn:
             stored = result.model_dump_json()
             journal.defer(lambda sql: self._session.note_request(sql, stored))
         if not self._attention.is_gone:
-            self._told = [(effect.id, effect.state.value) for effect in result.effects]
+            # A warning about another turn's effect is not that effect's outcome.
+            aside = {effect.id for effect in self._performer.mentioned}
+            aside -= {*self._performer.sender.sent, *(each.effect_id for each in result.notices)}
+            told = (e for e in result.effects if e.id not in aside and e.state != "started")
+            self._told = [(effect.id, effect.state.value) for effect in told]
             journal.defer(lambda sql: effects.mark_told(sql, self._told, now))
         await journal.release()
         if self._attention.is_gone and self._told:
@@ -189,8 +230,11 @@ class Turn:
         with suppress(AgentRuntimeError):
             await self._engine.database.write(lambda sql: effects.mark_untold(sql, ids))
 
-    def _result(self, fields: Json) -> Result:
+    def _result(
+        self, fields: Json, given: Collection[str] = (), reply: str | None = None
+    ) -> Result:
         scope = self._scope
+        fields = with_notices(fields, self._notices(given), after_reply=bool(reply))
         if hasattr(self, "_session") and self._session.journal.state.is_handed_off:
             scope.remarks["handed_off"] = True
         took = round((time.perf_counter() - self._began) * 1000, 1)
@@ -198,6 +242,18 @@ class Turn:
         listed = {effect.id: effect for effect in (*fields.get("effects", ()), *self._effects())}
         ours = {"request_id": scope.request_id, "session_id": scope.session_id, "meta": meta}
         return Result.model_validate(ours | fields | {"effects": list(listed.values())})
+
+    def _notices(self, given: Collection[str]) -> list[Notice]:
+        """Earlier outcomes that the user has not had, and this turn's that are not `given`."""
+        if not hasattr(self, "_performer"):
+            return []
+        known, sent = self._session.effects, self._performer.sender.sent
+        earlier = {row.id: sent.get(row.id, row) for row in known.values() if recovery.is_news(row)}
+        own = (r for r in sent.values() if r.exclusion and r.id not in (*earlier, *given))
+        return [
+            *(notice_of(row, is_earlier=True) for row in earlier.values()),
+            *(notice_of(row, is_earlier=False) for row in own),
+        ]
 
     def _effects(self) -> list[Effect]:
         if not hasattr(self, "_performer"):

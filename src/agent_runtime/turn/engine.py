@@ -2,9 +2,10 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from agent_runtime.clock import Clock
@@ -14,16 +15,18 @@ from agent_runtime.errors import AgentRuntimeError
 from agent_runtime.store import effects, sessions
 from agent_runtime.store.database import Database, Sql, T
 from agent_runtime.store.effects import EffectRow
-from agent_runtime.store.journal import RequestRow, save_request
+from agent_runtime.store.journal import Entry, RequestRow, entries, save_request
 from agent_runtime.store.journal import request as find_request
 from agent_runtime.store.leases import Leases, Waiting
 from agent_runtime.store.tokens import Tokens
-from agent_runtime.turn.journal import Folded, Journal, load
+from agent_runtime.turn.events import Event
+from agent_runtime.turn.journal import Folded, Journal, load, read
 from agent_runtime.turn.ports import Gate, Guards, Speaker
 from agent_runtime.turn.request import Confirm, Request, check_session_id
 from agent_runtime.values import digest
 
 CACHED_SESSIONS = 512
+JOURNAL_PAGE = 50
 
 
 @dataclass(slots=True, repr=False)
@@ -35,12 +38,20 @@ class OpenSession:
     owner: str
     token: str | None
     request_key: str
+    had_begun: bool
+    """Something had been said in the session before this request."""
     effects: dict[str, EffectRow]
     """The owner's outstanding effects, and any others that this request concerns."""
     earlier: RequestRow | None
     """This same request, if it has come before."""
     confirmed: RequestRow | None
     """The request that started the effect which this one confirms."""
+
+    @property
+    def request_input(self) -> str:
+        """A hash of what was asked. The ids salt it, since it outlives the user's erasure."""
+        request = self.request
+        return digest(self.owner, request.session_id, request.id, request.fingerprint)
 
     def note_request(self, sql: Sql, result: str | None = None) -> None:
         """So that a repeat finds it: as an effect starts, and again with its result."""
@@ -60,7 +71,6 @@ class Engine:
     tokens: Tokens
     services: Services
     now: Clock
-    debug: bool = False
     cache: OrderedDict[tuple[str, str | None], Folded] = field(default_factory=OrderedDict)
     background: set["asyncio.Task[Any]"] = field(default_factory=set)
     """Work that outlives its turn, such as waiting for a late result."""
@@ -76,12 +86,29 @@ class Engine:
     async def look(self, session_id: str, user_id: str | None) -> Folded | None:
         """A session as it was last committed, without its lease."""
 
-        def read(sql: Sql) -> Folded | None:
+        def fold(sql: Sql) -> Folded | None:
             if not (session := self.find(sql, session_id, user_id)):
                 return None
             return load(sql, session_id, session.uid, session.seq, None, self.definition)
 
-        return await self.database.read(read)
+        return await self.database.read(fold)
+
+    async def events(
+        self, session_id: str, user_id: str | None
+    ) -> AsyncGenerator[tuple[Entry, Event], None]:
+        """A session's journal, read a page at a time so that other conversations go on between."""
+        session = await self.database.read(lambda sql: self.find(sql, session_id, user_id))
+        after = 0
+        while session and after < session.seq:
+            limit = min(JOURNAL_PAGE, session.seq - after)
+            page = await self.database.read(
+                partial(entries, uid=session.uid, after=after, limit=limit)
+            )
+            if not page:  # it has been cleared meanwhile
+                return
+            for entry in page:
+                yield entry, read(entry, session_id)
+            after = page[-1].seq
 
     def spawn(self, work: Coroutine[Any, Any, object]) -> None:
         task = asyncio.create_task(work)
@@ -103,13 +130,16 @@ class Engine:
                 await asyncio.sleep(pause := min(pause * 2, 2))
 
     @asynccontextmanager
-    async def open(self, request: Request, waiting: Waiting) -> AsyncIterator[OpenSession]:
+    async def open(
+        self, request: Request, waiting: Waiting, *, is_users: bool = True
+    ) -> AsyncIterator[OpenSession]:
+        """Lease a session. Only a call that `is_users` own extends the life of their token."""
         key, deadline = (request.session_id, request.user_id), self.leases.deadline()
         async with self.leases.in_line(key, deadline, waiting):
             # Taken out while in use, so a turn that fails cannot leave a wrong state behind.
             cached = self.cache.pop(key, None)
             session = await self.leases.when_free(
-                lambda sql: self._lease(sql, request, cached), deadline, waiting
+                lambda sql: self._lease(sql, request, cached, is_users), deadline, waiting
             )
             journal = session.journal
             self.leases.keep(journal.lease)
@@ -127,7 +157,9 @@ class Engine:
     def _release(self, lease: sessions.Lease) -> Awaitable[None]:
         return self.database.write(lambda sql: sessions.release(sql, lease))
 
-    def _lease(self, sql: Sql, request: Request, cached: Folded | None) -> OpenSession | None:
+    def _lease(
+        self, sql: Sql, request: Request, cached: Folded | None, is_users: bool
+    ) -> OpenSession | None:
         now, settings = self.now(), self.definition.session
         held = sessions.acquire(sql, request.session_id, request.user_id, now, settings)
         if not held:
@@ -146,15 +178,16 @@ class Engine:
         confirming = request.input.confirmation_id if isinstance(request.input, Confirm) else None
         for effect_id in {confirming, folded.state.in_flight, *folded.state.unsettled}:
             row = effect_id and effect_id not in known and effects.find(sql, effect_id, now)
-            if row and row.owner == owner:
+            if row and (row.owner == owner or not row.frozen):  # a tombstone is nobody's
                 known[row.id] = row
         started_by = known[confirming].request_key if confirming in known else None
         return OpenSession(
             Journal(self.database, lease, folded, self.definition, self.now),
             request,
             owner,
-            self.tokens.exchange(sql, lease.uid, request.token, now),
+            self.tokens.exchange(sql, lease.uid, request.token, now) if is_users else None,
             key,
+            bool(seq),
             known,
             find_request(sql, lease.uid, key) if request.can_repeat else None,
             find_request(sql, lease.uid, started_by) if started_by else None,

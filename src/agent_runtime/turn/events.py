@@ -42,6 +42,14 @@ class Failure:
     code: ErrorCode
     message: str
     details: Json = field(default_factory=dict)
+    diagnosis: str | None = None
+    """For operators only, such as an exception's text. Users and models read the message."""
+
+    @property
+    def diagnosed(self) -> str:
+        """The message as operators read it."""
+        is_more = self.diagnosis and self.diagnosis not in self.message
+        return f"{self.message} {self.diagnosis}" if is_more else self.message
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +88,9 @@ class Question:
     basis: str = ""
     """What the choices came from, or the identity of the action to confirm."""
     preview: Json = field(default_factory=dict)
+    arguments: Json | None = None
+    """The visible arguments of the action to confirm. The first release did not store them."""
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,6 +188,8 @@ class OutcomeLearned:
     tool: str
     outcome: Outcome
     view: str
+    notice: str = ""
+    """What the user is told. `view` is what the model reads."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,20 +1,33 @@
-"""A session as people read it: a view of its journal."""
+"""A session as its user saw it: a view of its journal, without what the presentation withheld."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterable
 
 from agent_core.types import Json
 from agent_runtime.clock import as_datetime
 from agent_runtime.definition import LEAD
 from agent_runtime.store.journal import Entry
 from agent_runtime.turn import events as e
-from agent_runtime.turn.journal import read
 from agent_runtime.turn.thread import describe
 
 
-def history(entries: Iterable[Entry], session_id: str) -> Iterator[Json]:
-    for entry in entries:
-        if message := _message(read(entry, session_id)):
-            yield message | {"at": as_datetime(entry.at).isoformat()}
+async def history(journal: AsyncIterable[tuple[Entry, e.Event]]) -> list[Json]:
+    messages: list[Json] = []
+    is_ai = False
+    withheld: list[tuple[Json, str]] = []
+    """Under `ai`, the turn's tool entries so far, each with the content that it lacks."""
+    async for entry, event in journal:
+        if isinstance(event, e.TurnStarted):
+            is_ai, withheld = event.presentation == "ai", []
+        elif isinstance(event, e.TurnEnded) and event.message is None:
+            for message, content in withheld:  # with no words for it, the user was given the data
+                message["content"] = content
+        if found := _message(event):
+            messages.append(found | {"at": as_datetime(entry.at).isoformat()})
+            if is_ai and isinstance(event, e.CallFinished):
+                if event.outcome.state == "succeeded":
+                    withheld.append((messages[-1], found["content"]))
+                messages[-1]["content"] = ""
+    return messages
 
 
 def _message(event: e.Event) -> Json | None:
@@ -27,9 +40,14 @@ def _message(event: e.Event) -> Json | None:
             c.agent == LEAD for c in calls
         ):
             return {"role": "assistant", "content": message["content"]}
-        case e.CallFinished(_, tool, outcome) | e.OutcomeLearned(_, tool, outcome):
+        case e.CallFinished(_, tool, outcome):
             content = describe(outcome) if outcome.failure is None else outcome.failure.message
-            return {"role": "tool", "content": content, "tool": tool, "state": outcome.state}
+            is_for_model = outcome.state == "invalid"  # a host's own is the turn's error
+            return _tool_entry(tool, outcome, "" if is_for_model else content)
+        case e.OutcomeLearned(_, tool, outcome, notice=notice):
+            state = outcome.state.replace("_", " ")
+            content = notice or f"An earlier {tool} is now {state}."
+            return _tool_entry(tool, outcome, content) | {"isEarlier": True}
         case e.StaffSaid(author, text):
             return {"role": "staff", "content": text, "author": author}
         case e.TurnEnded(failure=e.Failure(code, reason)):
@@ -37,3 +55,7 @@ def _message(event: e.Event) -> Json | None:
         case e.TurnEnded(status, str(text)):
             return {"role": "assistant", "content": text, "status": status}
     return None
+
+
+def _tool_entry(tool: str, outcome: e.Outcome, content: str) -> Json:
+    return {"role": "tool", "content": content, "tool": tool, "state": outcome.state}

@@ -77,7 +77,7 @@ def _change(pause: Pause, definition: Definition, has_new_context: bool) -> str 
     tool = definition.tools.get(pause.call.tool)
     if tool and pause.question.kind == "input":
         return None if pause.call.agent in definition.agents else "its agent is gone"
-    if not tool or tool.fingerprint != pause.question.fingerprint:
+    if not tool or not tool.matches(pause.question.fingerprint):
         return f"the definition of {pause.call.tool} has changed"
     return "the context has changed" if has_new_context else None
 

@@ -10,7 +10,7 @@ from agent_runtime.errors import ErrorCode
 from agent_runtime.store import effects
 from agent_runtime.store.database import Sql
 from agent_runtime.store.effects import EffectRow
-from agent_runtime.turn import attempt, report
+from agent_runtime.turn import approvals, attempt, report
 from agent_runtime.turn import events as e
 from agent_runtime.turn.attention import Attention
 from agent_runtime.turn.decide import Approved, Step
@@ -35,47 +35,56 @@ class Performer:
         self.sender = Sender(engine, session, scope)
         self.mentioned: list[results.Effect] = []
         """Effects that the result must list, besides those that were sent."""
+        self.named_in_prompt: set[str] = set()
+        """This turn's effects whose success the question to the user tells of."""
+        self.effect_of: dict[str, str] = {}
+        """The id of the effect that each call made, by the call's id."""
 
-    def ask_user(self, about: e.Question | Action) -> None:
+    async def ask_user(self, about: e.Question | Action) -> None:
         if isinstance(about, Action):
-            self._propose(about)
+            await self._propose(about)
         elif about.kind == "selection":
             self._journal.append(e.Asked(replace(about, id=f"sel_{secrets.token_hex(12)}")))
         else:
             self._journal.append(e.Asked(about))
 
-    def _propose(self, action: Action) -> None:
+    async def _propose(self, action: Action) -> None:
         tool, state, now = action.tool, self._state, self._engine.now()
-        asked = state.pause.question if state.pause and state.proposal else None
-        if asked and (asked.basis, asked.preview) == (action.identity, action.preview):
-            self._journal.append(e.Asked(asked))  # the prompt on screen stays good
-            return
         expires_at = min(filter(None, (now + tool.confirmation.ttl_ms, action.valid_until)))
         row = self.sender.freeze(action, expires_at)
-        still_open = self.sender.open_effects(tool.name)
-        if any(other.exclusion == row.exclusion for other in still_open):
-            self._block(state.queue[0], row, still_open)
+        # The first release compared actions by their spelling.
+        exclusions = {row.exclusion or "", self.sender.exclusion(tool, action.identity) or ""}
+
+        def look_back(sql: Sql) -> tuple[list[EffectRow], bool]:
+            is_repeat = effects.has_succeeded(sql, exclusions, now - approvals.RECENT_MS)
+            return effects.outstanding(sql, row.owner, now), is_repeat
+
+        rows, is_repeat = await self._engine.database.read(look_back)
+        if blockers := self.sender.twins(row, rows):
+            self._block(state.queue[0], blockers)
             return
-        message = f"Do you approve {tool.title or tool.name}?"
-        sent = self.sender.sent.values()
-        if any((each.exclusion, each.state) == (row.exclusion, "succeeded") for each in sent):
-            message = f"That has succeeded. {message[:-1]} a second time?"  # small models loop
-        if action.is_reviewed:
-            message += " Staff will then review it."
-        if still_open:
-            ids = ", ".join(other.id for other in still_open)
-            is_held = all(other.state == "awaiting_review" for other in still_open)
-            news = "is waiting for staff" if is_held else "may also have taken effect"
-            message += f" An earlier {tool.name} ({ids}) {news}."
+        still_open = [r for r in rows if r.tool == tool.name and r.is_open and r.exclusion]
+        warnings = approvals.warnings(still_open, is_repeat=is_repeat)
+        self.named_in_prompt = {
+            each.id
+            for each in self.sender.started
+            if (each.exclusion, each.state) == (row.exclusion, "succeeded")
+        }
         question = e.Question(
             kind="confirmation",
-            message=message,
+            message=approvals.prompt(action, warnings, has_just_run=bool(self.named_in_prompt)),
             id=row.id,
             expires_at=expires_at,
             fingerprint=tool.fingerprint,
             basis=action.identity,
             preview=action.preview,
+            arguments=row.frozen["shown"],
+            warnings=warnings,
         )
+        asked = state.pause.question if state.pause and state.proposal else None
+        if asked and asked == replace(question, id=asked.id, expires_at=asked.expires_at):
+            self._journal.append(e.Asked(asked))  # the prompt on screen stays good
+            return
         self._journal.append(e.Asked(question))
         self._journal.defer(lambda sql: effects.propose(sql, row, now))
         self.mentioned += map(report.summary, [*still_open, row])
@@ -131,7 +140,9 @@ class Performer:
         if shown.failure:
             message = f"{call.tool} needs {tool.name}, which failed: {shown.failure.message}"
             details = {"tool": tool.name, "cause": shown.failure.code, **shown.failure.details}
-            failure = e.Failure(ErrorCode.DEPENDENCY_FAILED, message, details)
+            failure = e.Failure(
+                ErrorCode.DEPENDENCY_FAILED, message, details, shown.failure.diagnosis
+            )
             return e.Outcome("failed", failure=failure)
         return outcome
 
@@ -160,32 +171,39 @@ class Performer:
             if not is_approved:
                 effects.propose(sql, row, now)
 
+        if "shown" not in row.frozen:  # the first release proposed it
+            row = self.sender.with_current_exclusion(row)
         try:
+            # The unique index stops every twin but one that is stored under an older formula.
+            is_in_doubt = self.sender.twins(row, self.sender.open_effects(row.tool))
+            if is_in_doubt and await self._blockers(row):
+                raise Excluded
             claimed = await self.sender.start(row, call.id, also)
         except Excluded:
-            rows = await self._engine.database.read(
-                lambda q: effects.outstanding(q, row.owner, now)
-            )
+            blockers = await self._blockers(row)
             if is_approved:
                 self._journal.end_proposal(row.id, row.tool, "declined")
-            self._block(call, row, rows)
+            self._block(call, blockers)
             return
         if claimed.state == "awaiting_review":
-            self.conclude(call, outcome_of(claimed))
+            self._conclude_effect(call, claimed)
             return
         self._started(call)
-        stored = await self.sender.send(claimed, call.agent)
-        self._finished(call, self.conclude(call, outcome_of(stored)))
+        self._finished(
+            call, self._conclude_effect(call, await self.sender.send(claimed, call.agent))
+        )
 
-    def _block(self, call: e.Call, row: EffectRow, among: list[EffectRow]) -> None:
-        blockers = [other for other in among if other.exclusion == row.exclusion and other.is_open]
-        is_held = blockers and all(other.state == "awaiting_review" for other in blockers)
-        reason = "is waiting for staff" if is_held else "may already have taken effect"
-        message = f"{row.tool} was not run, because an earlier one {reason}. "
-        message += "That one must be settled first."
-        details = {"effects": [other.id for other in blockers]}
-        failure = e.Failure(ErrorCode.TOOL_EXECUTION_UNCERTAIN, message, details)
-        self.conclude(call, e.Outcome("blocked", failure=failure))
+    def _conclude_effect(self, call: e.Call, row: EffectRow) -> e.Outcome:
+        self.effect_of[call.id] = row.id
+        return self.conclude(call, outcome_of(row, self._engine.definition.tools))
+
+    async def _blockers(self, row: EffectRow) -> list[EffectRow]:
+        now = self._engine.now()
+        rows = await self._engine.database.read(lambda q: effects.outstanding(q, row.owner, now))
+        return self.sender.twins(row, rows)
+
+    def _block(self, call: e.Call, blockers: list[EffectRow]) -> None:
+        self.conclude(call, approvals.blocked(call.tool, blockers))
         self.mentioned += map(report.summary, blockers)
 
     def _started(self, call: e.Call) -> None:

@@ -19,8 +19,12 @@ class Action:
     arguments: Json
     values: Json = field(default_factory=dict)
     identity: str = ""
-    """Equal for two actions that would do the same thing."""
+    """Equal for two actions whose arguments are spelt the same."""
+    twin_key: str = ""
+    """Equal for two declared effects that would do the same thing, however they are spelt."""
     preview: Json = field(default_factory=dict)
+    shown: Json = field(default_factory=dict)
+    """A declared effect's visible arguments, as the tool will get them."""
     valid_until: int | None = None
     """When the data that it rests on expires."""
     prepared: Any = None
@@ -52,6 +56,9 @@ class Guards(Protocol):
         """The model's arguments, less any that are not the model's to give."""
 
     def examine(self, call: Call, state: State) -> Verdict: ...
+
+    def twin_key(self, tool: str, arguments: Json, values: Json) -> str:
+        """The `Action.twin_key` that a stored action has under the tool as it is now."""
 
     def conclude(self, call: Call, outcome: Outcome, state: State, now: int) -> list[Event]:
         """The call's `CallFinished`, then whatever follows from it."""

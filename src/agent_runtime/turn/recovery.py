@@ -3,8 +3,9 @@
 from agent_runtime.context import Scope
 from agent_runtime.errors import AgentRuntimeError
 from agent_runtime.store.effects import EffectRow
-from agent_runtime.turn import events
+from agent_runtime.turn import events, report
 from agent_runtime.turn.engine import Engine, OpenSession
+from agent_runtime.turn.notices import notice_of
 from agent_runtime.turn.opening import lapsed
 from agent_runtime.turn.request import Cancel, Confirm, Request
 from agent_runtime.turn.sender import Sender
@@ -38,7 +39,7 @@ def catch_up(engine: Engine, session: OpenSession) -> None:
     """Close what a dead turn left open, and tell the model what the user is about to be told."""
     journal, state, now = session.journal, session.journal.state, engine.now()
     if state.in_flight:
-        outcome = outcome_of(session.effects[state.in_flight])
+        outcome = outcome_of(session.effects[state.in_flight], engine.definition.tools)
         journal.append(*engine.guards.conclude(state.queue[0], outcome, state, now))
     if state.queue:
         journal.append(events.Dropped("interrupted"))
@@ -46,11 +47,12 @@ def catch_up(engine: Engine, session: OpenSession) -> None:
         journal.append(events.Dropped("expired"))
     for row in session.effects.values():
         if is_news(row) or (row.id in state.unsettled and not row.is_open):
-            outcome, view = engine.guards.present(row.tool, outcome_of(row))
-            call = f"{row.tool}({dumps(row.frozen['preview'])})"
+            outcome, view = report.presented(row, engine)
+            call = f"{row.tool}({dumps(row.frozen.get('preview', {}))})"
             text = f"An earlier call, {call}, is now recorded as {row.state}: "
             text += describe(outcome) if view is None else view
-            journal.append(events.OutcomeLearned(row.id, row.tool, outcome, text))
+            notice = notice_of(row, is_earlier=True).text if is_news(row) else ""
+            journal.append(events.OutcomeLearned(row.id, row.tool, outcome, text, notice))
             if row.state == "succeeded" and state.notes and not state.pause:
                 journal.append(events.Forgot([CALL_NOTES]))  # it may have changed any data
 

@@ -8,6 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, Required, TypedDict, get_args
 
+from agent_core import numbers
 from agent_core.errors import unknown_name
 from agent_core.types import Json
 from agent_runtime.attachments import Attachment
@@ -121,7 +122,7 @@ def checked(asked: Input, options: CallOptions, app_secrets: Iterable[str]) -> R
         can_repeat=request_id is not None,
         token=token,
         context=None if context is None else _document("context", context, secrets),
-        metadata=_document("metadata", metadata, secrets) if metadata else {},
+        metadata=_document("metadata", metadata, secrets, str) if metadata else {},
         presentation=presentation,
         timeout=timeout,
     )
@@ -192,11 +193,13 @@ def _checked_input(asked: Input, secrets: list[str]) -> Input:
     return asked
 
 
-def _document(what: str, value: object, secrets: list[str]) -> Json:
+def _document(
+    what: str, value: object, secrets: list[str], inexact: numbers.Inexact = numbers.refuse
+) -> Json:
     if not isinstance(value, Mapping):
         raise input_error(f"{what} must be a dict, not {type(value).__name__}.")
     try:
-        document: Json = plain(dict(value), secrets)
+        document: Json = plain(dict(value), secrets, inexact)
     except ValueError as error:
         raise input_error(f"{what} cannot be stored: {error}") from None
     if len(dumps(document)) > MAX_JSON:

@@ -4,6 +4,7 @@ import secrets
 import uuid
 
 from agent_runtime.context import Scope
+from agent_runtime.definition import ToolSpec
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
 from agent_runtime.store import effects, reviews
 from agent_runtime.store.database import Duplicate, Sql
@@ -13,7 +14,7 @@ from agent_runtime.turn.engine import Engine, OpenSession
 from agent_runtime.turn.journal import Write
 from agent_runtime.turn.ports import Action
 from agent_runtime.turn.sending import Moved, Sending
-from agent_runtime.values import digest
+from agent_runtime.values import digest, plain
 
 
 class Excluded(Exception):
@@ -29,42 +30,77 @@ class Sender(Sending):
     @property
     def started(self) -> list[EffectRow]:
         """Those of them that this request began."""
-        return [row for row in self.sent.values() if row.request_key == self._session.request_key]
+        uid, key = self._journal.lease.uid, self._session.request_key
+        return [row for row in self.sent.values() if (row.session, row.request_key) == (uid, key)]
 
     def freeze(self, action: Action, expires_at: int | None = None) -> EffectRow:
         """The row for an action, with all that will be sent now fixed."""
-        tool, owner = action.tool, self._session.owner
+        tool, state = action.tool, self._journal.state
         frozen = {
             "arguments": action.arguments,
-            "values": action.values,
             "preview": action.preview,
-            "context": self._journal.state.context,
+            "shown": plain(action.shown, self._scope.secrets),
             "idempotency_key": str(uuid.uuid4()),
             "fingerprint": tool.fingerprint,
-            "prepared": action.prepared,
             "is_reviewed": action.is_reviewed,
+            "private_fields": list(tool.private_fields),
+            "presentation": "raw" if tool.return_direct else state.turn.presentation,
         }
-        # With nobody to look at the arguments, a model's small change must not count as new.
-        exclusion = digest(owner, tool.name, action.identity if tool.needs_confirmation else None)
         return EffectRow(
             id=f"eff_{secrets.token_hex(12)}",
-            owner=owner,
+            owner=self._session.owner,
             session=self._journal.lease.uid,
+            session_id=self._scope.session_id,
             tool=tool.name,
             frozen=frozen,
-            exclusion=exclusion if tool.is_declared_effect or tool.needs_confirmation else None,
+            payload={
+                "context": state.context,
+                "values": action.values,
+                "prepared": action.prepared,
+            },
+            exclusion=self.exclusion(tool, action.twin_key),
             deadline=expires_at,
         )
 
+    def exclusion(self, tool: ToolSpec, twin_key: str) -> str | None:
+        """What an action shares with its twins. Only one of them can be open."""
+        if not (tool.is_declared_effect or tool.needs_confirmation):
+            return None
+        # With nobody to look at the arguments, a model's small change must not count as new.
+        return digest(self._session.owner, tool.name, twin_key if tool.needs_confirmation else None)
+
+    def with_current_exclusion(self, row: EffectRow) -> EffectRow:
+        """A row that an earlier release or definition stored, as this one would compare it."""
+        tool, values = (
+            self._engine.definition.tools[row.tool],
+            (row.payload or {}).get("values", {}),
+        )
+        twin_key = self._engine.guards.twin_key(row.tool, row.frozen["arguments"], values)
+        return row._replace(exclusion=self.exclusion(tool, twin_key))
+
     def open_effects(self, tool: str) -> list[EffectRow]:
+        """The user's open, declared effects of a tool, as this turn last saw them."""
         known = self._session.effects | self.sent
         return [row for row in known.values() if row.tool == tool and row.is_open and row.exclusion]
+
+    def twins(self, row: EffectRow, among: list[EffectRow]) -> list[EffectRow]:
+        """The open effects that keep this one from starting."""
+        others = (
+            each for each in among if each.tool == row.tool and each.is_open and each.exclusion
+        )
+        return [
+            each
+            for each in others
+            if row.exclusion
+            and row.exclusion in (each.exclusion, self.with_current_exclusion(each).exclusion)
+        ]
 
     async def start(self, row: EffectRow, call_id: str, also: Write) -> EffectRow:
         """Commit the first send, or the wait for staff, together with all that led to it."""
         begin = self._hold if row.frozen.get("is_reviewed") else self._claim
         try:
-            row = row._replace(request_key=self._session.request_key)
+            session = self._session
+            row = row._replace(request_key=session.request_key, request_input=session.request_input)
             return await begin(row, events.CallStarted(call_id, row.id), also)
         except Duplicate:
             raise Excluded from None

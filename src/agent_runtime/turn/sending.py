@@ -6,8 +6,10 @@ it is stored.
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
+from agent_runtime import paths
 from agent_runtime.context import Scope, ToolScope
 from agent_runtime.definition import LEAD, ToolSpec
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
@@ -25,10 +27,20 @@ TIME_TO_SEND_MS = 2000
 """Allowed between claiming a send and making it, on top of the tool's timeout."""
 
 
-def outcome_of(row: EffectRow) -> Outcome:
+def outcome_of(
+    row: EffectRow, tools: Mapping[str, ToolSpec], *, for_operator: bool = False
+) -> Outcome:
+    """An effect's outcome, ready for its tool's guards to present.
+
+    What was private when it ran stays so, even if the tool has since changed or gone.
+    """
     if row.state in ("succeeded", "failed", "unknown") and row.outcome:
         outcome: Outcome = events.reader(Outcome).validate_python(row.outcome)
-        return outcome
+        tool, private = tools.get(row.tool), row.outcome.get("private_fields")
+        if private is None and not tool and not for_operator:
+            return replace(outcome, data=None)  # the first release did not store which they were
+        lapsed = [each for each in private or () if not tool or each not in tool.private_fields]
+        return replace(outcome, data=paths.without(outcome.data, lapsed))
     if row.state == "succeeded":
         return Outcome("succeeded")
     if row.state == "failed":
@@ -46,8 +58,13 @@ def outcome_of(row: EffectRow) -> Outcome:
     return uncertain(row.tool, "It was interrupted.")
 
 
-def with_outcome(row: EffectRow, outcome: Outcome) -> EffectRow:
-    return row._replace(state=outcome.state, outcome=copied(outcome))
+def with_outcome(row: EffectRow, outcome: Outcome, tool: ToolSpec | None) -> EffectRow:
+    """The row as it is to be stored, with the fields that are private now or were at first."""
+    stored = copied(outcome)
+    if tool or "private_fields" in row.frozen:
+        private = (*row.frozen.get("private_fields", ()), *(tool.private_fields if tool else ()))
+        stored["private_fields"] = list(dict.fromkeys(private))
+    return row._replace(state=outcome.state, outcome=stored)
 
 
 class Sending(ABC):
@@ -75,7 +92,7 @@ class Sending(ABC):
         if not tool or not tool.retry.idempotent or row.is_running or row.sends >= MAX_SENDS:
             return False
         age = self._engine.now() + after * 1000 - (row.first_sent_at or 0)
-        is_unchanged = row.frozen.get("fingerprint") == tool.fingerprint
+        is_unchanged = tool.matches(row.frozen.get("fingerprint"))
         return (
             is_unchanged and age < tool.resend_window_ms and row.session == self._scope.session_uid
         )
@@ -99,7 +116,7 @@ class Sending(ABC):
                 break
             self._scope.counts["retries"] += 1
             tries += 1
-        return await self._record(with_outcome(row, outcome), tried.overdue)
+        return await self._record(with_outcome(row, outcome, tool), tried.overdue)
 
     async def _attempt(self, tool: ToolSpec, row: EffectRow, agent: str) -> Attempt:
         # After its deadline a send may have been resolved as failed, so it must not be made.
@@ -107,7 +124,7 @@ class Sending(ABC):
         if left <= 0:
             message = f"{tool.name} was not sent: the worker was held up past its deadline."
             return Attempt(Outcome("failed", failure=Failure(ErrorCode.TOOL_TIMEOUT, message)))
-        frozen = copied(row.frozen)
+        frozen = copied(row.frozen | (row.payload or {}))
         scope = ToolScope(
             self._scope,
             frozen["context"],
@@ -146,9 +163,8 @@ class Moved(Exception):
 def _weighed(tool: ToolSpec, outcome: Outcome, may_have_arrived: bool) -> Outcome:
     """A refusal of this send says nothing about an earlier one."""
     if may_have_arrived and outcome.state == "failed" and outcome.failure:
-        return uncertain(
-            tool.name, f"It was sent again, and that failed: {outcome.failure.message}"
-        )
+        reason = f"It was sent again, and that failed: {outcome.failure.message}"
+        return uncertain(tool.name, reason, outcome.failure.diagnosis)
     return outcome
 
 
@@ -168,7 +184,7 @@ async def _record_late(engine: Engine, row: EffectRow, call: "asyncio.Task[Attem
         await asyncio.wait([call])
         if not call.cancelled():
             tool = engine.definition.tools[row.tool]
-            row = with_outcome(row, _weighed(tool, call.result().outcome, row.sends > 1))
+            row = with_outcome(row, _weighed(tool, call.result().outcome, row.sends > 1), tool)
         await engine.insist(lambda: engine.database.write(_recording(engine, row, 0)))
     finally:
         engine.leases.let_go(row.id)

@@ -1,21 +1,21 @@
 """A session as its developer reads it: each step of the journal, with who took it and when."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable
 
 from agent_core.types import Json, as_text
 from agent_runtime.definition import LEAD, Definition
 from agent_runtime.store.journal import Entry
 from agent_runtime.turn import events as e
 from agent_runtime.turn.fold import apply
-from agent_runtime.turn.journal import read
 from agent_runtime.turn.state import State, notes_of
 
 
-def timeline(entries: Iterable[Entry], session_id: str, definition: Definition) -> Iterator[Json]:
+async def timeline(
+    journal: AsyncIterable[tuple[Entry, e.Event]], definition: Definition
+) -> AsyncGenerator[Json, None]:
     """Each step has `startedAt` and `at`, in milliseconds since 1970."""
     state, before, batch_began = State(), None, 0
-    for entry in entries:
-        event = read(entry, session_id)
+    async for entry, event in journal:
         # Reads that ran together are all written down when the last of them ends.
         if not (before and before.kind == entry.kind == "CallFinished" and before.at == entry.at):
             batch_began = before.at if before and entry.kind in _LASTING else entry.at
@@ -85,7 +85,7 @@ def _step(event: e.Event, state: State, definition: Definition) -> Json | None:
             return {
                 "type": "result",
                 "name": status,
-                "text": failure.message if failure else message,
+                "text": failure.diagnosed if failure else message,
             }
     return None
 
@@ -100,5 +100,5 @@ def _lookup(note: str, call: e.Call, definition: Definition) -> str | None:
 
 
 def _outcome(outcome: e.Outcome) -> Json:
-    text = outcome.failure and outcome.failure.message
+    text = outcome.failure and outcome.failure.diagnosed
     return {"type": "tool", "state": outcome.state, "data": outcome.data, "text": text}

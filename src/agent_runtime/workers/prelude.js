@@ -11,13 +11,20 @@
 
   const call = (name, ...args) =>
     new Promise((resolve, reject) => {
-      send(stringify({ call: name, id: ++calls, args }));
+      send(stringify({ call: name, id: ++calls, args }, refuseNonFinite));
       waiting.set(calls, { resolve, reject });
     });
+  const refuseNonFinite = (_, value) => {
+    if (typeof value !== "number" || Number.isFinite(value)) return value;
+    throw new TypeError(`${value} is not a number that JSON can hold.`);
+  };
   const shown = (part) =>
     typeof part === "object" && !(part instanceof Error) ? stringify(part) : String(part);
   const logger = (level) => (...parts) =>
     send(stringify({ log: level, text: parts.map(shown).join(" ") }));
+  // JSON would write NaN as null, and has no BigInt.
+  const exactly = (_, value) =>
+    typeof value === "bigint" || (typeof value === "number" && !Number.isFinite(value)) ? String(value) : value;
   class ToolError extends Error {}
 
   const memory = {};
@@ -56,7 +63,7 @@
     try {
       const result = await new AsyncFunction(job.code)();
       try {
-        ending = stringify({ result: result ?? null });
+        ending = stringify({ result: result ?? null }, exactly);
       } catch (error) {
         ending = stringify({ unusable: String(error) });
       }

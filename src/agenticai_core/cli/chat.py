@@ -100,7 +100,7 @@ class _Chat:
         if pending := self._pending():
             Screen().show_result(pending)
         while (
-            line := _read("Approve? [y/n] " if pending and pending.confirmation else "> ")
+            line := _read_approval() if pending and pending.confirmation else _read("> ")
         ) != "/quit":
             if line == "/new":
                 block_on(self._runtime.clear_session(*self._session))
@@ -131,6 +131,15 @@ async def _show(events: AsyncIterator[StreamEvent]) -> None:
     screen = Screen()
     async for event in events:
         screen.show(event)
+
+
+def _read_approval() -> str:
+    """What was typed before the question appeared, such as a second "y", must not answer it."""
+    if sys.platform != "win32" and sys.stdin.isatty():
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    return _read("Approve? [y/n] ")
 
 
 def _read(prompt: str) -> str:

@@ -193,6 +193,10 @@ def schema() -> None:
 def import_openapi(
     file: Annotated[Path, Argument(help="An OpenAPI 3.0 or 3.1 document, in JSON or YAML.")],
     base_url: Annotated[str | None, Option(help="Use this in place of its server.")] = None,
+    idempotency_window_ms: Annotated[
+        int | None,
+        Option(min=1, help="How long the API keeps an idempotency key. This allows resends."),
+    ] = None,
 ) -> None:
     """Print a config.yml for an API."""
     from agent_runtime.config.document import Document
@@ -200,7 +204,7 @@ def import_openapi(
     from agent_runtime.config.openapi.writer import as_yaml
     from agenticai_core.cli.screen import say
 
-    result = imported(Document.read(file), base_url)
+    result = imported(Document.read(file), base_url, idempotency_window_ms)
     typer.echo(as_yaml(result).encode(), nl=False)
     for line in (*result.notes, f"Tools imported: {len(result.config['tools'])}."):
         say(line, err=True)

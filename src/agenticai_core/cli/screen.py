@@ -8,6 +8,7 @@ import typer
 from agent_core.types import as_text
 from agent_runtime import Result, StreamEvent
 from agent_runtime.values import dumps
+from agent_runtime.words import approval_lines, one_line
 
 _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -42,39 +43,37 @@ class Screen:
         elif event.type == "tool_started":
             aside(f"  [{event.tool} {dumps(event.arguments)[:200] if event.arguments else '...'}]")
         elif event.type == "filler":
-            aside(_one_line(event.text or ""))
+            aside(one_line(event.text or ""))
         elif event.type == "thought":
-            aside(_one_line(f"  [{event.tool or 'plan'}: {event.text}]"))
+            aside(one_line(f"  [{event.tool or 'plan'}: {event.text}]"))
         elif event.type == "log" and event.data["level"] != "DEBUG":
-            aside(_one_line(f"  [{event.data['logger']} {event.data['level']}: {event.text}]"))
+            aside(one_line(f"  [{event.data['logger']} {event.data['level']}: {event.text}]"))
         elif event.result:
             self.show_result(event.result, streamed)
 
     def show_result(self, result: Result, streamed: str = "") -> None:
         if result.data is not None and not (result.message or result.selection):
             say(_indented(result.data))
-        if result.message and result.message != streamed:
+        error = result.error or result.meta.model_error
+        is_in_error = result.error and result.message and result.message in result.error.message
+        if result.message and result.message != streamed and not is_in_error:
             say(result.message)
         if result.meta.handed_off and not result.message:
             aside("  [Left for staff to answer.]")
         if result.selection:
             for number, option in enumerate(result.selection.options, start=1):
                 facts = ", ".join(f"{name}: {as_text(fact)}" for name, fact in option.facts.items())
-                say(_one_line(f"  {number}. {option.label}{f' ({facts})' * bool(facts)}"))
+                say(one_line(f"  {number}. {option.label}{f' ({facts})' * bool(facts)}"))
         if result.confirmation:
-            for name, value in result.confirmation.preview.items():
-                say(_one_line(f"  {name}: {as_text(value)}"), typer.colors.YELLOW)
-        if error := result.error or result.meta.model_error:
+            for line in approval_lines(result.confirmation, result.message or ""):
+                say(f"  {line}", typer.colors.YELLOW)
+        if error:
             say(f"{error.code}: {error.message}", typer.colors.RED)
-        for effect in result.effects:
+        named = {notice.effect_id for notice in result.notices}
+        for effect in (each for each in result.effects if each.id not in named):
             is_new = (effect.tool, effect.state) not in self._finished
             if effect.state == "unknown" or (is_new and effect.state != "proposed"):
                 say(f"  [{effect.tool} ({effect.id}) is {effect.state}]", typer.colors.YELLOW)
-
-
-def _one_line(text: str) -> str:
-    """So that a value cannot pose as another line of what the user approves."""
-    return text.replace("\n", "\\n")
 
 
 def _indented(data: object) -> str:

@@ -133,6 +133,7 @@ class Program:
             lifespan=app.lifespan and partial(app.lifespan, EnvironmentVariables(variables.values)),
             timezone=app.timezone,
             session=app.session,
+            effects=app.effects,
             routing=app.routing,
             rate_limits=app.rate_limits,
             budgets=app.budgets,

@@ -1,22 +1,24 @@
 """How each type of tool becomes the one tool shape."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol
 
 from agent_core.types import Json
 from agent_runtime import rules, validation
-from agent_runtime.definition import EffectClass, Run, ToolSpec, hints_of
+from agent_runtime.definition import EffectClass, Parsed, Run, ToolSpec, hints_of
 from agent_runtime.embeddings import DEFAULT_MODEL
+from agent_runtime.json_schema import Shapes, with_defaults
+from agent_runtime.tools.hooks import hook
 from agent_runtime.tools.http.tool import HttpTool, Network
-from agent_runtime.tools.inline.javascript import JavaScript
+from agent_runtime.tools.inline.javascript import JavaScript, inexact_inputs
 from agent_runtime.tools.inline.job import Interpreter
 from agent_runtime.tools.inline.python import Python
 from agent_runtime.tools.inline.tool import TIME_TO_REPORT, Inline
 from agent_runtime.tools.knowledge.tool import Knowledge
 from agent_runtime.tools.mcp.tool import Links, McpTool
-from agent_runtime.tools.python import Function, hook
+from agent_runtime.tools.python import Function
 from agenticai_core.designtime.models.tool import IN_CODE, CodeType, Tool, ToolType
 from agenticai_core.designtime.toolset import Toolset
 
@@ -58,20 +60,29 @@ class Kinds:
         if request := tool.request:
             timeout_ms = tool.timeout and max(1, round(tool.timeout * 1000))
             own = _given(timeout_ms=timeout_ms, retry=_retry(tool, request.retry))
+            if request.idempotency and not request.idempotency.window_ms:
+                stated = {"window_ms": tool.idempotency_window_ms}
+                own["idempotency"] = request.idempotency.model_copy(update=stated)
             http = HttpTool(request.model_copy(update=own), self._network, **declared)
             self._http[tool.name] = http
             return replace(http.spec, **_given(resend_window_ms=tool.idempotency_window_ms))
         limits = _given(timeout=tool.timeout, resend_window_ms=tool.idempotency_window_ms)
-        return ToolSpec(
-            **declared | limits | self._running(tool), retry=_retry(tool, rules.Retry())
-        )
+        fields = declared | limits | _reading(tool) | self._running(tool)
+        spec = ToolSpec(**fields, retry=_retry(tool, rules.Retry()))
+        return replace(spec, open=partial(self._opened, tool, spec)) if tool.server else spec
+
+    async def _opened(self, tool: Tool, declared: ToolSpec, spec: ToolSpec) -> ToolSpec:
+        """An MCP tool, with its hooks bound to the inputs that its server has listed."""
+        assert declared.open
+        spec = await declared.open(spec)
+        listed = tool.model_copy(update={"input_schema": spec.input_schema})
+        return replace(spec, **self.hooks(listed))
 
     def hooks(self, tool: Tool) -> Json:
         hooks: Json = {}
-        inputs = (tool.input_schema or {}).get("properties", ())
         for name, given in {"prepare": tool.prepare, "review_if": tool.review}.items():
             if callable(given):
-                hooks[name] = hook(given, inputs if isinstance(inputs, dict) else ())
+                hooks[name] = hook(given, tool.input_schema or {})
             elif given == IN_CODE:
                 if not self._elsewhere:
                     raise ValueError("It was saved with a function that is not registered here.")
@@ -90,7 +101,7 @@ class Kinds:
             ).fields
         if tool.function:
             function = Function(tool.function)
-            return {"run": function.run, "check": function.check}
+            return {"run": function.run, "check": function.check, "parse": function.parse}
         return self._inline(tool) if tool.type is ToolType.INLINE else self._knowledge(tool)
 
     @cached_property
@@ -125,11 +136,27 @@ class Kinds:
         return {"run": knowledge.run, "open": indexed, "close": knowledge.close}
 
 
+def _reading(tool: Tool) -> Json:
+    """How a tool's code reads its arguments, as far as its schema tells without that code."""
+    if not (tool.is_function or tool.type is ToolType.INLINE):
+        return {}
+
+    def parse(arguments: Json) -> Parsed:
+        shown = with_defaults(arguments, Shapes(tool.input_schema or {}))
+        if tool.type is ToolType.INLINE:  # which is given only the defaults of its own inputs
+            shown |= arguments
+        return Parsed(arguments, shown, arguments)
+
+    is_javascript = tool.code_type is CodeType.JAVASCRIPT
+    return {"parse": parse, "check": inexact_inputs if is_javascript else None}
+
+
 def _declared(tool: Tool) -> Json:
     """The fields that mean the same for every type."""
     return _given(
         name=tool.name,
         title=tool.title,
+        version=None if tool.version is None else str(tool.version),
         description=tool.description,
         input_schema=tool.input_schema,
         effect=EffectClass(tool.effect or "undeclared"),

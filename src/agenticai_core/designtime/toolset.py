@@ -9,7 +9,8 @@ from agent_core.types import Json
 from agent_runtime.tools.knowledge import tool as knowledge
 from agent_runtime.tools.python import Function
 from agenticai_core.designtime.models.app import App
-from agenticai_core.designtime.models.tool import IN_CODE, Tool, ToolsRegistry, ToolType
+from agenticai_core.designtime.models.registry import Pins, pins_of
+from agenticai_core.designtime.models.tool import IN_CODE, Tool, ToolType
 
 _ONLY_FOR = {
     ToolType.MCP: ("server",),
@@ -33,17 +34,19 @@ class Toolset:
         listed = [(f"Agent {agent.name}", tool) for agent in app.agents for tool in agent.tools]
         listed += [("The app", tool) for tool in app.tools]
         self.names = {tool.name for _, tool in listed}
-        for where, tool in listed:  # which grows meanwhile
+        waiting = [(where, tool, pins_of(tool)) for where, tool in listed]
+        for where, tool, pins in waiting:  # which grows meanwhile
             try:
-                full = self._declare(tool)
+                full = self._declare(tool, pins)
             except ValueError as error:
                 self.problems.append(f"{where}: {error}")
                 continue
             for each in (*(full.depends_on or ()), full.navigates_to):
-                if each and each.tool not in self.names and (found := self._leaned_on(each.tool)):
+                is_new = each and each.tool not in self.names
+                if each and is_new and (found := self._leaned_on(each.tool, pins)):
                     self.names.add(each.tool)
                     found.internal = True  # nobody has listed it, so nobody is offered it
-                    listed.append((f"Tool {tool.name}", found))
+                    waiting.append((f"Tool {tool.name}", found, pins))
 
     @cached_property
     def _library(self) -> dict[str, Tool]:
@@ -52,12 +55,12 @@ class Toolset:
 
         return library_of(map(Document.read, self._paths))
 
-    def _leaned_on(self, name: str) -> Tool | None:
-        if name in ToolsRegistry and not self._is_saved:
+    def _leaned_on(self, name: str, pins: Pins) -> Tool | None:
+        if pins.has(name) and not self._is_saved:
             return Tool(name=name)
         return Tool(name=name, type=ToolType.LIBRARY) if name in self._library else None
 
-    def _declare(self, listed: Tool) -> Tool:
+    def _declare(self, listed: Tool, pins: Pins) -> Tool:
         name, base = listed.name, listed
         if listed.type is ToolType.LIBRARY:
             if name not in self._library:
@@ -65,10 +68,7 @@ class Toolset:
                 return listed
             base = self._library[name]
         elif listed.is_function and not self._is_saved:
-            if name not in ToolsRegistry:
-                problem = unknown_name("tool", name, ToolsRegistry)
-                raise ValueError(f"{problem} Import the module that registers it.")
-            base = ToolsRegistry[name]
+            base = pins.registration(name)
         own = {field: value for field, value in listed if value is not None and field != "type"}
         own = {k: v for k, v in own.items() if v != IN_CODE or not callable(getattr(base, k))}
         if schema := _schema(listed):
@@ -77,7 +77,9 @@ class Toolset:
             tool = _in_full(base.model_copy(update=own))
         except ValueError as error:
             raise ValueError(f"Tool {name}: {error}") from None
-        if self.tools.setdefault(name, tool) != tool:
+        if self.tools.setdefault(name, tool).function != tool.function:
+            raise ValueError(f"Two different functions are listed as the tool {name}.")
+        if self.tools[name] != tool:
             raise ValueError(f"The tool {name} is also listed with other settings.")
         return tool
 

@@ -11,8 +11,6 @@ from agent_runtime import AgentRuntime, Model, options
 from agent_runtime.offline import OfflineProvider
 from agent_runtime.outside import memory_record
 from agent_runtime.runtime import engine_of
-from agent_runtime.store import journal
-from agent_runtime.store.database import Sql
 from agent_runtime.turn.timeline import timeline
 from agenticai_core.cli.apps import load
 from agenticai_core.cli.chat import chosen_model
@@ -63,13 +61,8 @@ class Checkout:
     async def timeline(self, session_id: str) -> list[Json]:
         async with await AgentRuntime.create(config=load(None).compiled({})) as runtime:
             engine = engine_of(runtime)
-
-            def read(sql: Sql) -> list[Json]:
-                found = engine.find(sql, session_id, None)
-                entries = journal.entries(sql, found.uid) if found else []
-                return list(timeline(entries, session_id, engine.definition))
-
-            return await engine.database.read(read)
+            steps = timeline(engine.events(session_id, None), engine.definition)
+            return [step async for step in steps]
 
 
 class _Local:

@@ -26,6 +26,10 @@ _EFFECTS = {
     "DELETE": "destructive",
 }
 _NO_AUTH = {"type": "none"}
+_WINDOW_UNKNOWN = (
+    "Idempotency keys are sent, but no action is sent again. To allow that, set each "
+    "idempotency.window_ms to how long the backend keeps a key, or use --idempotency-window-ms."
+)
 
 
 @dataclass
@@ -35,12 +39,15 @@ class Imported:
     """What was left out and why, and what is still to be set."""
 
 
-def imported(document: Document, base_url: str | None = None) -> Imported:
+def imported(
+    document: Document, base_url: str | None = None, key_window_ms: int | None = None
+) -> Imported:
+    """`key_window_ms` is how long the backend keeps an idempotency key, if the user knows."""
     api = document.value
     if not isinstance(api, dict) or not re.match(r"3\.[01]\b", str(api.get("openapi"))):
         raise config_error([f"{document.name}: This is not an OpenAPI 3.0 or 3.1 document."])
     try:
-        return _Importer(api, base_url).run()
+        return _Importer(api, base_url, key_window_ms).run()
     except (AttributeError, KeyError, TypeError, ValueError):
         raise config_error(
             [f"{document.name}: Its info, servers or paths are malformed."]
@@ -48,8 +55,9 @@ def imported(document: Document, base_url: str | None = None) -> Imported:
 
 
 class _Importer:
-    def __init__(self, api: Json, base_url: str | None) -> None:
+    def __init__(self, api: Json, base_url: str | None, key_window_ms: int | None) -> None:
         self._api = api
+        self._key_window_ms = key_window_ms
         self._components = Components(api)
         self._notes: list[str] = []
         self._is_overridden = bool(base_url)
@@ -125,6 +133,9 @@ class _Importer:
             "request": {"method": method, **self._url(path, item, operation), "auth": auth},
         }
         tool["request"] |= inputs.request
+        if idempotency := tool["request"].get("idempotency"):
+            idempotency["window_ms"] = self._key_window_ms
+            self._notes += [] if self._key_window_ms else [_WINDOW_UNKNOWN]
         if effect := _EFFECTS.get(method):
             tool["behavior"] = {"effect": effect, "confirmation": {"required": True}}
         return tool

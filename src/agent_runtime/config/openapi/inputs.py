@@ -31,7 +31,7 @@ class Inputs:
         if place == "header" and name.lower() in _NOT_PARAMETERS:
             return
         if place == "header" and name.lower() in ("idempotency-key", "x-idempotency-key"):
-            self.request["idempotency"] = {"header": name}
+            self.request["idempotency"] = {"header": name, "window_ms": None}
             return
         if place not in _PARTS or parameter.get("style") in ("matrix", "label"):
             kind = parameter.get("style", place) if place in _PARTS else place

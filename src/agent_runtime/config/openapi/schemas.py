@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from agent_core.types import Json
-from agent_runtime.guards.inputs import keys_of
+from agent_runtime.json_schema import keys_of
 
 INLINE_DEPTH = 6
 """References within references are written out this deep, and go to `$defs` beyond."""

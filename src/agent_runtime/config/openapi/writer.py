@@ -6,6 +6,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.representer import RoundTripRepresenter
 
 from agent_runtime.config.openapi.importer import Imported
 from agent_runtime.values import dumps
@@ -17,6 +18,15 @@ _MODELS = """
 # models:
 #   routing: {provider: openai, model: gpt-5.4-mini, api_key: $ENV:OPENAI_API_KEY}
 """
+
+
+class _Representer(RoundTripRepresenter):
+    """Writes null out, since an empty value looks like an oversight."""
+
+
+_Representer.add_representer(
+    type(None), lambda writer, _: writer.represent_scalar("tag:yaml.org,2002:null", "null")
+)
 
 
 def as_yaml(result: Imported) -> str:
@@ -31,6 +41,7 @@ def _dumped(value: Any) -> str:
     yaml, text = YAML(), io.StringIO()
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.width = 100
+    yaml.Representer = _Representer
     yaml.dump(_styled(value, 0), text)
     return re.sub(" +\n", "\n", text.getvalue())
 

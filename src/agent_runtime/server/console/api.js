@@ -1,5 +1,9 @@
 // The public HTTP API. Paths are relative, so the console also works behind a path prefix.
 
+/** JavaScript would round an integer past 2^53, so such a number is kept as its digits. */
+export const parseExactly = (text) =>
+  JSON.parse(text, (_, value, { source } = {}) => (/^-?\d+$/.test(source) && !Number.isSafeInteger(value) ? source : value));
+
 export class Api {
   constructor(base = "") {
     this.base = base;
@@ -7,7 +11,7 @@ export class Api {
 
   async call(method, path, body, headers) {
     const response = await this.#send(method, path, body, headers);
-    return response.status === 204 ? null : response.json();
+    return response.status === 204 ? null : parseExactly(await response.text());
   }
 
   get(path, query = {}) {
@@ -21,7 +25,7 @@ export class Api {
     for (let rest = "", read; !(read = await reader.read()).done; ) {
       const lines = (rest + read.value).split("\n");
       rest = lines.pop();
-      for (const line of lines) if (line.startsWith("data: ")) yield JSON.parse(line.slice(6));
+      for (const line of lines) if (line.startsWith("data: ")) yield parseExactly(line.slice(6));
     }
   }
 

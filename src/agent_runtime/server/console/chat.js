@@ -94,7 +94,7 @@ export function Chat({ api, app, who, conversation }) {
             ${pending && !live?.said && html`<${Question} pending=${pending} app=${app} ...${conversation} />`}
             ${handedOff && html`<${Empty}>This conversation is with staff. They answer it from the inbox.<//>`}`}
         <//>
-        ${!(error?.isOfTurn && error.message === last?.content) && html`<${Problem} error=${error} />`}
+        ${!(error?.isOfTurn && last?.status === "error" && error.message.endsWith(last.content)) && html`<${Problem} error=${error} />`}
       </div>
       <${Composer} app=${app} ...${conversation} />
     </section>

@@ -17,11 +17,18 @@ const fieldAt = (root, pointer) =>
 
 const isList = (root, field) => field.type === "array" && resolved(root, field.items).type === "string";
 
+/** A long number is sent as it was typed, and the server keeps it or refuses it. */
+function exactly(value, text) {
+  if (typeof value !== "number" || (text ?? String(value)).length < 16) return value;
+  if (!text || !JSON.rawJSON) throw new RangeError("is too long a number for this browser");
+  return JSON.rawJSON(text.replace(/^(-?)0*(?=\d)/, "$1").replace(/^(-?)\./, "$10."));
+}
+
 function valueOf(root, field, text) {
   if (field.enum) return field.enum[text];
-  if (field.type === "number" || field.type === "integer") return Number(text);
+  if (field.type === "number" || field.type === "integer") return exactly(Number(text), text);
   if (isList(root, field)) return text.split("\n").map((line) => line.trim()).filter(Boolean);
-  return field.type === "array" || field.type === "object" ? JSON.parse(text) : text;
+  return field.type === "array" || field.type === "object" ? JSON.parse(text, (_, value, { source } = {}) => exactly(value, source)) : text;
 }
 
 function Control({ root, field, ...common }) {
@@ -50,8 +57,8 @@ export function SchemaForm({ schema, pointers, required = [], action, isBusy, on
       const holder = keys.slice(0, -1).reduce((above, key) => (above[key] ??= Object.create(null)), values);
       try {
         holder[keys.at(-1)] = valueOf(schema, fieldAt(schema, pointer), form.get(pointer));
-      } catch {
-        return setError(new Error(`${keys.join(" ")} must be JSON.`));
+      } catch (error) {
+        return setError(new Error(`${keys.join(" ")} ${error instanceof RangeError ? error.message : "must be JSON"}.`));
       }
     }
     setError();

@@ -1,7 +1,8 @@
 // What waits for a person, and below it all that has run.
 
+import { Deliberate } from "./deliberate.js";
 import { Messages } from "./messages.js";
-import { Badge, Empty, Facts, Loaded, Problem, Table, Time, asText, html, submitting, useAction, useLoaded, useState, useStored } from "./ui.js";
+import { Badge, Empty, Facts, Loaded, Problem, Proposal, Table, Time, asText, html, spaced, submitting, useAction, useLoaded, useRef, useState, useStored } from "./ui.js";
 
 export function useInbox(api) {
   const list = async (path, query) => (await api.get(path, { ...query, limit: 200 })).items;
@@ -16,26 +17,42 @@ export function useInbox(api) {
   return useLoaded(load, [], 5000);
 }
 
-/** Each of `choices` is a button's words, and the route and body that it posts. */
-function Waiting({ api, effect, choices, reload, children }) {
+/** Every item that this view has shown, in the order that they came, so that none ever takes another's place. */
+function useItems({ unknown = [], reviews = [], sessions = [] } = {}) {
+  const seen = useRef(new Map()).current;
+  for (const item of seen.values()) item.isGone = true;
+  for (const [kind, things] of Object.entries({ unknown, reviews, sessions })) {
+    for (const thing of things) seen.set(`${kind} ${thing.id}`, { kind, thing, isGone: false });
+  }
+  return [...seen];
+}
+
+/** Each of `choices` is a button's words, and the route and body that it posts. Once decided, it shows the result. */
+function Waiting({ api, effect, isGone, choices, reload, children }) {
   const action = useAction();
-  const post = (route, body) => action.run(() => api.call("POST", `v1/effects/${effect.id}/${route}`, body).then(reload));
-  return html`<article class="card asks">
+  const [decided, setDecided] = useState();
+  const post = (route, body) => action.run(() => api.call("POST", `v1/effects/${effect.id}/${route}`, body).then(setDecided).then(reload));
+  const isOver = Boolean(decided || isGone);
+  const result = decided
+    ? [`Now ${spaced(decided.state)}.`, decided.reviewerId && `Decided by ${decided.reviewerId}.`].filter(Boolean).join(" ")
+    : isGone && !action.isBusy && "It has left the inbox. Look for it below.";
+  return html`<article class="card ${isOver ? "over" : "asks"}">
     <header>
-      <h3>${effect.tool}</h3><${Badge} of=${effect.state} />
+      <h3>${effect.tool}</h3>${(decided || !isGone) && html`<${Badge} of=${(decided ?? effect).state} />`}
       <small>for ${effect.userId ?? "a visitor"}, <${Time} at=${effect.updatedAt} /></small>
     </header>
     ${children}
     <div class="row">
-      ${choices.map(([words, ...what]) => html`<button disabled=${action.isBusy} onClick=${() => post(...what)}>${words}</button>`)}
+      ${choices.map(([words, ...what]) => html`<${Deliberate} disabled=${action.isBusy || isOver} onClick=${() => post(...what)}>${words}<//>`)}
+      <small role="status">${result}</small>
     </div>
-    <${Problem} error=${action.error} />
+    <${Problem} error=${action.error ?? decided?.error} />
   </article>`;
 }
 
-function HandedOver({ api, session, staff, reload }) {
+function HandedOver({ api, session, isGone, staff, reload }) {
   const path = `v1/sessions/${session.id}`;
-  const talk = useLoaded(() => api.get(path), [path], 3000);
+  const talk = useLoaded(() => api.get(path), [path], !isGone && 3000);
   const action = useAction();
   const reply = (form, element) =>
     action.run(async () => {
@@ -51,8 +68,8 @@ function HandedOver({ api, session, staff, reload }) {
     </div>
     <form class="composer" onSubmit=${submitting(reply)}>
       <input name="text" required aria-label="Reply" placeholder="Write a reply" autocomplete="off" />
-      <button class="primary" disabled=${action.isBusy}>Reply</button>
-      <button type="button" disabled=${action.isBusy} onClick=${release}>Give back</button>
+      <button class="primary" disabled=${action.isBusy || isGone}>Reply</button>
+      <${Deliberate} disabled=${action.isBusy || isGone} onClick=${release}>${isGone ? "Given back" : "Give back"}<//>
     </form>
     <${Problem} error=${action.error} />
   </article>`;
@@ -83,7 +100,6 @@ function Activity({ api, stamp }) {
 
 export function Inbox({ api, inbox }) {
   const [staff, setStaff] = useStored("onceward staff", "staff");
-  const common = { api, reload: inbox.reload };
   const resolutions = [
     ["It succeeded", "resolve", { outcome: "succeeded" }],
     ["It failed", "resolve", { outcome: "failed" }],
@@ -92,23 +108,27 @@ export function Inbox({ api, inbox }) {
     ["Approve and run", "review", { reviewerId: staff, approve: true }],
     ["Decline", "review", { reviewerId: staff, approve: false }],
   ];
+  const cards = {
+    unknown: (effect, shared) => html`<${Waiting} effect=${effect} choices=${resolutions} ...${shared}>
+      <p>${effect.error?.message}</p>
+      <small>Look it up in your backend, and record what you find.</small>
+      <${Facts} of=${{ ...effect.arguments, "idempotency key": effect.idempotencyKey }} />
+    <//>`,
+    reviews: (effect, shared) => html`<${Waiting} effect=${effect} choices=${verdicts} ...${shared}>
+      <${Proposal} preview=${effect.preview} given=${effect.arguments} />
+    <//>`,
+    sessions: (session, shared) => html`<${HandedOver} session=${session} staff=${staff} ...${shared} />`,
+  };
+  const items = useItems(inbox.data);
   return html`<div class="page">
     <div class="heading">
       <h2>Waiting for you</h2>
       <label>Your name <input value=${staff} size="12" onInput=${({ target }) => setStaff(target.value)} /></label>
     </div>
     <${Loaded} from=${inbox}>
-      ${({ unknown, reviews, sessions, count }) => html`
-        ${!count && html`<${Empty}>Nothing. Unknown outcomes, reviews and conversations that were handed over appear here.<//>`}
-        ${unknown.map(
-          (effect) => html`<${Waiting} key=${effect.id} effect=${effect} choices=${resolutions} ...${common}>
-            <p>${effect.error?.message}</p>
-            <small>Look it up in your backend, and record what you find.</small>
-            <${Facts} of=${{ ...effect.arguments, "idempotency key": effect.idempotencyKey }} />
-          <//>`,
-        )}
-        ${reviews.map((effect) => html`<${Waiting} key=${effect.id} effect=${effect} choices=${verdicts} ...${common}><${Facts} of=${effect.preview} /><//>`)}
-        ${sessions.map((session) => html`<${HandedOver} key=${session.id} session=${session} staff=${staff} ...${common} />`)}`}
+      ${({ count }) => html`
+        ${items.map(([key, { kind, thing, isGone }]) => cards[kind](thing, { key, api, isGone, reload: inbox.reload }))}
+        ${!count && html`<${Empty}>Nothing. Unknown outcomes, reviews and conversations that were handed over appear here.<//>`}`}
     <//>
     <h2>What ran</h2>
     <${Activity} api=${api} stamp=${inbox.data} />

@@ -1,11 +1,12 @@
 // A conversation's history.
 
+import { parseExactly } from "./api.js";
 import { Markdown } from "./markdown.js";
 import { Badge, Json, html } from "./ui.js";
 
 function parsed(text) {
   try {
-    return JSON.parse(text);
+    return parseExactly(text);
   } catch {
     return text;
   }
@@ -13,6 +14,8 @@ function parsed(text) {
 
 export function Message({ message, isLast }) {
   const { role, content, author, attachments = [] } = message;
+  if (message.isEarlier) return html`<p class="call"><${Badge} of=${message.state} /> ${content}</p>`;
+  if (role === "tool" && !content) return html`<p class="call"><code>${message.tool}</code> <${Badge} of=${message.state} /></p>`;
   if (role === "tool") {
     // With no words after it, the result has to speak for itself.
     return html`<details class="call" open=${isLast}>

@@ -1,5 +1,6 @@
 // A platform's apps, their versions and environments, and an environment's live log.
 
+import { Deliberate } from "./deliberate.js";
 import { Badge, Empty, Loaded, LogLine, Problem, Table, Time, html, useAction, useEffect, useLoaded, useState } from "./ui.js";
 
 const KEPT_ENTRIES = 1000;
@@ -26,11 +27,13 @@ export function Apps({ api }) {
 
 function Environment({ api, environment, reload }) {
   const { appId, name, status, version, previousVersion, description, error } = environment;
-  const [isSure, setSure] = useState(false);
+  // The request names the version that was shown, and a colleague's change closes the question.
+  const [asked, setAsked] = useState();
+  const isSure = asked?.version === version;
   const action = useAction();
   const rollBack = () =>
     action.run(async () => {
-      await api.call("POST", `${pathOf(appId, name)}/rollback`).finally(() => setSure(false));
+      await api.call("POST", `${pathOf(appId, name)}/rollback`, { version: asked.previousVersion }).finally(() => setAsked());
       await reload();
     });
   return html`<article class="card" aria-label=${name}>
@@ -40,12 +43,12 @@ function Environment({ api, environment, reload }) {
     <div class="row">
       ${status !== "stopped" && html`<a class="button primary" href="#/apps/${appId}/${name}/chat">Open</a>`}
       <a class="button" href="#/apps/${appId}/${name}/logs">Logs</a>
-      ${previousVersion && !isSure && html`<button onClick=${() => setSure(true)}>Roll back…</button>`}
+      ${previousVersion && !isSure && html`<${Deliberate} key="ask ${version}" onClick=${() => setAsked({ version, previousVersion })}>Roll back…<//>`}
       ${isSure &&
-      html`<button class="danger" disabled=${action.isBusy} onClick=${rollBack}>
-          ${action.isBusy ? "Starting" : "Roll back to"} version ${previousVersion}
-        </button>
-        <button class="quiet" disabled=${action.isBusy} onClick=${() => setSure(false)}>Keep ${version}</button>`}
+      html`<${Deliberate} key="roll back" class="danger" disabled=${action.isBusy} onClick=${rollBack}>
+          ${action.isBusy ? "Starting" : "Roll back to"} version ${asked.previousVersion}
+        <//>
+        <${Deliberate} key="keep" class="quiet" disabled=${action.isBusy} onClick=${() => setAsked()}>Keep ${version}<//>`}
     </div>
     <${Problem} error=${action.error} />
   </article>`;

@@ -1,7 +1,8 @@
 // The question that waits for the user: a form, some options, or an action to confirm.
 
+import { Deliberate } from "./deliberate.js";
 import { SchemaForm } from "./form.js";
-import { Badge, Facts, asText, html, spaced, useEffect, useRef, useState } from "./ui.js";
+import { Badge, Proposal, asText, html, spaced, useEffect, useRef, useState } from "./ui.js";
 
 function useSecondsUntil(moment) {
   const [, tick] = useState();
@@ -16,10 +17,11 @@ function Confirmation({ asked, tool, name, call, isBusy }) {
   const left = useSecondsUntil(asked.expiresAt);
   const answer = (approve) => call("confirm", { confirmationId: asked.id, approve });
   return html`<h3>${name} ${tool && html`<${Badge} of=${tool.effect} />`}</h3>
-    <${Facts} of=${asked.preview} />
+    <${Proposal} preview=${asked.preview} given=${asked.arguments} />
+    ${asked.warnings.map((warning) => html`<p class="warning">${warning}</p>`)}
     <div class="row">
-      <button class="primary" disabled=${isBusy} onClick=${() => answer(true)}>Confirm</button>
-      <button disabled=${isBusy} onClick=${() => answer(false)}>Decline</button>
+      <${Deliberate} class="primary" disabled=${isBusy} onClick=${() => answer(true)}>Confirm<//>
+      <${Deliberate} disabled=${isBusy} onClick=${() => answer(false)}>Decline<//>
       <small aria-live="off">
         ${left ? `Expires in ${Math.floor(left / 60)}:${String(left % 60).padStart(2, "0")}` : "Expired"}
       </small>
@@ -29,10 +31,10 @@ function Confirmation({ asked, tool, name, call, isBusy }) {
 const Options = ({ asked, call, isBusy }) =>
   html`<div class="options">
     ${asked.options.map(
-      ({ id, label, facts }) => html`<button disabled=${isBusy} onClick=${() => call("select", { selectionId: asked.id, choice: id })}>
+      ({ id, label, facts }) => html`<${Deliberate} disabled=${isBusy} onClick=${() => call("select", { selectionId: asked.id, choice: id })}>
         ${label}
         ${Object.entries(facts).map(([name, fact]) => html` <small>${spaced(name)}: ${asText(fact)}</small>`)}
-      </button>`,
+      <//>`,
     )}
   </div>`;
 
@@ -46,10 +48,10 @@ export function Question({ pending, app, call, isBusy }) {
   }, [confirmation?.id, selection?.id]);
   const give = (values) => call("invoke", { tool: name, arguments: values, presentation: app.presentation });
   return html`<section class="card question ${confirmation && "asks"}" ref=${card} tabindex="-1" aria-label=${pending.message}>
-    ${confirmation && html`<${Confirmation} asked=${confirmation} ...${{ tool, name, call, isBusy }} />`}
-    ${selection && html`<${Options} asked=${selection} ...${{ call, isBusy }} />`}
+    ${confirmation && html`<${Confirmation} key=${confirmation.id} asked=${confirmation} ...${{ tool, name, call, isBusy }} />`}
+    ${selection && html`<${Options} key=${selection.id} asked=${selection} ...${{ call, isBusy }} />`}
     ${missing.length > 0 &&
     html`<${SchemaForm} schema=${tool?.inputSchema ?? {}} pointers=${missing} required=${missing} action="Continue" isBusy=${isBusy} onSubmit=${give} />`}
-    ${!confirmation && html`<button class="quiet" disabled=${isBusy} onClick=${() => call("cancel", {})}>Cancel</button>`}
+    ${!confirmation && html`<${Deliberate} key=${selection?.id} class="quiet" disabled=${isBusy} onClick=${() => call("cancel", {})}>Cancel<//>`}
   </section>`;
 }

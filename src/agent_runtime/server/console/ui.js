@@ -79,6 +79,14 @@ export const Facts = ({ of }) =>
     )}
   </dl>`;
 
+/** A preview, and then each argument that it does not already show. */
+export function Proposal({ preview, given }) {
+  const isShown = (name, value) => Object.hasOwn(preview, name) && ["", asText(preview[name])].includes(asText(value));
+  const label = (name) => (Object.hasOwn(preview, name) ? `${name}, as it will be sent` : name);
+  const more = Object.entries(given).filter(([name, value]) => !isShown(name, value));
+  return html`<${Facts} of=${{ ...preview, ...Object.fromEntries(more.map(([name, value]) => [label(name), value])) }} />`;
+}
+
 /** Its child is a function of the data. */
 export const Loaded = ({ from, children }) =>
   html`<${Problem} error=${from.error} />

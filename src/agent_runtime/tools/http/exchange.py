@@ -3,7 +3,6 @@
 A `ToolError` means that nothing did. Any other `ToolFault` leaves that open.
 """
 
-import json
 from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from agent_core import retry
+from agent_core import numbers, retry
 from agent_core.types import as_text
 from agent_runtime import paths
 from agent_runtime.errors import ErrorCode, ToolError, ToolFault
@@ -19,6 +18,16 @@ from agent_runtime.tools.http.message import Message
 from agent_runtime.tools.http.operation import Operation
 
 _NOT_CONNECTED = aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError
+_TIMED_OUT = (408, 460, 499)
+"""Gateways give these when they stop waiting, also for a request that they have passed on."""
+
+
+def is_refusal(status: int) -> bool:
+    """Whether a status proves that the backend did not act.
+
+    A redirect does not: frameworks answer with 303 or 307 after the handler has done its work.
+    """
+    return 400 <= status < 500 and status not in _TIMED_OUT
 
 
 async def exchange(
@@ -30,7 +39,8 @@ async def exchange(
     private: Collection[str],
 ) -> Any:
     seconds = operation.timeout_ms / 1000
-    guard: list[aiohttp.ClientMiddlewareType] = [] if is_read_only else [SendOnce()]
+    once = SendOnce()
+    guard: list[aiohttp.ClientMiddlewareType] = [] if is_read_only else [once]
     try:
         async with client.request(
             operation.method,
@@ -46,7 +56,10 @@ async def exchange(
                 raise await _refusal(response, operation.max_response_bytes, private)
             return await _output(response, operation.max_response_bytes, is_read_only)
     except _NOT_CONNECTED as error:
-        raise ToolError(f"The backend could not be reached: {error}", retryable=True) from None
+        if once.may_have_arrived:  # so this came from a host's middleware, after the send
+            raise _broken(error) from None
+        unreached = "The backend could not be reached."
+        raise ToolError(unreached, retryable=True, diagnosis=str(error)) from None
     except TimeoutError:
         late = f"The backend gave no answer within {seconds:g} s."
         raise ToolFault(late, code=ErrorCode.TOOL_TIMEOUT, retryable=True) from None
@@ -58,14 +71,19 @@ class SendOnce:
     """aiohttp sends a GET, PUT or DELETE again when its connection drops. An effect must not be."""
 
     has_sent = False
+    may_have_arrived = False
 
     async def __call__(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
         if self.has_sent:
             raise ToolFault("The connection to the backend broke.", retryable=True)
-        self.has_sent = True
-        return await send(request)
+        self.has_sent = self.may_have_arrived = True
+        try:
+            return await send(request)
+        except _NOT_CONNECTED:
+            self.may_have_arrived = False
+            raise
 
 
 def _broken(error: aiohttp.ClientError) -> ToolFault:
@@ -95,12 +113,14 @@ async def _refusal(
         ValueError, TypeError, LookupError, RecursionError, aiohttp.ClientError, TimeoutError
     ):
         said = " ".join(as_text(paths.without(await _content(response, limit), private)).split())
+    diagnosis = None
     if status < 400:
         said = "A redirect is never followed."
-    # A 301, 302 or 303 can be how a backend says that it is done.
-    kind = ToolError if 400 <= status < 500 or status in (307, 308) else ToolFault
-    return kind(
+    elif status >= 500:  # the body is the backend's own unexpected exception
+        said, diagnosis = "", said[:1000] or None
+    return (ToolError if is_refusal(status) else ToolFault)(
         f"The backend answered {status}. {said[:1000]}".strip(),
+        diagnosis=diagnosis,
         status=status,
         retryable=status in (408, 429) or status >= 500,
         retry_after=retry.requested_wait(response.headers),
@@ -120,5 +140,5 @@ async def _content(response: aiohttp.ClientResponse, limit: int) -> Any:
     if not (body := await capped_body(response, limit)):
         return None
     if response.content_type.endswith("json"):
-        return json.loads(body)
+        return numbers.loads_leniently(body, str)
     return body.decode(response.charset or "utf-8", errors="replace")

@@ -73,8 +73,9 @@ class Idempotency(Declared):
     """The backend acts once on requests that carry the same key."""
 
     header: HeaderName = "Idempotency-Key"
-    window_ms: Milliseconds = Field(
-        default=RESEND_WINDOW_MS, description="How long the backend keeps a key."
+    window_ms: Milliseconds | None = Field(
+        default=RESEND_WINDOW_MS,
+        description="How long the backend keeps a key. With null the key is sent, but only once.",
     )
 
 

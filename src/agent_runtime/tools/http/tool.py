@@ -11,10 +11,11 @@ from agent_runtime.context import current
 from agent_runtime.definition import ToolSpec
 from agent_runtime.errors import ToolFault
 from agent_runtime.providers import Env
+from agent_runtime.rules import RESEND_WINDOW_MS
 from agent_runtime.tools.http.breaker import Breaker
 from agent_runtime.tools.http.credentials import Credentials
 from agent_runtime.tools.http.message import Template
-from agent_runtime.tools.http.operation import Auth, Defaults, Idempotency, Operation
+from agent_runtime.tools.http.operation import Auth, Defaults, Operation
 from agent_runtime.validation import Flaw, unknown_input
 from agent_runtime.variables import expanded
 
@@ -53,7 +54,12 @@ class HttpTool:
         except ValueError as error:
             raise ValueError(f"The url cannot be used: {error}.") from None
         self.breaker = Breaker(operation.circuit_breaker, network.now)
-        idempotency, retry = operation.idempotency, operation.retry
+        retry, window_ms = (
+            operation.retry,
+            operation.idempotency and operation.idempotency.window_ms,
+        )
+        if operation.idempotency and not window_ms and retry.idempotent:
+            raise ValueError("To be sent again, it must state idempotency.window_ms.")
         where = operation.model_dump(include={"method", "encoding", "map", "idempotency"})
         written = {name: source.value for name, source in operation.map.headers.items()}
         self.spec = ToolSpec(
@@ -64,8 +70,8 @@ class HttpTool:
             target=[url, where, auth.model_dump()],
             secrets=(*self._credentials.secrets, *secrets_in(written)),
             timeout=operation.timeout_ms / 1000 + TIME_TO_REPORT,
-            retry=retry.model_copy(update={"idempotent": True}) if idempotency else retry,
-            resend_window_ms=(idempotency or Idempotency()).window_ms,
+            retry=retry.model_copy(update={"idempotent": True}) if window_ms else retry,
+            resend_window_ms=window_ms or RESEND_WINDOW_MS,
             **declared,
         )
 

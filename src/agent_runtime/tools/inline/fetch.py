@@ -21,7 +21,10 @@ def allowed(url: str, hosts: Collection[str]) -> str:
 
 
 async def fetch(request: Json) -> Json:
-    """From `url`, `method`, `headers` and `body` to `status`, `headers` and `text`."""
+    """From `url`, `method`, `headers` and `body` to `status`, `headers` and `text`.
+
+    A request that never left gives the reason, as `unsent`. Any other failure is a ValueError.
+    """
     import aiohttp
 
     from agent_core import pool
@@ -44,5 +47,7 @@ async def fetch(request: Json) -> Json:
                 "headers": {name.lower(): value for name, value in response.headers.items()},
                 "text": body.decode(response.charset or "utf-8", errors="replace"),
             }
+    except aiohttp.ClientConnectorError as error:
+        return {"unsent": f"fetch failed: {error}"}
     except (aiohttp.ClientError, ToolFault, ValueError, LookupError) as error:
         raise ValueError(f"fetch failed: {error}") from None

@@ -30,6 +30,8 @@ class Host:
             self.context["prepared"] = scope.prepared
         self.has_acted = False
         """Until it has, a failure means that nothing happened."""
+        self.writes_in_doubt = 0
+        """Requests that may have changed something, and whose reply did not say."""
         self._scope = scope
         self._allowed = allowed_hosts
         self._calls = self._entries = 0
@@ -55,12 +57,22 @@ class Host:
             raise ValueError(f"{name} was given arguments that it does not take.") from None
 
     async def _fetch(self, url: str, method: str | None, headers: Json | None, body: Any) -> Json:
+        from agent_runtime.tools.http.exchange import is_refusal
+
         url = allowed(url, self._allowed)
         sent = {name.lower(): as_text(value) for name, value in (headers or {}).items()}
         if isinstance(body, dict | list):
             sent.setdefault("content-type", "application/json")
         self.has_acted = True
         request = {"url": url, "method": (method or "GET").upper(), "headers": sent}
-        return await (self._scope.request.services.fetch or fetch)(
+        is_write = request["method"] not in ("GET", "HEAD", "OPTIONS")
+        self.writes_in_doubt += is_write
+        reply = await (self._scope.request.services.fetch or fetch)(
             request | {"body": as_text(body)}
         )
+        status = reply.get("status")
+        if status is None or 200 <= status < 300 or is_refusal(status):
+            self.writes_in_doubt -= is_write
+        if status is None:
+            raise ValueError(reply["unsent"])
+        return reply

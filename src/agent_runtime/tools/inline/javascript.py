@@ -2,11 +2,19 @@
 
 import asyncio
 
+from agent_core.schemas import Problem, pointer
 from agent_core.types import Json
 from agent_runtime.errors import ErrorCode, ToolError, ToolFault
 from agent_runtime.tools.inline.host import Host, Stopped, Threw
 from agent_runtime.tools.inline.job import Job
+from agent_runtime.values import unsafe_integers
 from agent_runtime.workers.pool import Worker, WorkerDied, Workers
+
+
+def inexact_inputs(arguments: Json) -> list[Problem]:
+    """JavaScript holds every number as a float, and would round these as it read them."""
+    message = "is too large for JavaScript to hold exactly"
+    return [Problem(pointer(keys), message) for keys in unsafe_integers(arguments)]
 
 
 class JavaScript:

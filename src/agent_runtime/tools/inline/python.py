@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import secrets
 from typing import TYPE_CHECKING
 
 from agent_runtime.errors import ToolError
@@ -12,7 +13,8 @@ from agent_runtime.workers.pool import MAX_BUSY
 if TYPE_CHECKING:
     from pydantic_monty import AsyncMonty
 
-_REFUSAL = "ToolError: "
+_REFUSAL = f"ToolError {secrets.token_hex(8)}: "
+"""Marks a refusal. No backend's text, passed on in an exception, can start with it."""
 _PRELUDE = f"""
 import json as _json
 

@@ -7,7 +7,7 @@ from textwrap import dedent
 
 from agent_core.types import Json
 from agent_runtime.context import current
-from agent_runtime.errors import ErrorCode, ToolError, ToolFault
+from agent_runtime.errors import ErrorCode, ToolError, ToolFault, ToolRaised
 from agent_runtime.tools.inline.host import Host, Stopped, Threw
 from agent_runtime.tools.inline.job import Interpreter, Job
 
@@ -44,9 +44,14 @@ class Inline:
             reason, code = f"it ran for over {self.seconds:g} s", ErrorCode.TOOL_TIMEOUT
         except Stopped as error:
             reason, code = str(error), ErrorCode.TOOL_FAILED
+        except ToolError as error:
+            if host.writes_in_doubt:  # the code says that nothing happened, which it cannot know
+                raise ToolFault(error) from None
+            raise
         except Threw as error:
-            if host.has_acted:
-                raise  # like any tool's exception
-            raise ToolError(f"The code failed: {error}") from None
+            message = f"The code failed: {error}"
+            if host.writes_in_doubt:
+                raise ToolFault(message) from None
+            raise (ToolRaised if host.has_acted else ToolError)(message) from None
         kind = ToolFault if host.has_acted else ToolError
         raise kind(f"The code was stopped: {reason}.", code=code)

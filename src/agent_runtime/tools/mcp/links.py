@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx2
 from mcp import Client, StdioServerParameters
@@ -19,6 +19,12 @@ from agent_runtime.lifespan import Lifespan
 from agent_runtime.tools.mcp.bridge import MAX_BYTES, Bridge
 
 
+class Link(NamedTuple):
+    client: Client
+    bridge: Bridge | None
+    """What carries its HTTP requests. A command has none."""
+
+
 class Remote:
     """Each call has a connection of its own, with its own user's headers."""
 
@@ -27,10 +33,10 @@ class Remote:
         self._uses_sse = uses_sse
 
     @asynccontextmanager
-    async def client(self, headers: Mapping[str, str]) -> AsyncIterator[Client]:
+    async def connect(self, headers: Mapping[str, str]) -> AsyncIterator[Link]:
         holder, bridge = Lifespan(is_quiet=True), Bridge(await pool.client(fresh=True))
         try:
-            yield await _connected(holder, self._session(bridge, headers), bridge)
+            yield Link(await _connected(holder, self._session(bridge, headers), bridge), bridge)
         finally:
             await holder.leave()
 
@@ -64,14 +70,14 @@ class Child:
         self._client: Client | None = None
 
     @asynccontextmanager
-    async def client(self, headers: Mapping[str, str]) -> AsyncIterator[Client]:
+    async def connect(self, headers: Mapping[str, str]) -> AsyncIterator[Link]:
         async with self._starting:
             if not (self._client and await _is_alive(self._client)):
                 await self.close()
                 self._holder = Lifespan(is_quiet=True)
                 self._client = await _connected(self._holder, _client(stdio_client(self._how)))
             client = self._client
-        yield client
+        yield Link(client, None)
 
     async def close(self) -> None:
         self._client = None
@@ -98,10 +104,8 @@ async def _connected(holder: Lifespan, session: Any, bridge: Bridge | None = Non
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
         status = bridge and bridge.status
-        reason = (
-            f"it answered {status}" if status and status >= 300 else str(error).splitlines()[0:1]
-        )
-        raise ToolError(
-            f"The MCP server could not be reached: {''.join(reason)}", retryable=True
-        ) from None
+        is_answer = status and status >= 300
+        diagnosis = f"It answered {status}." if is_answer else str(error).partition("\n")[0]
+        unreached = "The MCP server could not be reached."
+        raise ToolError(unreached, retryable=True, diagnosis=diagnosis) from None
     return client

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from agent_core import numbers
 from agent_core.errors import unknown_name
 from agent_core.redaction import secrets_in
 from agent_core.types import Json, as_text
 from agent_runtime.context import current, log
 from agent_runtime.definition import EffectClass, ToolSpec
-from agent_runtime.errors import ToolError, ToolFault
+from agent_runtime.errors import ToolFault, ToolRaised
 from agent_runtime.providers import Env
 from agent_runtime.tools.http.credentials import Credentials
 from agent_runtime.tools.http.message import checked_url
@@ -29,8 +30,6 @@ if TYPE_CHECKING:
 TIME_TO_LIST = 30.0
 HEADERS_KEY = "onceward/headers"
 """Where in `_meta` a command finds what a URL would get as headers."""
-_UNRUN = (-32600, -32601, -32602)
-"""The JSON-RPC errors that refuse a request before it is acted on."""
 
 Links = dict[str, "Child | Remote"]
 
@@ -77,6 +76,8 @@ class McpTool:
             listed = await self._listed()
         except Exception as error:
             reason = str(error) or f"The MCP server gave no list within {TIME_TO_LIST:g} s"
+            if isinstance(error, ToolFault) and error.diagnosis:
+                reason += f" {error.diagnosis}"
             if not has_schema or declared.effect is EffectClass.UNDECLARED:
                 advice = "To start without its list, give the tool an input_schema and an effect."
                 raise ValueError(f"{reason.rstrip('.')}. {advice}") from None
@@ -92,14 +93,14 @@ class McpTool:
 
     async def _listed(self) -> "dict[str, Tool]":
         link, headers = self._link, self._credentials.headers(None)
-        async with asyncio.timeout(TIME_TO_LIST), link.client(headers) as client:
+        async with asyncio.timeout(TIME_TO_LIST), link.connect(headers) as (client, _):
             pages = [await client.list_tools()]
             while cursor := pages[-1].next_cursor:
                 pages.append(await client.list_tools(cursor=cursor))
         return {tool.name: tool for page in pages for tool in page.tools}
 
     async def _run(self, arguments: Json) -> Any:
-        from mcp import MCPError
+        from agent_runtime.tools.mcp.faults import fault_of
 
         scope = current.get()
         headers = {k.lower(): as_text(v) for k, v in scope.values.items() if v is not None}
@@ -107,16 +108,13 @@ class McpTool:
         if scope.idempotency_key:
             headers["idempotency-key"] = scope.idempotency_key
         meta: Any = None if self._url else {HEADERS_KEY: headers}
-        async with self._link.client(headers) as client:
+        async with self._link.connect(headers) as (client, bridge):
             try:
                 result = await client.call_tool(self._remote_name, arguments, meta=meta)
-            except MCPError as error:
-                kind = ToolError if error.code in _UNRUN else ToolFault
-                raise kind(
-                    f"The MCP server: {error.message}", retryable=kind is ToolFault
-                ) from None
+            except Exception as error:
+                raise fault_of(error, bridge) from None
         if result.is_error:  # which may have come halfway, so it is like any tool's exception
-            raise RuntimeError(as_text(_content(result)))
+            raise ToolRaised(as_text(_content(result)))
         return _content(result)
 
     async def _close(self) -> None:
@@ -138,14 +136,19 @@ def _stricter(tool: ToolSpec, hints: "ToolAnnotations") -> ToolSpec:
 
 
 def _content(result: "CallToolResult") -> Any:
-    if (structured := result.structured_content) is not None:
-        is_wrapped = isinstance(structured, dict) and structured.keys() == {"result"}
-        return structured["result"] if is_wrapped else structured
     texts = [
         getattr(getattr(block, "resource", block), "text", None) or f"[{block.type} left out]"
         for block in result.content
     ]
+    structured = result.structured_content
     if len(texts) == 1 and texts[0].startswith(("{", "[")):
         with suppress(orjson.JSONDecodeError):
-            return orjson.loads(texts[0])
-    return "\n".join(texts)
+            # The SDK has rounded any long decimal in `structured`. Its copy as text is exact.
+            if structured is None:
+                return numbers.loads(texts[0], str)
+            if orjson.loads(texts[0]) == structured:
+                structured = numbers.loads(texts[0], str)
+    if structured is None:
+        return "\n".join(texts)
+    is_wrapped = isinstance(structured, dict) and structured.keys() == {"result"}
+    return structured["result"] if is_wrapped else structured

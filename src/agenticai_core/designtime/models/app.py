@@ -15,6 +15,7 @@ from agent_runtime import AgentRuntime
 from agent_runtime.options import RuntimeOptions
 from agent_runtime.settings import (
     Budgets,
+    EffectSettings,
     Name,
     RateLimits,
     RoutingSettings,
@@ -73,6 +74,7 @@ class App(Model):
     """Given the variables, and entered once where tools run. Its value is their `deps`."""
     timezone: TimeZone = "UTC"
     session: SessionSettings = Field(default_factory=SessionSettings)
+    effects: EffectSettings = Field(default_factory=EffectSettings)
     routing: RoutingSettings = Field(default_factory=RoutingSettings)
     rate_limits: RateLimits = Field(default_factory=RateLimits)
 

@@ -1,10 +1,10 @@
-"""What an agent can do, and the registry of the Python functions that do it."""
+"""What an agent can do."""
 
-import inspect
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Required, Self, TypeVar, Unpack, overload
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -18,12 +18,13 @@ from typing_extensions import TypedDict
 from agent_core.types import Json
 from agent_runtime import rules
 from agent_runtime.errors import ToolError
-from agent_runtime.settings import Milliseconds, Name
+from agent_runtime.settings import Milliseconds, Name, Version
 from agent_runtime.tools.http.operation import Operation
 from agent_runtime.tools.mcp.server import Server
 from agenticai_core.designtime.models.base import AnyPath, Choice, Model
 from agenticai_core.designtime.models.builder import Adds, Builder, Sets
 from agenticai_core.designtime.models.icon import Icon
+from agenticai_core.designtime.models.registry import Pins, ToolsRegistry, register, registration_of
 
 __all__ = ["Tool", "ToolBuilder", "ToolError", "ToolType", "ToolsRegistry"]
 
@@ -63,6 +64,7 @@ class ToolOptions(TypedDict, total=False):
     """The fields of `Tool` that the decorator takes."""
 
     title: str
+    version: int | str
     icon: Icon
     namespaces: list[str]
     effect: Effect | None
@@ -101,6 +103,8 @@ class Tool(Model):
     type: ToolType = ToolType.MCP
     title: str | None = None
     description: str | None = None
+    version: Version | None = None
+    """Change it when the code comes to mean something else, to void approvals that wait."""
     icon: Icon | None = None
     input_schema: dict[str, JsonValue] | None = None
     properties: list[Property] | None = None
@@ -148,6 +152,7 @@ class Tool(Model):
     handoff: bool | None = None
 
     _function: Callable[..., Any] | None = PrivateAttr(default=None)
+    _pins: Pins = PrivateAttr(default_factory=Pins)
 
     @field_serializer("prepare", "review", mode="wrap", when_used="json")
     def _without_code(self, value: Any, usual: Callable[[Any], Any]) -> Any:
@@ -183,31 +188,36 @@ class Tool(Model):
 
         def decorate(function: F) -> F:
             tool = cls(name=name or function.__name__, description=description, **options)
-            earlier = ToolsRegistry.get(tool.name)
-            if earlier and earlier.function and not _are_neighbours(earlier.function, function):
-                both = f"{_full_name(earlier.function)} and {_full_name(function)}"
-                raise ValueError(f"Two tools are named {tool.name!r}: {both}.")
-            ToolsRegistry[tool.name] = tool.run_by(function)
+            register(tool, function)
             return function
 
         return cls.register(None, description, **options)(name) if callable(name) else decorate
 
 
-ToolsRegistry: dict[str, Tool] = {}
-
-
 def _listed(given: Any) -> Any:
     """A registered function, or its name, stands for its tool."""
     if callable(given):
-        names = [name for name, tool in ToolsRegistry.items() if tool.function is given]
-        if not names:
-            raise ValueError(f"decorate {getattr(given, '__name__', given)} with @Tool.register")
-        given = names[0]
+        registered = registration_of(given)
+        tool = Tool(name=registered.name)
+        tool._pins = Pins(is_by_function=True).pin(registered)
+        return tool
     return Tool(name=given) if isinstance(given, str) else given
 
 
+def _pinned(tool: Tool) -> Tool:
+    """A tool that another agent already lists is copied, if its name means something else now."""
+    if tool._pins.is_by_function:
+        return tool
+    pins = Pins().pin(tool)
+    is_taken = tool._pins.known or tool._pins.awaited
+    if is_taken and vars(tool._pins) != vars(pins):
+        tool = tool.model_copy()
+    tool._pins = pins
+    return tool
+
+
 AnyTool = Tool | Callable[..., Any] | str
-ListedTool = Annotated[Tool, BeforeValidator(_listed)]
+ListedTool = Annotated[Tool, BeforeValidator(_listed), AfterValidator(_pinned)]
 
 
 class ToolBuilder(Builder):
@@ -230,14 +240,4 @@ class ToolBuilder(Builder):
     set_confirm = Sets[bool]()
     set_idempotent = Sets[bool]()
     set_timeout = Sets[float]()
-
-
-def _are_neighbours(*functions: Callable[..., Any]) -> bool:
-    """Whether they come from one module, even if that was both run and imported."""
-    inner = [inspect.unwrap(function) for function in functions]
-    files = {getattr(each, "__globals__", {}).get("__file__") or id(each) for each in inner}
-    return len(files) == 1 or len({each.__module__ for each in inner}) == 1
-
-
-def _full_name(function: Callable[..., Any]) -> str:
-    return f"{function.__module__}.{getattr(function, '__qualname__', function)}"
+    set_version = Sets[int | str]()

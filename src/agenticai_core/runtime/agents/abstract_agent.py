@@ -36,7 +36,8 @@ class AbstractAgent(ABC):
             if isinstance(item, str):
                 item = MessageItem(role="assistant", content=item, name=self.name)
             if not isinstance(item, MessageItem):
-                raise TypeError(f"_handle_message must return a MessageItem, not {item!r}")
+                problem = f"_handle_message must return a MessageItem, not {type(item).__name__}"
+                item = ErrorMessage(TypeError(problem), self.name)
         except Exception as error:
             item = ErrorMessage(error, self.name)
         response = AgentResponse(message=request.message.create_response(item))

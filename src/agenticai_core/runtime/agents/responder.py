@@ -3,6 +3,7 @@
 from agent_core.calls import tool_call, tool_calls
 from agent_core.types import Json, as_text
 from agent_runtime.context import current
+from agent_runtime.errors import ToolError
 from agent_runtime.turn.thread import opens_exchange
 from agent_runtime.values import dumps, plain
 from agenticai_core.runtime.agents.abstract_agent import AbstractAgent
@@ -44,7 +45,8 @@ def _item(message: Json) -> MessageItem | None:
 
 def _reply(item: MessageItem) -> Json:
     if isinstance(item, ErrorMessage):
-        raise item.error
+        # An error that was never raised is the author's own words. One that was caught is not.
+        raise item.error if item.error.__traceback__ else ToolError(item.error)
     if not isinstance(item, ToolCall):
         return {"role": "assistant", "content": item.text, "metadata": {}}
     arguments = plain(item.arguments)

@@ -11,6 +11,7 @@ from mcp import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import TypeAdapter, ValidationError
 
+from agent_core import numbers
 from agent_core.errors import unknown_name
 from agent_core.types import Json, as_text
 from agent_runtime import AgentRuntime, Result
@@ -45,20 +46,22 @@ class Calls:
         if params.name not in self._tools:
             raise MCPError(types.INVALID_PARAMS, unknown_name("tool", params.name, self._tools))
         who = _identity(context, self._engine.definition.app_id)
+        results: list[Result] = []
+        """The results on the way. The last reply must name all that they have told."""
         if params.request_state and params.input_responses:
             question, _, who["session_id"] = params.request_state.partition(".")
             answer = _answer(question, params.input_responses.get(question))
             result = await self._run(context, *answer, who)
         else:
-            arguments = self._engine.guards.screen(params.name, params.arguments or {})
+            arguments = self._engine.guards.screen(params.name, await _exact(context, params))
             given = {"tool": params.name, "arguments": arguments, "request_id": who.pop("key")}
             result = await self._run(context, "invoke", given, who)
         while asked := result.confirmation or result.selection:
+            results.append(result)
             if not _can_elicit(context):
-                await self._run(context, *_answer(asked.id, None), who)
-                return _failure(
-                    f"{result.tool} was not run. It asks the user, which needs elicitation."
-                )
+                results.append(await self._run(context, *_answer(asked.id, None), who))
+                text = f"{result.tool} was not run. It asks the user, which needs elicitation."
+                return _reply([types.TextContent(text=text)], results, is_error=True)
             form = _form(result)
             if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
                 requests: Any = {asked.id: types.ElicitRequest(params=form)}
@@ -68,9 +71,10 @@ class Calls:
                 form.message, form.requested_schema, context.request_id
             )
             result = await self._run(context, *_answer(asked.id, reply), who)
+        results.append(result)
         if result.missing:  # so that the next call starts afresh
-            await self._run(context, "cancel", {}, who)
-        return _outcome(result)
+            results.append(await self._run(context, "cancel", {}, who))
+        return _outcome(result, results)
 
     async def _run(self, context: Context, name: str, given: Json, who: Json) -> Result:
         ids, steps = {"session_id": who["session_id"], "user_id": who["user_id"]}, 0
@@ -141,21 +145,42 @@ def _answer(question: str, reply: object) -> tuple[str, Json]:
     return "cancel", {}
 
 
-def _failure(text: str) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
+async def _exact(context: Context, params: types.CallToolRequestParams) -> Json:
+    """A call's arguments. The SDK has parsed them, so the body shows whether it rounded one."""
+    try:
+        if context.request and context.request.method == "POST":
+            numbers.loads(await context.request.body(), numbers.refuse)
+    except numbers.InexactNumber as error:
+        raise MCPError(types.INVALID_PARAMS, str(error)) from None
+    return params.arguments or {}
 
 
-def _outcome(result: Result) -> types.CallToolResult:
-    meta = {"onceward/effects": [effect.to_dict() for effect in result.effects]}
-    if result.status != "completed" or result.message:  # declined, held, or lacking an input
-        states = [effect.state for effect in result.effects if effect.tool == result.tool]
-        has_run = result.status == "completed" and (result.data is not None or _is_taken(states))
-        content: list[types.ContentBlock] = [types.TextContent(text=words_of(result))]
-        return types.CallToolResult(content=content, is_error=not has_run, _meta=meta)
-    data, news = result.data, words_of(result.model_copy(update={"data": None}))
-    content = [*_blocks(data), *([types.TextContent(text=news)] if news else [])]
-    structured = data if isinstance(data, dict) else None
-    return types.CallToolResult(content=content, structured_content=structured, _meta=meta)
+def _outcome(result: Result, results: list[Result]) -> types.CallToolResult:
+    named = {notice.effect_id for notice in result.notices if not result.replayed}
+    own = [e.state for e in result.effects if e.tool == result.tool and e.id not in named]
+    has_run = result.status == "completed" and (result.data is not None or _is_taken(own))
+    words = result.message or ""
+    for notice in result.notices:
+        words = words.replace(notice.text, "")
+    if result.status != "completed" or words.strip() not in ("", as_text(result.data).strip()):
+        # It was declined or held, or it lacks an input.
+        return _reply([types.TextContent(text=words_of(result))], results, is_error=not has_run)
+    news = words_of(result.model_copy(update={"data": None, "message": None}))
+    content = [*_blocks(result.data), *([types.TextContent(text=news)] if news else [])]
+    structured = result.data if isinstance(result.data, dict) else None
+    return _reply(content, results, structured_content=structured)
+
+
+def _reply(
+    content: list[types.ContentBlock], results: list[Result], **more: Any
+) -> types.CallToolResult:
+    """A reply that also names each outcome which these results count as given."""
+    said = "\n".join(block.text for block in content if isinstance(block, types.TextContent))
+    notices = {notice.effect_id: notice.text for each in results for notice in each.notices}
+    unsaid = [types.TextContent(text=text) for text in notices.values() if text not in said]
+    effects = {effect.id: effect.to_dict() for each in results for effect in each.effects}
+    meta = {"onceward/effects": list(effects.values())}
+    return types.CallToolResult(content=[*content, *unsaid], _meta=meta, **more)
 
 
 def _is_taken(states: Collection[str]) -> bool:

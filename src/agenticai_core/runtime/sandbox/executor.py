@@ -13,6 +13,7 @@ from agent_runtime.clock import clock_from
 from agent_runtime.definition import Respond, Run, ToolSpec
 from agent_runtime.errors import AgentRuntimeError, ErrorCode, ToolError, ToolFault
 from agent_runtime.lifespan import Lifespan
+from agent_runtime.outputs import output_of
 from agent_runtime.tools import lifecycle
 from agent_runtime.tools.http.tool import Network
 from agent_runtime.values import plain
@@ -76,10 +77,7 @@ class Executor:
             raise ToolFault(
                 f"It gave no answer within {timeout:g} s.", code=ErrorCode.TOOL_TIMEOUT
             ) from None
-        try:
-            return plain(result)
-        except ValueError as error:
-            raise ToolFault(error, code=ErrorCode.TOOL_OUTPUT_INVALID) from None
+        return output_of(result)
 
     async def respond(self, agent: str, messages: list[Json]) -> Any:
         return plain(await self._agents[agent](messages))

@@ -7,7 +7,7 @@ The tools are `open`, `run`, `respond`, `read` and `answer`. Each gives an endin
 from typing import Any
 
 from agent_core.types import Json
-from agent_runtime.errors import ErrorCode, ToolError, ToolFault
+from agent_runtime.errors import ErrorCode, ToolError, ToolFault, ToolRaised
 
 ASKS = "onceward/ask"
 """The logger of those notifications that are questions. Each is met by a call of `answer`."""
@@ -26,25 +26,34 @@ def ending_of(error: BaseException) -> Json:
         "fault": vars(error),
         "message": str(error),
         "is_harmless": isinstance(error, ToolError),
+        "was_raised": isinstance(error, ToolRaised),
     }
 
 
 def result_of(ending: Json) -> Any:
-    """Raises what was raised there."""
+    """The result in an ending. If it has none, this raises what was raised in the sandbox."""
     if "result" in ending:
         return ending["result"]
-    if fault := ending.get("fault"):
-        code = (
-            ErrorCode(fault["code"]) if fault["code"].startswith("TOOL_") else ErrorCode.TOOL_FAILED
-        )
-        raise (ToolError if ending["is_harmless"] else ToolFault)(
-            ending["message"],
-            code=code,
-            status=fault["status"] and int(fault["status"]),
-            retryable=bool(fault["retryable"]),
-            retry_after=fault["retry_after"] and float(fault["retry_after"]),
-        )
-    raise type(ending["raised"], (Raised,), {})(ending["message"])
+    try:
+        error = _error_in(ending)
+    except (LookupError, TypeError, ValueError, AttributeError):
+        error = ToolFault("The app's sandbox gave an answer that cannot be read.")
+    raise error
+
+
+def _error_in(ending: Json) -> Exception:
+    if not (fault := ending.get("fault")):
+        raised: Exception = type(ending["raised"], (Raised,), {})(ending["message"])
+        return raised
+    is_harmless, was_raised = ending["is_harmless"] is True, ending.get("was_raised")
+    return (ToolError if is_harmless else ToolRaised if was_raised else ToolFault)(
+        ending["message"],
+        code=ErrorCode(fault["code"] if fault["code"].startswith("TOOL_") else "TOOL_FAILED"),
+        status=fault["status"] and int(fault["status"]),
+        retryable=bool(fault["retryable"]),
+        retry_after=fault["retry_after"] and float(fault["retry_after"]),
+        diagnosis=str(fault.get("diagnosis") or "") or None,
+    )
 
 
 class Raised(Exception):

@@ -1,0 +1,70 @@
+"""Reading JSON without changing its numbers.
+
+A parser holds a number in 64 bits, and silently rounds one that needs more: an integer from 2**64
+up, or a decimal of more than about 17 digits. Here the caller decides what becomes of it.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from functools import partial
+from typing import Any, NoReturn
+
+import orjson
+
+Inexact = Callable[[str], Any]
+"""Takes the text of a number that cannot be held exactly. `str` keeps that text in its place."""
+
+_MAY_BE_INEXACT = re.compile(rb"\d(?:[\d.]{15}|[eE][-+]?\d{3})")
+
+
+class InexactNumber(ValueError):
+    """A number was refused, because it would not have stayed what it is."""
+
+
+def refuse(number: str) -> NoReturn:
+    if number.lstrip("-").isalpha():
+        raise InexactNumber(f"{number} is not a number that JSON can hold.")
+    raise InexactNumber(f"The number {number[:60]} cannot be held exactly. Give it as a string.")
+
+
+def loads(text: str | bytes | bytearray, inexact: Inexact) -> Any:
+    """Parse strict JSON, with `inexact` deciding about each number that would be rounded.
+
+    Raises `orjson.JSONDecodeError` for text that is not JSON.
+    """
+    value = orjson.loads(text)
+    if _MAY_BE_INEXACT.search(text.encode() if isinstance(text, str) else text):
+        return loads_leniently(text, inexact)
+    return value
+
+
+def loads_leniently(text: str | bytes | bytearray, inexact: Inexact) -> Any:
+    """As `loads`, but slower. It also takes a byte order mark, and gives `inexact` any NaN."""
+    try:
+        return json.loads(
+            text,
+            parse_int=partial(_integer, inexact),
+            parse_float=partial(_decimal, inexact),
+            parse_constant=inexact,
+        )
+    except RecursionError:
+        raise orjson.JSONDecodeError("it nests too deep", "", 0) from None
+
+
+def _integer(inexact: Inexact, text: str) -> Any:
+    return int(text) if len(text) <= 20 and -(2**63) <= int(text) < 2**64 else inexact(text)
+
+
+def _decimal(inexact: Inexact, text: str) -> Any:
+    number = float(text)
+    if repr(number) == text:
+        return number
+    # Some programs write every float with 17 digits, so that 0.1 is 0.10000000000000001.
+    spellings = Decimal(repr(number)), Decimal(f"{number:.17g}")
+    try:
+        is_exact = Decimal(text) in spellings
+    except ArithmeticError:  # an exponent that no number has
+        is_exact = False
+    return number if is_exact else inexact(text)
