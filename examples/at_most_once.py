@@ -50,7 +50,7 @@ async def main():
         worker.start()
         worker.join()
         result = await runtime.confirm(confirmation_id=gym, **ME)
-        print("After the kill:", result.error.message)
+        print("After the kill:", result.error.message.splitlines()[0])
     print("Ledger:", ", ".join(LEDGER.read_text().splitlines()))
 
 

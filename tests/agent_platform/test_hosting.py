@@ -62,7 +62,9 @@ def test_an_effect_ends_as_it_would_locally(api):
         "unknown",
         "unknown",
     ]
-    assert endings[2]["error"]["message"].endswith("KeyError: 'x'")
+    assert "KeyError" not in endings[2]["error"]["message"]
+    [record] = api.ok("GET", "/v1/effects?userId=raise")["items"]
+    assert record["error"]["message"].endswith("KeyError: 'x'")
     eventually(lambda: api.ok("GET", "/v1/effects?userId=late&state=succeeded")["items"])
     assert (
         api.post("../../../../../../undeploy/", json={"appId": "x", "purge": True}).status_code

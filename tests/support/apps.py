@@ -12,6 +12,7 @@ from agenticai_core.runtime.sessions.request_context import RequestContext
 
 _APP_FIELDS = ("session", "routing", "rate_limits", "timezone", "ai_model", "name")
 _APP_FIELDS += ("app_configuration", "app_variables", "memory_stores", "tool_libraries", "budgets")
+_APP_FIELDS += ("effects",)
 
 
 class Clock:

@@ -13,7 +13,7 @@ import psycopg
 import pytest
 
 from tests.support.model_server import unused_port
-from tests.support.programs import program
+from tests.support.programs import listening, program
 
 
 class Postgres:
@@ -21,11 +21,11 @@ class Postgres:
 
     def __init__(self, folder):
         self._bin = Path(program("pg_ctl", *Path("/usr/lib/postgresql").glob("*/bin"))).parent
-        self._user = "postgres" if os.geteuid() == 0 else None
+        self.user = "postgres" if os.geteuid() == 0 else None
         self.folder = folder
         self.port = unused_port()
-        if self._user:
-            shutil.chown(folder, self._user)
+        if self.user:
+            shutil.chown(folder, self.user)
         self._run("initdb", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--no-sync")
 
     def start(self):
@@ -44,7 +44,7 @@ class Postgres:
 
     def _run(self, name, *arguments):
         command = [self._bin / name, "-D", self.folder / "data", *arguments]
-        subprocess.run(command, user=self._user, cwd="/", check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, user=self.user, cwd="/", check=True, stdout=subprocess.DEVNULL)
 
 
 @contextmanager
@@ -62,6 +62,22 @@ def running_postgres():
 def postgres():
     with running_postgres() as server:
         yield server
+
+
+@pytest.fixture
+def pgbouncer(postgres):
+    """The URL of a new database behind PgBouncer, in transaction mode on two connections."""
+    name, port = f"t{uuid.uuid4().hex}", unused_port()
+    query(f"postgresql://postgres@127.0.0.1:{postgres.port}/postgres", f"CREATE DATABASE {name}")
+    settings = postgres.folder / f"{name}.ini"
+    settings.write_text(
+        f"[databases]\n{name} = host=127.0.0.1 port={postgres.port} user=postgres\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n"
+    )
+    command = [program("pgbouncer", "/usr/sbin"), "--quiet", settings]
+    with listening(command, port, user=postgres.user, cwd="/"):
+        yield f"postgresql://postgres@127.0.0.1:{port}/{name}"
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -90,3 +106,18 @@ def everything_in(url):
         return b"".join(file.read_bytes() for file in path.parent.glob(f"{path.name}*"))
     tables = query(url, "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()")
     return repr([query(url, f"SELECT * FROM {name}") for (name,) in tables]).encode()
+
+
+def restore(stored, url):
+    """Copy a stored SQLite file into an empty database. Its schema is SQL that both accept."""
+    if url.startswith("sqlite"):
+        shutil.copy(stored, url.removeprefix("sqlite:///"))
+        return
+    old = sqlite3.connect(f"file:{stored}?immutable=1", uri=True)
+    with closing(old), closing(connect(url)) as new:
+        for kind, name, sql in old.execute(
+            "SELECT type, name, sql FROM sqlite_master WHERE sql <> ''"
+        ):
+            new.execute(sql)
+            for row in old.execute(f"SELECT * FROM {name}") if kind == "table" else ():
+                new.execute(f"INSERT INTO {name} VALUES ({', '.join(['%s'] * len(row))})", row)

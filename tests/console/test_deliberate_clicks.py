@@ -1,0 +1,115 @@
+"""A click decides only what the person has had time to read."""
+
+import asyncio
+from pathlib import Path
+
+import pytest
+from playwright.async_api import expect
+
+from tests.support.model_server import DROP, call, says
+from tests.support.platforms import ADMIN, Project, running_platform
+from tests.support.serving import KEY, served
+
+BANK = """
+from agenticai_core.designtime.models import *
+
+@Tool.register(effect="side-effect", prepare=lambda to: {"payee": to})
+async def transfer(to: str, fee: int = 30):
+    return "Sent."
+
+app = App(name="Bank", ai_model=LlmModel(provider="openai", model="m"),
+    agents=[Agent(name="A", tools=[transfer])])
+"""
+
+
+async def centre_of(button):
+    await expect(button).to_be_enabled()
+    box = await button.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+async def double_click(page, button, pause=0.25):
+    """As a hand does it: twice on one spot, whatever is there by then."""
+    await page.mouse.move(*await centre_of(button))
+    for count in (1, 2):
+        await page.mouse.down(click_count=count)
+        await page.mouse.up(click_count=count)
+        await asyncio.sleep(pause)
+
+
+def states_by_user(api):
+    return {each["userId"]: each["state"] for each in api.ok("GET", "/v1/effects")["items"]}
+
+
+async def test_a_double_click_approves_one_of_two_transfers(console, tmp_path, server):
+    Path("app.py").write_text(BANK)
+    server.reply(says(None, *(call("transfer", {"to": to}, to) for to in ("Gym", "Landlord"))))
+    async with console.beside(served(tmp_path, "app.py", None, OPENAI_BASE_URL=server.url)) as api:
+        await console.open(api.url)
+        await console.say("Pay both")
+        await console.shows("fee", ".question")
+        await double_click(console.page, console.button("Confirm"))
+        await console.shows("Landlord", ".question")
+        await console.shows("succeeded", ".call")
+        await expect(console.button("Confirm")).to_be_enabled()
+        effects = api.ok("GET", "/v1/effects")["items"]
+        assert [each["state"] for each in effects] == ["proposed", "succeeded"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("tool", "words"), [("refund", "Approve and run"), ("pay", "It succeeded")]
+)
+async def test_staff_decide_only_the_card_that_they_are_reading(
+    console, tmp_path, backend, tool, words
+):
+    def arrive(user):
+        backend.reply(*[DROP] * (tool == "pay"))
+        asked = api.call(user, "invoke", tool=tool)["confirmation"]
+        api.call(user, "confirm", confirmationId=asked["id"])
+
+    def decided():
+        return [user for user, state in sorted(states_by_user(api).items()) if state == "succeeded"]
+
+    page = console.page
+    async with console.beside(served(tmp_path, BANK=backend.url)) as api:
+        arrive("first")
+        arrive("second")
+        await console.open(f"{api.url}/#/inbox", KEY)
+        cards = page.get_by_role("article")
+        await expect(cards).to_have_count(2)
+        upper, lower = ("first", "second")[
+            :: 1 if "first" in await cards.first.inner_text() else -1
+        ]
+        await double_click(page, console.button(words).first)
+        await console.shows("Now succeeded")
+        assert decided() == [upper]
+
+        resting = await centre_of(console.button(words).last)
+        await page.mouse.move(*resting)
+        arrive("third")
+        await expect(cards).to_have_count(3, timeout=20_000)
+        await page.mouse.click(*resting)
+        await expect(cards.filter(has_text=lower)).to_contain_text("Now succeeded")
+        assert decided() == ["first", "second"]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(240)
+async def test_a_rollback_is_confirmed_and_goes_to_the_version_shown(console, tmp_path):
+    async with console.beside(running_platform(tmp_path)) as platform:
+        project = Project("cards", platform)
+        app = project.deploy()["appId"]
+        project.edit("src/tools/add.py", " = {", " is {")
+        project.deploy()
+        await console.open(platform.url, ADMIN)
+        await console.go("cards")
+        await double_click(console.page, console.button("Roll back"))
+        await expect(console.button("Roll back to version 1")).to_be_enabled()
+
+        path = f"/api/v2/apps/{app}/environments/draft/rollback"
+        async with console.page.expect_request(f"**{path}") as sent:
+            await console.button("Roll back to version 1").click()
+        await console.shows("Version 1", "article")
+        # A colleague's page still offers the same button.
+        assert platform.api.ok("POST", path, (await sent.value).post_data_json)["version"] == 1
