@@ -16,6 +16,7 @@ _pools: dict[_Key, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]] = {
 _inherited: list[object] = []
 
 
+NOT_PERMITTED = "the address is not one that apps may reach"
 _permits: Callable[[str], bool] | None = None
 
 
@@ -32,7 +33,7 @@ def _permitted_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     """Asked for each connection, after any name has been resolved."""
     family, kind, protocol, _, (ip, *_) = address
     if _permits and not _permits(ip):
-        raise PermissionError(errno.EACCES, "the address is not one that apps may reach")
+        raise PermissionError(errno.EACCES, NOT_PERMITTED)
     return socket.socket(family, kind, protocol)
 
 

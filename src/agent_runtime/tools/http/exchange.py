@@ -10,7 +10,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from agent_core import numbers, retry
+from agent_core import numbers, pool, retry
 from agent_core.types import as_text
 from agent_runtime import paths
 from agent_runtime.errors import ErrorCode, ToolError, ToolFault
@@ -58,7 +58,8 @@ async def exchange(
     except _NOT_CONNECTED as error:
         if once.may_have_arrived:  # so this came from a host's middleware, after the send
             raise _broken(error) from None
-        unreached = "The backend could not be reached."
+        reason = f": {pool.NOT_PERMITTED}" if pool.NOT_PERMITTED in str(error) else ""
+        unreached = f"The backend could not be reached{reason}."
         raise ToolError(unreached, retryable=True, diagnosis=str(error)) from None
     except TimeoutError:
         late = f"The backend gave no answer within {seconds:g} s."
