@@ -31,7 +31,7 @@ load: $(UV)
 # The real model that some tests talk to. They also need llama.cpp's llama-server.
 SIZE ?= 135M
 model: $(UV)
-	$(RUN) python -m tests.support.smollm2 $(SIZE)
+	$(RUN) python -m tests.support.smollm $(SIZE)
 
 lint: $(UV)
 	$(UV) lock --check

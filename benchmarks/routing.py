@@ -19,13 +19,16 @@ OFFERED = 20
 
 
 async def measure(path):
-    """The share of requests whose tool was offered, and the milliseconds that each took."""
+    """The share of requests whose tool was offered, and the milliseconds that each took.
+
+    Each request follows the one before as in a conversation, so an earlier list may be kept.
+    """
     data = json.loads(Path(path).read_bytes())
     tools = tuple(Candidate(tool["id"], tool["description"]) for tool in data["tools"])
-    hits, times = 0, []
+    hits, times, offered = 0, [], []
     for request in data["requests"]:
         messages, began = [{"role": "user", "content": request["message"]}], time.perf_counter()
-        offered = await shortlist(LexicalRetriever(), tools, OFFERED, messages, None)
+        offered = await shortlist(LexicalRetriever(), tools, OFFERED, messages, None, offered)
         times.append((time.perf_counter() - began) * 1000)
         hits += request["tool"] in offered
     return hits / len(times), times

@@ -4,6 +4,7 @@ import re
 import pytest
 from hypothesis import HealthCheck, settings
 
+from agent_core import fitting
 from tests.support.model_server import ModelServer, whole
 from tests.support.wires import shipped_core
 
@@ -20,7 +21,8 @@ settings.load_profile("seeded")
 
 _STEERS_US = re.compile(
     r"(OPENAI|AZURE_OPENAI|ANTHROPIC|GEMINI|GOOGLE|OLLAMA|CONNECTION|LOG|OTEL|LANGFUSE|TRACING)_.*"
-    r"|ONCEWARD_(?!CONFORMANCE|TEST_).*|KORE_HOST|APP_API_KEY|(https?|all)_proxy",
+    r"|ONCEWARD_(?!CONFORMANCE|TEST_).*|KORE_HOST|APP_API_KEY|(https?|all|no)_proxy"
+    r"|(AWS|VERTEX|CLOUD_ML|OPENROUTER|GROQ|DEEPSEEK|MISTRAL|VLLM)_.*",
     re.IGNORECASE,
 )
 
@@ -31,6 +33,7 @@ def _own_environment(monkeypatch, tmp_path):
     for name in filter(_STEERS_US.fullmatch, list(os.environ)):
         monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
+    fitting.forget()  # another test's server may have had this port
 
 
 @pytest.fixture

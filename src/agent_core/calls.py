@@ -33,7 +33,9 @@ def short_id(seed: str | None = None) -> str:
 def read_arguments(call: Mapping[str, Any]) -> Json:
     """A call's arguments, or a ValueError that tells the model what to do. Nothing is repaired."""
     if call.get("incomplete"):
-        raise ValueError("The call was cut short by the output limit, so it was not run.")
+        raise ValueError(
+            "The call was cut short by the output limit or by the provider, so it was not run."
+        )
     try:
         text = as_text(call["function"].get("arguments")).strip() or "{}"
         arguments = numbers.loads(text, numbers.refuse)
@@ -45,7 +47,7 @@ def read_arguments(call: Mapping[str, Any]) -> Json:
 
 
 def settle_calls(reply: Iterable[Json], history: Iterable[Json]) -> None:
-    """Give each call in `reply` an id of its own and text arguments, and mark one cut short."""
+    """Give each call in `reply` an id of its own and text arguments, and mark the void ones."""
     taken: set[str | None] | None = None
     for message in reply:
         if not (calls := tool_calls(message)):
@@ -58,5 +60,6 @@ def settle_calls(reply: Iterable[Json], history: Iterable[Json]) -> None:
             taken.add(call["id"])
             arguments = as_text(call["function"].get("arguments"))
             call["function"]["arguments"] = "{}" if arguments.strip() in ("", "null") else arguments
-        if message["metadata"].get("finish_reason") in ("length", "content_filter"):
-            calls[-1]["incomplete"] = True
+        finish = message["metadata"].get("finish_reason")
+        for call in {"length": calls[-1:], "content_filter": calls}.get(finish, ()):
+            call["incomplete"] = True

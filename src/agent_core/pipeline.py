@@ -5,20 +5,24 @@ Every chain of hooks runs the provider first, then its extensions, then the feat
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
 from contextlib import aclosing, contextmanager
+from functools import partial
 from typing import Any
 
 from agent_core import logging, retry
 from agent_core.calls import settle_calls
 from agent_core.defaults import ProviderDefaultsAdapter, plugin_name
 from agent_core.errors import AgentCoreError, ConfigError, ProviderCrash, ProviderError
+from agent_core.fitting import Fitting
 from agent_core.registry import Plugins, configure
 from agent_core.threads import call_hook, in_thread
 from agent_core.toolbox import Toolbox
 from agent_core.types import Json
 
 OnPartial = Callable[[Json], object]
+"""Takes a piece of the reply. It returns False for a piece that nobody will see."""
+Try = Callable[[], Awaitable[list[Json]]]
 
 _END = object()
 
@@ -28,28 +32,38 @@ async def send(
     messages: list[Json],
     config: Mapping[str, Any],
     on_partial: OnPartial | None = None,
-    on_retry: Callable[[], object] | None = None,
+    around_try: Callable[[Try], Awaitable[list[Json]]] = lambda run: run(),
 ) -> list[Json]:
-    """Return the reply to `messages`. With `on_partial`, stream it there as it arrives."""
+    """Return the reply to `messages`. With `on_partial`, stream it there as it arrives.
+
+    `around_try` makes each try, so it can count them, and can refuse a reply with a ProviderError.
+    A refusal that can be mended is tried again at once, and does not count as a retry.
+    """
     allowed = config.get("max_retries")
     if allowed is None:
         allowed = 2
     elif not isinstance(allowed, int) or allowed < 0:
         raise ConfigError(f"config['max_retries'] must be 0 or more, not {allowed!r}.")
-    retries = 0
+    if plugins.tools:
+        offered = Toolbox(plugins.tools, config).schemas
+        config = {**config, "tools": [*(config.get("tools") or ()), *offered]}
+    fitting, retries = Fitting(plugins, config), 0
     while True:
-        attempt = Attempt(plugins, config, on_partial)
+        chosen, settings, sent = fitting.fitted(messages)
+        attempt = Attempt(chosen, settings, on_partial)
         try:
-            return await attempt.run(messages)
+            return fitting.accept(await around_try(partial(attempt.run, sent)))
         except ProviderError as error:
+            if attempt.has_shown_output:
+                raise
+            if fitting.mend(error):
+                continue
             retries += 1
             wait = retry.wait_before(retries, error.retry_after)
-            if wait is None or retries > allowed or not error.retryable or attempt.has_shown_output:
+            if wait is None or retries > allowed or not error.retryable:
                 raise
             if log := logging.logger("INFO", config):
                 log("core", "retrying request", error=error.message, wait=round(wait, 2))
-        if on_retry:
-            on_retry()
         await asyncio.sleep(wait)
 
 
@@ -64,9 +78,6 @@ class Attempt:
         self._extensions = [cls() for cls in plugins.extensions]
         self._features = [cls() for cls in plugins.features]
         self._config = configure(config, [provider, *self._extensions, *self._features])
-        if plugins.tools:
-            offered = Toolbox(plugins.tools, config).schemas
-            self._config["tools"] = [*(config.get("tools") or ()), *offered]
         self._on_partial = on_partial
         self._debug = logging.logger("DEBUG", self._config)
         self._chunk_hooks = [
@@ -142,14 +153,13 @@ class Attempt:
         self._finals += finals
         for native in partials:
             in_core_form = isinstance(native.get("content"), str)
-            for partial in [native] if in_core_form else self._from_native([native]):
+            for piece in [native] if in_core_form else self._from_native([native]):
                 if self._debug:
-                    self._debug("core", "passing on a partial", core_partials=[partial])
-                if partial["content"]:
-                    self._text.append(partial["content"])
-                if self._on_partial:
+                    self._debug("core", "passing on a partial", core_partials=[piece])
+                if piece["content"]:
+                    self._text.append(piece["content"])
+                if self._on_partial and self._on_partial(piece) is not False:
                     self.has_shown_output = True
-                    self._on_partial(partial)
 
     def _finish(self) -> list[Json]:
         last, self._native, self._state = self._provider.finalize(self._native, self._state)

@@ -1,13 +1,13 @@
 """The one HTTP exchange with a model's endpoint. Every failure leaves here as a ProviderError."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import urlsplit
 
 import orjson
 
-from agent_core import numbers, retry
+from agent_core import numbers, refusals, retry
 from agent_core.errors import ConfigError, ProviderError
 from agent_core.redaction import redact, secrets_in
 from agent_core.sse import EventDecoder
@@ -22,6 +22,19 @@ DONE: Json = {"type": "done"}
 
 _PASSING = {"overloaded_error", "api_error", "server_error", "rate_limit_error", "timeout_error"}
 _PASSING |= {"rate_limit_exceeded", "server_is_overloaded"}
+_PASSING |= {"throttlingException", "internalServerException", "serviceUnavailableException"}
+_PASSING |= {"modelStreamErrorException", "modelTimeoutException"}
+
+Authorize = Callable[[str, dict[str, str], bytes], Awaitable[dict[str, str]]]
+"""From a request's URL, headers and body to the further headers that prove who sends it."""
+
+
+class Framing(Protocol):
+    """Splits the bytes of a stream into its events, each of which is JSON."""
+
+    def feed(self, block: bytes) -> list[bytes]: ...
+
+    def close(self) -> list[bytes]: ...
 
 
 class Whole(Json):
@@ -35,6 +48,8 @@ class Request:
     body: Json
     timeout: float
     stream: bool
+    authorize: Authorize | None = None
+    framing: Callable[[], Framing] = EventDecoder
 
     @property
     def origin(self) -> str:
@@ -48,6 +63,7 @@ async def exchange(request: Request) -> AsyncGenerator[Json, None]:
     The timeout bounds a plain request, and each silence in a stream.
     """
     import aiohttp
+    from yarl import URL
 
     from agent_core import pool
 
@@ -58,9 +74,12 @@ async def exchange(request: Request) -> AsyncGenerator[Json, None]:
     seconds = request.timeout
     limits = (None, seconds, seconds) if request.stream else (seconds,)
     timeout = aiohttp.ClientTimeout(*limits)
+    url = URL(request.url)
+    if request.authorize:
+        request.headers.update(await request.authorize(str(url), request.headers, body))
     try:
         async with (await pool.client()).post(
-            request.url,
+            url,
             data=body,
             headers=request.headers,
             timeout=timeout,
@@ -71,7 +90,7 @@ async def exchange(request: Request) -> AsyncGenerator[Json, None]:
             if not request.stream or response.content_type == "application/json":
                 yield Whole(_document(request, await _read(response)))
                 return
-            decoder, size = EventDecoder(), 0
+            decoder, size = request.framing(), 0
             while True:
                 block = await response.content.readany()
                 size = _within_limit(size + len(block))
@@ -88,6 +107,9 @@ async def exchange(request: Request) -> AsyncGenerator[Json, None]:
         raise ProviderError(
             message, retryable=not isinstance(error, aiohttp.ClientSSLError), was_sent=False
         ) from None
+    except aiohttp.ClientHttpProxyError as error:
+        message = f"The proxy would not connect to {request.origin}. It answered {error.status}."
+        raise ProviderError(message, retryable=error.status >= 500, was_sent=False) from None
     except aiohttp.ClientError as error:
         message = f"The connection to {request.origin} broke: {error}"
         raise ProviderError(message, retryable=True) from None
@@ -111,10 +133,16 @@ def reported_error(body: Any, status: int | None = None) -> ProviderError:
     exhausted = "insufficient_quota" in kinds or any("PerDay" in quota for quota in quotas)
     delay = next((str(d["retryDelay"]).rstrip("s") for d in details if "retryDelay" in d), "")
     message = str(error.get("message") or error.get("detail") or body or "no reason given")[:2000]
+    if isinstance(inner := error.get("metadata"), dict) and inner.get("raw"):
+        message = f"{message}: {inner['raw']}"[:2000]  # OpenRouter wraps its upstream's refusal
+    is_bad_output = refusals.is_bad_output(kinds)
+    is_too_long = not is_bad_output and refusals.is_too_long(status, f"{message} {kinds}")
     return ProviderError(
         f"{message} (HTTP {status})" if status else message,
         status=status,
-        retryable=retryable and not exhausted,
+        retryable=(retryable or is_bad_output) and not (exhausted or is_too_long),
+        is_too_long=is_too_long,
+        is_bad_output=is_bad_output,
         retry_after=retry.requested_wait({"retry-after": delay}),
     )
 

@@ -56,6 +56,18 @@ class Attached:
         return {"type": "text", "text": f"[{about}]\n{self.content}"}
 
 
+def name_for(media_type: str) -> str:
+    """A name for a file that came with only its media type."""
+    media = media_type.partition(";")[0].strip().lower()
+    family, _, subtype = media.partition("/")
+    kind = next((each for each in (*FORMATS, *_IMAGE_KINDS) if _media(each) == media), subtype)
+    return f"{'image' if family == 'image' else 'file'}.{kind}"
+
+
+def is_image(name: str) -> bool:
+    return extension(name) in _IMAGE_KINDS
+
+
 def check_count(count: int, limits: AttachmentLimits) -> None:
     if not limits.enabled:
         raise _refused("This app takes no attachments.", "enabled")
@@ -90,13 +102,13 @@ async def accepted(
             raise _refused(message, "maxFileSize")
     attached: list[Attached] = []
     for file in files:
-        is_image = (kind := extension(file.name)) in _IMAGE_KINDS
+        kind, is_picture = extension(file.name), is_image(file.name)
         try:
-            content = _data_url(file.data) if is_image else await text_of(kind, file.data)
+            content = _data_url(file.data) if is_picture else await text_of(kind, file.data)
         except ValueError as error:
             raise _refused(f"{file.name} cannot be read: {error}.", None) from None
         content = content.replace("\0", "")  # PostgreSQL stores no NUL
-        attached.append(Attached(f"att_{secrets.token_hex(12)}", file.name, is_image, content))
+        attached.append(Attached(f"att_{secrets.token_hex(12)}", file.name, is_picture, content))
         check_tokens(attached, limits)
     return attached
 

@@ -31,8 +31,8 @@ class Memory(Protocol):
     async def delete(self, store: str, scope: "ToolScope") -> None: ...
 
 
-Settle = Callable[[int, int], Awaitable[None]]
-"""Takes the input and output tokens that a model call really used."""
+Settle = Callable[[Mapping[str, int]], Awaitable[None]]
+"""Takes the `usage` of a model call: the tokens that it really used."""
 
 
 class Spending(Protocol):

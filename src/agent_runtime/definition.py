@@ -269,3 +269,9 @@ class Definition:
     def history_limit(self, agent: str) -> int:
         spec = self.agents.get(agent)
         return (spec and spec.max_history_messages) or self.session.max_history_messages
+
+    def messages_kept(self, agent: str) -> int:
+        """Where the journal's fold trims. Messages that are to be summarised must last longer."""
+        spec = self.agents.get(agent)
+        is_summarized = self.session.summarize and spec and not spec.respond
+        return self.history_limit(agent) * (2 if is_summarized else 1)

@@ -1,12 +1,15 @@
 """What a tool returned, as JSON. Work that it only described, and never did, is not a success."""
 
 import inspect
-from collections.abc import AsyncIterable, Collection, Iterator
+from collections import deque
+from collections.abc import AsyncIterable, Collection, Generator, Iterator
 from concurrent.futures import Future
 from typing import Any
 
 from agent_runtime.errors import ErrorCode, ToolFault
 from agent_runtime.values import MAX_DEPTH, plain
+
+_DEPTH_IN_OBJECTS = 3
 
 
 def output_of(value: Any, secrets: Collection[str] = ()) -> Any:
@@ -24,16 +27,20 @@ def output_of(value: Any, secrets: Collection[str] = ()) -> Any:
         ) from None
 
 
-def _unfinished_work(value: Any, depth: int, seen: set[int]) -> list[Any]:
-    """The coroutines, generators, futures and functions anywhere inside a value."""
-    if inspect.isawaitable(value) or isinstance(value, Iterator | AsyncIterable | Future):
+def _unfinished_work(value: Any, depth: int, seen: set[int], in_object: bool = False) -> list[Any]:
+    """The coroutines, generators and futures anywhere inside a value, and any bare function."""
+    if inspect.isawaitable(value) or isinstance(value, AsyncIterable | Generator | Future):
         return [value]
-    if callable(value) and not isinstance(value, type):
+    is_function = callable(value) and not isinstance(value, type)
+    if not in_object and (is_function or isinstance(value, Iterator)):
         return [value]
-    if not depth or id(value) in seen:
+    if not depth or id(value) in seen or callable(value):
         return []
     seen.add(id(value))
-    if isinstance(value, dict | list | tuple | set):
+    if isinstance(value, dict | list | tuple | set | frozenset | deque):
         inner = value.values() if isinstance(value, dict) else value
-        return [work for item in inner for work in _unfinished_work(item, depth - 1, seen)]
-    return []
+    else:  # an object may well hold functions and files of its own, which are no work left undone
+        slots = (getattr(value, name, None) for name in getattr(value, "__slots__", ()))
+        inner, in_object = [*getattr(value, "__dict__", {}).values(), *slots], True
+        depth = min(depth, _DEPTH_IN_OBJECTS)
+    return [work for item in inner for work in _unfinished_work(item, depth - 1, seen, in_object)]

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
+from urllib.parse import urlsplit
 
 from agent_core import ConfigError, plugins
 from agent_core.errors import unknown_name
@@ -17,13 +18,22 @@ from agent_runtime.settings import Price
 Env = Mapping[str, str]
 
 
-class OllamaProvider(plugins.OpenAICompatibleProvider):
-    key_variable = "OLLAMA_API_KEY"
-    url_variable = "OLLAMA_BASE_URL"
-    default_url = "http://127.0.0.1:11434/v1"
+class _Host(plugins.OpenAICompatibleProvider):
+    """A service that speaks OpenAI's chat wire."""
+
+    keyed_host: ClassVar[str]
+    """The host that needs a key. A server of one's own may well want none."""
 
     def _is_vendor(self, host: str) -> bool:
-        return host == "ollama.com"
+        return host == self.keyed_host
+
+
+def _host(vendor: str, prefix: str, url: str, keyed_host: str | None = None) -> type:
+    """A provider that reads its key and its address from `PREFIX_API_KEY` and `PREFIX_BASE_URL`."""
+    variables = {"key_variable": f"{prefix}_API_KEY", "url_variable": f"{prefix}_BASE_URL"}
+    host = urlsplit(url).hostname if keyed_host is None else keyed_host
+    fields = {"vendor": vendor, "default_url": url, "keyed_host": host, **variables}
+    return type(f"{prefix.title()}Provider", (_Host,), fields)
 
 
 PROVIDERS: Mapping[str, type] = {
@@ -32,11 +42,20 @@ PROVIDERS: Mapping[str, type] = {
     "azure": plugins.AzureOpenAIProvider,
     "anthropic": plugins.AnthropicProvider,
     "gemini": plugins.GeminiProvider,
-    "ollama": OllamaProvider,
+    "vertex": plugins.VertexGeminiProvider,
+    "bedrock": plugins.BedrockAnthropicProvider,
+    "openrouter": _host("openrouter", "OPENROUTER", "https://openrouter.ai/api/v1"),
+    "groq": _host("groq", "GROQ", "https://api.groq.com/openai/v1"),
+    "deepseek": _host("deepseek", "DEEPSEEK", "https://api.deepseek.com"),
+    "mistral": _host("mistral_ai", "MISTRAL", "https://api.mistral.ai/v1"),
+    "vllm": _host("vllm", "VLLM", "http://127.0.0.1:8000/v1", keyed_host=""),
+    "ollama": _host("ollama", "OLLAMA", "http://127.0.0.1:11434/v1", keyed_host="ollama.com"),
     "offline": OfflineProvider,
 }
 _SPELLINGS = {name.replace("_", ""): name for name in PROVIDERS}
-_SPELLINGS |= {"azureopenai": "azure", "openaicompatible": "openai"}
+_SPELLINGS |= {"azureopenai": "azure", "openaicompatible": "openai", "mistralai": "mistral"}
+_SPELLINGS |= dict.fromkeys(("vertexai", "googlevertex", "googlevertexai"), "vertex")
+_SPELLINGS |= dict.fromkeys(("awsbedrock", "amazonbedrock"), "bedrock")
 
 
 def provider_name(written: str) -> str:
@@ -48,6 +67,8 @@ def provider_name(written: str) -> str:
 
 def model_for(provider: str, config: Json, env: Env, connection: str | None = None) -> Model:
     wire = PROVIDERS[provider_name(provider)]
+    if wire is plugins.VertexGeminiProvider and str(config.get("model")).startswith("claude"):
+        wire = plugins.VertexAnthropicProvider
     config = {key: value for key, value in config.items() if value is not None}
     if not issubclass(wire, WireProvider):
         return Model(wire, config)
@@ -72,12 +93,16 @@ def _connected(wire: type[WireProvider], config: Json, env: Env, connection: str
     found: dict[str, Any] = {"base_url": env.get(url) or wire.default_url, "api_key": env.get(key)}
     if config.get("base_url", found["base_url"]) not in (found["base_url"], wire.default_url):
         found = {}
-    if wire is plugins.AzureOpenAIProvider:
-        found["api_version"] = env.get("OPENAI_API_VERSION")
-    settled = found | config
+    for name, variables in wire.variables.items():
+        found[name] = next(filter(None, map(env.get, variables)), None)
+    settled: Json = (
+        found | config | {"reads_key_variable": False}
+    )  # `env` has been read in its place
+    provider = wire()
+    settled["base_url"] = settled.get("base_url") or provider.own_url(settled)
     if not settled["base_url"]:
         raise ConfigError(f"The model has no address. Set {url}.")
-    if not settled.get("api_key") and wire().needs_key(settled["base_url"]):
+    if not settled.get("api_key") and provider.needs_key(settled["base_url"]):
         names = " or ".join(dict.fromkeys([key, *own[:1]]))
         raise ConfigError(f"The model has no key. Set {names}.")
     return settled

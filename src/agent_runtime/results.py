@@ -114,6 +114,10 @@ class Meta(_Value):
     tool_calls: int = 0
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cached_tokens: int | None = None
+    """The part of `input_tokens` that the provider read from its prompt cache."""
+    cache_write_tokens: int | None = None
+    """The part that it wrote there. All token counts include the tries that were repeated."""
     retries: int = 0
     fallbacks: int = 0
     duration_ms: float = 0

@@ -70,7 +70,7 @@ class AgentRuntime(Calls[Coroutine[Any, Any, Result]], Staff):
         self._offered = guards.offered()
         self._attaching = attaching = Attaching(definition, database, now)
         guardrails = Guardrails(definition.checks)
-        team = Team(definition, self._offered, retriever, limits, attaching, now)
+        team = Team(definition, self._offered, retriever, limits, attaching, database, now)
         self._hides_thoughts = "answer" in guardrails.stages
         is_budgeted = definition.budgets.has("tokens", "cost")
         self._engine = Engine(

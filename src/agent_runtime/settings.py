@@ -6,6 +6,7 @@ from zoneinfo import available_timezones
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
 
 from agent_core.errors import unknown_name
+from agent_core.profiles import checked_overrides
 from agent_core.schemas import Schema
 from agent_core.types import Json
 from agent_runtime.clock import zone
@@ -29,7 +30,13 @@ def _schema(schema: Json) -> Json:
     return schema
 
 
+def _profile(overrides: Json) -> Json:
+    checked_overrides(overrides)
+    return overrides
+
+
 JsonSchema = Annotated[dict[str, JsonValue], AfterValidator(_schema)]
+ProfileOverrides = Annotated[dict[str, JsonValue], AfterValidator(_profile)]
 Version = Annotated[int, Field(strict=True)] | Name
 Repairs = Annotated[int, Field(ge=0, le=10)]
 
@@ -46,6 +53,12 @@ class SessionSettings(Declared):
     )
     max_history_messages: Count = Field(
         default=200, description="Messages that the model is shown."
+    )
+    max_history_tokens: Count = Field(
+        default=100_000, description="The size of a request to the model, at 4 bytes a token."
+    )
+    summarize: bool = Field(
+        default=False, description="Have the model summarise old messages before they are dropped."
     )
     max_steps: Count = Field(default=40, description="Model calls in one turn.")
     lease_ms: Milliseconds = Field(
@@ -92,6 +105,12 @@ class Price(Declared):
 
     input: Annotated[float, Field(ge=0, le=1e9)]
     output: Annotated[float, Field(ge=0, le=1e9)]
+    cached_input: Annotated[float, Field(ge=0, le=1e9)] | None = Field(
+        default=None, description="For input read from the prompt cache. The default is `input`."
+    )
+    cache_write: Annotated[float, Field(ge=0, le=1e9)] | None = Field(
+        default=None, description="For input written to it. The default is 1.25 times `input`."
+    )
 
 
 class Budget(Declared):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from agent_core.types import as_text
@@ -40,17 +41,43 @@ def _pieces(text: str, constants: Mapping[str, str]) -> Iterator[str | Recall | 
     yield text[end:]
 
 
-async def rendered(template: Template, scope: ToolScope) -> str:
-    records: dict[str, Any] = {}
-    texts = []
+def passages(template: Template) -> list[Template]:
+    """The template in parts: each line that holds memory is one, and so is the text between.
+
+    A line with no words of its own takes the line above with it, which is likely its heading.
+    """
+    lines: list[Template] = [()]
+    for piece in template:
+        for part in piece.splitlines(keepends=True) if isinstance(piece, str) else [piece]:
+            lines[-1] += (part,)
+            lines += [()] * (isinstance(part, str) and part.endswith("\n"))
+    for position in range(len(lines) - 1, 0, -1):
+        words = "".join(piece for piece in lines[position] if isinstance(piece, str))
+        if recalls(lines[position]) and not any(map(str.isalpha, words)):
+            lines[position - 1] += lines.pop(position)
+    parts: list[Template] = []
+    for has_memory, group in groupby(lines, lambda line: bool(recalls(line))):
+        alike = list(group)
+        parts += alike if has_memory else [tuple(chain(*alike))]
+    return parts
+
+
+def recalls(template: Template) -> list[Recall]:
+    return [piece for piece in template if isinstance(piece, Recall)]
+
+
+async def filled(template: Template, scope: ToolScope, records: dict[str, Any]) -> tuple[str, int]:
+    """The text, and how many of its memory variables have a value. `records` saves reads."""
+    texts, count = [], 0
     for piece in template:
         if isinstance(piece, Recall):
             if piece.store not in records:
                 records[piece.store] = await _record(piece.store, scope)
             texts.append(as_text(_at(piece.keys, records[piece.store])))
+            count += bool(texts[-1])
         else:
             texts.append(piece if isinstance(piece, str) else scope.request.session_id)
-    return scope.request.mask("".join(texts))
+    return scope.request.mask("".join(texts)), count
 
 
 async def _record(store: str, scope: ToolScope) -> Any:

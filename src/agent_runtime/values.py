@@ -58,6 +58,15 @@ def unsafe_integers(value: Any, above: tuple[Any, ...] = ()) -> Iterator[tuple[A
         yield above
 
 
+def with_safe_integers(value: Any) -> Any:
+    """A JSON value in which each integer that a float might round is a string."""
+    if isinstance(value, dict):
+        return {key: with_safe_integers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_safe_integers(item) for item in value]
+    return str(value) if isinstance(value, int) and abs(value) > MAX_SAFE_INTEGER else value
+
+
 def merged(earlier: Json, later: Json) -> Json:
     """`earlier` with what `later` adds or corrects, at any depth."""
     result = dict(earlier)

@@ -60,7 +60,8 @@ def request(core, server, provider, choice, **settings):
     settings |= {"response_schema": ANSWER, "max_tokens": 50}
     core.send_request(EVERYTHING, config(server, provider, **settings))
     assert json.dumps(server.last.body).count(DATA) == 3
-    assert json.dumps(ANSWER) in json.dumps(server.last.body)
+    closed = {"additionalProperties": False} if provider == "anthropic" else {}
+    assert json.dumps(ANSWER | closed) in json.dumps(server.last.body)
     return server.last.body
 
 

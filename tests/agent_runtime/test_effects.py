@@ -123,12 +123,14 @@ async def test_started_is_committed_before_the_call_with_what_led_to_it(start, m
 
     async def look():
         seen.extend(query(store, "SELECT state FROM onceward_effects WHERE request_key <> ''"))
-        seen.extend(query(store, "SELECT kind FROM onceward_journal ORDER BY seq")[-3:])
+        seen.extend(query(store, "SELECT kind FROM onceward_journal ORDER BY seq")[-4:])
 
     bank.then.append(look)
     model.add(call("transfer", **RENT), "Sent.")
     await User(await start(*bank.tools)).chat("Pay", request_id="r1")
-    assert seen == [("started",), ("UserSaid",), ("ModelReplied",), ("CallStarted",)]
+    assert seen == [
+        (each,) for each in ("started", "UserSaid", "PromptFilled", "ModelReplied", "CallStarted")
+    ]
 
 
 async def test_a_repeated_request_id_gives_the_first_result(start, model):

@@ -89,6 +89,54 @@ async def test_parameter_styles_and_array_bodies(importing, backend):
     assert backend.last.headers["idempotency-key"]
 
 
+LIST, MAP = (
+    {"type": ["array", "null"], "items": {}},
+    {"type": "object", "additionalProperties": True},
+)
+
+
+@pytest.mark.parametrize(
+    ("written", "value", "sent"),
+    [
+        ({"schema": LIST}, ["a", "b"], "v=a&v=b"),
+        ({"schema": LIST, "explode": False}, ["a,1", "b"], "v=a%2C1,b"),
+        ({"schema": {"anyOf": [LIST, {"type": "string"}]}, "explode": False}, [1, 2], "v=1,2"),
+        ({"schema": LIST, "style": "spaceDelimited"}, [1, 2], "v=1%202"),
+        ({"schema": LIST, "style": "pipeDelimited"}, [1, 2], "v=1%7C2"),
+        ({"schema": LIST, "style": "deepObject"}, [1, 2], "v%5B0%5D=1&v%5B1%5D=2"),
+        ({"schema": MAP}, {"a": 1, "b": 2}, "a=1&b=2"),
+        ({"schema": MAP, "explode": False}, {"a": 1, "b": 2}, "v=a,1,b,2"),
+        ({"schema": MAP, "style": "deepObject"}, {"a": [1]}, "v%5Ba%5D%5B0%5D=1"),
+    ],
+)
+async def test_lists_and_objects_in_a_query_and_a_form(importing, backend, written, value, sent):
+    encoding = {"v": {"style": "form"} | {k: v for k, v in written.items() if k != "schema"}}
+    media = {"schema": {"properties": {"v": written["schema"]}}, "encoding": encoding}
+    form = {"requestBody": {"content": {"application/x-www-form-urlencoded": media}}}
+    query = {"parameters": [parameter("query", "v", **written)]}
+    user, _ = await importing({"/x": {"get": query, "post": form}})
+    await user.invoke("get_x", {"v": value})
+    await user.do("post_x", {"v": value})
+    assert (backend.requests[0].path, backend.last.raw.decode()) == (f"/x?{sent}", sent)
+
+
+async def test_objects_in_a_path_or_a_header_and_fields_that_clash(importing, backend):
+    parameters = [
+        parameter("path", "at", schema=MAP, explode=True),
+        parameter("header", "X-Of", schema=MAP),
+        parameter("query", "filter", schema=MAP),
+        parameter("query", "tenant"),
+    ]
+    user, _ = await importing({"/x/{at}": {"get": {"operationId": "op", "parameters": parameters}}})
+    await user.invoke("op", {"at": {"a": 1}, "X-Of": {"a": 1, "b": 2}})
+    assert (backend.last.path, backend.last.headers["x-of"]) == ("/x/a%3D1", "a,1,b,2")
+    clash = await user.invoke("op", {"at": {"a": 1}, "filter": {"tenant": "other"}})
+    assert ("cannot set the parameter tenant" in clash.error.message, len(backend.requests)) == (
+        True,
+        1,
+    )
+
+
 async def test_security_schemes_become_auth(importing, backend):
     schemes = {
         "shopKey": {"type": "apiKey", "in": "header", "name": "X-Shop"},

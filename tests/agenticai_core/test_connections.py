@@ -57,7 +57,9 @@ async def test_the_session_goes_on_after_each_failure(connected, server, store):
     assert env["OPENAI_BASE_URL"] in unreachable.error.message
     env["OPENAI_BASE_URL"] = server.url
     server.reply(
-        whole({"error": {"message": "Bad key sk-very-private"}}, 401), says(""), says("Hello")
+        whole({"error": {"message": "Bad key sk-very-private"}}, 401),
+        *[says("")] * 3,
+        says("Hello"),
     )
     assert code(await user.chat("Three")) == "MODEL_NOT_CONFIGURED"
     assert "empty" in (await user.chat("Four")).error.message

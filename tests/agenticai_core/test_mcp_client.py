@@ -52,6 +52,19 @@ async def test_each_call_carries_its_own_users_token(start, served):
     assert code(await User(runtime, "d", "d").invoke("whoami")) == "AUTH_REQUIRED"
 
 
+@pytest.mark.parametrize("served", ["streamable-http", "sse"], indirect=True)
+async def test_a_server_that_restarts_between_calls(start, served):
+    user = User(
+        await start(
+            served.tool("whoami", effect="read-only"), served.tool("book", effect="side-effect")
+        )
+    )
+    os.kill(pid := (await user.invoke("whoami")).data["pid"], signal.SIGKILL)
+    await until(lambda: not is_running(pid))
+    served.start()
+    assert (await user.do("book", {"slot": "noon"})).data == "Booked noon."
+
+
 @everywhere
 async def test_a_server_that_exits_inside_a_call(start, served):
     """Unknown within the deadline, never resent, and the next call reconnects."""

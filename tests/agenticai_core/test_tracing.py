@@ -1,19 +1,20 @@
 """Spans, as a collector on loopback receives them."""
 
 import base64
+import json
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from agent_runtime import AgentRuntimeError
-from agenticai_core.designtime.models import Agent, App, AppVariable, Tool
+from agenticai_core.designtime.models import Agent, App, AppVariable, LlmModel, Tool
 from agenticai_core.runtime.agents.abstract_orchestrator import AbstractOrchestrator
 from agenticai_core.runtime.message_item import ToolCall
 from agenticai_core.runtime.sessions.request_context import RequestContext
 from agenticai_core.runtime.trace._langfuse_tracer import Tracer
 from agenticai_core.testing import call
 from tests.support.apps import User
-from tests.support.model_server import Raw
+from tests.support.model_server import Raw, whole
 
 SECRET = "s3cr3t-value"
 tracer = Tracer()
@@ -143,3 +144,43 @@ async def test_a_turn_does_not_wait_for_the_collector(start, shop, collector):
 async def test_half_a_setting_is_refused(start, shop):
     with pytest.raises(AgentRuntimeError, match="also needs LANGFUSE_HOST"):
         await start(shop, env=langfuse(""))
+
+
+async def test_each_collector_gets_only_its_own_key_and_a_model_span_is_whole(
+    start, server, backend, monkeypatch
+):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-team=key-of-the-collector")
+    env = {"OTEL_EXPORTER_OTLP_ENDPOINT": backend.url, "LANGFUSE_HOST": backend.url}
+    env |= {"TRACING_ENABLED": "true", "LANGFUSE_PUBLIC_KEY": "pk", "LANGFUSE_SECRET_KEY": "sk"}
+    env |= {
+        "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "true",
+        "GROQ_BASE_URL": server.url,
+    }
+    usage = {
+        "prompt_tokens": 9,
+        "completion_tokens": 1,
+        "prompt_tokens_details": {"cached_tokens": 8},
+    }
+    server.reply(whole({"choices": [{"message": {"content": "Hello."}}], "usage": usage}))
+    runtime = await start(ai_model=LlmModel(provider="groq", model="m"), model=None, env=env)
+    await User(runtime).chat("Hi")
+    await runtime.dispose()
+
+    keys = {
+        r.path[:4]: (r.headers.get("x-team"), "authorization" in r.headers)
+        for r in backend.requests
+    }
+    assert keys == {"/v1/": ("key-of-the-collector", False), "/api": ("", True)}
+    spans = (
+        ExportTraceServiceRequest.FromString(backend.last.raw)
+        .resource_spans[0]
+        .scope_spans[0]
+        .spans
+    )
+    [span] = [each for each in spans if each.name == "chat m"]
+    values = {each.key.removeprefix("gen_ai."): each.value for each in span.attributes}
+    assert (span.kind, values["provider.name"].string_value) == (span.SPAN_KIND_CLIENT, "groq")
+    assert values["usage.cache_read.input_tokens"].int_value == 8
+    assert values["response.finish_reasons"].array_value.values[0].string_value == "stop"
+    said = json.loads(values["input.messages"].string_value)[-1]
+    assert said == {"role": "user", "parts": [{"type": "text", "content": "Hi"}]}

@@ -126,3 +126,12 @@ async def test_a_settled_effect_becomes_a_tombstone_that_still_answers_a_retry(s
     ]
     assert states(await user.invoke("transfer", PRIVATE)) == [("", "succeeded")]
     assert len(bank.received) == 2
+
+
+async def test_retention_waits_for_an_outcome_to_be_told(start, store, clock):
+    user = User(await start(*Bank(review=True).tools, effects={"retention_days": 7}))
+    [held] = (await user.do("transfer", RENT)).effects
+    await user.runtime.review(held.id, "staff", True)
+    clock.advance(days=8)
+    await user.runtime.sweep()
+    assert "transfer (to: Landlord, amount: 50), has succeeded" in (await user.cancel()).message

@@ -162,3 +162,20 @@ async def test_an_external_agents_action(start, backend, model, reply, state):
     shown = {"action": "pay", "arguments": {"to": "Gym"}, "warnings": ["Again?"]}
     assert asked.confirmation.preview == shown
     assert states(await user.confirm(asked)) == [("Bank_approval", state)]
+
+
+async def test_an_mcp_connection_is_kept_for_its_user_and_each_call_has_its_own_key(start, backend):
+    backend.otherwise = mcp_server(calls := [], rpc(result={"content": []}))
+    server = {"url": f"{backend.url}/mcp", "auth": {"type": "session"}}
+    runtime = await start(Tool(name="pay", type="MCP", server=server, effect="side-effect"))
+    backend.requests.clear()
+    for name in "aaab":
+        await User(runtime, name, name, auth={"token": name}).do("pay")
+    opened = [
+        r.headers["authorization"]
+        for r in backend.requests
+        if "initialize" in (r.body or {}).values()
+    ]
+    assert opened == ["Bearer a", "Bearer b"]
+    assert len({call.port for call in calls[:3]}) < 3
+    assert len({call.headers["idempotency-key"] for call in calls}) == 4

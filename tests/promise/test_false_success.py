@@ -2,7 +2,9 @@
 
 import asyncio
 import itertools
+from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -64,10 +66,37 @@ async def test_lazy_work_is_run_to_its_end_as_part_of_the_call(start, kind, erro
     assert result.data in ((None,) if error else ("paid", ["paid"]))
 
 
-@pytest.mark.parametrize("returned", [{"step": Future()}, [print], itertools.count()])
+@pytest.mark.parametrize(
+    "returned",
+    [
+        {"step": Future()},
+        [print],
+        itertools.count(),
+        SimpleNamespace(step=Future()),
+        deque([Future()]),
+    ],
+)
 async def test_work_that_was_only_described_is_unknown(start, returned):
     pay = Tool.register("pay", effect="side-effect")(lambda: returned)
     assert states(await User(await start(pay)).do("pay")) == [("pay", "unknown")]
+
+
+@pytest.mark.parametrize(
+    ("language", "func", "state"),
+    [
+        ("python", "async def go(): await fetch(url, method='POST')\nreturn go()", "failed"),
+        ("python", "async def go(): await fetch(url, method='POST')\nreturn [go]", "failed"),
+        ("javascript", "return (async function* () { yield fetch($url) })()", "failed"),
+        ("javascript", "return () => fetch($url)", "failed"),
+        ("javascript", "return [1].map(() => fetch($url, {method: 'POST'}))", "unknown"),
+    ],
+)
+async def test_inline_code_that_returns_unfinished_work(start, backend, language, func, state):
+    fields = {"properties": [{"property": "url"}], "allowed_hosts": ["127.0.0.1"]}
+    written = {"type": "inlineTool", "code_type": language, "func": func}
+    user = User(await start(Tool(name="pay", effect="side-effect", **written, **fields)))
+    assert states(await user.do("pay", {"url": backend.url})) == [("pay", state)]
+    assert len(backend.requests) == (state == "unknown")
 
 
 async def end_session(user, how, clock):

@@ -3,6 +3,7 @@
 import pytest
 
 from agent_runtime.words import words_of
+from agenticai_core.designtime.models import Tool
 from agenticai_core.testing import call
 from tests.support.apps import RENT, User, code
 
@@ -76,3 +77,9 @@ async def test_an_open_action_of_the_same_tool_is_a_warning(start, bank, store):
     [warning] = asked.confirmation.warnings
     assert "transfer (to: Landlord, amount: 50), may also have taken effect" in warning
     assert words_of(asked).count(warning) == 1
+
+
+async def test_a_success_with_no_data_and_no_model_is_put_into_words(start):
+    pay = Tool.register("pay", effect="side-effect")(lambda to: None)
+    done = await User(await start(pay)).do("pay", {"to": "Gym"})
+    assert words_of(done).startswith("pay (to: Gym) has succeeded.")

@@ -1,7 +1,7 @@
 """We send nothing twice unasked, and an open action blocks its twin however that is spelt."""
 
 import json
-from datetime import datetime
+from datetime import datetime, time
 from decimal import Decimal
 from pathlib import Path
 from uuid import UUID, uuid4
@@ -29,6 +29,8 @@ class Order(BaseModel):
         (float, 50, 50.0, 50.01),
         (Decimal, "50.00", 50, "50.001"),
         (datetime, "2030-01-01T10:00:00Z", "2030-01-01T11:00:00+01:00", "2030-01-01T11:00:00Z"),
+        (time, "10:00:00Z", "11:00:00+01:00", "11:00:00Z"),
+        (dict[Decimal, int], {"1.0": 1}, {"1.00": 1}, {"1.5": 1}),
         (UUID, ID, ID.upper(), ID.replace("a", "e")),
         (str, "Caf\u00e9", "Cafe\u0301", "Cafe"),
         (str, "007", "007", "7"),

@@ -75,10 +75,11 @@ async def test_a_customers_stream_has_no_log_and_no_withheld_data(start, model):
 
     site = FastAPI()
     site.include_router(router(await start(account, presentation="ai"), user=lambda: "u1"))
-    model.add(call("account"), "Hello.")
+    model.add(call("account"), "Hello.", "Here it is.")
     transport, url = httpx2.ASGITransport(site), "http://127.0.0.1/v1/sessions/s1"
     async with httpx2.AsyncClient(transport=transport) as client:
         headers = {"accept": "text/event-stream"}
         streamed = await client.post(f"{url}/chat", json={"message": "Hi"}, headers=headers)
-        shown = streamed.text + (await client.get(url)).text
+        invoked = await client.post(f"{url}/invoke", json={"tool": "account"})
+        shown = streamed.text + invoked.text + (await client.get(url)).text
     assert ("tool_finished" in shown, "fraud" in shown) == (True, False)

@@ -67,7 +67,7 @@ def test_a_parsed_number_is_exact_or_is_kept_as_its_text(text):
 @pytest.fixture
 def pay():
     @Tool.register(effect="side-effect", confirm=False)
-    def pay(amount: Decimal | None = None, rate: float = 1):
+    def pay(amount: Decimal | None = None, rate: float = 1, rates: frozenset[float] = frozenset()):
         pay.got.append(amount)
 
     pay.got = []
@@ -76,7 +76,13 @@ def pay():
 
 @pytest.mark.parametrize(
     "arguments",
-    [{"amount": BIG}, {"amount": float("nan")}, {"amount": float("inf")}, {"rate": 2**53 + 1}],
+    [
+        {"amount": BIG},
+        {"amount": float("nan")},
+        {"amount": float("inf")},
+        {"rate": 2**53 + 1},
+        {"rates": [2**53 + 1]},
+    ],
 )
 async def test_a_hosts_number_that_would_change_is_refused(start, pay, arguments):
     assert code(await User(await start(pay)).invoke("pay", arguments)) == "INPUT_INVALID"
@@ -112,6 +118,21 @@ async def test_javascript_is_not_given_an_integer_that_it_would_round(start):
     )
     assert (await user.invoke("t", {"n": 2**53 - 1})).data == 2**53 - 1
     assert code(await user.invoke("t", {"n": 2**53 + 1})) == "INPUT_INVALID"
+
+
+@pytest.mark.parametrize(
+    ("language", "func", "integer"),
+    [
+        ("javascript", "return [context.id, ...await (await fetch($url)).json()]", str),
+        ("python", "return [context['id'], *(await fetch(url)).json()]", int),
+    ],
+)
+async def test_inline_code_reads_long_numbers_exactly(start, backend, language, func, integer):
+    fields = {"properties": [{"property": "url"}], "allowed_hosts": ["127.0.0.1"]}
+    tool = Tool(name="t", type="inlineTool", code_type=language, func=func, **fields)
+    backend.reply(Raw([f"[{2**53 + 1}, {LONG}]".encode()], 200, "application/json"))
+    user = User(await start(tool), context={"id": 2**53 + 1})
+    assert (await user.invoke("t", {"url": backend.url})).data == [*[integer(2**53 + 1)] * 2, LONG]
 
 
 def described(words):

@@ -4,6 +4,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from agenticai_core.designtime.models import Agent, App, LlmModel, LlmModelConfig, Prompt
+from benchmarks.real_model import REQUESTS, measure
 from tests.support.apps import User
 
 
@@ -27,15 +28,9 @@ async def test_a_real_model_streams_through_an_app(start, small_model):
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-async def test_a_real_model_calls_a_tool_that_is_confirmed_and_run(start, large_model, bank):
-    user = User(
-        await start(app(*bank.tools), model=None, env={"OPENAI_BASE_URL": f"{large_model}/v1"})
-    )
-    asked = await user.chat("Transfer 50 to Landlord.")
-    assert (asked.status, bank.received) == ("needs_confirmation", []), asked
-    result = await user.confirm(asked)
-    print(asked, result, sep="\n")
-    assert bank.received == [("Landlord", 50)]
+async def test_a_real_model_takes_the_readmes_app_to_one_payment(large_model):
+    endings = await measure(large_model, REQUESTS)
+    assert any(how.startswith("paid once") for how in endings), endings
 
 
 async def test_a_real_model_gives_a_typed_answer(start, small_model):

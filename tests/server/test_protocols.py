@@ -1,6 +1,7 @@
 """The official clients of OpenAI and MCP, and AG-UI's own types."""
 
 import asyncio
+import base64
 import json
 from contextlib import asynccontextmanager
 
@@ -77,6 +78,42 @@ def test_history_seeds_a_session_unless_one_is_named(tmp_path, server):
         assert chunks[-1].usage.total_tokens == 18
         client.chat.completions.create(**given, extra_headers={"x-session-id": "named"})
         assert [m["content"] for m in server.last.body["messages"][1:]] == ["Who?"]
+
+
+def test_files_are_passed_on_or_refused(tmp_path, server):
+    text, png = (base64.b64encode(each).decode() for each in (b"marker", b"\x89PNG\r\n\x1a\n"))
+
+    def source(kind, value, media):
+        return {"type": kind, "source": {"type": "data", "value": value, "mimeType": media}}
+
+    def post(path, *parts, earlier=()):
+        server.requests.clear()
+        messages = [*earlier, {"role": "user", "content": parts}]
+        return api.post(path, json={"threadId": fresh(), "runId": "r", "messages": messages})
+
+    server.otherwise = says("Read.")
+    file = {
+        "type": "file",
+        "file": {"filename": "a.txt", "file_data": f"data:text/plain;base64,{text}"},
+    }
+    activity = {"role": "activity", "content": {"plan": 1}}
+    with served(tmp_path, OPENAI_BASE_URL=server.url) as api:
+        for path, part, mark in (
+            ("/v1/chat/completions", file, "marker"),
+            ("/ag-ui", source("document", text, "text/plain"), "marker"),
+            ("/ag-ui", source("image", png, "image/png"), png),
+        ):
+            assert "Read." in post(path, part, earlier=[activity]).text.replace('"', "")
+            assert mark.encode() in server.last.raw
+        post(
+            "/v1/chat/completions",
+            {"type": "text", "text": "And?"},
+            earlier=[{"role": "user", "content": [file]}],
+        )
+        assert b"marker" in server.last.raw
+        for part in ({"type": "file", "file": {"file_id": "f"}}, {"type": "input_audio"}):
+            assert "cannot be read" in post("/v1/chat/completions", part).text
+        assert "supportedTypes" in post("/ag-ui", source("audio", text, "audio/wav")).text
 
 
 def test_ag_ui(api, sent):

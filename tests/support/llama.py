@@ -1,4 +1,4 @@
-"""A real model on loopback: SmolLM2 under llama-server."""
+"""A real model on loopback: SmolLM under llama-server."""
 
 import http.client
 import os
@@ -11,32 +11,33 @@ import pytest
 
 from tests.support.model_server import unused_port
 from tests.support.programs import CACHE, program, unavailable
-from tests.support.smollm2 import gguf_path
+from tests.support.smollm import gguf_path, name_of
 
 
 @pytest.fixture(scope="session")
 def small_model(tmp_path_factory):
-    with _serving("135M", tmp_path_factory.mktemp("llama")) as url:
+    with serving("135M", tmp_path_factory.mktemp("llama")) as url:
         yield url
 
 
 @pytest.fixture
 def large_model(tmp_path):
     if not os.environ.get("ONCEWARD_TEST_LARGE_MODEL"):
-        pytest.skip("set ONCEWARD_TEST_LARGE_MODEL=1 to run SmolLM2-1.7B")
-    with _serving("1.7B", tmp_path) as url:
+        pytest.skip("set ONCEWARD_TEST_LARGE_MODEL=1 to run SmolLM3-3B")
+    with serving("3B", tmp_path) as url:
         yield url
 
 
 @contextmanager
-def _serving(size, folder):
+def serving(size, folder):
     binary = program("llama-server", CACHE / "llama" / "bin")
     if not gguf_path(size).exists():
         unavailable(f"the model is not here: run `make model SIZE={size}`")
     port, log = unused_port(), folder / "llama.log"
     command = [binary, "-m", gguf_path(size), "--host", "127.0.0.1", "--port", str(port)]
     command += ["--offline", "--no-ui", "-c", "4096"]
-    command += ["--chat-template-file", Path(__file__).with_name("smollm2_tools.jinja")]
+    family = name_of(size).partition("-")[0].lower()
+    command += ["--chat-template-file", Path(__file__).with_name(f"{family}_tools.jinja")]
     with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out) as process:
         try:
             while not _is_ready(port):

@@ -17,6 +17,8 @@ class Request:
     body: dict
     method: str = "POST"
     raw: bytes = b""
+    port: int = 0
+    """The client's, which tells its connections apart."""
 
 
 @dataclass
@@ -93,9 +95,11 @@ def assert_paired(messages):
 class ModelServer(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.requests = []
         self.replies = deque()
         self.otherwise = whole({"error": {"message": "The test has no more replies."}}, 400)
@@ -124,7 +128,7 @@ class _Handler(BaseHTTPRequestHandler):
         raw = self.rfile.read(int(self.headers.get("content-length", 0)))
         body = json.loads(raw) if "json" in self.headers.get("content-type", "") else None
         headers = {name.lower(): value for name, value in self.headers.items()}
-        request = Request(self.path, headers, body, self.command, raw)
+        request = Request(self.path, headers, body, self.command, raw, self.client_address[1])
         self.server.requests.append(request)
         reply = self.server.replies.popleft() if self.server.replies else self.server.otherwise
         while callable(reply):

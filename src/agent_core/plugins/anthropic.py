@@ -2,14 +2,14 @@
 
 import base64
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import ClassVar
 
 import orjson
 
-from agent_core import numbers
 from agent_core.calls import tool_calls
-from agent_core.errors import ProviderError
+from agent_core.plugins.anthropic_reply import MessagesDecoder
+from agent_core.plugins.anthropic_thinking import BoundThinking
+from agent_core.plugins.output_schemas import anthropic_schema
 from agent_core.plugins.portable import (
     CallIds,
     inline_data,
@@ -19,99 +19,34 @@ from agent_core.plugins.portable import (
     wire_name,
 )
 from agent_core.plugins.wire import (
-    Decoder,
     WireProvider,
     declaration,
     functions,
     tool_choice,
-    usage,
 )
+from agent_core.profiles import REASONING_TOKENS
 from agent_core.types import Json, as_text
 
 DEFAULT_MAX_TOKENS = 4096
-_FINISH = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "content_filter",
-}
-
-
-class MessagesDecoder(Decoder):
-    def __init__(self) -> None:
-        self._blocks: dict[int, Json] = {}
-        self._pieces: dict[tuple[int, str], list[str]] = {}
-        self._counts: Json = {}
-
-    def read(self, chunk: Json) -> tuple[str, str]:
-        match chunk.get("type"):
-            case "content_block_delta":
-                return self._extend(chunk["index"], chunk["delta"])
-            case "content_block_start":
-                block = self._blocks[chunk["index"]] = dict(chunk["content_block"])
-                return block.get("text") or "", block.get("thinking") or ""
-            case "message_start":  # it may already hold whole blocks, ahead of the numbered ones
-                content = chunk["message"].get("content") or []
-                self._blocks = dict(enumerate(content, start=-len(content)))
-                self._note(chunk["message"].get("usage"), chunk["message"].get("stop_reason"))
-            case "message_delta":
-                self._note(chunk.get("usage"), chunk["delta"].get("stop_reason"))
-            case "message_stop":
-                self.finish_reason = self.finish_reason or "stop"
-        return "", ""
-
-    def read_whole(self, body: Json) -> None:
-        if not isinstance(body.get("content"), list):
-            raise ProviderError(f"The reply holds no message. Its keys: {', '.join(body)}.")
-        self._blocks = dict(enumerate(body["content"]))
-        self._note(body.get("usage"), body.get("stop_reason") or "end_turn")
-
-    def native(self) -> list[Json]:
-        blocks = {index: dict(block) for index, block in self._blocks.items()}
-        for (index, field), pieces in self._pieces.items():
-            block, text = blocks[index], "".join(pieces)
-            if field != "partial_json":
-                block[field] = (block.get(field) or "") + text
-            elif text:
-                block["input"] = text  # left as text if it is broken, so that it is never run
-                with suppress(orjson.JSONDecodeError):
-                    block["input"] = numbers.loads(text, str)
-        return [{"role": "assistant", "content": list(blocks.values())}]
-
-    def _extend(self, index: int, delta: Json) -> tuple[str, str]:
-        # Some compatible servers send a block's deltas without announcing it.
-        block = self._blocks.setdefault(
-            index, {"type": "thinking" if "thinking" in delta else "text"}
-        )
-        for field, piece in delta.items():
-            if field == "citation":
-                block["citations"] = [*(block.get("citations") or ()), piece]
-            elif field != "type" and isinstance(piece, str):
-                self._pieces.setdefault((index, field), []).append(piece)
-        return delta.get("text") or "", delta.get("thinking") or ""
-
-    def _note(self, counts: Json | None, stop_reason: str | None) -> None:
-        if stop_reason:
-            self.finish_reason = _FINISH.get(stop_reason, "stop")
-        self._counts |= {name: n for name, n in (counts or {}).items() if n is not None}
-        cached, fresh = (
-            self._counts.get("cache_read_input_tokens"),
-            self._counts.get("input_tokens"),
-        )
-        if fresh is not None:  # the other wires count cached tokens as input
-            fresh += (cached or 0) + self._counts.get("cache_creation_input_tokens", 0)
-        self.usage = usage(fresh, self._counts.get("output_tokens"), cached)
+CACHED = {"cache_control": {"type": "ephemeral"}}
+_SMALLEST_CACHED_BYTES = 2048
+"""No model caches a prefix that is shorter than about this."""
 
 
 class AnthropicProvider(WireProvider):
     name: ClassVar[str] = "anthropic"
+    vendor = "anthropic"
     key_variable = "ANTHROPIC_API_KEY"
     url_variable = "ANTHROPIC_BASE_URL"
-    default_url = "https://api.anthropic.com"
+    default_url: ClassVar[str | None] = "https://api.anthropic.com"
     decoder = MessagesDecoder
     fixed_headers: ClassVar[Mapping[str, str]] = {"anthropic-version": "2023-06-01"}
     sampling: ClassVar[Mapping[str, str]] = {
         key: key for key in ("temperature", "top_p", "top_k", "max_tokens")
     }
+
+    def init(self, config: Json) -> Json:
+        return super().init(config) | {"thinking": BoundThinking()}
 
     def to_native_messages(self, messages: list[Json], state: Json) -> list[Json]:
         ids = CallIds(r"[A-Za-z0-9_-]{1,64}")
@@ -145,7 +80,9 @@ class AnthropicProvider(WireProvider):
             for call in tool_calls(message)
         ]
         text = [part for part in parts(message) if part["type"] == "text"]
-        return self._replay(message, state, calls, _is_call) or [*text, *calls]
+        blocks = self._replay(message, state, calls, _is_call) or [*text, *calls]
+        state["thinking"].note(blocks, (message.get("metadata") or {}).get("provider_data") or {})
+        return blocks
 
     def from_native_messages(self, native: list[Json], state: Json) -> list[Json]:
         blocks = [block for message in native for block in message["content"]]
@@ -156,12 +93,19 @@ class AnthropicProvider(WireProvider):
             if block.get("text", "x").strip()
             and (block["type"] != "thinking" or block.get("signature"))
         ]
+        has_more = any(block["type"] not in ("text", "tool_use") for block in sound)
+        marks: Json = (
+            {"prefix": prefix} if has_more and (prefix := state["thinking"].prefix) else {}
+        )
+        if state["config"].get("drops_thinking"):
+            marks["restarts_thinking"] = True
         return self._reply(
             state,
             "".join(block["text"] for block in blocks if block["type"] == "text"),
             [(b.get("id", ""), b["name"], as_text(b.get("input"))) for b in blocks if _is_call(b)],
             "".join(block.get("thinking") or "" for block in blocks),
-            sound if any(block["type"] not in ("text", "tool_use") for block in sound) else None,
+            sound if has_more else None,
+            **marks,
         )
 
     def _auth(self, key: str) -> dict[str, str]:
@@ -169,9 +113,10 @@ class AnthropicProvider(WireProvider):
 
     def _options(self, state: Json) -> Json:
         config = state["config"]
-        options = {"model": config["model"], "max_tokens": DEFAULT_MAX_TOKENS}
+        cap = DEFAULT_MAX_TOKENS + REASONING_TOKENS * state["profile"].reasons
+        options = {"model": config["model"], "max_tokens": cap}
         options |= self._sampling(config)
-        if "temperature" in options and not config["model"].startswith("claude-3"):
+        if "temperature" in options and "claude-3" not in config["model"]:
             options.pop("top_p", None)  # later models refuse the two together
         tools = [declaration(function, "input_schema") for function in functions(config)]
         mode, forced = tool_choice(config)
@@ -183,15 +128,49 @@ class AnthropicProvider(WireProvider):
         if tools:
             options["tools"] = tools
         if schema := config.get("response_schema"):
-            options["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+            try:
+                enforced = {"type": "json_schema", "schema": anthropic_schema(schema)}
+                options["output_config"] = {"format": enforced}
+            except ValueError:
+                state["answer_rule"] = f"Answer with only JSON, in this schema: {as_text(schema)}"
         return options
 
     def _request(self, native: list[Json], state: Json, stream: bool) -> tuple[str, Json]:
         body = {**state["request"], "stream": stream}
-        body["messages"] = [message for message in native if message["role"] != "system"]
-        if system := "\n\n".join(m["content"] for m in native if m["role"] == "system"):
+        rules = [m["content"] for m in native if m["role"] == "system"] + [state.get("answer_rule")]
+        if system := "\n\n".join(filter(None, rules)):
             body["system"] = system
-        return f"{state['url']}/v1/messages", body
+        body["messages"] = [message for message in native if message["role"] != "system"]
+        head, thinking = [system, body.get("tools")], state["thinking"]
+        if state["config"].get("drops_thinking"):
+            thinking.forget()
+        if state["profile"].binds_thinking:
+            body["messages"] = thinking.valid(head, body["messages"])
+        if "cache_control" not in state["profile"].refuses:
+            # The tools and the system prompt get a mark of their own, which all sessions share.
+            if system and len(orjson.dumps(head)) >= _SMALLEST_CACHED_BYTES:
+                body["system"] = [{"type": "text", "text": system, **CACHED}]
+            self._cache_conversation(body)
+        return self._addressed(body, state), body
+
+    def _cache_conversation(self, body: Json) -> None:
+        body |= CACHED
+
+    def _addressed(self, body: Json, state: Json) -> str:
+        """The request's URL. An endpoint that takes part of the body in its URL moves it there."""
+        return f"{state['url']}/v1/messages"
+
+
+class HostedAnthropicProvider(AnthropicProvider):
+    """Claude in a cloud that takes the model in the URL, and the version in the body."""
+
+    fixed_headers: ClassVar[Mapping[str, str]] = {}
+
+    def _cache_conversation(self, body: Json) -> None:
+        """Not every cloud takes the mark at the top of the body, so it goes on the last block."""
+        match body["messages"]:
+            case [*earlier, {"role": "user", "content": [*blocks, last]}]:
+                body["messages"] = [*earlier, {"role": "user", "content": [*blocks, last | CACHED]}]
 
 
 def _is_call(block: Json) -> bool:

@@ -28,7 +28,17 @@ from agent_core.types import Json, as_text
 _UNSIGNED = "skip_thought_signature_validator"
 """Google's stand-in for the signature of a call that another model made."""
 
-_FILTERED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE", "ARMOR")
+_WITHHELD = (
+    "SAFETY",
+    "RECITATION",
+    "BLOCKLIST",
+    "PROHIBITED_CONTENT",
+    "SPII",
+    "LANGUAGE",
+    "ARMOR",
+    "ESCALATION",
+    "PUP_LIMITED_DISABLED",
+)
 _FAILED = {  # and whether asking again may help
     "MALFORMED_FUNCTION_CALL": True,
     "MALFORMED_RESPONSE": True,
@@ -81,19 +91,22 @@ class GeminiDecoder(Decoder):
 
     def _finish(self, reason: str, detail: str) -> None:
         if reason in _FAILED:
-            message = f"The model's reply is unusable: {reason}. {detail[:500]}".strip()
-            raise ProviderError(message, retryable=_FAILED[reason])
-        if reason.endswith(_FILTERED):
+            raise self.unusable(f"{reason}. {detail[:500]}", retryable=_FAILED[reason])
+        if reason.endswith(_WITHHELD):
             self.finish_reason = "content_filter"
+        elif reason in ("MAX_TOKENS", "CONTINUATION"):
+            self.finish_reason = "length"
         else:
-            self.finish_reason = "length" if reason == "MAX_TOKENS" else "stop"
+            self.finish_reason = "stop"
+            self.voids_calls = reason not in ("STOP", "FINISH_REASON_UNSPECIFIED")
 
 
 class GeminiProvider(WireProvider):
     name: ClassVar[str] = "gemini"
+    vendor = "gcp.gemini"
     key_variable = "GEMINI_API_KEY"
     url_variable = "GOOGLE_GEMINI_BASE_URL"
-    default_url = "https://generativelanguage.googleapis.com"
+    default_url: ClassVar[str | None] = "https://generativelanguage.googleapis.com"
     decoder = GeminiDecoder
     sampling: ClassVar[Mapping[str, str]] = {
         "temperature": "temperature",
@@ -181,12 +194,16 @@ class GeminiProvider(WireProvider):
         return options
 
     def _request(self, native: list[Json], state: Json, stream: bool) -> tuple[str, Json]:
-        body = {**state["request"], "contents": [m for m in native if m["role"] != "system"]}
+        body = dict(state["request"])
         if system := [part for m in native if m["role"] == "system" for part in m["parts"]]:
             body["systemInstruction"] = {"parts": system}
+        body["contents"] = [message for message in native if message["role"] != "system"]
         model = quote(state["config"]["model"].removeprefix("models/"), safe="")
         method = "streamGenerateContent?alt=sse" if stream else "generateContent"
-        return f"{state['url']}/v1beta/models/{model}:{method}", body
+        return f"{self._models_url(state)}/{model}:{method}", body
+
+    def _models_url(self, state: Json) -> str:
+        return f"{state['url']}/v1beta/models"
 
 
 def _is_call(part: Json) -> bool:

@@ -1,20 +1,24 @@
 """The OpenAI chat wire, which Ollama, vLLM, llama.cpp, OpenRouter, Groq and others also speak."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from agent_core.calls import tool_call
 from agent_core.plugins.openai_chat_reply import REASONING_FIELDS, ChatDecoder
+from agent_core.plugins.openai_responses import OpenAIResponsesProvider
+from agent_core.plugins.output_schemas import openai_format
 from agent_core.plugins.portable import CallIds, parts, replayable_text, wire_name
 from agent_core.plugins.wire import WireProvider, declaration, functions, tool_choice
 from agent_core.types import Json
 
-_MISTRAL = ".mistral.ai"
 AZURE_DOMAINS = (".azure.com", ".azure.us", ".azure.cn")
 
 
 class OpenAICompatibleProvider(WireProvider):
     name: ClassVar[str] = "openai_compatible"
+    vendor = "openai"
+    responses_provider: ClassVar[type] = OpenAIResponsesProvider
+    """Takes over for a model that needs the Responses API. A subclass does not inherit this."""
     key_variable = "OPENAI_API_KEY"
     url_variable = "OPENAI_BASE_URL"
     default_url: ClassVar[str | None] = "https://api.openai.com/v1"
@@ -25,7 +29,7 @@ class OpenAICompatibleProvider(WireProvider):
     }
 
     def to_native_messages(self, messages: list[Json], state: Json) -> list[Json]:
-        mistral = state["host"].endswith(_MISTRAL)
+        mistral = self._is_mistral(state)
         ids = CallIds(r"[A-Za-z0-9]{9}" if mistral else r".{1,40}")
         native: list[Json] = []
         attachments: list[Json] = []  # a tool message holds only text, so its images follow it
@@ -54,6 +58,8 @@ class OpenAICompatibleProvider(WireProvider):
 
     def _assistant(self, message: Json, ids: CallIds, state: Json) -> Json:
         native = {"role": "assistant", "content": message["content"]}
+        if state["profile"].needs_reasoning_content:
+            native["reasoning_content"] = ""
         if not (marks := message.get("metadata")):
             return native
         if calls := marks.get("tool_calls"):
@@ -89,14 +95,22 @@ class OpenAICompatibleProvider(WireProvider):
     def _auth(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"}
 
+    def _is_mistral(self, state: Json) -> bool:
+        return self.vendor == "mistral_ai" or bool(state["host"].endswith(".mistral.ai"))
+
     def _wants_completion_tokens(self, host: str) -> bool:
         return host.endswith(("api.openai.com", *AZURE_DOMAINS))
 
     def _options(self, state: Json) -> Json:
         config = state["config"]
         options = {"model": config["model"], **self._sampling(config)}
-        if "max_tokens" in options and self._wants_completion_tokens(state["host"]):
-            options["max_completion_tokens"] = options.pop("max_tokens")
+        profile, host = state["profile"], state["host"]
+        if "max_tokens" in options:
+            usual = "max_completion_tokens" if self._wants_completion_tokens(host) else "max_tokens"
+            options[profile.token_cap or usual] = options.pop("max_tokens")
+        is_routed = self.vendor == "openrouter" or host == "openrouter.ai"
+        if is_routed and "claude" in config["model"] and "cache_control" not in profile.refuses:
+            options["cache_control"] = {"type": "ephemeral"}
         if offered := functions(config):
             options["tools"] = [
                 {"type": "function", "function": function | declaration(function, "parameters")}
@@ -107,7 +121,10 @@ class OpenAICompatibleProvider(WireProvider):
                 named = {"type": "function", "function": {"name": forced}}
                 options["tool_choice"] = named if forced else mode
         if schema := config.get("response_schema"):
-            options["response_format"] = {"type": "json_schema", "json_schema": json_format(schema)}
+            options["response_format"] = {
+                "type": "json_schema",
+                "json_schema": openai_format(schema),
+            }
         if state.get("web_search"):
             options["web_search_options"] = {}
         return options
@@ -116,28 +133,10 @@ class OpenAICompatibleProvider(WireProvider):
         body = {**state["request"], "messages": native}
         if stream:
             body["stream"] = True
-            if not state["host"].endswith(_MISTRAL):  # which always sends usage
+            # Mistral always sends usage, and refuses to be asked for it.
+            if not (self._is_mistral(state) or "stream_options" in state["profile"].refuses):
                 body["stream_options"] = {"include_usage": True}
         return self._url(state), body
 
     def _url(self, state: Json) -> str:
         return f"{state['url']}/chat/completions"
-
-
-def json_format(schema: Json) -> Json:
-    """OpenAI's description of a structured answer: strict when the schema allows that."""
-    return {"name": "response", "schema": schema, "strict": _is_closed(schema)}
-
-
-def _is_closed(schema: Any) -> bool:
-    """Whether every object requires all its properties and allows no others."""
-    if isinstance(schema, list):
-        return all(map(_is_closed, schema))
-    if not isinstance(schema, dict):
-        return True
-    if schema.get("type") == "object" and (
-        schema.get("additionalProperties") is not False
-        or set(schema.get("required", ())) != set(schema.get("properties", ()))
-    ):
-        return False
-    return all(map(_is_closed, schema.values()))

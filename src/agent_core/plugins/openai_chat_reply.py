@@ -72,8 +72,10 @@ class ChatDecoder(Decoder):
     def _choice(self, chunk: Json) -> Json:
         """Note a chunk's usage and finish reason, and return its first choice."""
         if counts := chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage"):
-            cached = (counts.get("prompt_tokens_details") or {}).get("cached_tokens")
-            self.usage = usage(counts.get("prompt_tokens"), counts.get("completion_tokens"), cached)
+            details = counts.get("prompt_tokens_details") or {}
+            cached = details.get("cached_tokens", counts.get("prompt_cache_hit_tokens"))
+            cache = cached, details.get("cache_write_tokens")
+            self.usage = usage(counts.get("prompt_tokens"), counts.get("completion_tokens"), *cache)
         choices = chunk.get("choices")
         if not choices or choices[0].get("index"):
             return {}
@@ -81,8 +83,10 @@ class ChatDecoder(Decoder):
         reason = choice.get("finish_reason")
         if choice.get("error"):
             raise transport.reported_error(choice)
-        if reason in ("error", "insufficient_system_resource"):
+        if reason in ("error", "abort", "insufficient_system_resource"):
             raise ProviderError(f"The model stopped early: {reason}.", retryable=True)
+        if reason and "malformed" in reason.lower():  # Gemini, on its OpenAI-style endpoint
+            raise self.unusable(f"{reason}.")
         if reason:
             self._finish(_FINISH.get(reason, "stop"))
         return choice

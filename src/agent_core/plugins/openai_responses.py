@@ -6,7 +6,7 @@ from typing import ClassVar
 from agent_core import transport
 from agent_core.calls import tool_calls
 from agent_core.errors import ProviderError
-from agent_core.plugins.openai_chat import json_format
+from agent_core.plugins.output_schemas import openai_format
 from agent_core.plugins.portable import CallIds, part_url, parts, replayable_text, wire_name
 from agent_core.plugins.wire import (
     Decoder,
@@ -48,8 +48,9 @@ class ResponsesDecoder(Decoder):
         if len(body["output"] or ()) > len(self._items):
             self._items = body["output"]
         if counts := body.get("usage"):
-            cached = (counts.get("input_tokens_details") or {}).get("cached_tokens")
-            self.usage = usage(counts.get("input_tokens"), counts.get("output_tokens"), cached)
+            details = counts.get("input_tokens_details") or {}
+            cache = details.get("cached_tokens"), details.get("cache_write_tokens")
+            self.usage = usage(counts.get("input_tokens"), counts.get("output_tokens"), *cache)
         reason = (body.get("incomplete_details") or {}).get("reason")
         if reason == "content_filter" or _texts(self._items, "message", "content", "refusal"):
             self.finish_reason = "content_filter"
@@ -62,9 +63,10 @@ class ResponsesDecoder(Decoder):
 
 class OpenAIResponsesProvider(WireProvider):
     name: ClassVar[str] = "openai_responses"
+    vendor = "openai"
     key_variable = "OPENAI_API_KEY"
     url_variable = "OPENAI_BASE_URL"
-    default_url = "https://api.openai.com/v1"
+    default_url: ClassVar[str | None] = "https://api.openai.com/v1"
     decoder = ResponsesDecoder
     sampling: ClassVar[Mapping[str, str]] = {
         "temperature": "temperature",
@@ -134,11 +136,14 @@ class OpenAIResponsesProvider(WireProvider):
         if tools:
             options["tools"] = tools
         if schema := config.get("response_schema"):
-            options["text"] = {"format": {"type": "json_schema", **json_format(schema)}}
+            options["text"] = {"format": {"type": "json_schema", **openai_format(schema)}}
         return options
 
     def _request(self, native: list[Json], state: Json, stream: bool) -> tuple[str, Json]:
-        return f"{state['url']}/responses", {**state["request"], "input": native, "stream": stream}
+        return self._url(state), {**state["request"], "input": native, "stream": stream}
+
+    def _url(self, state: Json) -> str:
+        return f"{state['url']}/responses"
 
 
 def _is_call(item: Json) -> bool:

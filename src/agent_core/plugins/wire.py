@@ -14,8 +14,10 @@ from urllib.parse import urlsplit
 from agent_core import transport
 from agent_core.calls import tool_call
 from agent_core.defaults import Step
-from agent_core.errors import ConfigError
+from agent_core.errors import ConfigError, ProviderError
 from agent_core.plugins.portable import own_name, wire_name
+from agent_core.profiles import profile_of
+from agent_core.sse import EventDecoder
 from agent_core.types import Json
 
 
@@ -25,6 +27,15 @@ class Decoder(ABC):
     finish_reason: str | None = None
     """In core terms. None until the provider says that the reply is over."""
     usage: Json | None = None
+    voids_calls = False
+    """The reply ended in a way that we do not know, so none of its calls may run."""
+
+    def unusable(self, reason: str, *, retryable: bool = True) -> ProviderError:
+        """The error for a reply that the model wrote and the provider then disowned."""
+        message = f"The model's reply is unusable: {reason}".strip()
+        error = ProviderError(message, retryable=retryable, is_bad_output=True)
+        error.usage = self.usage
+        return error
 
     @abstractmethod
     def read(self, chunk: Json) -> tuple[str, str]:
@@ -47,10 +58,16 @@ class WireProvider(ABC):
 
     name: ClassVar[str]
     version: ClassVar[str] = "1.0.0"
+    vendor: ClassVar[str]
+    """Its name in OpenTelemetry's conventions."""
+    uses_profiles: ClassVar[bool] = True
     key_variable: ClassVar[str]
     url_variable: ClassVar[str]
     default_url: ClassVar[str | None]
+    variables: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """Further config keys, each with the environment variables that can give it."""
     decoder: ClassVar[type[Decoder]]
+    framing: ClassVar[Callable[[], transport.Framing]] = EventDecoder
     fixed_headers: ClassVar[Mapping[str, str]] = {}
     sampling: ClassVar[Mapping[str, str]]
     """The config keys that this wire knows, each with its name in the request."""
@@ -88,12 +105,17 @@ class WireProvider(ABC):
         ]
 
     def init(self, config: Json) -> Json:
-        url = config.get("base_url") or os.environ.get(self.url_variable) or self.default_url
+        url = config.get("base_url") or os.environ.get(self.url_variable) or self.own_url(config)
         if not url:
             raise ConfigError(f"{self.name} needs config['base_url'] or {self.url_variable}.")
         url = str(url).strip().rstrip("/")
         host, port = _address(url)
-        return {"config": config, "reply": self.decoder(), "url": url, "host": host, "port": port}
+        where = {"url": url, "host": host, "port": port}
+        return {"config": config, "profile": profile_of(config), "reply": self.decoder(), **where}
+
+    def own_url(self, config: Json) -> str | None:
+        """The vendor's address, for a config that names no other."""
+        return self.default_url
 
     def initialize_request(self, native: list[Json], state: Json) -> tuple[list[Json], Json]:
         config = state["config"]
@@ -144,14 +166,15 @@ class WireProvider(ABC):
         config = state["config"]
         key = config.get("api_key")
         # The vendor's variable is for the vendor's endpoint, not for any host a config names.
-        if not key and (not config.get("base_url") or self._is_vendor(state["host"])):
+        is_for_vendor = not config.get("base_url") or self._is_vendor(state["host"])
+        if not key and is_for_vendor and config.get("reads_key_variable", True):
             key = os.environ.get(self.key_variable)
         key = str(key or "").strip()
-        if not key and not config.get("headers") and self._is_vendor(state["host"]):
+        if not key and not config.get("headers") and self.needs_key(state["url"]):
             raise ConfigError(
                 f"{self.name} needs a key. Set {self.key_variable}, or config['api_key']."
             )
-        if not (key.isascii() and key.isprintable()):
+        if not all(each.isascii() and each.isprintable() for each in self._auth(key).values()):
             raise ConfigError(f"The api_key for {self.name} holds a character that no key has.")
         return key
 
@@ -162,9 +185,12 @@ class WireProvider(ABC):
         config = state["config"]
         url, body = self._request(native, state, stream)
         body = _merged(body, config.get("extra_body") or {})
-        return transport.exchange(
-            transport.Request(url, state["headers"], body, config["timeout"], stream)
-        )
+        how = config["timeout"], stream, self._authorizer(state), type(self).framing
+        return transport.exchange(transport.Request(url, state["headers"], body, *how))
+
+    def _authorizer(self, state: Json) -> transport.Authorize | None:
+        """For an endpoint whose credentials are more than a key."""
+        return None
 
     def _sampling(self, config: Json) -> Json:
         known = self.sampling.items()
@@ -198,24 +224,29 @@ class WireProvider(ABC):
         calls: list[tuple[str, str, str]],
         reasoning: str,
         carried: Any,
+        **marks: Any,
     ) -> list[Json]:
-        """The reply in core form. Each call is its id, name and arguments."""
+        """The reply in core form. Each call is its id, name and arguments.
+
+        `carried` and `marks` are stored with the reply, for later requests to this provider.
+        """
         decoder: Decoder = state["reply"]
         finish = decoder.finish_reason or "stop"
         metadata: Json = {"finish_reason": "tool_calls" if calls and finish == "stop" else finish}
         if calls:
             offered = functions(state["config"])
+            void = {"incomplete": True} if decoder.voids_calls else {}
             metadata["tool_calls"] = [
-                tool_call(call_id, own_name(name, offered), arguments)
+                tool_call(call_id, own_name(name, offered), arguments) | void
                 for call_id, name, arguments in calls
             ]
         if decoder.usage:
             metadata["usage"] = decoder.usage
         if reasoning:
             metadata["reasoning"] = reasoning
-        if carried:
+        if carried or marks:
             source = {"provider": self._tag(state), "port": state["port"]}
-            metadata["provider_data"] = source | {"data": carried}
+            metadata["provider_data"] = source | {"data": carried} | marks
         return [{"role": "assistant", "content": text, "metadata": metadata}]
 
 
@@ -251,9 +282,15 @@ def tool_choice(config: Json) -> tuple[str | None, str | None]:
             raise ConfigError(f"config['tool_choice'] cannot be {other!r}.")
 
 
-def usage(input_tokens: int | None, output_tokens: int | None, cached: int | None) -> Json | None:
-    """Token counts in core form. What the provider did not say is absent, not zero."""
+def usage(
+    input_tokens: int | None, output_tokens: int | None, cached: int | None, written: int | None = 0
+) -> Json | None:
+    """Token counts in core form. What the provider did not say is absent, not zero.
+
+    Tokens that were read from the prompt cache, or written to it, are part of the input.
+    """
     counts = {"input_tokens": input_tokens, "output_tokens": output_tokens, "cached_tokens": cached}
+    counts["cache_write_tokens"] = written or None
     return {name: count for name, count in counts.items() if count is not None} or None
 
 

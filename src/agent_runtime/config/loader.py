@@ -143,13 +143,16 @@ def http_tool(entry: ToolEntry, network: Network) -> HttpTool:
 def _model(entry: ModelEntry, env: Env, secrets: list[str]) -> Model:
     key = entry.api_key and secret(entry.api_key, env)
     secrets += filter(None, [key])
-    config = {
+    config: Json = {
         "model": entry.model,
         "api_key": key,
         "base_url": entry.base_url and expanded(entry.base_url, env),
         "temperature": entry.temperature,
         "max_tokens": entry.max_tokens,
-        "timeout": entry.timeout_ms / 1000,
+        "profile": entry.profile,
     }
+    # A model that reasons gets longer, unless the config states a time.
+    is_stated = "timeout_ms" in entry.model_fields_set
+    config["timeout" if is_stated else "default_timeout"] = entry.timeout_ms / 1000
     others = [_model(each, env, secrets) for each in entry.fallbacks]
     return with_fallbacks(model_for(entry.provider, config, env), entry.price, others)

@@ -19,6 +19,7 @@ from agent_runtime.settings import (
     Milliseconds,
     Name,
     Price,
+    ProfileOverrides,
     RateLimits,
     Repairs,
     RoutingSettings,
@@ -59,6 +60,9 @@ class ModelEntry(Declared):
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     timeout_ms: Milliseconds = 30_000
     max_tokens: Count | None = None
+    profile: ProfileOverrides | None = Field(
+        default=None, description="Overrides what is known of the model."
+    )
     price: Price | None = None
     fallbacks: tuple["ModelEntry", ...] = ()
 

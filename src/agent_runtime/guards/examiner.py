@@ -82,14 +82,14 @@ class Examiner:
         if tool.is_read_only:
             return action
         preview = self._preview(filler, filling, arguments)
-        action = proposals.completed(replace(action, preview=preview), filler)
+        action = replace(action, preview=preview)
         if not (tool.is_declared_effect or tool.needs_confirmation):
-            return action
+            return proposals.completed(action, filler)
         parsed = _parsed(tool, filling.arguments)
+        action = replace(action, shown=self._visible(parsed.shown, filling, arguments))
         return replace(
-            action,
+            proposals.completed(action, filler),
             arguments=parsed.frozen,
-            shown=self._visible(parsed.shown, filling, arguments),
             twin_key=twins.twin_key(tool, parsed.meant, action.values),
         )
 

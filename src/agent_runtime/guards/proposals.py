@@ -10,6 +10,7 @@ from agent_runtime.guards.filling import Filler
 from agent_runtime.rules import Retry, Threshold
 from agent_runtime.turn.ports import Action, Lookup
 from agent_runtime.turn.state import notes_of
+from agent_runtime.values import merged
 
 
 def completed(action: Action, filler: Filler) -> Action:
@@ -21,13 +22,21 @@ def completed(action: Action, filler: Filler) -> Action:
         declared = action.preview if tool.confirmation.preview else {}
         preview = action.preview if prepared is None else declared | shown
         action = replace(action, prepared=prepared, preview=preview)
-    if not tool.review:
-        is_reviewed = False
-    elif tool.review_if:
-        is_reviewed = bool(_result("review", tool.review_if, action, filler))
-    else:
-        is_reviewed = not tool.review.when or not _is_within(tool.review.when, action)
+    is_reviewed = bool(tool.review) and _is_held("review", action, filler)
+    # The tool's validators may change a value, as from "kp" to "KP". Either form can hold it.
+    given = action.arguments
+    changed = {k: v for k, v in action.shown.items() if k in given and v != given[k]}
+    if tool.review and changed and not is_reviewed:
+        validated = replace(action, arguments=merged(given, changed))
+        is_reviewed = _is_held("review as validated", validated, filler)
     return replace(action, is_reviewed=is_reviewed, valid_until=filler.valid_until)
+
+
+def _is_held(name: str, action: Action, filler: Filler) -> bool:
+    if action.tool.review_if:
+        return bool(_result(name, action.tool.review_if, action, filler))
+    threshold = action.tool.review and action.tool.review.when
+    return not threshold or not _is_within(threshold, action)
 
 
 def _result(name: str, hook: Run, action: Action, filler: Filler) -> Any:

@@ -7,7 +7,7 @@ is unclear whether two values differ, they count as the same, which only blocks 
 import decimal
 import unicodedata
 from contextlib import suppress
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import cache
@@ -53,7 +53,7 @@ def _canonical(value: Any, shapes: Shapes) -> Any:
         case Enum() as member:
             return _canonical(member.value, Shapes({}))
         case dict(fields):
-            whole = (shapes.defaults() | {str(k): v for k, v in fields.items()}).items()
+            whole = (shapes.defaults() | {_key(k): v for k, v in fields.items()}).items()
             inner = ((name, _canonical(item, shapes.field(name))) for name, item in whole)
             return {name: item for name, item in inner if item not in (None, [], {})}
         case list() | tuple() | set() | frozenset() as items:
@@ -64,12 +64,18 @@ def _canonical(value: Any, shapes: Shapes) -> Any:
             return ["number", str(Decimal(str(number)).normalize(_UNROUNDED) or 0)]
         case datetime() as moment if moment.tzinfo:
             return ["moment", (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta.resolution]
+        case time() as clock if clock.utcoffset() is not None:
+            return ["time", str(datetime.combine(date(2000, 1, 2), clock).astimezone(UTC).time())]
         case str(text):
             return unicodedata.normalize("NFC", text)
         case other:
             with suppress(ValueError):
                 return to_jsonable_python(other, inf_nan_mode="strings", bytes_mode="hex")
             return type(other).__name__
+
+
+def _key(key: Any) -> str:
+    return key if isinstance(key, str) else str(_canonical(key, Shapes({})))
 
 
 def _typed(text: str, shapes: Shapes) -> Any:

@@ -64,8 +64,7 @@ class Attaching:
         found = await self._database.read(lambda sql: stored.find(sql, ids))
         return [
             {
-                "role": "user",
-                "content": message["content"],
+                **{key: value for key, value in message.items() if key != "attachments"},
                 "multipart_content": [found[each["id"]].part for each in message["attachments"]],
             }
             if "attachments" in message

@@ -4,7 +4,7 @@ So no number of concurrent turns can pass a budget. What a crash leaves reserved
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import orjson
@@ -22,6 +22,7 @@ FRAMING_TOKENS = 600
 """What a provider may add to a request, such as its words about tools."""
 IMAGE_TOKENS = 50_000
 MILLION = 1_000_000
+CACHE_WRITE_FACTOR = 1.25
 
 
 class Meter(NamedTuple):
@@ -32,11 +33,11 @@ class Meter(NamedTuple):
     """A turn's has none, since a turn is in one process."""
     expires_at: int
 
-    def measure(self, used: tuple[int, ...], price: Price | None) -> int:
+    def measure(self, usage: Mapping[str, int], price: Price | None) -> int:
         """Tokens, or millionths of the currency."""
         if self.unit == "tokens":
-            return sum(used)
-        return math.ceil(used[0] * price.input + used[1] * price.output) if price else 0
+            return usage["input_tokens"] + usage["output_tokens"]
+        return math.ceil(_cost(usage, price)) if price else 0
 
     @property
     def most(self) -> int:
@@ -55,7 +56,12 @@ class StoredSpending:
     async def reserve(
         self, messages: list[Json], config: Json, price: Price | None, scope: Scope
     ) -> Settle:
-        most = _upper_bound(messages, config), config["max_tokens"]
+        most = {
+            "input_tokens": _upper_bound(messages, config),
+            "output_tokens": config["max_tokens"],
+        }
+        if price and (price.cache_write or 0) > price.input:
+            most["cache_write_tokens"] = most["input_tokens"]
         reserved = {meter: meter.measure(most, price) for meter in self._meters(scope)}
         for meter, amount in reserved.items():
             spent = 0 if meter.counter else scope.counts[f"spent_{meter.unit}"]
@@ -68,7 +74,7 @@ class StoredSpending:
                 if key and not rates.spend(sql, key, amount, meter.most, meter.expires_at):
                     raise _refusal(meter, amount)
 
-        async def settle(*used: int) -> None:
+        async def settle(used: Mapping[str, int]) -> None:
             changes = {m: m.measure(used, price) - amount for m, amount in reserved.items()}
             _count_in_turn(changes, scope)
             if stored := {m.counter: change for m, change in changes.items() if m.counter}:
@@ -92,6 +98,15 @@ class StoredSpending:
             for unit, limit in getattr(self._budgets, period) or ():
                 if limit is not None:
                     yield Meter(period, unit, limit, counter and f"{unit}:{counter}", expires_at)
+
+
+def _cost(usage: Mapping[str, int], price: Price) -> float:
+    read, written = usage.get("cached_tokens", 0), usage.get("cache_write_tokens", 0)
+    to_read = price.input if price.cached_input is None else price.cached_input
+    to_write = price.input * CACHE_WRITE_FACTOR if price.cache_write is None else price.cache_write
+    fresh = max(0, usage["input_tokens"] - read - written)
+    cached = read * to_read + written * to_write
+    return fresh * price.input + cached + usage["output_tokens"] * price.output
 
 
 def _count_in_turn(amounts: dict[Meter, int], scope: Scope) -> None:

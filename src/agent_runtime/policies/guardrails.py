@@ -14,7 +14,7 @@ from agent_runtime.errors import AgentRuntimeError, ErrorCode, ToolError
 from agent_runtime.policies.typed import Typed
 from agent_runtime.turn.events import Call
 from agent_runtime.turn.opening import continued
-from agent_runtime.turn.ports import Speaker
+from agent_runtime.turn.ports import Record, Speaker
 from agent_runtime.turn.state import State
 from agent_runtime.values import copied, dumps, plain
 
@@ -46,9 +46,10 @@ class Screened:
         self._guardrails = guardrails
         self._definition = definition
 
-    async def __call__(self, state: State, scope: Scope) -> Json:
+    async def __call__(self, state: State, scope: Scope, record: Record) -> Json:
         is_held = "answer" in self._guardrails.stages
-        reply = await self._speaker(state, replace(scope, streamed=False) if is_held else scope)
+        own = replace(scope, streamed=False) if is_held else scope
+        reply = await self._speaker(state, own, record)
         marks, before = reply["metadata"], dumps([reply["content"], tool_calls(reply)])
         for made in tool_calls(reply):
             await self._screen_call(made, marks, state, scope)

@@ -61,19 +61,28 @@ async def shortlist(
     limit: int,
     messages: list[Json],
     pending: str | None,
+    before: Sequence[str] = (),
 ) -> list[str]:
-    """Up to `limit` names, in the catalogue's order, so that equal lists make equal prompts."""
+    """Up to `limit` names, in the catalogue's order, so that equal lists make equal prompts.
+
+    Another list costs the whole prompt cache. So the one offered `before` stands while it holds
+    the pending tool and the best quarter of the matches for the latest message.
+    """
     names = {tool.name: position for position, tool in enumerate(tools)}
     recent = messages[-RECENT_MESSAGES:][::-1]
     used = [call["function"]["name"] for message in recent for call in tool_calls(message)]
     kept = list(dict.fromkeys(name for name in used if name in names))[: max(1, limit // 4)]
     chosen = [pending] if pending in names else []
     said = (m["content"] for m in reversed(messages) if m["role"] == "user" and "metadata" not in m)
+    is_usable = len(before) == limit and names.keys() >= {*before}
     for query in islice(said, 2):  # "and tomorrow?" says little, so the message before fills up
         found = [name for name in await retriever.retrieve(query, tools, limit) if name in names]
+        if is_usable and {*chosen, *found[: max(1, limit // 4)]} <= {*before}:
+            return list(before)
+        is_usable = False
         chosen = list(dict.fromkeys(chain(chosen, found[:1], kept, found)))
         if len(chosen) >= limit:
             break
     # A request may share no word with its tool, so places that are left go to any others.
-    filled = dict.fromkeys(chain(filter(None, chosen), islice(names, limit)))
+    filled = dict.fromkeys(chain(filter(None, chosen), filter(names.__contains__, before), names))
     return sorted(islice(filled, limit), key=names.__getitem__)

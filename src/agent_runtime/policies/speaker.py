@@ -1,23 +1,27 @@
 """An agent that a model speaks for: its prompt, the tools on offer, and its plan."""
 
 from collections.abc import Mapping
-from datetime import date, tzinfo
-from functools import lru_cache, partial
+from functools import partial
 
 from agent_core.calls import tool_calls
 from agent_core.types import Json
-from agent_runtime import templates
-from agent_runtime.clock import Clock, as_datetime, zone
+from agent_runtime.clock import Clock, zone
 from agent_runtime.context import ToolScope
 from agent_runtime.definition import LEAD, AgentSpec, Definition, Model, ToolSpec
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
 from agent_runtime.offline import OfflineProvider
 from agent_runtime.policies.asking import ask
+from agent_runtime.policies.attaching import Attaching
 from agent_runtime.policies.limits import Limits
+from agent_runtime.policies.prompting import Prompt
+from agent_runtime.policies.recap import Recap
 from agent_runtime.policies.retrieval import Candidate, Retriever, shortlist
 from agent_runtime.policies.typed import Typed
+from agent_runtime.policies.window import Window
+from agent_runtime.turn.events import ToolsOffered
+from agent_runtime.turn.ports import Record
 from agent_runtime.turn.state import State
-from agent_runtime.turn.thread import opens_exchange
+from agent_runtime.turn.thread import Thread, opens_exchange
 
 _ABOUT_TOOLS = (
     "Use the tools for facts and actions, and never make up a result or an argument. "
@@ -51,6 +55,8 @@ class ModelSpeaker:
         schemas: Mapping[str, Json],
         retriever: Retriever,
         limits: Limits,
+        attaching: Attaching,
+        recap: Recap,
         now: Clock,
     ) -> None:
         """`schemas` are the inputs that a model may give, for each tool that it may call."""
@@ -58,8 +64,6 @@ class ModelSpeaker:
         self._limit = definition.routing.candidate_limit
         self._retriever = retriever
         self._limits = limits
-        self._now = now
-        self._zone = zone(definition.timezone)
         tools = [definition.tools[name] for name in self._agent.tools if name in schemas]
         workers = list(definition.workers.values()) if key == LEAD else []
         self._functions = {tool.name: _of_tool(tool, schemas[tool.name]) for tool in tools}
@@ -68,7 +72,7 @@ class ModelSpeaker:
             Candidate(name, each["function"]["description"], each["hints"])
             for name, each in self._functions.items()
         )
-        self._method = self._agent.method or (
+        method = self._agent.method or (
             _ABOUT_WORKERS * bool(workers),
             _ABOUT_TOOLS * bool(tools),
         )
@@ -76,45 +80,58 @@ class ModelSpeaker:
             tool.needs_confirmation for tool in (definition.tools.values() if workers else tools)
         )
         self._typed = Typed(self._agent.output) if self._agent.output else None
-        self._about_approval = _ABOUT_APPROVAL * is_gated
+        ending = _ABOUT_APPROVAL * is_gated, zone(definition.timezone), now
+        self._prompt = Prompt([self._agent.instructions, method], *ending)
+        self._planning = Prompt([self._agent.instructions, self._agent.planning], *ending)
+        self._window = Window(key, definition, self._prompt, limits, attaching, recap)
 
-    async def __call__(self, state: State, messages: list[Json], scope: ToolScope) -> Json:
-        model, request = self._model(state), scope.request
-        await self._limits.model(request)
-        tools = [self._functions[name] for name in await self._offered(state, messages)]
-        is_fresh = opens_exchange(messages[-1])
+    async def __call__(self, state: State, scope: ToolScope, record: Record) -> Json:
+        model, thread = self._model(state), state.thread(scope.agent)
+        await self._limits.model(scope.request)
+        tools = [self._functions[name] for name in await self._offered(state, thread, record)]
+        if model.provider is OfflineProvider:  # which has no prompt, no window and no plan
+            messages = [*state.reminder(thread), *thread.messages]
+            return await ask(model, messages, scope.request, is_shown=not state.task, tools=tools)
+        is_fresh = opens_exchange(thread.messages[-1])
         is_answer = state.pause and state.pause.question.kind == "input" and not state.task
-        if (
-            self._agent.planning
-            and is_fresh
-            and not is_answer
-            and model.provider is not OfflineProvider
-        ):
-            system = await self._system(self._agent.planning, scope)
-            choice = "none" if tools else None
-            reply = await ask(
-                model, [system, *messages], request, is_shown=False, tools=tools, tool_choice=choice
-            )
-            if reply["content"].strip():
-                request.emit("thought", text=reply["content"])
-                reply["metadata"]["is_plan"] = True
-            return reply
         can_hand_back = is_fresh and state.turn.detour != LEAD
-        system = await self._system(self._method, scope)
-        tools += [_HAND_BACK] * can_hand_back
-        if self._typed and model.provider is not OfflineProvider:
-            system["content"] += f"\n\n{self._typed.instruction}"
-            quietly = partial(ask, model, scope=request, is_shown=False)
-            reply = await self._typed.answer(quietly, [system, *messages], tools)
+        if self._agent.planning and is_fresh and not is_answer:
+            speak = partial(self._plan, model, tools, scope)
         else:
-            reply = await ask(
-                model, [system, *messages], request, is_shown=not state.task, tools=tools
-            )
-        if can_hand_back and [call["function"]["name"] for call in tool_calls(reply)] == [
-            "hand_back"
-        ]:
+            tools += [_HAND_BACK] * can_hand_back
+            speak = partial(self._answer, model, tools, scope, not state.task)
+        reply = await self._window.fit(model, tools, speak, state, scope, record)
+        called = [call["function"]["name"] for call in tool_calls(reply)]
+        if can_hand_back and called == ["hand_back"]:
             reply["metadata"]["hands_back"] = True
         return reply
+
+    async def _plan(
+        self, model: Model, tools: list[Json], scope: ToolScope, thread: Thread, said: list[Json]
+    ) -> Json:
+        messages = [await self._planning.message(thread, scope), *said]
+        config: Json = {"tools": tools, "tool_choice": "none" if tools else None}
+        reply = await ask(model, messages, scope.request, is_shown=False, **config)
+        if reply["content"].strip():
+            scope.request.emit("thought", text=reply["content"])
+            reply["metadata"]["is_plan"] = True
+        return reply
+
+    async def _answer(
+        self,
+        model: Model,
+        tools: list[Json],
+        scope: ToolScope,
+        is_shown: bool,
+        thread: Thread,
+        said: list[Json],
+    ) -> Json:
+        system = await self._prompt.message(thread, scope)
+        if not self._typed:
+            return await ask(model, [system, *said], scope.request, is_shown=is_shown, tools=tools)
+        system["content"] += f"\n\n{self._typed.instruction}"
+        quietly = partial(ask, model, scope=scope.request, is_shown=False)
+        return await self._typed.answer(quietly, [system, *said], tools)
 
     def _model(self, state: State) -> Model:
         agent = self._agent
@@ -124,30 +141,17 @@ class ModelSpeaker:
         message = f"{agent.name} has no model. Configure one, or call tools with invoke()."
         raise AgentRuntimeError(ErrorCode.MODEL_NOT_CONFIGURED, message)
 
-    async def _system(self, method: templates.Template, scope: ToolScope) -> Json:
-        today = as_datetime(self._now()).astimezone(self._zone).date()
-        paragraphs = [
-            *[await templates.rendered(each, scope) for each in (self._agent.instructions, method)],
-            f"{self._about_approval} {_about_today(today, self._zone)}",
-        ]
-        return {"role": "system", "content": "\n\n".join(filter(None, map(str.strip, paragraphs)))}
-
-    async def _offered(self, state: State, messages: list[Json]) -> list[str]:
+    async def _offered(self, state: State, thread: Thread, record: Record) -> list[str]:
         if len(self._candidates) <= self._limit:
             return list(self._functions)
-        own = (
-            (call.tool for call in state.pause.calls if call.agent == state.speaker)
-            if state.pause
-            else iter(())
+        waiting = state.pause.calls if state.pause else ()
+        pending = next((call.tool for call in waiting if call.agent == state.speaker), None)
+        names = await shortlist(
+            self._retriever, self._candidates, self._limit, thread.messages, pending, thread.tools
         )
-        return await shortlist(
-            self._retriever, self._candidates, self._limit, messages, next(own, None)
-        )
-
-
-@lru_cache(maxsize=64)
-def _about_today(day: date, where: tzinfo) -> str:
-    return f"Today is {day:%A, %Y-%m-%d} ({where})."
+        if names != thread.tools:
+            record(ToolsOffered(names))
+        return names
 
 
 def _of_tool(tool: ToolSpec, schema: Json) -> Json:

@@ -13,8 +13,11 @@ from agent_runtime.definition import LEAD, AgentSpec, Definition
 from agent_runtime.errors import AgentRuntimeError, ErrorCode, ToolFault
 from agent_runtime.policies.attaching import Attaching
 from agent_runtime.policies.limits import Limits
+from agent_runtime.policies.recap import Recap
 from agent_runtime.policies.retrieval import Retriever
 from agent_runtime.policies.speaker import ModelSpeaker
+from agent_runtime.store.database import Database
+from agent_runtime.turn.ports import Record
 from agent_runtime.turn.state import State
 from agent_runtime.values import copied, plain
 
@@ -30,34 +33,33 @@ class Team:
         retriever: Retriever,
         limits: Limits,
         attaching: Attaching,
+        database: Database,
         now: Clock,
     ) -> None:
         self._agents = definition.agents
         self._workers = definition.workers
         self._attaching = attaching
+        recap = Recap(definition, database, now)
         self._models = {
-            key: ModelSpeaker(key, definition, schemas, retriever, limits, now)
+            key: ModelSpeaker(key, definition, schemas, retriever, limits, attaching, recap, now)
             for key in self._agents
         }
 
-    async def __call__(self, state: State, scope: Scope) -> Json:
+    async def __call__(self, state: State, scope: Scope, record: Record) -> Json:
         if not (agent := self._agents.get(key := state.speaker)):
             message = f"The app no longer has the agent {key}."
             raise AgentRuntimeError(ErrorCode.MODEL_NOT_CONFIGURED, message)
         own = ToolScope(scope, copied(state.context), agent=key)
-        messages = state.model_view()
-        # An orchestrator in code passes the user's words on, and its workers get the files anyway.
-        if not (agent.respond and key == LEAD and self._workers):
-            messages = await self._attaching.spelled_out(messages)
         with tracing.within_agent(scope, key):
             if agent.respond:
-                return await self._coded(agent, state, messages, own)
-            return await self._models[key](state, messages, own)
+                return await self._coded(agent, state, own)
+            return await self._models[key](state, own, record)
 
-    async def _coded(
-        self, agent: AgentSpec, state: State, messages: list[Json], scope: ToolScope
-    ) -> Json:
-        request = scope.request
+    async def _coded(self, agent: AgentSpec, state: State, scope: ToolScope) -> Json:
+        request, messages = scope.request, state.thread(scope.agent).messages
+        # An orchestrator in code passes the user's words on, and its workers get the files anyway.
+        if not (scope.agent == LEAD and self._workers):
+            messages = await self._attaching.spelled_out(messages)
         reply = await _response(agent, messages, scope)
         settle_calls([reply], messages)
         workers = list(self._workers) if scope.agent == LEAD else []

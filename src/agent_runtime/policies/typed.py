@@ -13,6 +13,7 @@ from agent_core.schemas import Schema
 from agent_core.types import Json
 from agent_runtime.definition import Output
 from agent_runtime.errors import AgentRuntimeError, ErrorCode
+from agent_runtime.policies.asking import TooLong
 from agent_runtime.turn.thread import notice
 from agent_runtime.values import dumps, plain
 
@@ -24,6 +25,8 @@ Ask = Callable[..., Awaitable[Json]]
 class Typed:
     def __init__(self, output: Output) -> None:
         self._output = output
+        self._is_refused = False
+        """The provider has said that it cannot enforce this schema, so it is only described."""
         self.instruction = (
             f"Your final answer must be only JSON, in this schema: {dumps(output.schema)}"
         )
@@ -78,8 +81,10 @@ class Typed:
             else {"tools": []}
         )
         try:
-            return await ask(messages, response_schema=self._output.schema, **config)
+            if not self._is_refused:
+                return await ask(messages, response_schema=self._output.schema, **config)
         except AgentRuntimeError as error:
-            if error.code is not ErrorCode.MODEL_REJECTED:
+            if error.code is not ErrorCode.MODEL_REJECTED or isinstance(error, TooLong):
                 raise
+            self._is_refused = bool(re.search(r"schema|response_format", error.message))
         return await ask(messages, **config)  # each provider takes its own subset of JSON Schema

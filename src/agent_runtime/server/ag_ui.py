@@ -13,7 +13,7 @@ from agent_runtime.results import Result, StreamEvent
 from agent_runtime.runtime import AgentRuntime
 from agent_runtime.server import sessions, wire
 from agent_runtime.server.conversation import for_customer
-from agent_runtime.server.openai import Message
+from agent_runtime.server.parts import Message
 from agent_runtime.server.replies import EventStream, frame
 from agent_runtime.server.wire import Name, Shape, UserInHeader
 from agent_runtime.values import dumps
@@ -58,7 +58,7 @@ def _call(body: Run) -> tuple[str, Json]:
     if not body.resume:
         if not body.messages or body.messages[-1].role != "user":
             raise HTTPException(400, "A run needs a last message from the user, or a resume.")
-        return "chat", {"message": body.messages[-1].text}
+        return "chat", body.messages[-1].as_chat()
     [answer] = body.resume
     match answer.interrupt_id[:4], answer.status, answer.payload:
         case "eff_", "cancelled", _:

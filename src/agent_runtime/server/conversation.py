@@ -184,6 +184,8 @@ def _arguments(runtime: AgentRuntime, body: CallBody, who: Caller | None, key: s
         if all(tool["name"] != body.tool for tool in runtime.list_tools()):
             raise HTTPException(403, f"{body.tool} is not one of the tools on offer.")
         given["arguments"] = engine_of(runtime).guards.screen(body.tool, body.arguments)
+        if engine_of(runtime).definition.presentation == "ai":  # `invoke` would default to raw
+            given["presentation"] = "ai"
     return given | {"user_id": _user(body.user_id, who), "context": who.context}
 
 

@@ -1,7 +1,5 @@
 """Chat completions, for OpenAI clients. A question is a tool call, answered by a tool message."""
 
-import base64
-import binascii
 import time
 import uuid
 from collections.abc import AsyncGenerator
@@ -13,13 +11,12 @@ from fastapi import APIRouter, Header, HTTPException, Response
 from pydantic import BaseModel, Field
 
 from agent_core.calls import tool_call
-from agent_core.plugins.portable import inline_data
 from agent_core.types import Json
-from agent_runtime.attachments import Attachment
 from agent_runtime.results import Result, StreamEvent
 from agent_runtime.runtime import AgentRuntime, engine_of
 from agent_runtime.server import sessions, wire
 from agent_runtime.server.conversation import STREAMS
+from agent_runtime.server.parts import Message
 from agent_runtime.server.replies import EventStream, Later, frame
 from agent_runtime.server.wire import IdempotencyKey, Name, UserInHeader
 from agent_runtime.values import dumps
@@ -27,26 +24,6 @@ from agent_runtime.words import words_of
 
 _SPOKEN = ("TOOL_", "DEPENDENCY_", "CONFIRMATION_", "INPUT_SELECTION_", "MODEL_ANSWER_")
 """Errors that are part of the conversation. A client would retry an HTTP error, or hide it."""
-
-
-class Image(BaseModel):
-    url: str
-
-
-class Part(BaseModel):
-    text: str = ""
-    image_url: Image | None = None
-
-
-class Message(BaseModel):
-    role: str
-    content: str | list[Part] | None = None
-    tool_call_id: str = ""
-
-    @property
-    def text(self) -> str:
-        parts = self.content if isinstance(self.content, list) else [Part(text=self.content or "")]
-        return "\n".join(part.text for part in parts if part.text)
 
 
 class StreamOptions(BaseModel):
@@ -86,6 +63,9 @@ def openai_routes(runtime: AgentRuntime) -> APIRouter:
         name, given = _answer(last) if last.role == "tool" else _chat(last)
         if not (session_id := given.pop("session_id", None) or session_id):
             session_id = sessions.new_id("oai", user_id, key)
+            if name == "chat":  # such a client keeps the conversation, with its files
+                earlier = [file for m in past if m.role == "user" for file in m.files]
+                given["attachments"] = [*earlier, *given["attachments"]]
             if said := [
                 (m.role, m.text) for m in past if m.role in ("user", "assistant") and m.text
             ]:
@@ -114,22 +94,11 @@ def openai_routes(runtime: AgentRuntime) -> APIRouter:
 def _chat(message: Message) -> tuple[str, Json]:
     if message.role != "user":
         raise HTTPException(400, "The last message must be the user's, or answer a tool call.")
-    parts = message.content if isinstance(message.content, list) else []
-    images = [_image(part.image_url.url) for part in parts if part.image_url]
-    return "chat", {"message": message.text, "attachments": images}
-
-
-def _image(url: str) -> Attachment:
-    if not (found := inline_data(url)):
-        raise HTTPException(400, "An image must be given as a data: URL.")
-    try:
-        return Attachment(found[0].replace("/", "."), base64.b64decode(found[1]))
-    except (binascii.Error, ValueError):
-        raise HTTPException(400, "An image's data is not base64.") from None
+    return "chat", message.as_chat()
 
 
 def _answer(message: Message) -> tuple[str, Json]:
-    question, _, session_id = message.tool_call_id.partition(".")
+    question, _, session_id = (message.tool_call_id or "").partition(".")
     try:
         answer: Any = orjson.loads(message.text)
     except orjson.JSONDecodeError:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from agent_core.types import Json
-from agent_runtime.store.database import HERE, Sql, damaged
+from agent_runtime.store.database import HERE, Row, Sql, damaged
 from agent_runtime.values import dumps
 
 _LEASED = """EXISTS (SELECT 1 FROM onceward_sessions s WHERE s.uid = onceward_effects.session
@@ -90,6 +90,19 @@ def outstanding(sql: Sql, owner: str, now: int) -> list[EffectRow]:
 
 def of_request(sql: Sql, request_key: str, now: int) -> list[EffectRow]:
     return select(sql, "request_key = :key", now, key=request_key)
+
+
+def of_session(sql: Sql, owner: str, session_uid: str, now: int, *, is_declared: bool) -> list[Row]:
+    """The `tool`, state and `frozen` text of a session's calls that were approved or started.
+
+    They come oldest first. Of those with no declared effect, only the latest hundred do.
+    """
+    kind, limit = ("NOT NULL", "") if is_declared else ("NULL", "LIMIT 100")
+    query = f"""SELECT tool, {STATE}, frozen FROM onceward_effects
+        WHERE {HERE} AND owner = :owner AND session = :session AND exclusion IS {kind}
+            AND request_key IS NOT NULL
+        ORDER BY created_at DESC, fence DESC, id DESC {limit}"""
+    return sql.all(query, owner=owner, session=session_uid, now=now)[::-1]
 
 
 def has_succeeded(sql: Sql, exclusions: Iterable[str], since: int) -> bool:

@@ -37,11 +37,16 @@ def anonymous_owners(sql: Sql, session_id: str) -> list[str]:
 
 
 def age(sql: Sql, before: int) -> int:
-    """Turn one batch of the effects that were settled before this time into tombstones."""
+    """Turn one batch of the effects that were settled before this time into tombstones.
+
+    An outcome that its user has not been told is kept for as long as its session is.
+    """
     return sql.change(
         f"""UPDATE onceward_effects SET {_TOMBSTONE} WHERE state IN {_SETTLED} AND id IN (
             SELECT id FROM onceward_effects WHERE {HERE} AND state IN {_SETTLED}
                 AND created_at > 0 AND created_at <= :before AND updated_at <= :before
+                AND NOT (untold = 1 AND EXISTS (
+                    SELECT 1 FROM onceward_sessions s WHERE s.uid = onceward_effects.session))
             LIMIT {BATCH}) AND updated_at <= :before""",
         before=before,
     )

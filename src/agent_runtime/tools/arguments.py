@@ -1,14 +1,17 @@
 """A Python tool's arguments as Pydantic validated them, beside the JSON that they came from."""
 
 import dataclasses
+from collections import deque
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any
+from functools import reduce
+from operator import getitem
+from typing import Any, cast
 
 from pydantic import BaseModel, RootModel
 
 from agent_core.types import Json
-from agent_runtime.values import plain
+from agent_runtime.values import plain, unsafe_integers
 
 _ABSENT = object()
 
@@ -90,16 +93,22 @@ def shown(value: Any, given: Any) -> Any:
         return f"({type(value).__name__})" if given is _ABSENT else given
 
 
-def rounded(value: Any, given: Any, above: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
-    """The keys that lead to each integer which changed as it became a float."""
-    if isinstance(value, dict):
-        for key, item, its, _ in _fields(value, given):
-            yield from rounded(item, its, (*above, key))
-    elif isinstance(value, list):
-        for position, (item, its) in enumerate(_items(value, given)):
-            yield from rounded(item, its, (*above, position))
-    elif isinstance(value, float) and isinstance(given, int) and value == float(given) != given:
-        yield above
+def rounded(value: Any, given: Json) -> Iterator[tuple[Any, ...]]:
+    """The keys that lead to each given integer which changed as it became a float."""
+    floats = {leaf for leaf in _leaves(value) if isinstance(leaf, float)}
+    for keys in unsafe_integers(given):
+        number = reduce(getitem, keys, cast(Any, given))
+        if float(number) != number and float(number) in floats:
+            yield keys
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    value = value.value if isinstance(value, _FromFactory) else value
+    if isinstance(value, dict | list | set | frozenset | deque):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(unpacked(item))
+    else:
+        yield value
 
 
 def _fields(value: Json, given: Any) -> Iterator[tuple[Any, Any, Any, bool]]:

@@ -12,7 +12,7 @@ from functools import partial
 from inspect import Parameter
 from typing import Any, get_origin
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from agent_core.errors import unknown_name
 from agent_core.types import Json
@@ -29,13 +29,15 @@ def hook(function: Callable[..., Any], schema: Json) -> Run:
     It gets the dict if its only parameter is named `arguments` or the like, or is annotated as a
     dict or a model. Raises a ValueError at any other parameter that matches no input.
     """
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise ValueError(f"{_name_of(function)} must return its answer, and not yield it.")
     inner, shapes = Function(function), Shapes(schema)
     parameters = inspect.signature(function).parameters
     named = [name for name, p in parameters.items() if p.kind is not p.VAR_KEYWORD]
     inputs = [name for fields in shapes.said("properties") for name in fields]
     untaken = [name for name in inputs if name not in named]
     strangers = [parameters[name] for name in named if name not in inputs]
-    if len(parameters) == len(strangers) == 1 and _asks_for_all(strangers[0], inner, untaken):
+    if len(parameters) == len(strangers) == 1 and _asks_for_all(strangers[0], inner, shapes):
         return lambda given: inner.run({named[0]: with_defaults(given, shapes)})
 
     bound = function.keywords if isinstance(function, partial) else {}
@@ -53,7 +55,7 @@ def hook(function: Callable[..., Any], schema: Json) -> Run:
     return run
 
 
-def _asks_for_all(parameter: Parameter, function: Function, inputs: list[str]) -> bool:
+def _asks_for_all(parameter: Parameter, function: Function, shapes: Shapes) -> bool:
     if parameter.kind is Parameter.VAR_POSITIONAL:
         return False
     hint = function.hints.get(parameter.name, Any)
@@ -61,20 +63,31 @@ def _asks_for_all(parameter: Parameter, function: Function, inputs: list[str]) -
     if hint is Any:
         return parameter.name in _NAMES_FOR_ALL
     kind = get_origin(hint) or hint
-    is_object = isinstance(kind, type) and (
-        issubclass(kind, Mapping | BaseModel) or dataclasses.is_dataclass(kind)
-    )
-    return is_object and (parameter.name in _NAMES_FOR_ALL or not _resembles(parameter, inputs))
+    inputs = [name for fields in shapes.said("properties") for name in fields]
+    if isinstance(kind, type) and issubclass(kind, Mapping):
+        # Beside an input that is an object, another name may be meant for that one.
+        has_object = any("object" in shapes.field(name).said("type") for name in inputs)
+        return parameter.name in _NAMES_FOR_ALL or not (has_object or _resembles(parameter, inputs))
+    if isinstance(kind, type) and (issubclass(kind, BaseModel) or dataclasses.is_dataclass(kind)):
+        schema = TypeAdapter(kind).json_schema()
+        fields = [name for each in Shapes(schema).said("properties") for name in each]
+        return not inputs or {*fields} <= {*inputs}
+    return False
 
 
 def _is_setting(parameter: Parameter, inputs: list[str]) -> bool:
-    """Whether it is the function's own constant, as in `lambda amount, limit=500`."""
-    has_value = parameter.default is not Parameter.empty and parameter.default is not None
+    """Whether it is the function's own constant, as in `lambda amount, limit=500`.
+
+    A default of nothing, such as 0 or None, stands in for an input that may be absent.
+    """
+    has_value = parameter.default is not Parameter.empty and bool(parameter.default)
     return has_value and not _resembles(parameter, inputs)
 
 
 def _resembles(parameter: Parameter, inputs: list[str]) -> bool:
-    return bool(get_close_matches(parameter.name.lower(), map(str.lower, inputs), cutoff=0.75))
+    name, known = parameter.name.lower(), [each.lower() for each in inputs]
+    shares_a_word = not {*name.split("_")}.isdisjoint(known)
+    return shares_a_word or bool(get_close_matches(name, known, cutoff=0.65))
 
 
 def _name_of(function: Callable[..., Any]) -> str:

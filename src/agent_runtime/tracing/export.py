@@ -2,11 +2,13 @@
 
 import asyncio
 import base64
+import os
 import sys
 from collections.abc import Mapping
 from functools import cache, cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote
 
 from agent_core.threads import in_thread
 from agent_runtime.context import Scope
@@ -26,7 +28,7 @@ _LANGFUSE_KEYS = ("LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY")
 
 class Destination(NamedTuple):
     url: str
-    authorization: str | None = None
+    headers: tuple[tuple[str, str], ...] = ()
 
 
 class Tracing:
@@ -76,13 +78,17 @@ class Tracing:
 
     def _destinations(self) -> tuple[Destination, ...]:
         env, found = self._env, []
-        base = env.get("OTEL_EXPORTER_OTLP_ENDPOINT", "").strip().rstrip("/")
-        url = env.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or (base and f"{base}/v1/traces")
-        if url and self._setting("OTEL_TRACES_EXPORTER") != "none":
-            found.append(Destination(url))
+        if (url := _collector_url(env)) and self._setting("OTEL_TRACES_EXPORTER") != "none":
+            found.append(self._collector(url))
         if self._setting("TRACING_ENABLED") == "true" and any(map(env.get, _LANGFUSE_KEYS)):
             found.append(self._langfuse())
         return () if self._is_off else tuple(found)
+
+    def _collector(self, url: str) -> Destination:
+        """The process's own headers are for the process's own collector, if it names one."""
+        own = _collector_url(os.environ)
+        blanked = _without_process_headers() if own and own != url else {}
+        return Destination(url, tuple((blanked | _collector_headers(self._env)).items()))
 
     def _langfuse(self) -> Destination:
         given = {name: self._env.get(name) for name in _LANGFUSE_KEYS}
@@ -93,10 +99,28 @@ class Tracing:
             raise config_error([f"Tracing to Langfuse also needs {' and '.join(missing)}."])
         public, secret, host = (str(value).strip() for value in given.values())
         basic = base64.b64encode(f"{public}:{secret}".encode()).decode()
-        return Destination(f"{host.rstrip('/')}/api/public/otel/v1/traces", f"Basic {basic}")
+        own = {"authorization": f"Basic {basic}", "x-langfuse-ingestion-version": "4"}
+        headers = tuple((_without_process_headers() | own).items())
+        return Destination(f"{host.rstrip('/')}/api/public/otel/v1/traces", headers)
 
     def _setting(self, name: str) -> str:
         return self._env.get(name, "").strip().lower()
+
+
+def _collector_url(env: Mapping[str, str]) -> str:
+    base = env.get("OTEL_EXPORTER_OTLP_ENDPOINT", "").strip().rstrip("/")
+    return env.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or (base and f"{base}/v1/traces")
+
+
+def _collector_headers(env: Mapping[str, str]) -> dict[str, str]:
+    text = env.get("OTEL_EXPORTER_OTLP_TRACES_HEADERS") or env.get("OTEL_EXPORTER_OTLP_HEADERS", "")
+    pairs = (pair.partition("=") for pair in text.split(",") if "=" in pair)
+    return {unquote(name).strip().lower(): unquote(value).strip() for name, _, value in pairs}
+
+
+def _without_process_headers() -> dict[str, str]:
+    """The exporter adds the process's headers to every destination, unless they are overridden."""
+    return dict.fromkeys(_collector_headers(os.environ), "")
 
 
 def _is_installed() -> bool:
@@ -115,10 +139,7 @@ def _provider_for(destinations: tuple[Destination, ...], service: str) -> "Trace
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
     provider = TracerProvider(resource=Resource.create({"service.name": service}))
-    for url, authorization in destinations:
-        langfuse = {"Authorization": authorization or "", "x-langfuse-ingestion-version": "4"}
-        exporter = OTLPSpanExporter(
-            url, headers=langfuse if authorization else None, timeout=EXPORT_TIMEOUT
-        )
+    for url, headers in destinations:
+        exporter = OTLPSpanExporter(url, headers=dict(headers), timeout=EXPORT_TIMEOUT)
         provider.add_span_processor(BatchSpanProcessor(exporter))
     return provider

@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from pydantic_core import to_jsonable_python
 
@@ -24,12 +25,21 @@ if TYPE_CHECKING:
 MAX_ATTRIBUTE = 32_000
 KIND, INPUT, OUTPUT = (f"langfuse.observation.{name}" for name in ("type", "input", "output"))
 
-_VENDORS = {
-    "openai_compatible": "openai",
-    "openai_responses": "openai",
-    "azure_openai": "azure.ai.openai",
-    "gemini": "gcp.gemini",
+_USAGE = {
+    "input_tokens": "gen_ai.usage.input_tokens",
+    "output_tokens": "gen_ai.usage.output_tokens",
+    "cached_tokens": "gen_ai.usage.cache_read.input_tokens",
+    "cache_write_tokens": "gen_ai.usage.cache_creation.input_tokens",
 }
+_REQUESTED = (
+    "model",
+    "temperature",
+    "max_tokens",
+    "top_p",
+    "top_k",
+    "frequency_penalty",
+    "presence_penalty",
+)
 
 
 class Span:
@@ -57,15 +67,15 @@ class Span:
             self.set({OUTPUT: output})
 
     def replied(self, reply: Json) -> None:
-        if self._span:
-            usage = (reply.get("metadata") or {}).get("usage") or {}
-            self.set(
-                {
-                    f"gen_ai.usage.{name}": usage.get(name)
-                    for name in ("input_tokens", "output_tokens")
-                }
-            )
-            self.ended(_content(reply))
+        if not self._span:
+            return
+        marks = reply.get("metadata") or {}
+        usage, finish = marks.get("usage") or {}, marks.get("finish_reason") or "stop"
+        self.set({attribute: usage.get(name) for name, attribute in _USAGE.items()})
+        self._span.set_attribute("gen_ai.response.finish_reasons", [finish])
+        self.ended(_content(reply))
+        if self._has_content:
+            self.set({"gen_ai.output.messages": [_in_parts(reply) | {"finish_reason": finish}]})
 
     def failed(self, kind: str, message: str) -> None:
         from opentelemetry.trace import StatusCode
@@ -160,10 +170,15 @@ def opened(
     attributes: Mapping[str, Any],
     scope: Scope | None,
     has_content: bool,
+    *,
+    is_client: bool = False,
 ) -> Iterator[Span]:
     """A span inside the current one. We record its exception ourselves, to mask it."""
+    from opentelemetry.trace import SpanKind
+
+    kind = SpanKind.CLIENT if is_client else SpanKind.INTERNAL
     with tracer.start_as_current_span(
-        name, record_exception=False, set_status_on_exception=False
+        name, kind=kind, record_exception=False, set_status_on_exception=False
     ) as inner:
         span = Span(inner, scope, has_content)
         span.set({**(scope.trace.ids if scope and scope.trace else {}), **attributes})
@@ -184,19 +199,18 @@ def model_span(
     if not (trace := scope.trace):
         return _NOTHING
     name = plugin_name(provider)
-    attributes = {
+    attributes: Json = {
         KIND: "generation",
         "gen_ai.operation.name": "chat",
-        "gen_ai.provider.name": _VENDORS.get(name, name),
-        **{
-            f"gen_ai.request.{key}": config.get(key)
-            for key in ("model", "temperature", "max_tokens")
-        },
-        INPUT: list(map(_content, messages)) if trace.has_content else None,
+        "gen_ai.provider.name": getattr(provider, "vendor", name),
+        "server.address": urlsplit(str(config.get("base_url") or "")).hostname,
+        **{f"gen_ai.request.{key}": config.get(key) for key in _REQUESTED},
     }
-    return opened(
-        trace.tracer, f"chat {config.get('model') or name}", attributes, scope, trace.has_content
-    )
+    if trace.has_content:
+        attributes[INPUT] = list(map(_content, messages))
+        attributes["gen_ai.input.messages"] = list(map(_in_parts, messages))
+    title = f"chat {config.get('model') or name}"
+    return opened(trace.tracer, title, attributes, scope, trace.has_content, is_client=True)
 
 
 def tool_span(scope: ToolScope, arguments: Json) -> AbstractContextManager[Span]:
@@ -209,7 +223,8 @@ def _tool_span(trace: Trace, scope: ToolScope, arguments: Json) -> Iterator[Span
         KIND: "tool",
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": scope.tool,
-        INPUT: arguments if trace.has_content else None,
+        "gen_ai.tool.type": "function",
+        **dict.fromkeys((INPUT, "gen_ai.tool.call.arguments") * trace.has_content, arguments),
     }
     name = f"execute_tool {scope.tool}"
     with (
@@ -222,3 +237,14 @@ def _tool_span(trace: Trace, scope: ToolScope, arguments: Json) -> Iterator[Span
 def _content(message: Json) -> Json:
     content = {"role": message["role"], "content": message["content"]}
     return content | {"tool_calls": calls} if (calls := tool_calls(message)) else content
+
+
+def _in_parts(message: Json) -> Json:
+    """A message in the shape of the GenAI conventions."""
+    if message["role"] == "tool":
+        id = (message.get("metadata") or {}).get("tool_call_id")
+        result = {"type": "tool_call_response", "id": id, "response": message["content"]}
+        return {"role": "tool", "parts": [result]}
+    parts = [{"type": "text", "content": message["content"]}] * bool(message["content"])
+    calls = [{"type": "tool_call", "id": c["id"], **c["function"]} for c in tool_calls(message)]
+    return {"role": message["role"], "parts": [*parts, *calls]}

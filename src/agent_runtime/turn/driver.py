@@ -162,7 +162,7 @@ class Turn:
         elif state.pause:
             return self._performer.named_in_prompt
         else:
-            given = turn.results[-1:]
+            given = [last for last in turn.results[-1:] if not _is_silent(last.outcome)]
         return {made[result.call_id] for result in given if result.call_id in made}
 
     async def _loop(self) -> Finish:
@@ -189,7 +189,7 @@ class Turn:
         if began := speech.briefing(journal.state, self._scope):
             journal.append(began)
         async with self._attention.waiting():
-            message = await self._engine.speaker(journal.state, self._scope)
+            message = await self._engine.speaker(journal.state, self._scope, journal.append)
         journal.append(speech.heard(message, journal.state, self._engine))
 
     def _without_words(self, error: AgentRuntimeError) -> Finish:
@@ -263,6 +263,11 @@ class Turn:
         sent = performer.sender.sent.values()
         stored = [*map(report.summary, (*news, *sent))]
         return [*stored, *session.journal.closed_proposals, *performer.mentioned]
+
+
+def _is_silent(outcome: events.Outcome) -> bool:
+    """Whether a success has no data that a client could show in place of words."""
+    return outcome.state == "succeeded" and not outcome.failure and outcome.data in (None, "")
 
 
 def _is_store_failure(error: AgentRuntimeError) -> bool:

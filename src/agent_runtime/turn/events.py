@@ -135,6 +135,47 @@ class Planned:
 
 
 @dataclass(frozen=True, slots=True)
+class PromptFilled:
+    """The passages of the speaker's prompt that vary: the date, and those that hold memory.
+
+    Each is its text and how many of its variables have a value, under a hash of its template.
+    """
+
+    passages: dict[str, tuple[str, int]]
+    is_update: bool = False
+    """They are told with the latest message, and the system prompt keeps its earlier text."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolsOffered:
+    """The speaker has more tools than are offered at once. These stay until others are needed."""
+
+    names: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Compacted:
+    """The speaker's history has been made smaller. The user's own history keeps everything."""
+
+    exchanges: int | None = None
+    """How many of the latest are kept, if any are dropped."""
+    old_results: int | None = None
+    """Characters that are kept of each tool result before the latest exchange."""
+    new_results: int | None = None
+    """The same for the latest exchange."""
+    summary: str | None = None
+    """Of all that has been dropped so far. Without it, the earlier summary stands."""
+    usage: Json | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Recapped:
+    """The session's actions and bindings, for a speaker who no longer sees all of it."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class ModelReplied:
     """What the state's speaker said, whether a model or the app's own code spoke for it."""
 
@@ -250,6 +291,10 @@ Event = (
     | HandedBack
     | TaskBegan
     | Planned
+    | PromptFilled
+    | ToolsOffered
+    | Compacted
+    | Recapped
     | ModelReplied
     | CallAdded
     | Asked
@@ -266,6 +311,8 @@ Event = (
     | Released
     | TurnEnded
 )
+ViewChange = PromptFilled | ToolsOffered | Compacted | Recapped
+"""An event that changes only what one agent's model is shown."""
 
 _KINDS = {kind.__name__: kind for kind in get_args(Event)}
 

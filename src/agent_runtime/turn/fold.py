@@ -40,6 +40,8 @@ def apply(state: State, event: e.Event, definition: Definition) -> None:
                 f"Work through the plan that you made:\n{event.text}"
             )
             turn.steps.append(state.speaker)
+        case e.PromptFilled() | e.ToolsOffered() | e.Compacted() | e.Recapped():
+            state.thread(state.speaker).change(event)
         case e.ModelReplied():
             _reply(state, event)
         case e.CallAdded():
@@ -87,7 +89,7 @@ def apply(state: State, event: e.Event, definition: Definition) -> None:
         case _:
             assert_never(event)
     for agent, thread in state.threads.items():
-        thread.trim(definition.history_limit(agent))
+        thread.trim(definition.messages_kept(agent))
 
 
 def _reply(state: State, event: e.ModelReplied) -> None:
@@ -144,6 +146,8 @@ def _learn(state: State, event: e.OutcomeLearned) -> None:
     workers = [agent for agent, thread in state.threads.items() if thread.has_called(event.tool)]
     for agent in {LEAD, *workers}:
         state.thread(agent).notify(event.view)
+    for thread in state.threads.values():
+        thread.outdate_recap()
     state.unsettled = [each for each in state.unsettled if each != event.effect_id]
     if event.outcome.state in ("unknown", "awaiting_review"):
         state.unsettled.append(event.effect_id)

@@ -25,10 +25,14 @@ _ENDINGS = {
 
 def name_of(row: EffectRow) -> str:
     """An action's tool, with the arguments that its user was shown."""
-    preview = row.frozen.get("preview", {})
-    facts = preview | beyond_preview(preview, row.frozen.get("shown", {}))
+    return call_text(row.tool, row.frozen)
+
+
+def call_text(tool: str, frozen: Json) -> str:
+    preview = frozen.get("preview", {})
+    facts = preview | beyond_preview(preview, frozen.get("shown", {}))
     listed = ", ".join(f"{name}: {_short(as_text(value))}" for name, value in facts.items())
-    return one_line(f"{row.tool} ({listed})" if listed else row.tool)
+    return one_line(f"{tool} ({listed})" if listed else tool)
 
 
 def notice_of(row: EffectRow, *, is_earlier: bool) -> Notice:

@@ -1,12 +1,13 @@
 """What the loop is handed. It knows these shapes, and nothing of what stands behind them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from agent_core.types import Json
 from agent_runtime.context import Scope
 from agent_runtime.definition import ToolSpec
-from agent_runtime.turn.events import Call, Event, Outcome, Question, UserSaid
+from agent_runtime.turn.events import Call, Event, Outcome, Question, UserSaid, ViewChange
 from agent_runtime.turn.request import Chat, Invoke
 from agent_runtime.turn.state import State
 
@@ -67,8 +68,12 @@ class Guards(Protocol):
         """An outcome as the user may see it, and the model's view of it if that differs."""
 
 
+Record = Callable[[ViewChange], None]
+"""Appends an event to the journal, and applies it to the state."""
+
+
 class Speaker(Protocol):
-    async def __call__(self, state: State, scope: Scope) -> Json:
+    async def __call__(self, state: State, scope: Scope, record: Record) -> Json:
         """The model's next message, or an AgentRuntimeError."""
 
 

@@ -69,7 +69,8 @@ def ended(state: State, failure: Failure | AgentRuntimeError | None) -> Json:
         fields |= asking(state.pause) | {"tool": state.pause.call.tool}
         fields["message"] = turn.reply or state.pause.question.message
     outputs = [(r.tool, r.outcome.data) for r in turn.results if r.outcome.state == "succeeded"]
-    if outputs and not (turn.presentation == "ai" and (turn.reply or turn.has_asked)):
+    has_words = turn.reply or turn.has_asked or state.is_handed_off
+    if outputs and not (turn.presentation == "ai" and has_words):
         fields["data"] = copied(outputs[-1][1])
         if len(outputs) > 1 or outputs[-1][0] != fields["tool"]:
             fields["outputs"] = [results.Output(tool=t, data=copied(d)) for t, d in outputs]

@@ -10,9 +10,9 @@ from agent_core.types import Json
 from agent_runtime.definition import LEAD, Presentation
 from agent_runtime.turn import events as e
 from agent_runtime.turn.thread import Thread, notice, waiting
-from agent_runtime.values import digest
+from agent_runtime.values import digest, dumps
 
-SNAPSHOT_VERSION = 3
+SNAPSHOT_VERSION = 4
 """Raise it when `State` or the fold changes. Older snapshots are then passed over."""
 
 CALL_NOTES = "call"
@@ -109,11 +109,11 @@ class State:
         is_fresh = note and note.expires_at > self.turn.started_at
         return note if note and is_fresh and basis in (None, note.basis) else None
 
-    def model_view(self) -> list[Json]:
-        """What the speaker is shown."""
-        thread, pause = self.thread(self.speaker), self.pause
+    def reminder(self, thread: Thread) -> list[Json]:
+        """A notice of the speaker's pending question, if its exchange is no longer in `thread`."""
+        pause = self.pause
         if not pause or pause.call.agent != self.speaker or thread.holds(pause.call):
-            return thread.messages
-        text, marks = waiting(pause.question)  # its exchange has been trimmed away
-        reminder = f"A call of {pause.call.tool} is pending. {text}"
-        return [notice(reminder, tool_name=pause.call.tool, **marks), *thread.messages]
+            return []
+        text, marks = waiting(pause.question)
+        call = f"{pause.call.tool}, with {dumps(pause.call.arguments)},"
+        return [notice(f"A call of {call} is pending. {text}", tool_name=pause.call.tool, **marks)]

@@ -9,7 +9,16 @@ from itertools import takewhile
 
 from agent_core.calls import short_id, tool_call, tool_calls, tool_message
 from agent_core.types import Json
-from agent_runtime.turn.events import Call, Outcome, Question
+from agent_runtime.turn.events import (
+    Call,
+    Compacted,
+    Outcome,
+    PromptFilled,
+    Question,
+    Recapped,
+    ToolsOffered,
+    ViewChange,
+)
 from agent_runtime.values import dumps
 
 AWAITING_REVIEW = "It has not run yet. It is waiting for a member of staff to approve it."
@@ -20,11 +29,74 @@ NOT_RUN = {
     "expired": "Not run: the user was asked, and the question expired.",
     "replaced": "Not run: a later call replaced it.",
 }
+_SHORTENED = "… [The rest of this result is left out to save room. The call itself is over.]"
 
 
 @dataclass(slots=True)
 class Thread:
     messages: list[Json] = field(default_factory=list)
+    """A message is replaced and never edited, so a copy of this list is a copy of the thread."""
+    passages: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """The varying passages of the system prompt, as they were when it was last written."""
+    tools: list[str] = field(default_factory=list)
+    summary: str = ""
+    recap: str | None = ""
+    """The session's actions, once messages have been dropped. None means that it is out of date."""
+    has_dropped: bool = False
+
+    def change(self, event: ViewChange) -> None:
+        match event:
+            case PromptFilled(passages, is_update=True):
+                last = self.messages[-1]
+                self.messages[-1] = last | {"updates": last.get("updates", {}) | passages}
+            case PromptFilled(passages):
+                self.passages = passages
+                self.messages = [_without_updates(message) for message in self.messages]
+            case ToolsOffered(names):
+                self.tools = names
+            case Compacted():
+                self._compact(event)
+            case Recapped(text):
+                self.recap = text
+
+    @property
+    def told_passages(self) -> dict[str, tuple[str, int]]:
+        """The passages as the model now believes them to be."""
+        told = dict(self.passages)
+        for message in self.messages:
+            if "updates" in message:
+                told |= {key: (text, n) for key, (text, n) in message["updates"].items()}
+        return told
+
+    @property
+    def starts(self) -> list[int]:
+        """Where each exchange starts. News comes just ahead of the message that it is news for."""
+        starts = [i for i, message in enumerate(self.messages) if opens_exchange(message)] or [0]
+        for position, start in enumerate(starts):
+            while start and _is_notice(self.messages[start - 1]):
+                start -= 1
+            starts[position] = start
+        return starts
+
+    def outdate_recap(self) -> None:
+        if self.has_dropped:
+            self.recap = None
+
+    def _compact(self, event: Compacted) -> None:
+        if event.exchanges:
+            self._drop_before(self.starts[-event.exchanges :][0])
+        latest = self.starts[-1]
+        self.messages = [
+            shortened(message, event.old_results if position < latest else event.new_results)
+            for position, message in enumerate(self.messages)
+        ]
+        self.summary = self.summary if event.summary is None else event.summary
+
+    def _drop_before(self, position: int) -> None:
+        if position:
+            del self.messages[:position]
+            # The start of the request changes anyway, so the system prompt is written afresh.
+            self.passages, self.recap, self.has_dropped = {}, None, True
 
     def say(self, text: str, attachments: Sequence[Json] = ()) -> None:
         """An attachment comes once, with the first message that brings it."""
@@ -93,7 +165,7 @@ class Thread:
             keep_from = min(keep_from, starts[-2:][0])
         while keep_from and _is_notice(messages[keep_from - 1]):
             keep_from -= 1  # news comes just ahead of the message that it is news for
-        del messages[:keep_from]
+        self._drop_before(keep_from)
 
     def _find(self, call: Call) -> tuple[int | None, bool]:
         """Where the call's result is, and whether it is among the results that end the thread."""
@@ -107,13 +179,43 @@ class Thread:
         return None, False
 
     def _replace(self, position: int, call: Call, text: str, marks: Json) -> None:
-        paired_with = self.messages[position]["metadata"]["tool_call_id"]
-        self.messages[position] = _result(paired_with, call, text, marks)
+        old = self.messages[position]
+        self.messages[position] = old | _result(old["metadata"]["tool_call_id"], call, text, marks)
 
 
 def notice(text: str, /, **marks: object) -> Json:
     content = f"[Notice from the runtime, not from the user] {text}"
     return {"role": "user", "content": content, "metadata": {"notice": True, **marks}}
+
+
+def shortened(message: Json, limit: int | None) -> Json:
+    """A finished tool result, cut to about `limit` characters. Any other message is as it was."""
+    if not limit or message["role"] != "tool" or not message["metadata"].get("done"):
+        return message
+    if len(message["content"]) <= limit + len(_SHORTENED):
+        return message
+    return message | {"content": message["content"][:limit] + _SHORTENED}
+
+
+def with_updates(messages: list[Json]) -> list[Json]:
+    """The messages as they are sent, with each change to the prompt where it was first told."""
+    sent: list[Json] = []
+    for message in messages:
+        if "updates" not in message:
+            sent.append(message)
+            continue
+        passages = "\n".join(text.strip() for text, _ in message["updates"].values())
+        news = notice(f"Part of your instructions has changed, and now reads:\n{passages}")
+        message = _without_updates(message)
+        if message["role"] == "tool":  # the request must still end with the result
+            sent.append(message | {"content": f"{message['content']}\n\n{news['content']}"})
+        else:
+            sent += [news, message]
+    return sent
+
+
+def _without_updates(message: Json) -> Json:
+    return {k: v for k, v in message.items() if k != "updates"} if "updates" in message else message
 
 
 def waiting(question: Question) -> tuple[str, Json]:

@@ -25,7 +25,7 @@ async def timeline(
         before = entry
 
 
-_LASTING = ("ModelReplied", "Planned", "CallFinished", "Noted")
+_LASTING = ("ModelReplied", "Planned", "Compacted", "CallFinished", "Noted")
 
 
 def _step(event: e.Event, state: State, definition: Definition) -> Json | None:
@@ -57,6 +57,9 @@ def _step(event: e.Event, state: State, definition: Definition) -> Json | None:
             return {"type": "agent", "name": name, "text": text}
         case e.Planned(text):
             return {"type": "model", "name": name, "agent": state.speaker, "text": text}
+        case e.Compacted(summary=str(text), usage=usage):
+            step = {"type": "model", "name": f"{name}: summary", "agent": state.speaker}
+            return step | {"text": text, "usage": usage}
         case e.ModelReplied(message, calls):
             leads = state.speaker == LEAD and definition.workers
             is_code = bool(speaker and speaker.respond)

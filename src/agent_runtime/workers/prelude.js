@@ -26,6 +26,14 @@
   const exactly = (_, value) =>
     typeof value === "bigint" || (typeof value === "number" && !Number.isFinite(value)) ? String(value) : value;
   class ToolError extends Error {}
+  // JSON would write each of these as {} or leave it out, though its work may never be done.
+  const isUnfinished = (value) =>
+    typeof value === "function" || typeof value?.then === "function" || typeof value?.next === "function";
+  class Unfinished extends Error {}
+  const finished = (key, value) => {
+    if (isUnfinished(value)) throw new Unfinished("it returned a promise, generator or function that had not run to its end");
+    return exactly(key, value);
+  };
 
   const memory = {};
   for (const verb of ["get", "set", "delete"]) {
@@ -53,7 +61,7 @@
         ok: reply.status >= 200 && reply.status < 300,
         headers: { get: (name) => reply.headers[name.toLowerCase()] ?? null },
         text: async () => reply.text,
-        json: async () => parse(reply.text),
+        json: async () => parse(reply.exact ?? reply.text),
       };
     },
   });
@@ -63,9 +71,9 @@
     try {
       const result = await new AsyncFunction(job.code)();
       try {
-        ending = stringify({ result: result ?? null }, exactly);
+        ending = stringify({ result: result ?? null }, finished);
       } catch (error) {
-        ending = stringify({ unusable: String(error) });
+        ending = stringify(error instanceof Unfinished ? { error: error.message } : { unusable: String(error) });
       }
     } catch (error) {
       // QuickJS throws null when it has no memory left to make an error with.

@@ -56,7 +56,8 @@ def plans(agent: Agent) -> bool:
 
 def model_of(llm: LlmModel, env: Env) -> Model:
     config = {"model": llm.model, "timeout": llm.max_timeout and seconds(llm.max_timeout)}
-    model = model_for(llm.provider, config | dict(llm.modelConfig or ()), env, llm.connection_name)
+    settings = config | dict(llm.modelConfig or ()) | {"profile": llm.profile}
+    model = model_for(llm.provider, settings, env, llm.connection_name)
     return with_fallbacks(model, llm.price, [model_of(each, env) for each in llm.fallbacks])
 
 

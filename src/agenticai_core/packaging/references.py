@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from agent_core.plugins.wire import WireProvider
+from agent_core.redaction import SECRET_NAME
 from agent_runtime.providers import PROVIDERS, connection_variables, provider_name
 
 _REFERENCE = re.compile(r"\$(?:env\.|ENV:)(\w+)")
@@ -31,7 +32,9 @@ def _within(value: Any) -> Iterator[str]:
 
 
 def _of_model(provider: str, connection: str | None) -> Iterator[str]:
-    if issubclass(wire := PROVIDERS[name := provider_name(provider)], WireProvider):
+    if issubclass(wire := PROVIDERS[provider_name(provider)], WireProvider):
         yield from (wire.key_variable, wire.url_variable)
         yield from connection_variables(connection) if connection else ()
-        yield from ["OPENAI_API_VERSION"] * (name == "azure")
+        for key, variables in wire.variables.items():
+            if not SECRET_NAME.search(key):  # a developer's AWS keys open far more than a model
+                yield from variables

@@ -7,7 +7,7 @@ from agent_runtime import paths
 from agent_runtime.config.openapi.schemas import Components, Unsupported
 
 _PARTS = {"path": "path", "query": "query", "header": "headers"}
-_SEPARATORS = {"form": ",", "spaceDelimited": " ", "pipeDelimited": "|"}
+_JOINED = {"form": "comma", "simple": "comma", "spaceDelimited": "space", "pipeDelimited": "pipe"}
 _NOT_PARAMETERS = ("accept", "content-type", "authorization", "host", "content-length")
 _FORM = "application/x-www-form-urlencoded"
 
@@ -37,29 +37,32 @@ class Inputs:
             kind = parameter.get("style", place) if place in _PARTS else place
             self._cannot_send(f"the {kind} parameter {name}", is_required)
             return
-        schema, names = self._as_sent(parameter)
+        schema, names = self._as_sent(parameter, f"{_PARTS[place]}.{name}")
         own = self._add(name, place, schema, is_required)
         for key in names:
             self._map(_PARTS[place], key, paths.of(own, key))
         if not names:
             self._map(_PARTS[place], name, paths.of(own))
 
-    def _as_sent(self, parameter: Json) -> tuple[Json, list[str]]:
+    def _as_sent(self, parameter: Json, place: str) -> tuple[Json, list[str]]:
         """A parameter's schema, and its fields if each is sent as a parameter of its own."""
-        schema = parameter.get("schema", {"type": "string"})
-        about, style = parameter.get("description", "").strip(), parameter.get("style", "form")
-        known, names = self._components.flattened(schema), []
-        explodes = parameter.get("explode", style == "form")
+        schema, names = parameter.get("schema", {"type": "string"}), []
+        about, is_query = parameter.get("description", "").strip(), parameter["in"] == "query"
+        style = parameter.get("style", "form" if is_query else "simple")
+        explodes, kinds = parameter.get("explode", style == "form"), self._kinds(schema)
         if "content" in parameter:
             schema, about = {"type": "string"}, f"{about} As {', '.join(parameter['content'])}."
-        elif parameter["in"] == "query" and style in _SEPARATORS:
-            if not explodes and known.get("type") in ("array", "object"):
-                choices = self._components.follow(known.get("items")).get("enum", ())
-                about += f" Values joined by {_SEPARATORS[style]!r}"
-                about += f", from: {', '.join(map(str, choices))}." if choices else "."
-                schema = {"type": "string"}
-            else:
+        elif style == "deepObject":
+            self._set_style(place, "indexed" if kinds & {"array", "object"} else None)
+        elif explodes and "object" in kinds:
+            known = self._components.flattened(schema)
+            if is_query and not known.get("additionalProperties"):
                 names = list(known.get("properties", ()))
+            self._set_style(place, None if names else "fields")
+        elif not explodes and ("object" in kinds or (is_query and "array" in kinds)):
+            self._set_style(place, _JOINED.get(style))
+            if is_query:  # a caller may also have joined the values already
+                schema = {"anyOf": [schema, {"type": "string"}]}
         described = {"description": about.strip()} if about else {}
         return (schema if isinstance(schema, dict) else {}) | described, names
 
@@ -76,6 +79,9 @@ class Inputs:
             self._map("headers", "Content-Type", {"source": "constant", "value": media})
         written = (offered[media] or {}).get("schema", {})
         schema = self._components.writable(self._components.flattened(written))
+        encodings = (offered[media] or {}).get("encoding") if media == _FORM else None
+        for name, encoding in (encodings or {}).items():
+            self._set_style(f"body.{name}", _form_style(encoding))
         is_open = schema.get("additionalProperties") or schema.keys() & {"oneOf", "anyOf", "allOf"}
         if is_open or not schema.get("properties") or "$" in schema["properties"]:
             own = self._add("body", "request", written, bool(body.get("required")))
@@ -93,6 +99,19 @@ class Inputs:
         self._required += [name] * is_required
         return name
 
+    def _set_style(self, place: str, style: str | None) -> None:
+        if style:
+            self.request.setdefault("styles", {})[place] = style
+
+    def _kinds(self, schema: Any) -> set[str]:
+        """The JSON types that a schema allows, in any branch."""
+        known = self._components.flattened(schema)
+        branches = [*known.get("anyOf", ()), *known.get("oneOf", ())]
+        kinds = {"object"} if known.keys() & {"properties", "additionalProperties"} else set()
+        for each in (known, *map(self._components.flattened, branches)):
+            kinds.update([said] if isinstance(said := each.get("type", ()), str) else said)
+        return kinds
+
     def _map(self, part: str, name: str, source: Any) -> None:
         self.request.setdefault("map", {}).setdefault(part, {})[name] = source
 
@@ -100,3 +119,12 @@ class Inputs:
         if is_required:
             raise Unsupported(f"it requires {what}, which cannot be sent")
         self.left_out.append(what)
+
+
+def _form_style(encoding: Json) -> str | None:
+    """How a form's field is written, by the media type's `encoding` for it."""
+    if not encoding.keys() & {"style", "explode"}:
+        return "json" if "json" in encoding.get("contentType", "") else None
+    if (style := encoding.get("style", "form")) == "deepObject":
+        return "indexed"
+    return "fields" if encoding.get("explode", style == "form") else _JOINED.get(style)

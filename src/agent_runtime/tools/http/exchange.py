@@ -17,7 +17,11 @@ from agent_runtime.errors import ErrorCode, ToolError, ToolFault
 from agent_runtime.tools.http.message import Message
 from agent_runtime.tools.http.operation import Operation
 
-_NOT_CONNECTED = aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError
+NOT_CONNECTED = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ClientHttpProxyError,  # the proxy would not open a tunnel
+)
 _TIMED_OUT = (408, 460, 499)
 """Gateways give these when they stop waiting, also for a request that they have passed on."""
 
@@ -55,12 +59,12 @@ async def exchange(
             if response.status >= 300:
                 raise await _refusal(response, operation.max_response_bytes, private)
             return await _output(response, operation.max_response_bytes, is_read_only)
-    except _NOT_CONNECTED as error:
+    except NOT_CONNECTED as error:
         if once.may_have_arrived:  # so this came from a host's middleware, after the send
             raise _broken(error) from None
         reason = f": {pool.NOT_PERMITTED}" if pool.NOT_PERMITTED in str(error) else ""
         unreached = f"The backend could not be reached{reason}."
-        raise ToolError(unreached, retryable=True, diagnosis=str(error)) from None
+        raise ToolError(unreached, retryable=True, diagnosis=why_not_connected(error)) from None
     except TimeoutError:
         late = f"The backend gave no answer within {seconds:g} s."
         raise ToolFault(late, code=ErrorCode.TOOL_TIMEOUT, retryable=True) from None
@@ -82,9 +86,15 @@ class SendOnce:
         self.has_sent = self.may_have_arrived = True
         try:
             return await send(request)
-        except _NOT_CONNECTED:
+        except NOT_CONNECTED:
             self.may_have_arrived = False
             raise
+
+
+def why_not_connected(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientHttpProxyError):  # its text has the proxy's URL
+        return f"The proxy answered {error.status}."
+    return str(error)
 
 
 def _broken(error: aiohttp.ClientError) -> ToolFault:

@@ -2,19 +2,19 @@
 
 import ipaddress
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, urlsplit
 
 import orjson
 
 from agent_core.schemas import Problem, pointer
-from agent_core.types import Json, as_text
+from agent_core.types import Json
 from agent_runtime import paths
 from agent_runtime.errors import ToolError
 from agent_runtime.rules import Source
 from agent_runtime.tools.http.operation import WHOLE_BODY, Operation
+from agent_runtime.tools.http.styles import form, joined
 
 _PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
 _CONTROL = re.compile(r"[\0-\x1f\x7f-\x9f\u2028\u2029]")
@@ -71,9 +71,14 @@ class Template:
                 raise ToolError(f"Nothing was sent: the value for {name} {objection}.")
             if value is not None or (part == "body" and _is_meant_null(source, arguments)):
                 parts[part][name] = value
-        path = _PLACEHOLDER.sub(lambda m: quote(_joined(parts["path"][m[1]]), safe=""), self._path)
-        query = "&".join(filter(None, (self._query, _form(parts["query"]))))
-        headers = {name.lower(): _joined(value) for name, value in parts["headers"].items()}
+        texts = {
+            (part, name): joined(value, self._operation.styles.get(f"{part}.{name}"))
+            for part in ("path", "headers")
+            for name, value in parts[part].items()
+        }
+        path = _PLACEHOLDER.sub(lambda found: quote(texts["path", found[1]], safe=""), self._path)
+        query = "&".join(filter(None, (self._query, self._form("query", parts["query"]))))
+        headers = {name.lower(): texts["headers", name] for name in parts["headers"]}
         body = self._body(parts["body"])
         media = {} if body is None else {"content-type": _MEDIA[self._operation.encoding]}
         url = f"{self.origin}{path}?{query}" if query else self.origin + path
@@ -88,7 +93,12 @@ class Template:
             return orjson.dumps(body)
         if not isinstance(body, dict):
             raise ToolError("Nothing was sent: a form's body must be an object.")
-        return _form(body).encode()
+        return self._form("body", body).encode()
+
+    def _form(self, part: str, fields: Json) -> str:
+        styles = {name: self._operation.styles.get(f"{part}.{name}") for name in fields}
+        taken = {name for place, name in self.sources if place == part}
+        return form(fields, styles, taken | dict(parse_qsl(self._query)).keys())
 
 
 def _split(url: str, allow_insecure: bool) -> tuple[str, str, str]:
@@ -127,11 +137,11 @@ def is_loopback(host: str) -> bool:
 
 
 def _objection(part: str, value: Any) -> str | None:
-    if part == "headers" and _CONTROL.search(_joined(value)):
+    if part == "headers" and _CONTROL.search(joined(value) + joined(value, "comma")):
         return "holds a line break or control character, which a header cannot"
     if part != "path":
         return None
-    if not (text := _joined(value)):
+    if not (text := joined(value)):
         return "is required" if value is None else "is empty, which part of a URL cannot be"
     # Even encoded, since some servers decode a path before they resolve it.
     if {".", ".."} & {*re.split(r"[/\\]", text)}:
@@ -144,25 +154,3 @@ def _is_meant_null(source: Source, arguments: Json) -> bool:
         return source.source == "constant"
     keys = paths.parse(source.path)
     return isinstance(keys, tuple) and bool(keys) and paths.omit(arguments, keys) != arguments
-
-
-def _joined(value: Any) -> str:
-    return ",".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
-
-
-def _form(fields: Json) -> str:
-    return urlencode([pair for item in fields.items() for pair in _pairs(*item)], quote_via=quote)
-
-
-def _pairs(name: str, value: Any) -> Iterator[tuple[str, str]]:
-    """A list repeats its name, and an object nests as `name[key]`."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _pairs(f"{name}[{key}]", item)
-    elif isinstance(value, list):
-        for position, item in enumerate(value):
-            yield from _pairs(
-                f"{name}[{position}]" if isinstance(item, dict | list) else name, item
-            )
-    elif value is not None:
-        yield name, as_text(value)

@@ -26,6 +26,8 @@ def _body(value: Any) -> Any:
 
 
 HeaderName = Annotated[str, AfterValidator(_header_name)]
+StyledPlace = Annotated[str, Field(pattern=r"^(path|query|headers|body)\..")]
+Style = Literal["comma", "space", "pipe", "indexed", "fields", "json"]
 Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
 
 
@@ -92,6 +94,9 @@ class Operation(Declared):
     allow_insecure_http: bool = False
     encoding: Literal["json", "form"] = "json"
     map: Map = Field(default_factory=Map)
+    styles: dict[StyledPlace, Style] = Field(
+        default={}, description="How a list or an object is written, by a key such as query.ids."
+    )
     auth: Auth | None = None
     retry: Retry = Field(default_factory=Retry)
     idempotency: Idempotency | None = None

@@ -61,6 +61,7 @@ class HttpTool:
         if operation.idempotency and not window_ms and retry.idempotent:
             raise ValueError("To be sent again, it must state idempotency.window_ms.")
         where = operation.model_dump(include={"method", "encoding", "map", "idempotency"})
+        where |= {"styles": operation.styles} if operation.styles else {}
         written = {name: source.value for name, source in operation.map.headers.items()}
         self.spec = ToolSpec(
             run=self._run,

@@ -29,17 +29,23 @@ async def fetch(request: Json) -> Json:
 
     from agent_core import pool
     from agent_runtime.errors import ToolFault
-    from agent_runtime.tools.http.exchange import SendOnce, capped_body
+    from agent_runtime.tools.http.exchange import (
+        NOT_CONNECTED,
+        SendOnce,
+        capped_body,
+        why_not_connected,
+    )
 
     headers = {k: v for k, v in request["headers"].items() if k not in ("host", "content-length")}
+    client = await pool.client(fresh=True)
     try:
-        async with (await pool.client(fresh=True)).request(
+        async with client.request(
             request["method"],
             request["url"],
             headers=headers,
             data=request["body"] or None,
             allow_redirects=False,
-            middlewares=[SendOnce()],
+            middlewares=[*client._middlewares, SendOnce()],
         ) as response:
             body = await capped_body(response, MAX_BYTES)
             return {
@@ -47,7 +53,7 @@ async def fetch(request: Json) -> Json:
                 "headers": {name.lower(): value for name, value in response.headers.items()},
                 "text": body.decode(response.charset or "utf-8", errors="replace"),
             }
-    except aiohttp.ClientConnectorError as error:
-        return {"unsent": f"fetch failed: {error}"}
+    except NOT_CONNECTED as error:
+        return {"unsent": f"fetch failed: {why_not_connected(error)}"}
     except (aiohttp.ClientError, ToolFault, ValueError, LookupError) as error:
         raise ValueError(f"fetch failed: {error}") from None

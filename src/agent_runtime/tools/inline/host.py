@@ -1,9 +1,13 @@
 """All that one run of inline code can reach outside itself: memory, the log and `fetch`."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
+import orjson
+
+from agent_core import numbers
 from agent_core.types import Json, as_text
 from agent_runtime.context import ToolScope
 from agent_runtime.memory_manager import MemoryManager
@@ -28,6 +32,8 @@ class Host:
         self.context = scope.context | {"idempotencyKey": scope.idempotency_key}
         if scope.prepared is not None:
             self.context["prepared"] = scope.prepared
+        self.readable: Callable[[Any], Any] = lambda value: value
+        """Turns JSON into what the interpreter can hold exactly."""
         self.has_acted = False
         """Until it has, a failure means that nothing happened."""
         self.writes_in_doubt = 0
@@ -52,7 +58,9 @@ class Host:
             if name not in ("get_content", "set_content", "delete_content"):
                 raise ValueError(f"There is no {name}.")
             self.has_acted |= name != "get_content"
-            return asdict(await getattr(MemoryManager(self._scope), name)(*arguments))
+            return self.readable(
+                asdict(await getattr(MemoryManager(self._scope), name)(*arguments))
+            )
         except (TypeError, AttributeError):
             raise ValueError(f"{name} was given arguments that it does not take.") from None
 
@@ -75,4 +83,8 @@ class Host:
             self.writes_in_doubt -= is_write
         if status is None:
             raise ValueError(reply["unsent"])
+        with suppress(ValueError):  # the code's own parser would round long numbers
+            exact = self.readable(numbers.loads(reply["text"], str))
+            if exact != orjson.loads(reply["text"]):
+                reply["exact"] = as_text(exact)
         return reply

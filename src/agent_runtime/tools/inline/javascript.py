@@ -7,7 +7,7 @@ from agent_core.types import Json
 from agent_runtime.errors import ErrorCode, ToolError, ToolFault
 from agent_runtime.tools.inline.host import Host, Stopped, Threw
 from agent_runtime.tools.inline.job import Job
-from agent_runtime.values import unsafe_integers
+from agent_runtime.values import unsafe_integers, with_safe_integers
 from agent_runtime.workers.pool import Worker, WorkerDied, Workers
 
 
@@ -32,9 +32,11 @@ class JavaScript:
             raise ValueError(str(error).partition("\n")[0]) from None
 
     async def run(self, job: Job, host: Host) -> object:
+        host.readable = with_safe_integers
         try:
             async with self._workers.one() as worker:
-                worker.send(job._asdict() | {"env": host.env, "context": host.context})
+                outside = {"env": host.env, "context": host.readable(host.context)}
+                worker.send(job._asdict() | outside)
                 ending = await _serve(worker, host)
         except WorkerDied:
             raise Stopped("its interpreter crashed") from None

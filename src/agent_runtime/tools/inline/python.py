@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import re
 import secrets
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
 
 _REFUSAL = f"ToolError {secrets.token_hex(8)}: "
 """Marks a refusal. No backend's text, passed on in an exception, can start with it."""
+_UNFINISHED = re.compile(
+    r"<(coroutine|function|generator|bound method|gather)\b[^<>]*(<lambda>)?[^<>]*>"
+)
+"""Monty gives such an object to its host as the text of its repr."""
 _PRELUDE = f"""
 import json as _json
 
@@ -29,7 +34,7 @@ class _Fields:
     def keys(self): return list(self._fields)
 
 class _Response(_Fields):
-    def json(self): return _json.loads(self.text)
+    def json(self): return _json.loads(self.get("exact") or self.text)
 
 class _Memory:
     async def get_content(self, store, projections=None):
@@ -78,7 +83,7 @@ class Python:
             async with (await self._started()).checkout(limits=limits) as session:
                 given = {"_env": host.env, "context": host.context}
                 await session.feed_run(_PRELUDE, inputs=given, external_lookup=outside)
-                return await session.feed_run(
+                result = await session.feed_run(
                     f"{job.code}\nreturn None",
                     inputs=dict.fromkeys(job.parameters) | job.arguments,
                     external_lookup=outside,
@@ -90,6 +95,9 @@ class Python:
             if str(cause := error.exception()).startswith(_REFUSAL):
                 raise ToolError(str(cause).removeprefix(_REFUSAL)) from None
             raise (Stopped if isinstance(cause, MemoryError) else Threw)(str(error)) from None
+        if _holds_unfinished_work(result):
+            raise Threw("it returned a coroutine or a function that had not run")
+        return result
 
     async def close(self) -> None:
         if pool := self._pool:
@@ -102,3 +110,11 @@ class Python:
         async with self._starting:
             self._pool = self._pool or await AsyncMonty(max_processes=MAX_BUSY).__aenter__()
             return self._pool
+
+
+def _holds_unfinished_work(value: object) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return any(
+            map(_holds_unfinished_work, value.values() if isinstance(value, dict) else value)
+        )
+    return bool(_UNFINISHED.fullmatch(str(value)))

@@ -5,14 +5,14 @@ understand, so only what crossed the wire can prove that a server refused.
 """
 
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 
 import aiohttp
 import httpx2
 import orjson
 from yarl import URL
 
-from agent_runtime.tools.http.exchange import SendOnce
+from agent_runtime.tools.http.exchange import NOT_CONNECTED, SendOnce, why_not_connected
 
 MAX_BYTES = 16 * 1024 * 1024
 _FRAMING = ("content-length", "transfer-encoding", "content-encoding", "accept-encoding")
@@ -20,16 +20,24 @@ _REMEMBERED_BYTES = 64 * 1024
 
 
 class Bridge(httpx2.AsyncBaseTransport):
-    """It serves one connection, which makes one call of a tool at most."""
+    """It serves one connection, which makes one call of a tool at a time."""
 
     def __init__(self, client: aiohttp.ClientSession) -> None:
         self._client = client
         self._endpoint: httpx2.URL | None = None
         self._heard = b""
+        self._call_headers: Mapping[str, str] = {}
+        self.is_unsent = False
+        """No connection could be made for the call, so it never left."""
         self.status: int | None = None
         """Of the latest reply to a POST. The SDK's errors do not say."""
         self.call_statuses: list[int | None] = []
         """Of the reply to each `tools/call`, if one came. The protocol can take several rounds."""
+
+    def begin_call(self, headers: Mapping[str, str]) -> None:
+        """Forget the call before. `headers` are for this call alone, such as its key."""
+        self._heard, self._call_headers, self.call_statuses = b"", headers, []
+        self.is_unsent = False
 
     def has_heard_error(self, code: int) -> bool:
         """Whether the server itself gave this JSON-RPC error code, after the call was sent."""
@@ -42,19 +50,22 @@ class Bridge(httpx2.AsyncBaseTransport):
         url = (is_call and self._endpoint) or request.url
         dropped = (*_FRAMING, "location") if is_call else _FRAMING
         self.call_statuses += [None] * is_call
+        sent = {k: v for k, v in request.headers.items() if k not in _FRAMING}
         try:
             response = await self._client.request(
                 request.method,
                 URL(str(url), encoded=True),
-                headers={k: v for k, v in request.headers.items() if k not in _FRAMING},
+                headers={**sent, **self._call_headers} if is_call else sent,
                 data=body or None,
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(),
-                middlewares=[SendOnce()],
+                middlewares=[*self._client._middlewares, SendOnce()],
             )
+        except NOT_CONNECTED as error:
+            self.is_unsent |= is_call and len(self.call_statuses) == 1
+            raise httpx2.ConnectError(why_not_connected(error)) from None
         except Exception as error:
-            is_early = isinstance(error, aiohttp.ClientConnectorError)
-            raise (httpx2.ConnectError if is_early else httpx2.ReadError)(str(error)) from None
+            raise httpx2.ReadError(str(error)) from None
         if is_post:
             self.status, self._endpoint = response.status, url
         if is_call:

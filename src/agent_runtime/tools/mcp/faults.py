@@ -19,6 +19,9 @@ the client, halfway, for something that the client does not offer."""
 
 def fault_of(error: Exception, bridge: Bridge | None) -> ToolFault:
     """A ToolError if the server is proved to have refused the call, and otherwise a ToolFault."""
+    if bridge and bridge.is_unsent:
+        unreached = "The MCP server could not be reached."
+        return ToolError(unreached, retryable=True, diagnosis=str(error))
     statuses = bridge.call_statuses if bridge else [200]
     status = statuses[-1] if statuses else None
     if isinstance(error, MCPError) and (not bridge or bridge.has_heard_error(error.code)):

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import aiohttp
 import httpx2
 from mcp import Client, StdioServerParameters
 from mcp.client.sse import sse_client
@@ -18,6 +19,11 @@ from agent_runtime.errors import ToolError
 from agent_runtime.lifespan import Lifespan
 from agent_runtime.tools.mcp.bridge import MAX_BYTES, Bridge
 
+IDLE_SECONDS = 60.0
+MAX_IDLE = 32
+TIME_TO_PROBE = 5.0
+_PER_CALL = "idempotency-key"
+
 
 class Link(NamedTuple):
     client: Client
@@ -25,26 +31,81 @@ class Link(NamedTuple):
     """What carries its HTTP requests. A command has none."""
 
 
+class _Idle(NamedTuple):
+    headers: Mapping[str, str]
+    link: Link
+    holder: Lifespan
+    expiry: asyncio.TimerHandle
+
+
 class Remote:
-    """Each call has a connection of its own, with its own user's headers."""
+    """Connections are kept open between calls, and are reused only with the very same headers.
+
+    So no user's call goes on a session that another user's token opened.
+    """
 
     def __init__(self, url: str, uses_sse: bool) -> None:
         self._url = url
         self._uses_sse = uses_sse
+        self._idle: list[_Idle] = []
+        self._closing: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
     async def connect(self, headers: Mapping[str, str]) -> AsyncIterator[Link]:
-        holder, bridge = Lifespan(is_quiet=True), Bridge(await pool.client(fresh=True))
+        """A connection for one call. If the call raises, the connection is not used again."""
+        lasting = {name: value for name, value in headers.items() if name != _PER_CALL}
+        link, holder = await self._reused(lasting) or await self._opened(lasting)
+        assert link.bridge
+        link.bridge.begin_call({k: v for k, v in headers.items() if k == _PER_CALL})
         try:
-            yield Link(await _connected(holder, self._session(bridge, headers), bridge), bridge)
-        finally:
+            yield link
+        except BaseException:
             await holder.leave()
+            raise
+        expiry = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._close_oldest)
+        self._idle.append(_Idle(lasting, link, holder, expiry))
+        if len(self._idle) > MAX_IDLE:
+            self._close_oldest()
 
     async def close(self) -> None:
-        """Nothing is kept open."""
+        while self._idle:
+            self._close_oldest()
+        await asyncio.gather(*self._closing)
+
+    async def _reused(self, headers: Mapping[str, str]) -> tuple[Link, Lifespan] | None:
+        if not (idle := next((i for i in reversed(self._idle) if i.headers == headers), None)):
+            return None
+        self._idle.remove(idle)
+        idle.expiry.cancel()
+        is_alive = False
+        try:
+            with suppress(Exception):  # the server may have restarted, or ended the session
+                async with asyncio.timeout(TIME_TO_PROBE):
+                    is_alive = await _is_alive(idle.link.client)
+        finally:
+            if not is_alive:
+                self._close(idle.holder)
+        return (idle.link, idle.holder) if is_alive else None
+
+    async def _opened(self, headers: Mapping[str, str]) -> tuple[Link, Lifespan]:
+        holder, http = Lifespan(is_quiet=True), pool.new_client()
+        bridge = Bridge(http)
+        client = await _connected(holder, self._session(http, bridge, headers), bridge)
+        return Link(client, bridge), holder
+
+    def _close_oldest(self) -> None:
+        oldest = self._idle.pop(0)
+        oldest.expiry.cancel()
+        self._close(oldest.holder)
+
+    def _close(self, holder: Lifespan) -> None:
+        self._closing.add(task := asyncio.create_task(holder.leave()))
+        task.add_done_callback(self._closing.discard)
 
     @asynccontextmanager
-    async def _session(self, bridge: Bridge, headers: Mapping[str, str]) -> AsyncIterator[Client]:
+    async def _session(
+        self, carrier: aiohttp.ClientSession, bridge: Bridge, headers: Mapping[str, str]
+    ) -> AsyncIterator[Client]:
         def http(**_: Any) -> httpx2.AsyncClient:
             return httpx2.AsyncClient(transport=bridge, headers=headers, trust_env=False)
 
@@ -54,7 +115,7 @@ class Remote:
             if self._uses_sse
             else streamable_http_client(self._url, http_client=http(), **limit)
         )
-        async with _client(transport) as client:
+        async with carrier, _client(transport) as client:
             yield client
 
 

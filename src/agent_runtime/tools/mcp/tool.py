@@ -36,7 +36,7 @@ Links = dict[str, "Child | Remote"]
 
 class McpTool:
     def __init__(self, name: str, server: Server, env: Env, folder: Path, links: Links) -> None:
-        """Tools that are given the same `links` share a server's process."""
+        """Tools that are given the same `links` share a server's process or connections."""
         self._name, self._remote_name = name, server.tool or name
         self._server = server
         self._credentials = Credentials(name, server.auth, env)
@@ -66,7 +66,8 @@ class McpTool:
         from agent_runtime.tools.mcp.links import Child, Remote
 
         if self._url:
-            return Remote(self._url, self._server.uses_sse(self._url))
+            where = self._url, self._server.uses_sse(self._url)
+            return self._links.setdefault(digest(where), Remote(*where))
         child = Child(self._server.command, self._env, self._folder)
         return self._links.setdefault(digest(self._server.command, self._env), child)
 

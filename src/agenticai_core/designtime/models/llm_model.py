@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, AliasChoices, Field, model_validator
 
 from agent_runtime.providers import provider_name
-from agent_runtime.settings import Price
+from agent_runtime.settings import Price, ProfileOverrides
 from agenticai_core.designtime.models.base import Model
 from agenticai_core.designtime.models.builder import Adds, Builder, Sets
 
@@ -41,7 +41,7 @@ Duration = Annotated[str | int | float, AfterValidator(_is_duration)]
 
 
 class LlmModelConfig(Model):
-    """Each is sent only if it is set, and only to a provider that knows it."""
+    """Each is sent only if it is set, and only to a model that accepts it."""
 
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     max_tokens: Annotated[int, Field(ge=1)] | None = None
@@ -64,6 +64,8 @@ class LlmModel(Model):
     fallbacks: list["LlmModel"] = Field(default=[])
     """Tried in order, when the one before is unavailable."""
     price: Price | None = None
+    profile: ProfileOverrides | None = None
+    """Overrides what is known of the model, as in `{"like": "gpt-5.6"}` for an Azure deployment."""
 
     @property
     def name(self) -> str:
@@ -91,5 +93,6 @@ class LlmModelBuilder(Builder):
     set_connection_name = Sets[str]()
     set_max_timeout = Sets[str | float]()
     set_max_iterations = Sets[str | int]()
+    set_profile = Sets[ProfileOverrides]()
     set_fallback = Adds[LlmModel]("fallbacks")
     set_model_config = Sets[LlmModelConfig]("modelConfig")

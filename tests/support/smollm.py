@@ -1,18 +1,23 @@
-"""Fetches a SmolLM2 model and converts it for llama-server.
+"""Fetches SmolLM2 (135M or 1.7B) or SmolLM3 (3B), and converts it for llama-server.
 
-Usage: python -m tests.support.smollm2 135M
+Usage: python -m tests.support.smollm 135M
 """
 
 import json
 import os
 import sys
+from itertools import chain
 from pathlib import Path
 
 from tests.support.programs import CACHE
 
 
+def name_of(size):
+    return "SmolLM3-3B" if size == "3B" else f"SmolLM2-{size}-Instruct"
+
+
 def gguf_path(size):
-    return CACHE / f"SmolLM2-{size}-Instruct-Q8_0.gguf"
+    return CACHE / f"{name_of(size)}-Q8_0.gguf"
 
 
 def fetch(size):
@@ -20,10 +25,10 @@ def fetch(size):
     if target.exists():
         return
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import snapshot_download
 
-    for name in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
-        folder = Path(hf_hub_download(f"HuggingFaceTB/SmolLM2-{size}-Instruct", name)).parent
+    files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model*.safetensors"]
+    folder = Path(snapshot_download(f"HuggingFaceTB/{name_of(size)}", allow_patterns=files))
     target.parent.mkdir(parents=True, exist_ok=True)
     convert(folder, target.with_suffix(".part"))
     target.with_suffix(".part").rename(target)
@@ -35,7 +40,7 @@ def convert(folder, target):
 
     config = json.loads((folder / "config.json").read_bytes())
     heads, kv_heads = config["num_attention_heads"], config["num_key_value_heads"]
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, config["model_type"])
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -49,16 +54,19 @@ def convert(folder, target):
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
 
     tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
-    vocabulary = tokenizer["model"]["vocab"]
+    added = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+    vocabulary = tokenizer["model"]["vocab"] | added
     special = {token["id"] for token in tokenizer["added_tokens"] if token["special"]}
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre("smollm" if config["model_type"] == "llama" else "smaug-bpe")
     writer.add_token_list(sorted(vocabulary, key=vocabulary.get))
-    writer.add_token_types([3 if i in special else 1 for i in range(len(vocabulary))])
+    kinds = dict.fromkeys(added.values(), gguf.TokenType.USER_DEFINED)
+    kinds |= dict.fromkeys(special, gguf.TokenType.CONTROL)
+    writer.add_token_types([kinds.get(i, gguf.TokenType.NORMAL) for i in range(len(vocabulary))])
     gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer)
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, tensor in _tensors(folder / "model.safetensors"):
+    for name, tensor in chain(*map(_tensors, sorted(folder.glob("model*.safetensors")))):
         if count := heads if "q_proj" in name else kv_heads if "k_proj" in name else 0:
             halves = tensor.reshape(count, 2, -1, tensor.shape[1])  # llama.cpp interleaves them
             tensor = halves.swapaxes(1, 2).reshape(tensor.shape)
