@@ -4,10 +4,15 @@ import os
 import re
 import subprocess
 import sys
+import tomllib
 import zipfile
+from importlib.metadata import packages_distributions
+from itertools import chain
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tests.support.life_cycle import life_cycle
 from tests.support.platforms import Project, running_platform
@@ -45,9 +50,29 @@ def from_a_git_url(home):
     ok(home / "bin/pip", "install", "--disable-pip-version-check", f"git+{ROOT.as_uri()}")
 
 
-@pytest.mark.timeout(600)
+def at_the_lowest_versions(home, extras=""):
+    uv = program("uv", ROOT / ".tools/bin"), "--quiet"
+    ok(*uv, "venv", "--python", sys.executable, home)
+    ok(*uv, "build", "--wheel", "--out-dir", "dist", ROOT)
+    install = *uv, "pip", "install", "--compile-bytecode", "--python", home
+    declared = "-r", ROOT / "pyproject.toml", *(f"--extra={name}" for name in extras.split())
+    ok(*install, "--resolution", "lowest-direct", *declared)
+    ok(*install, "--no-deps", *Path("dist").glob("*.whl"))
+
+
+def on_the_newest_python(home):
+    ok(program("micromamba"), "create", "-y", "-q", "-p", home, "-c", "conda-forge", "python")
+    uv = program("uv", ROOT / ".tools/bin"), "--quiet"
+    ok(*uv, "pip", "install", "--compile-bytecode", "--python", home / "bin/python", ROOT)
+
+
+SLOW_INSTALLS = from_a_git_url, at_the_lowest_versions, on_the_newest_python
+
+
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize(
-    "install", [from_a_wheel, pytest.param(from_a_git_url, marks=pytest.mark.slow)]
+    "install",
+    [from_a_wheel, *(pytest.param(each, marks=pytest.mark.slow) for each in SLOW_INSTALLS)],
 )
 def test_an_installation_does_all_that_a_checkout_does(tmp_path, install):
     install(home := tmp_path / "home")
@@ -67,10 +92,40 @@ def test_an_installation_does_all_that_a_checkout_does(tmp_path, install):
         assert {api.get(f"/{file}").status_code for file in files} == {200}
         assert api.call("s", "invoke", tool="add", arguments={"a": 2, "b": 3})["tool"] == "add"
 
+    tools = ok(script("python"), ROOT / "tests/support/every_tool.py").splitlines()
+    assert tools == ["42", "42", "Booked noon.", "Check-in is at three."]
+
     with running_platform(tmp_path, bin=script) as platform:
         project = Project("cards", platform, script("python"))
         said = life_cycle(project, ("src/tools/greet.py", "says", "reads"))
     assert ["card number 2 reads" in each for each in said] == [False, True, False]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_the_extras_work_at_their_lowest_versions(tmp_path):
+    at_the_lowest_versions(home := tmp_path / "home", "postgres tracing bedrock vertex")
+    needs = "pytest", "pytest-asyncio", "pytest-timeout", "hypothesis"
+    ok(program("uv", ROOT / ".tools/bin"), "pip", "install", "-q", "--python", home, *needs)
+    tests = "agent_runtime/test_sessions.py", "agenticai_core/test_tracing.py"
+    tests += "agent_runtime/test_network.py", "promise/test_false_failure.py"
+    ok(home / "bin/pytest", "-q", "-Wignore", *(f"tests/{name}" for name in tests), cwd=ROOT)
+
+
+def test_every_package_that_is_imported_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    listed = chain(project["dependencies"], *project["optional-dependencies"].values())
+    declared = {canonicalize_name(Requirement(each).name) for each in listed}
+    # pytest loads its own plugin, and pydantic-monty ships its module in a second package.
+    declared |= {"pytest", "pydantic-monty-client"}
+    own = {"src", *(folder.name for folder in (ROOT / "src").iterdir()), *sys.stdlib_module_names}
+    sources = "\n".join(file.read_text() for file in ROOT.glob("src/**/*.py"))
+    imported = re.findall(
+        r"^\s*(?:from (\w+)[\w.]* import|import (\w+)(?:[.\w]*| as \w+)$)", sources, re.M
+    )
+    providers = packages_distributions()
+    for module in {a or b for a, b in imported} - own:
+        assert declared & {*map(canonicalize_name, providers[module])}, module
 
 
 def test_help_imports_no_server():

@@ -103,7 +103,8 @@ async def exchange(request: Request) -> AsyncGenerator[Json, None]:
         message = f"{request.origin} did not answer within {seconds:g} s."
         raise ProviderError(message, retryable=True) from None
     except aiohttp.ClientConnectorError as error:
-        message = f"Could not connect to {request.origin}: {error.os_error}"
+        cause = getattr(error, "certificate_error", None) or error.os_error
+        message = f"Could not connect to {request.origin}: {cause}"
         raise ProviderError(
             message, retryable=not isinstance(error, aiohttp.ClientSSLError), was_sent=False
         ) from None
