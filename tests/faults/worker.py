@@ -147,7 +147,8 @@ def _main(world, calls, fate, barrier, pipe):
             if fate.kind == "fill the disk":
                 resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
             else:
-                os.kill(os.getpid(), signal.SIGKILL if fate.kind == "kill" else signal.SIGSTOP)
+                # To this thread. Sent to the process, it could let this one take a lock first.
+                signal.raise_signal(signal.SIGKILL if fate.kind == "kill" else signal.SIGSTOP)
 
     async def work():
         runtime = await world.runtime(step)
