@@ -13,7 +13,7 @@ import sys
 import time
 from pathlib import Path
 
-from agent_runtime.policies.retrieval import Candidate, LexicalRetriever, shortlist
+from onceward.search.tool_retrieval import Candidate, LexicalRetriever, shortlist
 
 OFFERED = 20
 

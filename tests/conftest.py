@@ -4,7 +4,7 @@ import re
 import pytest
 from hypothesis import HealthCheck, settings
 
-from agent_core import fitting
+from onceward.llm import fitting
 from tests.support.model_server import ModelServer, whole
 from tests.support.wires import shipped_core
 

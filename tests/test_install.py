@@ -107,8 +107,8 @@ def test_the_extras_work_at_their_lowest_versions(tmp_path):
     at_the_lowest_versions(home := tmp_path / "home", "postgres tracing bedrock vertex")
     needs = "pytest", "pytest-asyncio", "pytest-timeout", "hypothesis"
     ok(program("uv", ROOT / ".tools/bin"), "pip", "install", "-q", "--python", home, *needs)
-    tests = "agent_runtime/test_sessions.py", "agenticai_core/test_tracing.py"
-    tests += "agent_runtime/test_network.py", "promise/test_false_failure.py"
+    tests = "runtime/test_sessions.py", "app/test_tracing.py"
+    tests += "runtime/test_network.py", "promise/test_false_failure.py"
     ok(home / "bin/pytest", "-q", "-Wignore", *(f"tests/{name}" for name in tests), cwd=ROOT)
 
 
@@ -132,4 +132,4 @@ def test_help_imports_no_server():
     done = run(sys.executable, "-X", "importtime", "-m", "agenticai_core", "--help")
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert ("Usage" in done.stdout, "typer" in imported) == (True, True)
-    assert imported.isdisjoint({"agent_runtime", "aiohttp", "fastapi", "mcp", "uvicorn"})
+    assert imported.isdisjoint({"onceward.runtime", "aiohttp", "fastapi", "mcp", "uvicorn"})

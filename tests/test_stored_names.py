@@ -3,11 +3,11 @@
 from dataclasses import fields
 from typing import get_args
 
-from agent_runtime import rules
-from agent_runtime.turn import events
-from agent_runtime.turn.request import Input
-from agent_runtime.turn.state import SNAPSHOT_VERSION, Pause, Progress, State
-from agent_runtime.turn.thread import Thread
+from onceward.definition import rules
+from onceward.session import events
+from onceward.session.model_history import ModelHistory
+from onceward.session.state import SNAPSHOT_VERSION, Pause, Progress, State
+from onceward.turn.request import Input
 
 
 def names(listed):
@@ -54,7 +54,7 @@ def test_a_tool_is_hashed_by_the_field_names_of_its_rules():
 
 
 def test_the_fields_of_a_snapshot_change_only_with_its_version():
-    found = [{f.name for f in fields(part)} for part in (State, Progress, Pause, Thread)]
+    found = [{f.name for f in fields(part)} for part in (State, Progress, Pause, ModelHistory)]
     assert (SNAPSHOT_VERSION, found) == (
         4,
         [

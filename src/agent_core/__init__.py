@@ -1,15 +1,17 @@
-"""One model request: immutable sessions sent through provider, feature and tool plugins."""
+"""A second import path for `onceward.llm`."""
 
-from agent_core.core import AgentCore
-from agent_core.defaults import ProviderDefaultsAdapter
-from agent_core.errors import (
+from onceward.llm import (
+    AgentCore,
     AgentCoreError,
     ConfigError,
+    Message,
+    MessageRole,
     PluginError,
+    ProviderDefaultsAdapter,
     ProviderError,
+    Session,
     SessionFormatError,
 )
-from agent_core.types import Message, MessageRole, Session
 
 __all__ = [
     "AgentCore",

@@ -1,1 +1,1 @@
-"""Many apps: their versions, environments, sandboxes and keys."""
+"""Import paths that are kept for programs which use them. The code is in `onceward`."""

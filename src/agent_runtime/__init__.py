@@ -1,13 +1,14 @@
-"""One conversation turn: the loop, tools, questions to the user, effects and their storage."""
+"""A second import path for parts of `onceward`."""
 
-from agent_runtime.attachments import Attachment
-from agent_runtime.checks import Blocked
-from agent_runtime.definition import Model
-from agent_runtime.errors import AgentRuntimeError, ErrorCode, ToolError
-from agent_runtime.policies.limits import RateLimiter
-from agent_runtime.policies.retrieval import HybridRetriever, Retriever
-from agent_runtime.results import EffectRecord, EffectState, Result, Status, StreamEvent
-from agent_runtime.runtime import AgentRuntime
+from onceward.definition.guardrails import Blocked
+from onceward.definition.specs import Model
+from onceward.errors import ErrorCode, ToolError
+from onceward.errors import OncewardError as AgentRuntimeError
+from onceward.policies.limits import RateLimiter
+from onceward.results import EffectRecord, EffectState, Result, Status, StreamEvent
+from onceward.runtime.runtime import Runtime as AgentRuntime
+from onceward.search.tool_retrieval import HybridRetriever, Retriever
+from onceward.turn.request import Attachment
 
 __all__ = [
     "AgentRuntime",

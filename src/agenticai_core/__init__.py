@@ -1,1 +1,1 @@
-"""One app: its design-time models, the services that its tools use, and the command line."""
+"""Import paths that are kept for programs which use them. The code is in `onceward`."""

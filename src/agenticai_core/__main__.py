@@ -1,6 +1,6 @@
 """`python -m agenticai_core` is `onceward`."""
 
-from agenticai_core.cli.runner import main
+from onceward.cli.runner import main
 
 if __name__ == "__main__":
     main()

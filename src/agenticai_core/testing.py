@@ -1,5 +1,5 @@
-"""For tests of an app: a scripted model, and a request in which to call a tool directly."""
+"""A second import path for `onceward.testing`."""
 
-from agent_runtime.testing import ModelRequest, ScriptedModel, call, request
+from onceward.testing import ModelRequest, ScriptedModel, call, request
 
 __all__ = ["ModelRequest", "ScriptedModel", "call", "request"]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from agenticai_core.cli.workspace import create
+from onceward.workspace.folder import create
 from tests.support.model_server import unused_port
 from tests.support.programs import ROOT, listening, onceward
 

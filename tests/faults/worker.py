@@ -15,13 +15,13 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from agent_core import pool
-from agent_runtime.context import current
-from agent_runtime.store import sessions
-from agent_runtime.store.postgres import PostgresConnection
-from agent_runtime.store.sqlite import SqliteConnection
 from agent_runtime.testing import ScriptedModel, call
 from agenticai_core.designtime.models import Agent, App, Tool
+from onceward._base import http_pool
+from onceward.context import current
+from onceward.session import sessions
+from onceward.store.postgres import PostgresConnection
+from onceward.store.sqlite import SqliteConnection
 from tests.support.apps import assert_valid
 
 TOOLS = {
@@ -34,7 +34,13 @@ REVIEWED = {"reviewed": {"review": True}, "keyed_reviewed": {"review": True, "id
 
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
-    ["agenticai_core.designtime.compiler", "agent_core.pool", "jsonschema_rs", "psycopg", "pytest"]
+    [
+        "onceward.app.compile.program",
+        "onceward._base.http_pool",
+        "jsonschema_rs",
+        "psycopg",
+        "pytest",
+    ]
 )
 
 
@@ -50,7 +56,7 @@ class World:
             scope = current.get()
             await passing("before the send")
             body = {"ref": ref, "key": scope.idempotency_key}
-            async with (await pool.client(fresh=True)).post(self.backend, json=body):
+            async with (await http_pool.client(fresh=True)).post(self.backend, json=body):
                 await passing("after the send")
             return f"paid {ref}"
 

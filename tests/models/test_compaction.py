@@ -5,11 +5,11 @@ import itertools
 import pytest
 
 from agent_core import ProviderError
-from agent_core.refusals import share_that_fits
-from agent_core.transport import reported_error
 from agent_runtime import Attachment
 from agenticai_core.designtime.models import Tool
 from agenticai_core.testing import call
+from onceward.llm.refusals import share_that_fits
+from onceward.llm.transport import reported_error
 from tests.support import vendor as rules
 from tests.support.apps import RENT, Bank, User, code
 from tests.support.model_server import assert_paired

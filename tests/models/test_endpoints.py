@@ -17,10 +17,10 @@ from google import genai
 from google.auth import jwt
 from google.oauth2.credentials import Credentials as GoogleToken
 
-from agent_core import pool
-from agent_core.plugins import bedrock, vertex
-from agent_runtime.providers import model_for
-from agenticai_core.packaging.references import references
+from onceward._base import http_pool
+from onceward.agents.providers import model_for
+from onceward.llm.plugins import bedrock, vertex
+from onceward.workspace.references import references
 from tests.support.apps import code
 from tests.support.model_server import Raw, whole
 from tests.support.wires import anthropic_events, anthropic_message, text_reply
@@ -226,7 +226,7 @@ async def test_bedrock_takes_an_api_key_and_retries_when_throttled(user_of, serv
 async def test_a_hosted_app_gets_none_of_the_platforms_credentials(
     user_of, server, monkeypatch, provider
 ):
-    monkeypatch.setattr(pool, "_permits", lambda address: address == "127.0.0.1")
+    monkeypatch.setattr(http_pool, "_permits", lambda address: address == "127.0.0.1")
     for name in (
         "VERTEX_API_KEY",
         "AWS_BEARER_TOKEN_BEDROCK",

@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from agent_core import ConfigError
 from agent_core.plugins import OpenAICompatibleProvider
-from agent_core.profiles import profile_of
 from agenticai_core.designtime.models import Agent, App, LlmModel, Tool
+from onceward.llm.profiles import profile_of
 from tests.support import vendor as rules
 from tests.support.apps import RENT, User, code
 from tests.support.model_server import Raw, call, says, sse, whole
@@ -335,7 +335,7 @@ async def test_our_default_caps_leave_room_for_reasoning(user_of, vendor):
     [("gpt-4.1", {}, 30), ("gpt-5.6-luna", {}, 300), ("gpt-5.6-luna", {"timeout_ms": 9000}, 9)],
 )
 async def test_a_model_that_reasons_has_longer(start, vendor, monkeypatch, model, stated, seconds):
-    from agent_core import transport
+    from onceward.llm import transport
 
     limits, exchange = [], transport.exchange
     monkeypatch.setattr(transport, "exchange", lambda r: limits.append(r.timeout) or exchange(r))

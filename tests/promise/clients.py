@@ -17,7 +17,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types import ElicitResult
 
-from agenticai_core.cli.apps import load
+from onceward.workspace.apps import load
 from tests.support.programs import ROOT
 from tests.support.serving import KEY, execution, fresh, script
 

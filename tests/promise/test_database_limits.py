@@ -7,11 +7,11 @@ from contextlib import closing, suppress
 import httpx2
 import pytest
 
-from agent_runtime.runtime import engine_of
-from agent_runtime.server.service import Service
-from agent_runtime.store import database
-from agent_runtime.store import postgres as postgres_store
-from agent_runtime.turn.engine import JOURNAL_PAGE
+from onceward.runtime.runtime import engine_of
+from onceward.server.app import Service
+from onceward.store import database
+from onceward.store import postgres as postgres_store
+from onceward.turn.engine import JOURNAL_PAGE
 from tests.support.apps import RENT, User, code, states
 from tests.support.stores import connect, query
 

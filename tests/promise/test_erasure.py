@@ -6,10 +6,10 @@ from contextlib import closing
 import pytest
 
 from agent_runtime import AgentRuntimeError
-from agent_runtime.attachments import Attachment
-from agent_runtime.store import database
 from agenticai_core.designtime.models import MemoryStore, Tool
 from agenticai_core.runtime.sessions.request_context import RequestContext
+from onceward.store import database
+from onceward.turn.request import Attachment
 from tests.support.apps import RENT, Bank, Hold, User, states
 from tests.support.stores import connect, everything_in, query
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from agent_runtime.errors import ToolError, ToolFault
 from agenticai_core.designtime.models import Agent, App, AppConfigurations, Tool
-from agenticai_core.runtime.sandbox.protocol import result_of
 from agenticai_core.testing import call
+from onceward.errors import ToolError, ToolFault
+from onceward.sandbox.protocol import result_of
 from tests.support.apps import User, states
 from tests.support.model_server import DROP, Raw, sse, unused_port, whole
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from agent_runtime.words import words_of
 from agenticai_core.designtime.models import Tool
 from agenticai_core.testing import call
+from onceward.result_text import words_of
 from tests.support.apps import RENT, User, code
 
 SENTENCE = "An earlier action, transfer (to: Landlord, amount: 50), has succeeded."

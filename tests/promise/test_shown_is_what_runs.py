@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import AfterValidator, BaseModel, Field
 
-from agent_core import numbers
 from agent_runtime import AgentRuntimeError
-from agent_runtime.words import words_of
 from agenticai_core.designtime.models import LlmModel, Tool
+from onceward._base import numbers
+from onceward.result_text import words_of
 from tests.support.apps import RENT, Bank, User, code
 from tests.support.model_server import Raw, call, says
 

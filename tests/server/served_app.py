@@ -3,11 +3,11 @@
 import asyncio
 import os
 
-from agent_core import pool
 from agenticai_core.designtime.models import Agent, App, LlmModel, MemoryStore, Tool
 from agenticai_core.runtime.agents.abstract_orchestrator import AbstractOrchestrator
 from agenticai_core.runtime.message_item import ToolCall
 from agenticai_core.runtime.sessions.request_context import Logger, RequestContext
+from onceward._base import http_pool
 
 logger = Logger("Bank")
 
@@ -27,7 +27,9 @@ def cards():
 
 
 async def send(what):
-    async with (await pool.client(fresh=True)).post(os.environ["BANK"], json={"ref": what}) as sent:
+    async with (await http_pool.client(fresh=True)).post(
+        os.environ["BANK"], json={"ref": what}
+    ) as sent:
         await sent.read()
     return f"Sent {what}."
 

@@ -140,7 +140,7 @@ def _own_registry():
     yield
     mine = [name for name, tool in ToolsRegistry.items() if before.get(name) is not tool]
     for name in mine:
-        if not ToolsRegistry[name].function.__module__.startswith(("agenticai_core", "examples")):
+        if not ToolsRegistry[name].function.__module__.startswith(("onceward", "examples")):
             del ToolsRegistry[name]
 
 

@@ -7,7 +7,7 @@ import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from agenticai_core.cli.workspace import create
+from onceward.workspace.folder import create
 from tests.support.model_server import unused_port
 from tests.support.programs import ROOT, listening, program, unavailable
 from tests.support.serving import Api, script
@@ -103,7 +103,7 @@ class Project:
 
 def probe(name, platform):
     project = Project(name, platform)
-    project.write("src/app.py", (ROOT / "tests/agent_platform/probe_app.py").read_text())
+    project.write("src/app.py", (ROOT / "tests/platform/probe_app.py").read_text())
     project.write(".env/local", "HUSH=hush-hush-hush")
     return project
 

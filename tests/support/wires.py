@@ -2,7 +2,8 @@
 
 import json
 
-from agent_core import AgentCore, Message, Session, plugins
+from agent_core import AgentCore, Message, Session
+from onceward.llm import plugins
 from tests.support.model_server import says, sse, whole
 
 WIRES = ("openai_compatible", "azure_openai", "openai_responses", "anthropic", "gemini")

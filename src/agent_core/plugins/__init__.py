@@ -1,15 +1,18 @@
-"""The plugins that ship with Onceward."""
+"""A second import path for `onceward.llm.plugins`."""
 
-from agent_core.plugins.anthropic import AnthropicProvider
-from agent_core.plugins.azure import AzureOpenAIProvider
-from agent_core.plugins.bedrock import BedrockAnthropicProvider
-from agent_core.plugins.calculator import CalculatorTool
-from agent_core.plugins.file_reference import FileReferenceFeature
-from agent_core.plugins.gemini import GeminiProvider
-from agent_core.plugins.openai_chat import OpenAICompatibleProvider
-from agent_core.plugins.openai_responses import OpenAIResponsesProvider
-from agent_core.plugins.vertex import VertexAnthropicProvider, VertexGeminiProvider
-from agent_core.plugins.web_search import WebSearchFeature
+from onceward.llm.plugins import (
+    AnthropicProvider,
+    AzureOpenAIProvider,
+    BedrockAnthropicProvider,
+    CalculatorTool,
+    FileReferenceFeature,
+    GeminiProvider,
+    OpenAICompatibleProvider,
+    OpenAIResponsesProvider,
+    VertexAnthropicProvider,
+    VertexGeminiProvider,
+    WebSearchFeature,
+)
 
 __all__ = [
     "AnthropicProvider",

@@ -1,1 +1,1 @@
-"""`config.yml`: its shape, its loader, and making one from an OpenAPI document."""
+"""Import paths that are kept for programs which use them. The code is in `onceward`."""

@@ -1,5 +1,5 @@
-"""An app over HTTP. Each protocol is a thin adapter over the same calls and events."""
+"""A second import path for `onceward.server.routes.conversation`."""
 
-from agent_runtime.server.conversation import router
+from onceward.server.routes.conversation import router
 
 __all__ = ["router"]

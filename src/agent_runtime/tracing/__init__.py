@@ -1,6 +1,5 @@
-"""OpenTelemetry spans for turns, agents, model calls and tools. When off, it costs nothing."""
+"""A second import path for `onceward.tracing`."""
 
-from agent_runtime.tracing.export import Tracing
-from agent_runtime.tracing.spans import Trace, model_span, tool_span, within_agent
+from onceward.tracing import Trace, Tracing, model_span, tool_span, within_agent
 
 __all__ = ["Trace", "Tracing", "model_span", "tool_span", "within_agent"]

@@ -1,1 +1,1 @@
-"""The `onceward` command."""
+"""Import paths that are kept for programs which use them. The code is in `onceward`."""

@@ -1,1 +1,1 @@
-"""What an app is made of, and how that becomes a definition for the runtime."""
+"""Import paths that are kept for programs which use them. The code is in `onceward`."""

@@ -1,1 +1,1 @@
-"""What an app's own code can use while it serves a request."""
+"""Import paths that are kept for programs which use them. The code is in `onceward`."""

@@ -1,5 +1,5 @@
-"""What `RequestContext` gives for memory. Inline code reaches its stores through the same."""
+"""A second import path for `onceward.memory.manager`."""
 
-from agent_runtime.memory_manager import MemoryManager, MemoryResult, MemoryStoreManager
+from onceward.memory.manager import MemoryManager, MemoryResult, MemoryStoreManager
 
 __all__ = ["MemoryManager", "MemoryResult", "MemoryStoreManager"]

@@ -1,1 +1,1 @@
-"""Making a `config.yml` from an OpenAPI 3.0 or 3.1 document."""
+"""Import paths that are kept for programs which use them. The code is in `onceward`."""

@@ -1,13 +1,9 @@
-"""A named group of variables, such as those of one backend."""
+"""A second import path for `onceward.app.namespace`, with its builders."""
 
-from agent_runtime.settings import Name
-from agenticai_core.designtime.models.base import Model
 from agenticai_core.designtime.models.builder import Builder, Sets
+from onceward.app.namespace import AppNamespace
 
-
-class AppNamespace(Model):
-    name: Name
-    description: str | None = None
+__all__ = ["AppNamespace", "AppNamespaceBuilder"]
 
 
 class AppNamespaceBuilder(Builder):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Generic, Self, TypeVar, overload
 
-from agent_core.types import Json
+from onceward._base.json_values import Json
 
 T = TypeVar("T")
 B = TypeVar("B", bound="Builder")

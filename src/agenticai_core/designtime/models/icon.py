@@ -1,18 +1,9 @@
-"""How an app, an agent or a tool is pictured."""
+"""A second import path for `onceward.app.icon`, with its builders."""
 
-from typing import Literal
-
-from agenticai_core.designtime.models.base import Model
 from agenticai_core.designtime.models.builder import Builder, Sets
+from onceward.app.icon import Icon, IconType
 
-IconType = Literal["human", "logo", "icon"]
-
-
-class Icon(Model):
-    name: str = ""
-    color: str | None = None
-    """A CSS colour or gradient."""
-    type: IconType = "icon"
+__all__ = ["Icon", "IconBuilder"]
 
 
 class IconBuilder(Builder):

@@ -1,19 +1,9 @@
-"""What an agent is told about its job."""
+"""A second import path for `onceward.app.prompt`, with its builders."""
 
-from pydantic import AliasChoices, Field
-
-from agenticai_core.designtime.models.base import Model
 from agenticai_core.designtime.models.builder import Adds, Builder, Sets
+from onceward.app.prompt import Prompt
 
-
-class Prompt(Model):
-    system: str | None = None
-    custom: str | None = Field(default=None, validation_alias=AliasChoices("custom", "content"))
-    instructions: list[str] = Field(default=[])
-
-    @property
-    def content(self) -> str | None:
-        return self.custom
+__all__ = ["Prompt", "PromptBuilder"]
 
 
 class PromptBuilder(Builder):

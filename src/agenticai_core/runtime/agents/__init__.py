@@ -1,1 +1,1 @@
-"""Agents and orchestrators of an app's own, and the messages that they exchange."""
+"""Import paths that are kept for programs which use them. The code is in `onceward`."""

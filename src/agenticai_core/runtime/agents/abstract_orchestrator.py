@@ -1,18 +1,5 @@
-"""A supervisor that the app's own code speaks for."""
+"""A second import path for `onceward.app.custom.orchestrator`."""
 
-from abc import abstractmethod
+from onceward.app.custom.orchestrator import AbstractOrchestrator
 
-from agenticai_core.runtime.agents.abstract_agent import AbstractAgent
-from agenticai_core.runtime.message_item import MessageItem
-
-
-class AbstractOrchestrator(AbstractAgent):
-    """It is built once, as `cls(agents=[AgentMeta, ...])`, and asked at each step of a turn."""
-
-    @abstractmethod
-    async def _handle_message(self, conversation: list[MessageItem]) -> MessageItem | str:
-        """Return `ToolCall(agent_name, message=task)` or `ToolCall("route_to_user", message=...)`.
-
-        The last item has the role `user`, or else the role `tool` and the `name` of the worker
-        whose reply it is.
-        """
+__all__ = ["AbstractOrchestrator"]

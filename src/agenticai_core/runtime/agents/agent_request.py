@@ -1,8 +1,5 @@
-"""What an agent is asked."""
+"""A second import path for `onceward.app.custom.envelope`."""
 
-from agenticai_core.designtime.models.base import Model
-from agenticai_core.runtime.agents.agent_message import AgentMessage
+from onceward.app.custom.envelope import AgentRequest
 
-
-class AgentRequest(Model):
-    message: AgentMessage
+__all__ = ["AgentRequest"]

@@ -1,11 +1,5 @@
-"""What an agent answers."""
+"""A second import path for `onceward.app.custom.envelope`."""
 
-from agenticai_core.designtime.models.base import Model
-from agenticai_core.runtime.agents.agent_message import AgentMessage
+from onceward.app.custom.envelope import AgentResponse
 
-
-class AgentResponse(Model):
-    message: AgentMessage
-    status: str = "success"
-    """Or `error`."""
-    error: str | None = None
+__all__ = ["AgentResponse"]

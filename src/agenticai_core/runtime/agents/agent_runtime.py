@@ -5,12 +5,13 @@ import threading
 from collections.abc import Coroutine
 from typing import Any, Unpack
 
-from agent_runtime.options import RuntimeOptions
-from agenticai_core.designtime.compiler import Program
-from agenticai_core.designtime.models import Agent, App
-from agenticai_core.designtime.models.tool import AnyTool
-from agenticai_core.runtime.agents.abstract_agent import AbstractAgent
-from agenticai_core.runtime.agents.abstract_orchestrator import AbstractOrchestrator
+from onceward.app.agent import Agent
+from onceward.app.app import App
+from onceward.app.compile.program import Program
+from onceward.app.custom.agent import AbstractAgent
+from onceward.app.custom.orchestrator import AbstractOrchestrator
+from onceward.app.tool import AnyTool
+from onceward.runtime.options import RuntimeOptions
 
 
 class MCPRuntime:
@@ -44,7 +45,7 @@ class MCPRuntime:
         self, host: str = "127.0.0.1", port: int = 8080
     ) -> Coroutine[Any, Any, None] | None:
         """Serve until `stop_server`. It blocks, or inside an event loop is awaited."""
-        from agenticai_core.runtime.serving import serve
+        from onceward.mcp.serving import serve
 
         self._stop.clear()
         definition = Program(self._app, self._orchestrator, self._agents).compiled(self._options)

@@ -1,1 +1,1 @@
-"""The request in hand, and the services that belong to it."""
+"""Import paths that are kept for programs which use them. The code is in `onceward`."""

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from agent_core.types import Json
-from agent_runtime.context import current, log_plainly
-from agenticai_core.runtime.environment import EnvironmentVariables
-from agenticai_core.runtime.memory import MemoryManager, MemoryStoreManager
+from onceward._base.json_values import Json
+from onceward.context import current, log_plainly
+from onceward.memory.manager import MemoryManager, MemoryStoreManager
+from onceward.tools.environment import EnvironmentVariables
 
 
 class RequestContext:

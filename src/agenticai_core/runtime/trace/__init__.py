@@ -1,5 +1,5 @@
-"""Spans of an app's own."""
+"""A second import path for `onceward.tracing.tracer`."""
 
-from agenticai_core.runtime.trace._langfuse_tracer import Tracer
+from onceward.tracing.tracer import Tracer
 
 __all__ = ["Tracer"]

@@ -1,0 +1,53 @@
+"""Checking values against a JSON Schema, with errors that name the field."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from onceward._base.json_values import Json
+
+if TYPE_CHECKING:
+    from jsonschema_rs import ValidationError
+
+
+class Problem(NamedTuple):
+    pointer: str
+    message: str
+    missing: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.pointer}: {self.message}" if self.pointer else self.message
+
+
+class Schema:
+    """A schema compiled once. A `$ref` to a URL or file is refused, never fetched."""
+
+    def __init__(self, schema: Json, *, check_formats: bool = True) -> None:
+        import jsonschema_rs
+
+        try:
+            self._validator = jsonschema_rs.validator_for(
+                schema, validate_formats=check_formats, offline=True
+            )
+        except (ValueError, jsonschema_rs.ReferencingError) as error:
+            reason = getattr(error, "message", error)
+            raise ValueError(f"not a valid JSON Schema: {reason}") from None
+
+    def problems(self, value: Any) -> list[Problem]:
+        if self._validator.is_valid(value):
+            return []
+        return [_problem(error) for error in self._validator.iter_errors(value)]
+
+
+def pointer(path: Iterable[str | int]) -> str:
+    """The JSON pointer for a path of keys and indexes."""
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
+
+
+def _problem(error: "ValidationError") -> Problem:
+    if error.kind.name == "required":
+        absent = error.kind.as_dict()["property"]
+        return Problem(pointer([*error.instance_path, absent]), "is required", missing=True)
+    message = error.message
+    if len(message) > 300:  # it quotes the value, which may be huge
+        message = f"{message[:100]} ... {message[-190:]}"
+    return Problem(pointer(error.instance_path), message)

@@ -1,0 +1,68 @@
+"""Deciding how a history is made to fit. Sizes are in bytes of text, at about four to a token.
+
+In order, and only as far as needed: old tool results are shortened, the oldest exchanges are
+dropped, and the latest exchange's results are shortened. Each step leaves room to spare, so that
+the start of the request then stays the same for many turns.
+"""
+
+from collections.abc import Iterable
+
+from onceward._base.json_values import Json
+from onceward.llm.calls import tool_calls
+from onceward.session.events import Compacted
+from onceward.session.model_history import shortened
+
+OLD_RESULT = 400
+"""Characters that are kept of an old tool result."""
+IMAGE_SIZE = 6000
+_FRAMING = 30
+
+
+def size_of(messages: Iterable[Json]) -> int:
+    size = 0
+    for message in messages:
+        size += _FRAMING + _bytes(message["content"])
+        for call in tool_calls(message):
+            size += 2 * _FRAMING + _bytes(call["function"]["arguments"])
+        for part in message.get("multipart_content", ()):
+            size += _bytes(part["text"]) if "text" in part else IMAGE_SIZE
+        if "updates" in message:
+            size += sum(_FRAMING + _bytes(text) for text, _ in message["updates"].values())
+    return size
+
+
+def plan(messages: list[Json], starts: list[int], room: int, most: int | None) -> Compacted | None:
+    """How to fit a history into `room` bytes and `most` messages, or None if it cannot shrink.
+
+    `starts` are the positions at which exchanges start. The latest exchange is never dropped.
+    """
+    old, latest = messages[: starts[-1]], messages[starts[-1] :]
+    is_too_large = size_of(messages) > room
+    short = [shortened(message, OLD_RESULT) for message in old] if is_too_large else old
+    sizes = [size_of([message]) for message in short]
+    allowed = min(room * 3 // 5, max(room - size_of(latest), room // 4)) if is_too_large else room
+    keep_from = 0
+    if sum(sizes) > allowed:
+        keep_from = next((i for i in starts if sum(sizes[i:]) <= allowed * 3 // 4), starts[-1])
+    if most and len(messages) > most:
+        by_count = next((i for i in starts if len(messages) - i <= most // 2), starts[-1])
+        keep_from = max(keep_from, by_count)
+    change = Compacted(
+        exchanges=sum(start >= keep_from for start in starts) if keep_from else None,
+        old_results=OLD_RESULT if short[keep_from:] != old[keep_from:] else None,
+        new_results=_result_limit(latest, room - sum(sizes[keep_from:])),
+    )
+    return None if change == Compacted() else change
+
+
+def _result_limit(messages: list[Json], room: int) -> int | None:
+    """The length to which results must be cut for these messages to fit, if any must."""
+    limit = longest = max((len(m["content"]) for m in messages if m["role"] == "tool"), default=0)
+    while limit > OLD_RESULT and size_of(shortened(each, limit) for each in messages) > room:
+        limit = max(OLD_RESULT, limit * 4 // 5)
+    is_cut = limit < longest and any(shortened(each, limit) is not each for each in messages)
+    return limit if is_cut else None
+
+
+def _bytes(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))

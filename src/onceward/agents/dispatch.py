@@ -1,0 +1,95 @@
+"""Giving the word to whichever agent is to speak, whether a model or the app's own code does."""
+
+import asyncio
+from collections.abc import Mapping
+
+from onceward import tracing
+from onceward._base.clock import Clock
+from onceward._base.json_values import Json, copied, plain
+from onceward._base.suggestions import unknown_name
+from onceward.agents.model_agent import ModelAgent
+from onceward.agents.recap import Recap
+from onceward.context import CallContext, TurnContext, current
+from onceward.definition.specs import LEAD, AgentSpec, Definition
+from onceward.errors import ErrorCode, OncewardError, ToolFault
+from onceward.llm.calls import settle_calls, tool_calls
+from onceward.policies.attachments import AttachmentService
+from onceward.policies.limits import Limits
+from onceward.search.tool_retrieval import Retriever
+from onceward.session.state import State
+from onceward.store.database import Database
+from onceward.turn.ports import Record
+
+CODED_TIMEOUT = 120.0
+"""Seconds for one step of a custom agent or orchestrator."""
+
+
+class AgentDispatcher:
+    def __init__(
+        self,
+        definition: Definition,
+        schemas: Mapping[str, Json],
+        retriever: Retriever,
+        limits: Limits,
+        attaching: AttachmentService,
+        database: Database,
+        now: Clock,
+    ) -> None:
+        self._agents = definition.agents
+        self._workers = definition.workers
+        self._attaching = attaching
+        recap = Recap(definition, database, now)
+        self._models = {
+            key: ModelAgent(key, definition, schemas, retriever, limits, attaching, recap, now)
+            for key in self._agents
+        }
+
+    async def __call__(self, state: State, scope: TurnContext, record: Record) -> Json:
+        if not (agent := self._agents.get(key := state.speaker)):
+            message = f"The app no longer has the agent {key}."
+            raise OncewardError(ErrorCode.MODEL_NOT_CONFIGURED, message)
+        own = CallContext(scope, copied(state.context), agent=key)
+        with tracing.within_agent(scope, key):
+            if agent.respond:
+                return await self._coded(agent, state, own)
+            return await self._models[key](state, own, record)
+
+    async def _coded(self, agent: AgentSpec, state: State, scope: CallContext) -> Json:
+        request, messages = scope.request, state.history_of(scope.agent).messages
+        # An orchestrator in code passes the user's words on, and its workers get the files anyway.
+        if not (scope.agent == LEAD and self._workers):
+            messages = await self._attaching.spelled_out(messages)
+        reply = await _response(agent, messages, scope)
+        settle_calls([reply], messages)
+        workers = list(self._workers) if scope.agent == LEAD else []
+        for function in (call["function"] for call in tool_calls(reply)):
+            if function["name"] not in (known := [*workers, *agent.tools]):
+                kind = "agent" if workers else "tool"
+                raise _failed(agent, unknown_name(kind, function["name"], known))
+        if request.streamed and not state.task and reply["content"]:
+            request.emit("text", text=reply["content"])
+        return reply
+
+
+async def _response(agent: AgentSpec, messages: list[Json], scope: CallContext) -> Json:
+    assert agent.respond
+    outer = current.set(scope)
+    try:
+        async with asyncio.timeout(CODED_TIMEOUT) as deadline:
+            reply: Json = plain(await agent.respond(messages), scope.request.secrets)
+            return reply
+    except ToolFault as fault:
+        raise _failed(agent, scope.request.mask(str(fault)), fault.diagnosis) from None
+    except Exception as error:
+        if deadline.expired():
+            raise _failed(agent, f"It gave no answer within {CODED_TIMEOUT:g} s.") from None
+        diagnosis = scope.request.diagnose(error, agent.name)
+        raise _failed(agent, "It met an unexpected error.", diagnosis) from None
+    finally:
+        current.reset(outer)
+
+
+def _failed(agent: AgentSpec, reason: str, diagnosis: str | None = None) -> OncewardError:
+    error = OncewardError(ErrorCode.MODEL_AGENT_FAILED, f"{agent.name} failed: {reason}")
+    error.diagnosis = diagnosis
+    return error

@@ -1,0 +1,107 @@
+"""From a provider's name to a model. Its key and address are looked up when it is used."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar
+from urllib.parse import urlsplit
+
+from onceward._base.json_values import Json
+from onceward._base.suggestions import unknown_name
+from onceward.agents.offline import OfflineProvider
+from onceward.definition.settings import Price
+from onceward.definition.specs import Model
+from onceward.definition.variables import Env
+from onceward.llm import ConfigError, plugins
+from onceward.llm.plugins.wire import WireProvider
+
+
+class _Host(plugins.OpenAICompatibleProvider):
+    """A service that speaks OpenAI's chat wire."""
+
+    keyed_host: ClassVar[str]
+    """The host that needs a key. A server of one's own may well want none."""
+
+    def _is_vendor(self, host: str) -> bool:
+        return host == self.keyed_host
+
+
+def _host(vendor: str, prefix: str, url: str, keyed_host: str | None = None) -> type:
+    """A provider that reads its key and its address from `PREFIX_API_KEY` and `PREFIX_BASE_URL`."""
+    variables = {"key_variable": f"{prefix}_API_KEY", "url_variable": f"{prefix}_BASE_URL"}
+    host = urlsplit(url).hostname if keyed_host is None else keyed_host
+    fields = {"vendor": vendor, "default_url": url, "keyed_host": host, **variables}
+    return type(f"{prefix.title()}Provider", (_Host,), fields)
+
+
+PROVIDERS: Mapping[str, type] = {
+    "openai": plugins.OpenAICompatibleProvider,
+    "openai_responses": plugins.OpenAIResponsesProvider,
+    "azure": plugins.AzureOpenAIProvider,
+    "anthropic": plugins.AnthropicProvider,
+    "gemini": plugins.GeminiProvider,
+    "vertex": plugins.VertexGeminiProvider,
+    "bedrock": plugins.BedrockAnthropicProvider,
+    "openrouter": _host("openrouter", "OPENROUTER", "https://openrouter.ai/api/v1"),
+    "groq": _host("groq", "GROQ", "https://api.groq.com/openai/v1"),
+    "deepseek": _host("deepseek", "DEEPSEEK", "https://api.deepseek.com"),
+    "mistral": _host("mistral_ai", "MISTRAL", "https://api.mistral.ai/v1"),
+    "vllm": _host("vllm", "VLLM", "http://127.0.0.1:8000/v1", keyed_host=""),
+    "ollama": _host("ollama", "OLLAMA", "http://127.0.0.1:11434/v1", keyed_host="ollama.com"),
+    "offline": OfflineProvider,
+}
+_SPELLINGS = {name.replace("_", ""): name for name in PROVIDERS}
+_SPELLINGS |= {"azureopenai": "azure", "openaicompatible": "openai", "mistralai": "mistral"}
+_SPELLINGS |= dict.fromkeys(("vertexai", "googlevertex", "googlevertexai"), "vertex")
+_SPELLINGS |= dict.fromkeys(("awsbedrock", "amazonbedrock"), "bedrock")
+
+
+def provider_name(written: str) -> str:
+    """`openai` for `Open AI`, and so on, or a ValueError."""
+    if name := _SPELLINGS.get(re.sub(r"[\s_-]", "", written).lower()):
+        return name
+    raise ValueError(unknown_name("provider", written, PROVIDERS))
+
+
+def model_for(provider: str, config: Json, env: Env, connection: str | None = None) -> Model:
+    wire = PROVIDERS[provider_name(provider)]
+    if wire is plugins.VertexGeminiProvider and str(config.get("model")).startswith("claude"):
+        wire = plugins.VertexAnthropicProvider
+    config = {key: value for key, value in config.items() if value is not None}
+    if not issubclass(wire, WireProvider):
+        return Model(wire, config)
+    return Model(wire, partial(_connected, wire, config, env, connection))
+
+
+def with_fallbacks(model: Model, price: Price | None, others: Iterable[Model]) -> Model:
+    chain = tuple(each for other in others for each in (other, *other.fallbacks))
+    return replace(model, price=price, fallbacks=chain)
+
+
+def connection_variables(connection: str) -> tuple[str, str]:
+    """The variables that hold a named connection's key and address."""
+    prefix = "CONNECTION_" + re.sub(r"[\W_]+", "_", connection).strip("_").upper()
+    return f"{prefix}_API_KEY", f"{prefix}_BASE_URL"
+
+
+def _connected(wire: type[WireProvider], config: Json, env: Env, connection: str | None) -> Json:
+    """A key goes only to the address that it was set beside, or else to its vendor."""
+    own = connection_variables(connection) if connection else ()
+    key, url = own if any(map(env.get, own)) and own else (wire.key_variable, wire.url_variable)
+    found: dict[str, Any] = {"base_url": env.get(url) or wire.default_url, "api_key": env.get(key)}
+    if config.get("base_url", found["base_url"]) not in (found["base_url"], wire.default_url):
+        found = {}
+    for name, variables in wire.variables.items():
+        found[name] = next(filter(None, map(env.get, variables)), None)
+    settled: Json = (
+        found | config | {"reads_key_variable": False}
+    )  # `env` has been read in its place
+    provider = wire()
+    settled["base_url"] = settled.get("base_url") or provider.own_url(settled)
+    if not settled["base_url"]:
+        raise ConfigError(f"The model has no address. Set {url}.")
+    if not settled.get("api_key") and provider.needs_key(settled["base_url"]):
+        names = " or ".join(dict.fromkeys([key, *own[:1]]))
+        raise ConfigError(f"The model has no key. Set {names}.")
+    return settled

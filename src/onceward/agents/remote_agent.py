@@ -1,0 +1,138 @@
+"""A worker that is another service, reached by the Execute API.
+
+A confirmation there becomes a call of a gated tool here, so that our user is asked.
+"""
+
+from dataclasses import dataclass, field
+
+import orjson
+
+from onceward._base.json_values import Json, digest, dumps
+from onceward.context import current
+from onceward.definition.rules import Retry
+from onceward.definition.specs import EffectClass, Parsed, ToolSpec
+from onceward.errors import ToolError, ToolFault
+from onceward.llm.calls import read_arguments, tool_call, tool_calls
+from onceward.result_text import beyond_preview
+from onceward.session.model_history import opens_exchange
+from onceward.tools.http.message import HttpRequest
+from onceward.tools.http.operation import Operation
+
+
+@dataclass(frozen=True)
+class RemoteAgent:
+    name: str
+    url: str
+    key: str | None = field(repr=False)
+    timeout: float
+
+    @property
+    def approval(self) -> ToolSpec:
+        return ToolSpec(
+            name=f"{self.name}_approval",
+            title=f"this action of {self.name}",
+            description=f"Approve an action that {self.name} has proposed.",
+            input_schema={"type": "object", "required": ["id", "preview"]},
+            effect=EffectClass.SIDE_EFFECT,
+            retry=Retry(idempotent=True),  # a repeated confirmation only replays
+            timeout=self.timeout + 1,
+            prepare=_preview,
+            run=self._approve,
+            parse=_unseen,
+            target=self.url,
+            secrets=(self.key,) if self.key else (),
+        )
+
+    async def __call__(self, messages: list[Json]) -> Json:
+        last = messages[-1]
+        if last["role"] != "tool":
+            said = next(m for m in reversed(messages) if opens_exchange(m))["content"]
+            step = digest(current.get().request.request_id, len(messages))
+            reply = await self._ask({"type": "text", "content": said}, step)
+        elif last["metadata"]["is_error"]:
+            reply = {"text": last["content"]}
+        elif last["content"].startswith("{"):
+            reply = orjson.loads(last["content"])
+        else:  # declined, which the service must hear too
+            id = read_arguments(tool_calls(messages[-2])[0])["id"]
+            reply = await self._ask({"type": "confirmation", "id": id, "approve": False})
+        if question := reply.get("question"):
+            calls = [tool_call("", self.approval.name, dumps(question))]
+            return {"role": "assistant", "content": "", "metadata": {"tool_calls": calls}}
+        return {"role": "assistant", "content": reply["text"] or "Done.", "metadata": {}}
+
+    async def _approve(self, arguments: Json) -> Json:
+        reply = await self._send({"type": "confirmation", "id": arguments["id"], "approve": True})
+        result, summary = reply.get("result") or {}, _summary(reply)
+        state = next(
+            (e["state"] for e in result.get("effects", ()) if e["id"] == arguments["id"]), None
+        )
+        error = result.get("error") or {}
+        if error.get("code") == "CONFIRMATION_STALE":  # it names the state if the action had begun
+            state = state or (error.get("details") or {}).get("state", "expired")
+        if state == "succeeded":
+            return summary
+        # One that waits for the other service's staff has neither happened nor been ruled out.
+        is_unrun = state in ("failed", "declined", "expired")
+        raise (ToolError if is_unrun else ToolFault)(summary["text"])
+
+    async def _ask(self, item: Json, step: str | None = None) -> Json:
+        """Send a message or a refusal. The other service may act on it, with no approval here."""
+        try:
+            return _summary(await self._send(item, step))
+        except ToolError:
+            raise
+        except ToolFault as fault:
+            message = f"{fault} It is not known whether it acted on the request."
+            raise ToolFault(message, diagnosis=fault.diagnosis) from None
+
+    async def _send(self, item: Json, step: str | None = None) -> Json:
+        from onceward._base import http_pool
+        from onceward.tools.http.exchange import exchange
+
+        request = current.get().request
+        names = {"sessionReference": request.session_uid, "userReference": request.user_id}
+        identity = [{"type": kind, "value": value} for kind, value in names.items() if value]
+        headers = {
+            "content-type": "application/json",
+            "x-api-key": self.key,
+            "idempotency-key": step,
+        }
+        body = orjson.dumps(
+            {"sessionIdentity": identity, "input": [item], "metadata": request.metadata}
+        )
+        message = HttpRequest(
+            self.url, {name: value for name, value in headers.items() if value}, body
+        )
+        operation = Operation(method="POST", url=self.url, timeout_ms=round(self.timeout * 1000))
+        client = await http_pool.client(fresh=True)
+        reply: Json = await exchange(client, operation, message, is_read_only=False, private=())
+        return reply
+
+
+def _unseen(arguments: Json) -> Parsed:
+    """The arguments only carry the other service's question, which the preview shows whole."""
+    return Parsed(arguments, {}, arguments["preview"])
+
+
+async def _preview(arguments: Json) -> Json:
+    preview: Json = arguments["preview"]
+    return preview
+
+
+def _summary(reply: Json) -> Json:
+    text = "\n".join(item["content"] for item in reply["output"] if item["type"] == "text")
+    result = reply.get("result") or {}
+    if not (asked := result.get("confirmation")):
+        return {"text": text}
+    preview = {"action": result["tool"], **asked["preview"]}
+    # The text is not shown beside a question, so all that the user must know goes in the preview.
+    more = {
+        "arguments": beyond_preview(asked["preview"], asked.get("arguments") or {}),
+        "warnings": [
+            *(notice["text"] for notice in result.get("notices", ())),
+            *asked.get("warnings", ()),
+        ],
+    }
+    preview |= {name: value for name, value in more.items() if value}
+    return {"text": text, "question": {"id": asked["id"], "preview": preview}}

@@ -1,0 +1,1 @@
+"""The classes that a developer defines an app with."""

@@ -1,0 +1,1 @@
+"""Compiling an `App` into the definition that the runtime runs."""

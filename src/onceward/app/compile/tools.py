@@ -1,0 +1,190 @@
+"""How each type of tool becomes the one tool shape."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Protocol
+
+from onceward._base.json_schema import Shapes, with_defaults
+from onceward._base.json_values import Json
+from onceward.app.compile.toolset import Toolset
+from onceward.app.tool import IN_CODE, CodeType, Tool, ToolType
+from onceward.definition import rules, validation
+from onceward.definition.specs import EffectClass, Parsed, Run, ToolSpec, hints_of
+from onceward.search.embeddings import DEFAULT_MODEL
+from onceward.tools.hooks import hook
+from onceward.tools.http.tool import HttpBackend, Network
+from onceward.tools.inline.javascript import JavaScript, inexact_inputs
+from onceward.tools.inline.job import Interpreter
+from onceward.tools.inline.python import Python
+from onceward.tools.inline.tool import TIME_TO_REPORT, Inline
+from onceward.tools.knowledge.tool import Knowledge
+from onceward.tools.mcp.tool import Links, McpBackend
+from onceward.tools.python import PythonFunction
+
+
+class RemoteCode(Protocol):
+    """The process that has an app's code, when this one has not."""
+
+    def tool(self, tool: Tool) -> Json:
+        """The fields of a ToolSpec that say how it runs."""
+
+    def hook(self, tool: Tool, name: str) -> Run: ...
+
+
+class ToolCompiler:
+    def __init__(self, network: Network, root: Path, elsewhere: RemoteCode | None = None) -> None:
+        self._network = network
+        self._root = root
+        self._elsewhere = elsewhere
+        self._links: Links = {}
+        self._http: dict[str, HttpBackend] = {}
+
+    def specs(self, toolset: Toolset) -> tuple[dict[str, ToolSpec], list[str]]:
+        """Those that could be made, and all that is wrong with the set."""
+        specs, problems = {}, list(toolset.problems)
+        for name, tool in toolset.tools.items():
+            try:
+                specs[name] = self.spec(tool)
+            except ValueError as error:
+                problems.append(f"Tool {name}: {error}")
+        flaws = validation.flaws(specs, toolset.names - specs.keys())
+        flaws += [flaw for tool in self._http.values() for flaw in tool.flaws()]
+        return specs, problems + [f"Tool {flaw.tool}: {flaw.message}" for flaw in flaws]
+
+    def diagnostics(self) -> Json:
+        return {"circuits": {name: tool.breaker.report() for name, tool in self._http.items()}}
+
+    def spec(self, tool: Tool) -> ToolSpec:
+        declared = _declared(tool) | self.hooks(tool)
+        if request := tool.request:
+            timeout_ms = tool.timeout and max(1, round(tool.timeout * 1000))
+            own = _given(timeout_ms=timeout_ms, retry=_retry(tool, request.retry))
+            if request.idempotency and not request.idempotency.window_ms:
+                stated = {"window_ms": tool.idempotency_window_ms}
+                own["idempotency"] = request.idempotency.model_copy(update=stated)
+            http = HttpBackend(request.model_copy(update=own), self._network, **declared)
+            self._http[tool.name] = http
+            return replace(http.spec, **_given(resend_window_ms=tool.idempotency_window_ms))
+        limits = _given(timeout=tool.timeout, resend_window_ms=tool.idempotency_window_ms)
+        fields = declared | limits | _reading(tool) | self._running(tool)
+        spec = ToolSpec(**fields, retry=_retry(tool, rules.Retry()))
+        return replace(spec, open=partial(self._opened, tool, spec)) if tool.server else spec
+
+    async def _opened(self, tool: Tool, declared: ToolSpec, spec: ToolSpec) -> ToolSpec:
+        """An MCP tool, with its hooks bound to the inputs that its server has listed."""
+        assert declared.open
+        spec = await declared.open(spec)
+        listed = tool.model_copy(update={"input_schema": spec.input_schema})
+        return replace(spec, **self.hooks(listed))
+
+    def hooks(self, tool: Tool) -> Json:
+        hooks: Json = {}
+        for name, given in {"prepare": tool.prepare, "review_if": tool.review}.items():
+            if callable(given):
+                hooks[name] = hook(given, tool.input_schema or {})
+            elif given == IN_CODE:
+                if not self._elsewhere:
+                    raise ValueError("It was saved with a function that is not registered here.")
+                hooks[name] = self._elsewhere.hook(tool, name)
+        return hooks
+
+    def _running(self, tool: Tool) -> Json:
+        if self._elsewhere and tool.type is not ToolType.LIBRARY:
+            if tool.server and tool.server.command:
+                raise ValueError("A hosted app reaches an MCP server by its URL, not by a command.")
+            if not tool.server:
+                return self._elsewhere.tool(tool)
+        if tool.server:
+            return McpBackend(
+                tool.name, tool.server, self._network.env, self._root, self._links
+            ).fields
+        if tool.function:
+            function = PythonFunction(tool.function)
+            return {"run": function.run, "check": function.check, "parse": function.parse}
+        return self._inline(tool) if tool.type is ToolType.INLINE else self._knowledge(tool)
+
+    @cached_property
+    def _interpreters(self) -> dict[CodeType | None, Interpreter]:
+        return {CodeType.JAVASCRIPT: JavaScript(), CodeType.PYTHON: Python()}
+
+    def _inline(self, tool: Tool) -> Json:
+        limits = _given(
+            seconds=tool.timeout, megabytes=tool.memory_limit_mb, allowed_hosts=tool.allowed_hosts
+        )
+        interpreter = self._interpreters[tool.code_type]
+        inline = Inline(interpreter, tool.func or "", tool.input_schema or {}, **limits)
+        return {
+            "run": inline.run,
+            "close": interpreter.close,
+            "timeout": inline.seconds + TIME_TO_REPORT,
+            "target": [tool.func, tool.allowed_hosts],
+        }
+
+    def _knowledge(self, tool: Tool) -> Json:
+        knowledge = Knowledge(
+            [self._root / source for source in tool.sources or ["knowledge"]],
+            Path(self._network.env.get("ONCEWARD_CACHE_DIR") or ".onceward"),
+            model=DEFAULT_MODEL if tool.embeddings is True else tool.embeddings or None,
+            **_given(limit=tool.top_k),
+        )
+
+        async def indexed(spec: ToolSpec) -> ToolSpec:
+            await knowledge.open()
+            return spec
+
+        return {"run": knowledge.run, "open": indexed, "close": knowledge.close}
+
+
+def _reading(tool: Tool) -> Json:
+    """How a tool's code reads its arguments, as far as its schema tells without that code."""
+    if not (tool.is_function or tool.type is ToolType.INLINE):
+        return {}
+
+    def parse(arguments: Json) -> Parsed:
+        shown = with_defaults(arguments, Shapes(tool.input_schema or {}))
+        if tool.type is ToolType.INLINE:  # which is given only the defaults of its own inputs
+            shown |= arguments
+        return Parsed(arguments, shown, arguments)
+
+    is_javascript = tool.code_type is CodeType.JAVASCRIPT
+    return {"parse": parse, "check": inexact_inputs if is_javascript else None}
+
+
+def _declared(tool: Tool) -> Json:
+    """The fields that mean the same for every type."""
+    return _given(
+        name=tool.name,
+        title=tool.title,
+        version=None if tool.version is None else str(tool.version),
+        description=tool.description,
+        input_schema=tool.input_schema,
+        effect=EffectClass(tool.effect or "undeclared"),
+        confirmation=rules.Confirmation(
+            **_given(required=tool.confirm, ttl_ms=tool.confirmation_ttl_ms, preview=tool.preview)
+        ),
+        rules=rules.Rules(
+            **_given(**{name: getattr(tool, name) for name in rules.Rules.model_fields})
+        ),
+        hints=hints_of(tool.trigger_hints or (), tool.keywords or {}),
+        recovery=tool.recovery,
+        review=_review(tool),
+        handoff=tool.handoff,
+        internal=tool.internal,
+        return_direct=tool.return_direct,
+    )
+
+
+def _review(tool: Tool) -> rules.Review | None:
+    """`True`, or a function, takes the rule's defaults."""
+    if isinstance(tool.review, rules.Review):
+        return tool.review
+    return rules.Review() if tool.review else None
+
+
+def _retry(tool: Tool, otherwise: rules.Retry) -> rules.Retry:
+    return (tool.retry or otherwise).model_copy(update=_given(idempotent=tool.idempotent))
+
+
+def _given(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}

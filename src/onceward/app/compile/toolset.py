@@ -1,0 +1,126 @@
+"""The tools that an app's agents list, and those that these lean on, each spelled out in full."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from onceward._base.json_values import Json
+from onceward._base.suggestions import unknown_name
+from onceward.app.app import App
+from onceward.app.registry import Pins, pins_of
+from onceward.app.tool import IN_CODE, Tool, ToolType
+from onceward.tools.knowledge import tool as knowledge
+from onceward.tools.python import PythonFunction
+
+_ONLY_FOR = {
+    ToolType.MCP: ("server",),
+    ToolType.INLINE: ("code_type", "func", "allowed_hosts", "memory_limit_mb"),
+    ToolType.KNOWLEDGE: ("sources", "top_k", "embeddings"),
+    ToolType.CUSTOM: ("request",),
+}
+
+
+class Toolset:
+    def __init__(
+        self, app: App, root: Path, *, libraries: Sequence[Path] = (), is_saved: bool = False
+    ) -> None:
+        """An app that `is_saved` has its Python tools spelled out already, and lacks their code."""
+        self.problems: list[str] = []
+        self.tools: dict[str, Tool] = {}
+        self.absent: dict[str, str] = {}
+        """Library tools that are not in the library here, each with the words for that."""
+        self._paths = [*libraries, *(() if is_saved else (root / p for p in app.tool_libraries))]
+        self._is_saved = is_saved
+        listed = [(f"Agent {agent.name}", tool) for agent in app.agents for tool in agent.tools]
+        listed += [("The app", tool) for tool in app.tools]
+        self.names = {tool.name for _, tool in listed}
+        waiting = [(where, tool, pins_of(tool)) for where, tool in listed]
+        for where, tool, pins in waiting:  # which grows meanwhile
+            try:
+                full = self._declare(tool, pins)
+            except ValueError as error:
+                self.problems.append(f"{where}: {error}")
+                continue
+            for each in (*(full.depends_on or ()), full.navigates_to):
+                is_new = each and each.tool not in self.names
+                if each and is_new and (found := self._leaned_on(each.tool, pins)):
+                    self.names.add(each.tool)
+                    found.internal = True  # nobody has listed it, so nobody is offered it
+                    waiting.append((f"Tool {tool.name}", found, pins))
+
+    @cached_property
+    def _library(self) -> dict[str, Tool]:
+        from onceward.app.compile.library import library_of
+        from onceward.config.document import Document
+
+        return library_of(map(Document.read, self._paths))
+
+    def _leaned_on(self, name: str, pins: Pins) -> Tool | None:
+        if pins.has(name) and not self._is_saved:
+            return Tool(name=name)
+        return Tool(name=name, type=ToolType.LIBRARY) if name in self._library else None
+
+    def _declare(self, listed: Tool, pins: Pins) -> Tool:
+        name, base = listed.name, listed
+        if listed.type is ToolType.LIBRARY:
+            if name not in self._library:
+                self.absent[name] = unknown_name("library tool", name, self._library)
+                return listed
+            base = self._library[name]
+        elif listed.is_function and not self._is_saved:
+            base = pins.registration(name)
+        own = {field: value for field, value in listed if value is not None and field != "type"}
+        own = {k: v for k, v in own.items() if v != IN_CODE or not callable(getattr(base, k))}
+        if schema := _schema(listed):
+            own["input_schema"] = schema
+        try:
+            tool = _in_full(base.model_copy(update=own))
+        except ValueError as error:
+            raise ValueError(f"Tool {name}: {error}") from None
+        if self.tools.setdefault(name, tool).function != tool.function:
+            raise ValueError(f"Two different functions are listed as the tool {name}.")
+        if self.tools[name] != tool:
+            raise ValueError(f"The tool {name} is also listed with other settings.")
+        return tool
+
+
+def _in_full(tool: Tool) -> Tool:
+    """A tool with what its function or its type tells of it."""
+    for kind, fields in _ONLY_FOR.items():
+        for field in (f for f in fields if kind is not tool.type and getattr(tool, f) is not None):
+            raise ValueError(f"{field} is only for the type {kind}.")
+    description, schema, effect = tool.description, _schema(tool), tool.effect
+    if tool.function:
+        function = PythonFunction(tool.function)
+        description, schema = description or function.description, schema or function.schema()
+    elif tool.type is ToolType.KNOWLEDGE:
+        if schema not in (None, knowledge.SCHEMA):
+            raise ValueError("A knowledge tool takes a query, and no other input.")
+        description, schema = description or knowledge.DESCRIPTION, knowledge.SCHEMA
+        effect = effect or "read-only"
+    elif tool.type is ToolType.CUSTOM:
+        if not tool.request:
+            raise ValueError("A customTool needs a request.")
+        if not (effect := effect or ("read-only" if tool.request.is_safe else None)):
+            raise ValueError(f"A {tool.request.method} must state its effect.")
+    elif tool.type is ToolType.INLINE and not (tool.func and tool.code_type):
+        raise ValueError("An inlineTool needs a func and a code_type.")
+    told = {
+        "description": description or "",
+        "input_schema": {"type": "object"}
+        | (schema or ({} if tool.server else {"properties": {}})),
+        # What is worth confirming has an effect, and its failures must be read as an effect's.
+        "effect": effect or ("side-effect" if tool.confirm or tool.review else None),
+    }
+    return tool.model_copy(update=told)
+
+
+def _schema(tool: Tool) -> Json | None:
+    if tool.input_schema or tool.properties is None:
+        return tool.input_schema
+    fields = {
+        each["property"]: {k: v for k, v in each.items() if k not in ("property", "required")}
+        for each in tool.properties
+    }
+    required = [each["property"] for each in tool.properties if each.get("required")]
+    return {"properties": fields, "required": required, "additionalProperties": False}

@@ -1,0 +1,56 @@
+"""An app's variables: their values, who sees which, and which are secret."""
+
+from collections.abc import Iterable, Iterator
+
+from onceward._base.suggestions import unknown_name
+from onceward.app.app import App
+from onceward.app.tool import Tool
+from onceward.app.variable import FROM_ENVIRONMENT, AppVariable, reference_in, resolved
+from onceward.definition.variables import Env
+
+DEFAULT = "default"
+"""The namespace that every tool sees."""
+
+
+class Variables:
+    def __init__(self, app: App, env: Env) -> None:
+        self._app = app
+        found = ((each.name, resolved(each.value, env)) for each in app.app_variables)
+        self.values = {name: value for name, value in found if value is not None}
+
+    @property
+    def secrets(self) -> list[str]:
+        secured = (each.name for each in self._app.app_variables if each.is_secured)
+        return [secret for name in secured if (secret := self.values.get(name, "").strip())]
+
+    def by_tool(self, tools: Iterable[Tool]) -> dict[str, dict[str, str]]:
+        """What each tool that lists namespaces can read. Any other, under "", reads all."""
+        narrowed = {tool.name: self._within(tool.namespaces) for tool in tools if tool.namespaces}
+        return {"": self.values} | narrowed
+
+    def problems(self, tools: Iterable[Tool]) -> Iterator[str]:
+        variables = self._app.app_variables
+        declared = [each.name for each in self._app.app_namespaces]
+        known = {DEFAULT, *(declared or (name for each in variables for name in each.namespaces))}
+        users: list[tuple[str, Iterable[AppVariable | Tool]]] = [
+            ("Variable", variables),
+            ("Tool", tools),
+        ]
+        for kind, each in ((kind, each) for kind, group in users for each in group):
+            for name in sorted({*(each.namespaces or ())} - known):
+                yield f"{kind} {each.name}: {unknown_name('namespace', name, known)}"
+
+    def _within(self, namespaces: list[str]) -> dict[str, str]:
+        return {
+            each.name: self.values[each.name]
+            for each in self._app.app_variables
+            if each.name in self.values
+            and (not each.namespaces or {DEFAULT, *namespaces} & {*each.namespaces})
+        }
+
+
+def without_secret(variable: AppVariable) -> AppVariable:
+    """A secret that is written in the code becomes a reference to a variable of its name."""
+    if variable.is_secured and not reference_in(variable.value):
+        return variable.model_copy(update={"value": FROM_ENVIRONMENT + variable.name})
+    return variable

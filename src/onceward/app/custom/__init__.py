@@ -1,0 +1,1 @@
+"""Agents and orchestrators that are written in Python, and the messages that they exchange."""

@@ -1,0 +1,54 @@
+"""A custom agent in a model's place: the loop's messages become its items, and back."""
+
+from onceward._base.json_values import Json, as_text, dumps, plain
+from onceward.app.custom.agent import AbstractAgent
+from onceward.app.custom.envelope import AgentMessage, AgentRequest
+from onceward.app.custom.messages import ErrorMessage, MessageItem, ToolCall
+from onceward.context import current
+from onceward.errors import ToolError
+from onceward.llm.calls import tool_call, tool_calls
+from onceward.session.model_history import opens_exchange
+
+ROUTE_TO_USER = "route_to_user"
+
+
+class Responder:
+    def __init__(self, agent: AbstractAgent) -> None:
+        self.agent = agent
+
+    async def __call__(self, messages: list[Json]) -> Json:
+        request = current.get().request
+        message = AgentMessage(
+            messages=list(filter(None, map(_item, messages))),
+            sender_id=request.user_id or "",
+            recipient_id=self.agent.name,
+            metadata=request.metadata,
+        )
+        response = await self.agent.process_request(AgentRequest(message=message))
+        return _reply(response.message.messages[-1])
+
+
+def _item(message: Json) -> MessageItem | None:
+    """Only what was said. Calls, and results that are still to come, are the loop's business."""
+    role, marks = message["role"], message.get("metadata") or {}
+    if "author" in marks:
+        return MessageItem(role="assistant", content=marks["text"], name=marks["author"])
+    is_said = opens_exchange(message) or (role == "assistant" and not tool_calls(message))
+    if is_said or marks.get("done"):
+        documents = (part.get("text") for part in message.get("multipart_content", ()))
+        content = "\n\n".join(filter(None, [message["content"], *documents]))
+        return MessageItem(role=role, content=content, name=marks.get("tool_name"))
+    return None
+
+
+def _reply(item: MessageItem) -> Json:
+    if isinstance(item, ErrorMessage):
+        # An error that was never raised is the author's own words. One that was caught is not.
+        raise item.error if item.error.__traceback__ else ToolError(item.error)
+    if not isinstance(item, ToolCall):
+        return {"role": "assistant", "content": item.text, "metadata": {}}
+    arguments = plain(item.arguments)
+    if item.tool_name == ROUTE_TO_USER:
+        return {"role": "assistant", "content": as_text(arguments.get("message")), "metadata": {}}
+    calls = [tool_call("", item.tool_name, dumps(arguments))]
+    return {"role": "assistant", "content": "", "metadata": {"tool_calls": calls}}

@@ -1,0 +1,69 @@
+"""Checks on what users say, what models ask for, and what they answer."""
+
+from collections.abc import Awaitable
+from functools import partial
+from typing import Annotated, Any, Self, get_args
+
+from pydantic import Discriminator, Tag, field_serializer, model_validator
+
+from onceward._base.threads import call_hook
+from onceward.app.base import AppModel
+from onceward.app.tool import IN_CODE, Hook
+from onceward.definition.guardrails import BuiltIn, Check, Stage
+
+
+class Guardrail(AppModel):
+    """Each function returns None to pass, or what to use instead, or raises `Blocked`."""
+
+    on_message: Hook | None = None
+    """Takes the user's text."""
+    on_tool_call: Hook | None = None
+    """Takes a tool's name and its arguments."""
+    on_answer: Hook | None = None
+    """Takes the text that the user is about to be shown."""
+
+    @model_validator(mode="after")
+    def _checks_something(self) -> Self:
+        if not self.hooks:
+            raise ValueError("give on_message, on_tool_call or on_answer")
+        return self
+
+    @field_serializer("on_message", "on_tool_call", "on_answer", when_used="json-unless-none")
+    def _without_code(self, _: Any) -> str:
+        return IN_CODE
+
+    @property
+    def hooks(self) -> dict[Stage, Hook]:
+        return {stage: hook for stage in get_args(Stage) if (hook := getattr(self, f"on_{stage}"))}
+
+    @property
+    def checks(self) -> list[Check]:
+        """A ValueError says that it was read from JSON, which holds no code."""
+        if IN_CODE in self.hooks.values():
+            raise ValueError(
+                "A guardrail was saved with functions, and JSON cannot bring them back."
+            )
+        return [Check(stage, partial(_run, hook)) for stage, hook in self.hooks.items()]
+
+
+def _kind(given: Any) -> str | None:
+    if isinstance(given, dict):
+        return "built-in" if "use" in given else "own"
+    if isinstance(given, BuiltIn):
+        return "built-in"
+    return "own" if isinstance(given, Guardrail) else None
+
+
+AnyGuardrail = Annotated[
+    Annotated[BuiltIn, Tag("built-in")] | Annotated[Guardrail, Tag("own")],
+    Discriminator(
+        _kind,
+        custom_error_type="guardrail",
+        custom_error_message='Write Guardrail(on_message=function), or {"use": ...}',
+    ),
+]
+
+
+def _run(hook: Any, given: Any) -> Awaitable[Any]:
+    arguments = [given] if isinstance(given, str) else [given["tool"], given["arguments"]]
+    return call_hook(hook, *arguments)

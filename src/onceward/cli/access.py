@@ -1,0 +1,81 @@
+"""The commands for an app's keys, and for the providers' keys that a platform holds."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from onceward.cli.common import AppId, AsJson, platform, show
+
+commands = typer.Typer()
+keys = typer.Typer(help="An app's keys.", no_args_is_help=True)
+connections = typer.Typer(
+    help="Providers' keys that the platform holds for apps.", no_args_is_help=True
+)
+commands.add_typer(keys, name="keys")
+commands.add_typer(connections, name="connections")
+
+
+@keys.command("list")
+def list_keys(app: AppId = None, as_json: AsJson = False) -> None:
+    from onceward.workspace.client import app_path
+
+    found = platform().call("GET", f"{app_path(app)}/keys")
+    show(found, as_json, ["{id} {createdAt:.19} {label}".format(**key) for key in found])
+
+
+@keys.command("create")
+def create_key(label: str = "", app: AppId = None, as_json: AsJson = False) -> None:
+    """Make a key. It is shown only now."""
+    from onceward.workspace.client import app_path
+
+    made = platform().call("POST", f"{app_path(app)}/keys", {"label": label})
+    show(made, as_json, [made["key"]])
+
+
+@keys.command("revoke")
+def revoke_key(key_id: str, app: AppId = None) -> None:
+    from onceward.workspace.client import app_path, segment
+
+    platform().call("DELETE", f"{app_path(app)}/keys/{segment(key_id)}")
+
+
+@connections.command("list")
+def list_connections(as_json: AsJson = False) -> None:
+    found = platform(as_admin=True).call("GET", "/api/v2/connections")
+    show(
+        found,
+        as_json,
+        [f"{c['name']}: granted to {', '.join(c['apps']) or 'no app'}" for c in found],
+    )
+
+
+@connections.command("set")
+def set_connection(
+    name: str,
+    api_key: Annotated[str, Option(prompt="The provider's key", hide_input=True)],
+    base_url: Annotated[str | None, Option(help="By default, the vendor's.")] = None,
+) -> None:
+    """Store a key under the name that apps give as `connection_name`."""
+    from onceward.workspace.client import segment
+
+    body = {"apiKey": api_key, "baseUrl": base_url}
+    platform(as_admin=True).call("PUT", f"/api/v2/connections/{segment(name)}", body)
+
+
+@connections.command("delete")
+def delete_connection(name: str) -> None:
+    from onceward.workspace.client import segment
+
+    platform(as_admin=True).call("DELETE", f"/api/v2/connections/{segment(name)}")
+
+
+@connections.command()
+def grant(
+    name: str, app: AppId = None, revoke: Annotated[bool, Option("--revoke")] = False
+) -> None:
+    """Let an app use a connection, or stop it."""
+    from onceward.workspace.client import app_path, segment
+
+    path = f"{app_path(app)}/connections/{segment(name)}"
+    platform(as_admin=True).call("DELETE" if revoke else "PUT", path)

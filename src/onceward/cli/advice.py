@@ -1,0 +1,40 @@
+"""Advice for `onceward check` about what an app is allowed to do, but probably does not mean."""
+
+import os
+from collections.abc import Iterator
+
+from onceward.app.app import App
+from onceward.app.compile.program import Program
+from onceward.app.compile.team import plans
+from onceward.app.loading import Configured
+from onceward.app.variable import reference_in, resolved
+from onceward.definition.settings import Budget
+from onceward.definition.specs import Definition, EffectClass
+from onceward.policies.budgets import FRAMING_TOKENS
+
+
+def advice(program: Program | Configured, definition: Definition) -> Iterator[str]:
+    """What is allowed, but may not be meant."""
+    for agent in definition.agents.values():
+        if not (agent.model or agent.respond):
+            yield f"{agent.name} has no model, so a runtime must be given one before it can chat."
+    for name, tool in definition.tools.items():
+        if tool.effect is EffectClass.UNDECLARED:
+            yield f"{name} does not declare its effect, so it runs without approval."
+    least = FRAMING_TOKENS + definition.budgets.default_max_tokens
+    for period, budget in definition.budgets:
+        if isinstance(budget, Budget) and budget.tokens and budget.tokens < least:
+            yield f"{period}.tokens may fit no call: one reserves {least:,} and its input."
+    if isinstance(program, Program):
+        yield from _about_app(program.app)
+
+
+def _about_app(app: App) -> Iterator[str]:
+    for variable in app.app_variables:
+        if variable.is_secured and not reference_in(variable.value):
+            yield f"{variable.name} is a secret in the code. A platform reads it from .env."
+        if resolved(variable.value, os.environ) is None:
+            yield f"The variable {variable.name} refers to {variable.value}, which is not set."
+    for agent in app.agents:
+        if agent.agent_config and agent.agent_config.executor_prompt and not plans(agent):
+            yield f"{agent.name} writes no plan, so its executor_prompt is not used."

@@ -1,0 +1,125 @@
+"""The terminal chat. The runtime runs on a loop of its own, so it works on while the user types."""
+
+import os
+import sys
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from onceward._base.threads import block_on
+from onceward.agents import offline
+from onceward.agents.default_model import chosen_model
+from onceward.cli.screen import Screen, aside, say
+from onceward.definition.specs import Definition, Model
+from onceward.results import Result, StreamEvent
+from onceward.runtime.runtime import Runtime
+from onceward.turn.request import CallOptions
+from onceward.workspace.apps import load
+
+if TYPE_CHECKING:
+    from onceward.workspace.remote import Remote
+
+HELP = "/attach FILE, /cancel drops a question, /new starts afresh, /quit or Ctrl-D leaves."
+
+_ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
+
+
+def with_model(
+    app: Path | None, provider: str | None, name: str | None
+) -> tuple[Definition, Model | None]:
+    """An app, and the model to run it with if it has none or the flags name another."""
+    chosen, notice = chosen_model(provider, name, os.environ)
+    is_overridden = bool(provider or name)
+    definition = load(app).compiled({"model": chosen} if is_overridden else {})
+    models = (agent.model for agent in definition.agents.values())
+    own = None if is_overridden else next(filter(None, models), None)
+    if own is None or own.provider is offline.OfflineProvider:
+        aside(offline.NOTICE if own else notice)
+    return definition, None if own else chosen
+
+
+def talk(
+    creation: "Coroutine[Any, Any, Runtime | Remote]",
+    session_id: str,
+    user_id: str,
+    token: str | None = None,
+) -> None:
+    with suppress(ImportError):
+        import readline  # noqa: F401  (it gives `input` line editing)
+
+    runtime = block_on(creation)
+    try:
+        _Chat(runtime, session_id, user_id, token).run()
+    except (EOFError, KeyboardInterrupt):
+        print()
+    finally:
+        with suppress(KeyboardInterrupt):  # a second Ctrl-C does not wait for a running action
+            block_on(runtime.dispose())
+
+
+class _Chat:
+    def __init__(
+        self, runtime: "Runtime | Remote", session_id: str, user_id: str, token: str | None
+    ) -> None:
+        self._runtime = runtime
+        self._session = session_id, user_id
+        self._files: list[Path] = []
+        self._call: CallOptions = {
+            "session_id": session_id,
+            "user_id": user_id,
+            "auth": {"token": token},
+        }
+
+    def run(self) -> None:
+        aside(HELP)
+        if pending := self._pending():
+            Screen().show_result(pending)
+        while (
+            line := _read_approval() if pending and pending.confirmation else _read("> ")
+        ) != "/quit":
+            if line == "/new":
+                block_on(self._runtime.clear_session(*self._session))
+                aside("This is a new conversation.")
+            elif line.startswith("/attach "):
+                self._files.append(Path(line.removeprefix("/attach ").strip("'\" ")).expanduser())
+                aside("It goes with your next message.")
+            elif line:
+                block_on(_show(self._events(line, pending)))
+            pending = self._pending()
+
+    def _events(self, line: str, pending: Result | None) -> AsyncIterator[StreamEvent]:
+        stream, answer = self._runtime.stream, _ANSWERS.get(line.lower())
+        if line == "/cancel":
+            return stream.cancel(**self._call)
+        if pending and pending.confirmation and answer is not None:
+            return stream.confirm(
+                confirmation_id=pending.confirmation.id, approve=answer, **self._call
+            )
+        files, self._files = self._files, []
+        return stream.chat(message=line, attachments=files, **self._call)
+
+    def _pending(self) -> Result | None:
+        return block_on(self._runtime.pending(*self._session))
+
+
+async def _show(events: AsyncIterator[StreamEvent]) -> None:
+    screen = Screen()
+    async for event in events:
+        screen.show(event)
+
+
+def _read_approval() -> str:
+    """What was typed before the question appeared, such as a second "y", must not answer it."""
+    if sys.platform != "win32" and sys.stdin.isatty():
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    return _read("Approve? [y/n] ")
+
+
+def _read(prompt: str) -> str:
+    line = input(prompt).removeprefix("\ufeff").strip()
+    if not sys.stdin.isatty():  # so that a transcript shows both sides
+        say(line)
+    return line

@@ -1,0 +1,243 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from onceward.cli import access, hosting
+from onceward.cli.common import AppId, Environment
+
+SETTINGS: dict[str, Any] = {
+    "no_args_is_help": True,
+    "add_completion": False,
+    "pretty_exceptions_enable": False,
+    "rich_markup_mode": None,
+}
+commands = typer.Typer(
+    help="Conversational agents that act for people. An approved action runs at most once.",
+    **SETTINGS,
+)
+
+commands.add_typer(hosting.commands)
+commands.add_typer(access.commands)
+
+Target = Annotated[
+    Path | None, Argument(help="A config.yml or a Python file. By default, this folder's app.")
+]
+Provider = Annotated[
+    str | None,
+    Option(envvar="ONCEWARD_PROVIDER", help="openai, anthropic, gemini, ollama, offline and more."),
+]
+ModelName = Annotated[str | None, Option(envvar="ONCEWARD_MODEL", help="The model's name.")]
+
+
+@commands.callback()
+def before(context: typer.Context) -> None:
+    from onceward.workspace.folder import workspace
+
+    if context.invoked_subcommand not in ("config", "init"):
+        workspace.load_env()
+
+
+@commands.command()
+def init(folder: Path) -> None:
+    """Make a workspace that runs at once."""
+    from onceward.workspace.folder import create
+
+    create(folder)
+    typer.echo(f"Made {folder}. In it, try: onceward chat")
+
+
+@commands.command()
+def config(name: Annotated[str, Option("--use", "-u", help="A file in .env/.")]) -> None:
+    """Choose the variables for later commands. Real environment variables win over them."""
+    from onceward.workspace.folder import workspace
+
+    workspace.select(name)
+    typer.echo(f"Using .env/{name}.")
+
+
+@commands.command("test")
+def try_out(
+    files: Annotated[list[Path] | None, Argument(help="By default, all in scenarios/.")] = None,
+    local: Annotated[bool, Option("--local", help="Run this checkout, not a deployment.")] = False,
+    app: AppId = None,
+    name: Environment = None,
+    allow_effects: Annotated[
+        bool, Option("--allow-effects", help="Confirm on a deployment.")
+    ] = False,
+    repeat: Annotated[int, Option(min=1, help="Run each so often, and give its pass rate.")] = 1,
+    junit: Annotated[Path | None, Option(help="Write a report here.")] = None,
+    record: Annotated[bool, Option("--record", help="Keep the model's replies.")] = False,
+    live: Annotated[bool, Option("--live", help="Ask the model, though replies are kept.")] = False,
+    save: Annotated[str | None, Option(metavar="SESSION", help="Make a scenario of it.")] = None,
+) -> None:
+    """Run the scenarios against the environment last deployed or published, or a smoke test."""
+    import asyncio
+
+    from onceward.cli import testing
+
+    if (record or live) and not local:
+        raise typer.BadParameter("A deployment uses its own model.", param_hint="--record, --live")
+    target = testing.target(
+        local, app, name, allow_effects, "record" if record else "live" if live else "replay"
+    )
+    work = testing.save(target, save) if save else testing.run(target, files or [], repeat, junit)
+    raise typer.Exit(not asyncio.run(work))
+
+
+@commands.command()
+def demo(
+    data: Annotated[Path, Option(help="Where the ledger and the sessions are kept.")] = Path(
+        ".onceward"
+    ),
+    web: Annotated[bool, Option("--web", help="Serve it with the console.")] = False,
+    port: Annotated[int, Option("--port", "-P", help="For --web.")] = 8080,
+    provider: Provider = None,
+    model: ModelName = None,
+) -> None:
+    """Talk to a small bank."""
+    from onceward.agents.default_model import chosen_model
+    from onceward.cli.chat import talk
+    from onceward.cli.screen import aside, say
+    from onceward.demo import bank
+    from onceward.demo.books import Books
+
+    chosen, notice = chosen_model(provider, model, os.environ)
+    books, store = Books(data / "demo-ledger.db"), f"sqlite:///{data / 'state.db'}"
+    say("Demo Bank. Ask for your balance or a statement, or to send money.")
+    aside(notice)
+    options: Any = {"model": chosen, "session_store": store, "deps": books}
+    if web:
+        bank.create_app().start(port=port, **options)
+    else:
+        talk(bank.create_app().runtime(**options), "demo", "demo")
+
+
+@commands.command()
+def chat(
+    app: Target = None,
+    session: Annotated[str, Option(help="The conversation to continue.")] = "terminal",
+    user: Annotated[str, Option(help="Who is talking.")] = "local",
+    remote: Annotated[
+        bool, Option("--remote", help="Talk to the environment last deployed or published.")
+    ] = False,
+    provider: Provider = None,
+    model: ModelName = None,
+) -> None:
+    """Talk to an app. ONCEWARD_USER_TOKEN is sent as the user's token."""
+    from onceward.cli.chat import talk, with_model
+    from onceward.runtime.runtime import Runtime
+    from onceward.workspace.remote import Remote, deployment
+
+    async def opened() -> "Runtime | Remote":
+        return hosted or await Runtime.create(config=definition, model=chosen)
+
+    hosted = deployment() if remote else None
+    if not hosted:
+        definition, chosen = with_model(app, provider, model)
+    elif app:
+        raise typer.BadParameter("A remote app is not named by a file.", param_hint="--remote")
+    talk(opened(), session, user, os.environ.get("ONCEWARD_USER_TOKEN"))
+
+
+@commands.command()
+def start(
+    app: Target = None,
+    host: Annotated[
+        str, Option("--host", "-H", help="Off loopback, a key is needed.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option("--port", "-P")] = 8080,
+    provider: Provider = None,
+    model: ModelName = None,
+) -> None:
+    """Serve an app over HTTP and MCP. ONCEWARD_API_KEY guards it."""
+    import asyncio
+
+    from onceward.cli.chat import with_model
+    from onceward.mcp.serving import serve
+
+    definition, chosen = with_model(app, provider, model)
+    asyncio.run(serve(definition, host, port, model=chosen))
+
+
+@commands.command()
+def check(app: Target = None) -> None:
+    """Report all that is wrong with an app, without running it."""
+    from onceward.cli.advice import advice
+    from onceward.cli.screen import say
+    from onceward.runtime.options import applied
+    from onceward.workspace.apps import load, located
+
+    program = load(path := located(app))
+    definition = applied(program.compiled({}), {})
+    for line in advice(program, definition):
+        say(f"Note: {line}", typer.colors.YELLOW)
+    gated = sum(tool.needs_confirmation for tool in definition.tools.values())
+    say(f"{path} is valid. Tools: {len(definition.tools)}, of which {gated} ask for approval.")
+
+
+@commands.command()
+def schema() -> None:
+    """Print the JSON Schema of config.yml, for editors."""
+    import json
+
+    from onceward.config.schema import json_schema
+
+    print(json.dumps(json_schema(), indent=2))
+
+
+@commands.command()
+def import_openapi(
+    file: Annotated[Path, Argument(help="An OpenAPI 3.0 or 3.1 document, in JSON or YAML.")],
+    base_url: Annotated[str | None, Option(help="Use this in place of its server.")] = None,
+    idempotency_window_ms: Annotated[
+        int | None,
+        Option(min=1, help="How long the API keeps an idempotency key. This allows resends."),
+    ] = None,
+) -> None:
+    """Print a config.yml for an API."""
+    from onceward.cli.screen import say
+    from onceward.config.document import Document
+    from onceward.config.openapi.importer import imported
+    from onceward.config.openapi.writer import as_yaml
+
+    result = imported(Document.read(file), base_url, idempotency_window_ms)
+    typer.echo(as_yaml(result).encode(), nl=False)
+    for line in (*result.notes, f"Tools imported: {len(result.config['tools'])}."):
+        say(line, err=True)
+
+
+def main(app_module: str | None = None) -> None:
+    """A workspace's `run.py` names its app, as a module beside it."""
+    if app_module:
+        from onceward.workspace.folder import workspace
+
+        workspace.root = Path(sys.argv[0]).parent
+        module = workspace.root.joinpath(*app_module.split(".")).with_suffix(".py")
+        workspace.entry = module if module.exists() else None
+    run(commands)
+
+
+def run(program: typer.Typer) -> None:
+    """A failure that is the user's to mend is said in words, with no traceback."""
+    os.environ.setdefault("LOG_LEVEL", "WARNING")
+    progress = logging.getLogger("agent_runtime.knowledge")
+    progress.setLevel(logging.INFO)
+    progress.addHandler(logging.StreamHandler())
+    progress.propagate = False
+    try:
+        program()
+    except Exception as error:
+        from onceward.cli.screen import say
+        from onceward.errors import OncewardError
+
+        if not isinstance(error, OncewardError | OSError):
+            raise
+        say(f"Error: {error}", typer.colors.RED, err=True)
+        sys.exit(1)

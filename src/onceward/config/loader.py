@@ -1,0 +1,158 @@
+"""From `config.yml` to a definition. All that can be checked without running it is checked."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+from onceward._base.clock import clock_from
+from onceward._base.json_values import Json
+from onceward._base.redaction import redact
+from onceward.agents.providers import model_for, with_fallbacks
+from onceward.config.document import Document
+from onceward.config.mistakes import Mistakes
+from onceward.config.schema import Config, ModelEntry, ToolEntry
+from onceward.definition import validation
+from onceward.definition.rules import Rules
+from onceward.definition.specs import AgentSpec, Definition, EffectClass, Model, Output, hints_of
+from onceward.definition.variables import Env, expanded, secret
+from onceward.errors import config_error
+from onceward.runtime.options import RuntimeOptions, variables
+from onceward.tools.http.operation import Defaults
+from onceward.tools.http.tool import HttpBackend, Network
+
+
+def load(
+    values: Mapping[str, Any] | None,
+    text: str | bytes | None,
+    path: str | PathLike[str] | None,
+    options: RuntimeOptions,
+) -> Definition:
+    if path is not None:
+        return definition_of(Document.read(path), options)
+    name, source = ("config", values) if text is None else ("config_yml", text)
+    return definition_of(Document(name, source), options)
+
+
+def definition_of(document: Document, options: RuntimeOptions) -> Definition:
+    mistakes, env, written = Mistakes(document), variables(options), _mapping(document)
+    # Each tool is read by itself, so that a mistake in one does not hide those in the others.
+    listed = written["tools"] if isinstance(written.get("tools"), list) else []
+    entries = [mistakes.read(ToolEntry, each, "tools", at) for at, each in enumerate(listed)]
+    config = mistakes.read(Config, written | {"tools": []} if listed else written)
+    http = mistakes.read(Defaults, written["http"], "http") if written.get("http") else None
+    network = Network(env, clock_from(options.get("now")), options.get("http_client"), http)
+    tools = _tools(entries, listed, network, mistakes) if http or not written.get("http") else {}
+    secrets = [each for tool in tools.values() for each in tool.spec.secrets]
+    models: dict[str, Model] = {}
+    for role, option in (("routing", "model"), ("presentation", "presentation_model")):
+        if config and (entry := getattr(config.models, role)) and not options.get(option):
+            with mistakes.at("models", role):
+                models[option] = _model(entry, env, secrets)
+    mistakes.raise_any()
+    assert config
+
+    assistant = config.assistant
+    schema = assistant.output_schema
+    language = "the user's language" if assistant.language == "auto" else assistant.language
+    instructions = f"{assistant.system_prompt.strip()}\n\nReply in {language}.".strip()
+    source = config.model_copy(update={"tools": tuple(entries)}).model_dump(mode="json")
+    return Definition(
+        app_id=assistant.id or assistant.name,
+        agent=AgentSpec(
+            name=assistant.name,
+            instructions=(instructions,),
+            tools=tuple(tools),
+            model=models.get("model"),
+            presentation_model=models.get("presentation_model"),
+            output=Output(schema, assistant.max_repairs) if schema else None,
+        ),
+        tools={name: tool.spec for name, tool in tools.items()},
+        # Under `raw` a tool would end the turn before any typed answer.
+        presentation="both"
+        if schema and assistant.presentation == "raw"
+        else assistant.presentation,
+        timezone=assistant.timezone,
+        session=config.session,
+        effects=config.effects,
+        routing=config.routing,
+        rate_limits=config.rate_limits,
+        budgets=config.budgets,
+        checks=tuple(check for each in config.guardrails for check in each.checks),
+        secrets=tuple(dict.fromkeys(secrets)),
+        source=redact(source, set(secrets)),
+        diagnostics=lambda: {"circuits": {n: tool.breaker.report() for n, tool in tools.items()}},
+    )
+
+
+def entries_of(document: Document) -> tuple[tuple[ToolEntry, ...], Defaults | None]:
+    """A config's tools as they are written, for a library."""
+    mistakes = Mistakes(document)
+    config = mistakes.read(Config, _mapping(document))
+    mistakes.raise_any()
+    assert config
+    return config.tools, config.http
+
+
+def _mapping(document: Document) -> Json:
+    if not isinstance(document.value, dict):
+        raise config_error([f"{document.name}: A config is a mapping, with a list of tools."])
+    return document.value
+
+
+def _tools(
+    entries: list[ToolEntry | None], listed: list[Any], network: Network, mistakes: Mistakes
+) -> dict[str, HttpBackend]:
+    tools: dict[str, HttpBackend] = {}
+    positions: dict[str, int] = {}
+    for position, entry in enumerate(entries):
+        if entry and (first := positions.setdefault(entry.id, position)) != position:
+            mistakes.add(
+                ("tools", position, "id"), f"{entry.id!r} is also the id of tools[{first}]."
+            )
+        elif entry:
+            with mistakes.at("tools", position, "request"):
+                tools[entry.id] = http_tool(entry, network)
+    unread = {str(each.get("id")) for each in listed if isinstance(each, dict)} - tools.keys()
+    flaws = validation.flaws({name: tool.spec for name, tool in tools.items()}, unread)
+    for flaw in (*flaws, *(flaw for tool in tools.values() for flaw in tool.flaws())):
+        mistakes.add(("tools", positions[flaw.tool], *flaw.place), flaw.message)
+    return tools
+
+
+def http_tool(entry: ToolEntry, network: Network) -> HttpBackend:
+    about, behavior = entry.tool, entry.behavior
+    return HttpBackend(
+        entry.request,
+        network,
+        name=entry.id,
+        title=about.title,
+        version=None if about.version is None else str(about.version),
+        description=about.description,
+        input_schema={"type": "object"} | about.input_schema,
+        internal=about.internal,
+        hints=hints_of(entry.trigger_hints, entry.keywords),
+        effect=EffectClass(behavior.effect or "read-only"),
+        confirmation=behavior.confirmation,
+        recovery=behavior.recovery,
+        review=behavior.review,
+        handoff=behavior.handoff,
+        rules=Rules(**{name: getattr(entry, name) for name in Rules.model_fields}),
+    )
+
+
+def _model(entry: ModelEntry, env: Env, secrets: list[str]) -> Model:
+    key = entry.api_key and secret(entry.api_key, env)
+    secrets += filter(None, [key])
+    config: Json = {
+        "model": entry.model,
+        "api_key": key,
+        "base_url": entry.base_url and expanded(entry.base_url, env),
+        "temperature": entry.temperature,
+        "max_tokens": entry.max_tokens,
+        "profile": entry.profile,
+    }
+    # A model that reasons gets longer, unless the config states a time.
+    is_stated = "timeout_ms" in entry.model_fields_set
+    config["timeout" if is_stated else "default_timeout"] = entry.timeout_ms / 1000
+    others = [_model(each, env, secrets) for each in entry.fallbacks]
+    return with_fallbacks(model_for(entry.provider, config, env), entry.price, others)

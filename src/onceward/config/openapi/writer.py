@@ -1,0 +1,60 @@
+"""An imported config as YAML that is pleasant to edit."""
+
+import io
+import re
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.representer import RoundTripRepresenter
+
+from onceward._base.json_values import dumps
+from onceward.config.openapi.importer import Imported
+
+FITS_A_LINE = 60
+
+_MODELS = """
+# Name a model here. Without one, `onceward chat` takes it from the environment.
+# models:
+#   routing: {provider: openai, model: gpt-5.4-mini, api_key: $ENV:OPENAI_API_KEY}
+"""
+
+
+class _Representer(RoundTripRepresenter):
+    """Writes null out, since an empty value looks like an oversight."""
+
+
+_Representer.add_representer(
+    type(None), lambda writer, _: writer.represent_scalar("tag:yaml.org,2002:null", "null")
+)
+
+
+def as_yaml(result: Imported) -> str:
+    config = dict(result.config)
+    tools = [_dumped([tool]) for tool in config.pop("tools")]
+    notes = "".join(f"# {''.join(filter(str.isprintable, note))}\n" for note in result.notes)
+    listed = "tools:\n" + "\n".join(tools) if tools else "tools: []\n"
+    return f"{notes}\n{_dumped(config)}{_MODELS}\n{listed}".lstrip()
+
+
+def _dumped(value: Any) -> str:
+    yaml, text = YAML(), io.StringIO()
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.width = 100
+    yaml.Representer = _Representer
+    yaml.dump(_styled(value, 0), text)
+    return re.sub(" +\n", "\n", text.getvalue())
+
+
+def _styled(value: Any, depth: int) -> Any:
+    """A copy in which short values stand on one line. Nothing is shared, so there is no alias."""
+    styled: CommentedMap | CommentedSeq
+    if isinstance(value, dict):
+        styled = CommentedMap({key: _styled(item, depth + 1) for key, item in value.items()})
+    elif isinstance(value, list):
+        styled = CommentedSeq(_styled(item, depth + 1) for item in value)
+    else:
+        return value
+    if depth > 2 and len(dumps(value)) <= FITS_A_LINE:
+        styled.fa.set_flow_style()
+    return styled

@@ -1,0 +1,139 @@
+"""The shape of `config.yml`. The JSON Schema for editors is generated from these models."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, JsonValue, model_validator
+
+from onceward._base.json_values import Json
+from onceward.agents.providers import PROVIDERS, provider_name
+from onceward.definition.guardrails import BuiltIn
+from onceward.definition.rules import AnyReview, Confirmation, Recovery, Rules
+from onceward.definition.settings import (
+    Budgets,
+    Count,
+    Declared,
+    EffectSettings,
+    JsonSchema,
+    Milliseconds,
+    Name,
+    Price,
+    ProfileOverrides,
+    RateLimits,
+    Repairs,
+    RoutingSettings,
+    SessionSettings,
+    TimeZone,
+    Version,
+)
+from onceward.definition.specs import Presentation
+from onceward.definition.variables import REFERENCE
+from onceward.tools.http.operation import Defaults, Operation
+
+
+def _reference(value: str) -> str:
+    if not re.fullmatch(REFERENCE, value):
+        raise ValueError("a key is never written here. Name its variable, as $ENV:NAME")
+    return value
+
+
+class Assistant(Declared):
+    id: Name | None = Field(
+        default=None, description="Keys the stored data. The default is the name."
+    )
+    name: Name = "assistant"
+    system_prompt: str = ""
+    presentation: Presentation = "raw"
+    language: str = Field(
+        default="auto", description="The language of replies. `auto` is the user's."
+    )
+    timezone: TimeZone = "UTC"
+    output_schema: JsonSchema | None = Field(default=None, description="The type of its answers.")
+    max_repairs: Repairs = 2
+
+
+class ModelEntry(Declared):
+    provider: Annotated[str, AfterValidator(provider_name), Field(examples=list(PROVIDERS))]
+    model: str = ""
+    api_key: Annotated[str, AfterValidator(_reference)] | None = None
+    base_url: str | None = None
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    timeout_ms: Milliseconds = 30_000
+    max_tokens: Count | None = None
+    profile: ProfileOverrides | None = Field(
+        default=None, description="Overrides what is known of the model."
+    )
+    price: Price | None = None
+    fallbacks: tuple["ModelEntry", ...] = ()
+
+    @model_validator(mode="after")
+    def _names_a_model(self) -> Self:
+        if not self.model and self.provider != "offline":
+            raise ValueError("the key 'model' is missing")
+        return self
+
+
+class Models(Declared):
+    routing: ModelEntry | None = None
+    presentation: ModelEntry | None = Field(
+        default=None, description="Puts tools' results into words."
+    )
+
+
+class About(Declared):
+    title: str | None = None
+    description: str
+    version: Version | None = Field(
+        default=None, description="Change it to void the approvals and reviews that wait."
+    )
+    input_schema: dict[str, JsonValue] = Field(default={"type": "object", "properties": {}})
+    internal: bool = Field(default=False, description="Never offered to the model.")
+
+
+class Behavior(Declared):
+    effect: Literal["read-only", "side-effect", "destructive"] | None = Field(
+        default=None, description="GET and HEAD are read-only. Other methods must state it."
+    )
+    confirmation: Confirmation = Field(default_factory=Confirmation)
+    recovery: Recovery | None = None
+    review: AnyReview = None
+    handoff: bool = Field(default=False, description="A person takes over once it has run.")
+
+
+class ToolEntry(Rules):
+    id: Name
+    tool: About
+    trigger_hints: tuple[str, ...] = Field(
+        default=(), description="Requests that should find this tool."
+    )
+    keywords: dict[str, tuple[str, ...] | str] = Field(
+        default={}, description="More words, in groups."
+    )
+    request: Operation
+    behavior: Behavior = Field(default_factory=Behavior)
+
+    @model_validator(mode="after")
+    def _states_its_effect(self) -> Self:
+        if not self.behavior.effect and not self.request.is_safe:
+            choice = "read-only, side-effect or destructive"
+            raise ValueError(f"a {self.request.method} must state behavior.effect: {choice}")
+        return self
+
+
+class Config(Declared):
+    version: Literal["2", 2] = "2"
+    assistant: Assistant = Field(default_factory=Assistant)
+    http: Defaults | None = None
+    models: Models = Field(default_factory=Models)
+    routing: RoutingSettings = Field(default_factory=RoutingSettings)
+    session: SessionSettings = Field(default_factory=SessionSettings)
+    effects: EffectSettings = Field(default_factory=EffectSettings)
+    rate_limits: RateLimits = Field(default_factory=RateLimits)
+    budgets: Budgets = Field(default_factory=Budgets)
+    guardrails: tuple[BuiltIn, ...] = ()
+    tools: tuple[ToolEntry, ...]
+
+
+def json_schema() -> Json:
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return dialect | Config.model_json_schema() | {"title": "Onceward config.yml"}

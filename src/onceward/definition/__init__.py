@@ -1,0 +1,1 @@
+"""An app as the runtime sees it: immutable specs, whether it was written in Python or in YAML."""

@@ -1,0 +1,129 @@
+"""Guardrails as they are declared, and the ones that are built in."""
+
+import re
+import unicodedata
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self
+
+import orjson
+from pydantic import Field, model_validator
+
+from onceward._base.json_values import as_text, dumps
+from onceward.definition.settings import Declared
+from onceward.errors import ToolError
+
+Stage = Literal["message", "tool_call", "answer"]
+
+_DIGIT_GROUPS = re.compile(r"(?<!\d)\d+(?:[ \u00a0.-]\d+)*")
+_IBAN = re.compile(r"\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]){11,30}", re.ASCII | re.IGNORECASE)
+_SSN = re.compile(r"(?<![\w-])(?!000|666|9)\d{3}-(?!00)\d{2}-(?!0000)\d{4}(?![\w-])")
+
+
+class Blocked(ToolError):
+    """Raise this from a guardrail. Whoever was stopped is told its message."""
+
+
+class Check(NamedTuple):
+    stage: Stage
+    run: Callable[[Any], Awaitable[Any]]
+    """From a text, or a `tool` with its `arguments`, to None or the text or arguments to use."""
+
+
+class BuiltIn(Declared):
+    use: Literal["mask_identifiers", "block_phrases"]
+    at: tuple[Stage, ...] = Field(default=("message", "answer"), min_length=1)
+    phrases: tuple[str, ...] = ()
+    message: str = Field(default="That is not allowed here.", description="Said on a block.")
+
+    @model_validator(mode="after")
+    def _has_its_phrases(self) -> Self:
+        if (self.use == "block_phrases") != bool(self.phrases) or not all(self._folded_phrases):
+            raise ValueError("block_phrases needs phrases, and nothing else takes them")
+        return self
+
+    @cached_property
+    def _folded_phrases(self) -> tuple[str, ...]:
+        return tuple(map(_folded, self.phrases))
+
+    @property
+    def checks(self) -> list[Check]:
+        return [Check(stage, self._run) for stage in self.at]
+
+    async def _run(self, given: Any) -> Any:
+        change = mask_identifiers if self.use == "mask_identifiers" else self._refuse_phrases
+        if isinstance(given, str):
+            return change(_within_json(given, change))
+        return _throughout(given["arguments"], change)
+
+    def _refuse_phrases(self, text: str) -> str:
+        folded = _folded(text)
+        if any(phrase in folded for phrase in self._folded_phrases):
+            raise Blocked(self.message)
+        return text
+
+
+def mask_identifiers(text: str) -> str:
+    """Card numbers and IBANs whose check digits hold, and US social security numbers."""
+    text = _SSN.sub("[SSN]", _IBAN.sub(_without_iban, text))
+    return _DIGIT_GROUPS.sub(_without_cards, text)
+
+
+def _without_iban(found: re.Match[str]) -> str:
+    """The pattern can run on into the next word, so the longest valid start of it is taken."""
+    for end in range(len(text := found[0]), 14, -1):
+        iban, after = text[:end].replace(" ", ""), found.string[found.start() + end :][:1]
+        number = "".join(str(int(character, 36)) for character in iban[4:] + iban[:4])
+        if (
+            len(iban) >= 15
+            and text[end - 1] != " "
+            and not after.isalnum()
+            and int(number) % 97 == 1
+        ):
+            return f"[IBAN ending {iban[-4:]}]{text[end:]}"
+    return text
+
+
+def _without_cards(found: re.Match[str]) -> str:
+    """A run of groups can hold a card with other numbers beside it, such as its expiry."""
+    pieces, kept, start = re.split(r"(\D)", found[0]), "", 0
+    while start < len(pieces):
+        ends = range(min(start + 38, len(pieces)), start, -1)
+        end = next((n for n in ends if (n - start) % 2 and _is_card(pieces[start:n])), None)
+        kept += f"[card ending {''.join(pieces[start:end:2])[-4:]}]" if end else pieces[start]
+        start = end or start + 1
+        kept, start = kept + "".join(pieces[start : start + 1]), start + 1
+    return kept
+
+
+def _is_card(pieces: list[str]) -> bool:
+    groups = pieces[::2]
+    digits = "".join(groups)
+    if not 13 <= len(digits) <= 19 or int(digits[0]) not in range(2, 7) or len(groups[0]) < 4:
+        return False
+    doubled = (int(digit) * (1 + position % 2) for position, digit in enumerate(reversed(digits)))
+    return len({*pieces[1::2]}) <= 1 and sum(n - 9 * (n > 9) for n in doubled) % 10 == 0
+
+
+def _within_json(text: str, change: Callable[[str], str]) -> str:
+    """A typed answer is JSON, whose escapes would hide what its strings hold."""
+    try:
+        value = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return text
+    if not isinstance(value, dict | list | str) or (changed := _throughout(value, change)) == value:
+        return text
+    return dumps(changed)
+
+
+def _throughout(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _throughout(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_throughout(item, change) for item in value]
+    changed = change(text := as_text(value))
+    return value if changed == text else changed
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

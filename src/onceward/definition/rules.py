@@ -1,0 +1,199 @@
+"""What a tool may declare about its calls, in the one shape that `config.yml` and `Tool` share."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    model_serializer,
+    model_validator,
+)
+
+from onceward._base import json_path
+from onceward.definition.settings import Count, Declared, Milliseconds
+
+RESEND_WINDOW_MS = 600_000
+
+
+def _any_path(path: str) -> str:
+    json_path.parse(path)
+    return path
+
+
+def _one_field(path: str) -> str:
+    json_path.keys(path)
+    return path
+
+
+Path = Annotated[str, AfterValidator(_any_path)]
+InputPath = Annotated[str, AfterValidator(_one_field)]
+
+_NEEDS = {
+    "tool-input": {"path"},
+    "session": {"path"},
+    "selection": {"path"},
+    "dependency": {"tool", "path"},
+    "constant": {"value"},
+    "generated": {"generator"},
+}
+
+
+class Source(Declared):
+    """Where a value comes from. A bare path reads the tool's input."""
+
+    source: Literal["tool-input", "session", "selection", "dependency", "constant", "generated"]
+    path: Path = "$"
+    tool: str = ""
+    value: JsonValue = None
+    generator: Literal["uuid"] = "uuid"
+
+    @model_validator(mode="after")
+    def _has_its_keys(self) -> Self:
+        if self.model_fields_set - {"source"} != _NEEDS[self.source]:
+            raise ValueError(f"{self.source} takes {' and '.join(sorted(_NEEDS[self.source]))}")
+        if _may_be_rounded(self.value):
+            raise ValueError("the value is too large a number to be held exactly. Put it in quotes")
+        return self
+
+    @model_serializer
+    def _only_its_keys(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("source", *sorted(_NEEDS[self.source]))}
+
+
+def _may_be_rounded(value: JsonValue) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_may_be_rounded, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, int | float) and not -(2**63) <= value < 2**64
+
+
+def as_source(value: Any) -> Any:
+    if isinstance(value, dict | Source):
+        return value
+    if isinstance(value, str) and value.startswith("$") and not value.startswith("$ENV:"):
+        return {"source": "tool-input", "path": value}
+    raise ValueError(f"write a path such as $.name, or {{source: constant, value: {value!r}}}")
+
+
+Mapped = Annotated[Source, BeforeValidator(as_source, json_schema_input_type=Source | str)]
+Mapping = dict[str, Mapped]
+
+
+class Match(Declared):
+    input_path: Path
+    item_path: Path
+
+
+class Selection(Declared):
+    """How a result becomes options for the user."""
+
+    items_path: Path = "$"
+    id_path: Path
+    label_path: Path
+    facts: dict[str, Path] = Field(default={}, description="More to show about each option.")
+    id_sensitive: bool = Field(
+        default=False, description="Show opaque ids in place of the backend's."
+    )
+    match: Match | None = Field(default=None, description="Lets what the user said pick the item.")
+
+
+class Dependency(Declared):
+    """A read-only tool that runs first, and fills inputs that the model never sees."""
+
+    tool: str
+    when: Literal["always", "missing"] = "always"
+    arguments: Mapping = Field(default={})
+    select: Selection | None = None
+    map: dict[InputPath, Path] = Field(default={})
+    ttl_ms: Milliseconds = 300_000
+
+
+class Navigation(Declared):
+    """The tool to start with the item that the user chooses from this one's result."""
+
+    tool: str
+    arguments: Mapping = Field(default={})
+    map: dict[InputPath, Path]
+
+
+class Publication(Declared):
+    name: str
+    path: Path
+    ttl_ms: Milliseconds = 600_000
+
+
+class References(Declared):
+    publish: Publication | None = None
+    consume: dict[InputPath, str] = Field(default={})
+
+
+class Confirmation(Declared):
+    required: bool | None = None
+    ttl_ms: Milliseconds = 300_000
+    preview: Mapping = Field(default={})
+
+
+class Threshold(Declared):
+    path: Path
+    above: float
+
+
+class Review(Declared):
+    """Staff approve it too, after the user."""
+
+    when: Threshold | None = None
+    ttl_ms: Milliseconds = 3 * 86_400_000
+
+
+def _in_short(given: Any) -> Any:
+    return {} if given is True else None if given is False else given
+
+
+AnyReview = Annotated[
+    Review | None, BeforeValidator(_in_short, json_schema_input_type=Review | bool | None)
+]
+
+
+class Recovery(Declared):
+    """When the backend says that a choice is gone, fetch the options again and ask again."""
+
+    refresh_dependency: str
+    statuses: tuple[int, ...] = (409, 410)
+
+
+class ModelView(Declared):
+    path: Path = "$"
+    max_items: Count = 20
+    max_chars: Count = 12_000
+    include: tuple[InputPath, ...] | None = None
+
+
+class Response(Declared):
+    output_schema: dict[str, JsonValue] | None = None
+    private_fields: tuple[Path, ...] = ()
+    instructions: str | None = None
+    model_view: ModelView = Field(default_factory=ModelView)
+
+
+class Retry(Declared):
+    attempts: Annotated[int, Field(ge=1, le=10)] = 1
+    backoff_ms: Annotated[int, Field(ge=0, le=60_000)] = 500
+    multiplier: Annotated[float, Field(ge=1, le=10)] = 2
+    idempotent: bool = False
+
+
+class Rules(Declared):
+    """The guards round a tool. They work alike whatever kind of tool it is."""
+
+    depends_on: tuple[Dependency, ...] = ()
+    selection: Selection | None = None
+    navigates_to: Navigation | None = None
+    references: References = Field(default_factory=References)
+    response: Response | None = None
+    binds: dict[str, Path] = Field(
+        default={}, description="Fields of the result that are kept for the session."
+    )
+    bound: dict[InputPath, str] = Field(
+        default={}, description="Inputs that are filled from those."
+    )

@@ -1,0 +1,181 @@
+"""Mistakes in a set of tools that can be found before any of them runs."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
+
+from onceward._base import json_path
+from onceward._base.json_schema import resolved
+from onceward._base.json_values import Json
+from onceward._base.schemas import Schema
+from onceward._base.suggestions import unknown_name
+from onceward.definition.rules import Source
+from onceward.definition.specs import EffectClass, ToolSpec
+
+Place = tuple[str | int, ...]
+"""Keys into a tool's entry in `config.yml`."""
+_Found = Iterator[tuple[Place, str]]
+
+
+class Flaw(NamedTuple):
+    tool: str
+    place: Place
+    message: str
+
+    def __str__(self) -> str:
+        return f"Tool {self.tool}, {'.'.join(map(str, self.place))}: {self.message}"
+
+
+def flaws(tools: Mapping[str, ToolSpec], unread: Collection[str] = ()) -> list[Flaw]:
+    """`unread` are tools with mistakes of their own. What leans on them is checked another time."""
+    found = [Flaw(t.name, *flaw) for t in tools.values() for flaw in _schemas(t)]
+    broken = {*unread, *(flaw.tool for flaw in found)}
+    tools = {name: tool for name, tool in tools.items() if name not in broken}
+    for tool in tools.values():
+        navigation, checks = tool.rules.navigates_to, [_behaviour]
+        if broken.isdisjoint([*_needed(tool), *([navigation.tool] if navigation else [])]):
+            checks += [_dependencies, _navigation, *([] if broken else [_references, _bindings])]
+        found += [Flaw(tool.name, *flaw) for check in checks for flaw in check(tool, tools)]
+    graph = {name: [d.tool for d in tool.rules.depends_on] for name, tool in tools.items()}
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        found.append(Flaw(cycle[0], ("depends_on",), f"These form a cycle: {' -> '.join(cycle)}."))
+    return found
+
+
+def _schemas(tool: ToolSpec) -> _Found:
+    output = tool.rules.response and tool.rules.response.output_schema
+    places = {("tool", "input_schema"): tool.input_schema, ("response", "output_schema"): output}
+    for place, schema in places.items():
+        try:
+            Schema(schema or {})
+        except ValueError as error:
+            yield place, f"This is {error}."
+    if tool.input_schema.get("type", "object") != "object":
+        yield ("tool", "input_schema"), "A tool's input must have the type object."
+
+
+def _behaviour(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
+    required = ("behavior", "confirmation", "required")
+    if tool.effect is EffectClass.DESTRUCTIVE and not tool.needs_confirmation:
+        yield required, "A destructive tool is always confirmed."
+    if tool.is_read_only and tool.needs_confirmation:
+        yield required, "A read-only tool is never confirmed. Declare it a side-effect."
+    if tool.effect is EffectClass.UNDECLARED and tool.retry.idempotent:
+        yield ("behavior", "effect"), "An idempotent tool must declare its effect."
+    if tool.retry.attempts > 1 and not (tool.is_read_only or tool.retry.idempotent):
+        yield ("request", "retry"), "Only a read-only or idempotent tool can be retried."
+    if (tool.review or tool.prepare) and not tool.is_declared_effect:
+        yield ("behavior", "effect"), "Only a declared effect can have review or prepare."
+    if tool.review and tool.handoff:
+        yield ("behavior", "handoff"), "A tool that waits for review cannot hand off."
+    when = tool.review and tool.review.when
+    if when and not tool.prepare and (problem := unknown_input(when.path, tool)):
+        yield ("behavior", "review", "when", "path"), problem
+    if tool.recovery and (name := tool.recovery.refresh_dependency) not in _needed(tool):
+        place = ("behavior", "recovery", "refresh_dependency")
+        yield place, unknown_name("dependency", name, _needed(tool))
+    yield from _sources(("behavior", "confirmation", "preview"), tool.confirmation.preview, tool)
+    yield from _sources(("request", "map"), tool.values, tool)
+
+
+def _dependencies(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
+    for position, dependency in enumerate(tool.rules.depends_on):
+        here = ("depends_on", position)
+        yield from _inputs((*here, "map"), dependency.map, tool)
+        yield from _sources((*here, "arguments"), dependency.arguments, tool, position)
+        if dependency.when == "missing" and not dependency.map:
+            yield (*here, "when"), "With no map, nothing can be missing."
+        if not (source := tools.get(dependency.tool)):
+            yield (*here, "tool"), unknown_name("tool", dependency.tool, tools)
+            continue
+        if not source.is_read_only:
+            yield (*here, "tool"), f"A dependency must be read-only, and {source.name} is not."
+        if source.rules.binds or source.handoff:
+            yield (*here, "tool"), f"A dependency cannot bind or hand off, as {source.name} does."
+        yield from _inputs((*here, "arguments"), dependency.arguments, source)
+        filled = [
+            *source.rules.references.consume,
+            *source.rules.bound,
+            *(p for d in source.rules.depends_on for p in d.map),
+        ]
+        given = {*dependency.arguments, *(json_path.keys(at)[0] for at in filled)}
+        if lacking := [
+            name for name in source.input_schema.get("required", ()) if name not in given
+        ]:
+            yield here, f"{source.name} requires {', '.join(lacking)}. Give that under arguments."
+        if dependency.select and (match := dependency.select.match):
+            yield from _inputs((*here, "select", "match"), [match.input_path], tool)
+
+
+def _navigation(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
+    if not (navigation := tool.rules.navigates_to):
+        return
+    if not tool.rules.selection:
+        yield ("navigates_to",), "This needs a selection, to say what the options are."
+    yield from _sources(("navigates_to", "arguments"), navigation.arguments, tool)
+    if target := tools.get(navigation.tool):
+        yield from _inputs(("navigates_to", "map"), navigation.map, target)
+        yield from _inputs(("navigates_to", "arguments"), navigation.arguments, target)
+    else:
+        yield ("navigates_to", "tool"), unknown_name("tool", navigation.tool, tools)
+
+
+def _references(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
+    rule = tool.rules.references
+    yield from _inputs(("references", "consume"), rule.consume, tool)
+    for at, name in rule.consume.items():
+        published = [p.name for each in tools.values() if (p := each.rules.references.publish)]
+        if name not in published:
+            yield ("references", "consume", at), unknown_name("reference", name, published)
+    if rule.publish and not tool.rules.selection:
+        uses = (d for each in tools.values() for d in each.rules.depends_on if d.tool == tool.name)
+        if not any(dependency.select for dependency in uses):
+            yield ("references", "publish"), "This needs a selection, to have a chosen item."
+
+
+def _bindings(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
+    yield from _inputs(("bound",), tool.rules.bound, tool)
+    known = [name for each in tools.values() for name in each.rules.binds]
+    for at, name in tool.rules.bound.items():
+        if name not in known:
+            yield ("bound", at), unknown_name("binding", name, known)
+
+
+def _sources(
+    place: Place, mapping: Mapping[str, Source], tool: ToolSpec, before: int | None = None
+) -> _Found:
+    """`before` is how many of the tool's dependencies have run, if not all."""
+    for name, source in mapping.items():
+        if source.source == "tool-input" and (problem := unknown_input(source.path, tool)):
+            yield (*place, name), problem
+        if source.source == "dependency" and source.tool not in (known := _needed(tool)[:before]):
+            yield (*place, name), unknown_name("dependency", source.tool, known)
+
+
+def _inputs(place: Place, named: Iterable[str], tool: ToolSpec) -> _Found:
+    for path in named:
+        if problem := unknown_input(path, tool):
+            yield (*place, path), problem
+
+
+def unknown_input(path: str, tool: ToolSpec) -> str | None:
+    """What is wrong with a path into a tool's input, if anything."""
+    try:
+        keys = json_path.keys(path)
+    except ValueError:  # the whole input, or a query
+        return None
+    schema: Json = resolved(tool.input_schema, tool.input_schema)
+    for key in keys:
+        if "properties" not in schema or schema.get("additionalProperties"):
+            return None
+        if key not in schema["properties"]:
+            return unknown_name(f"input of {tool.name}", key, schema["properties"])
+        schema = resolved(tool.input_schema, schema["properties"][key])
+    return None
+
+
+def _needed(tool: ToolSpec) -> list[str]:
+    return [dependency.tool for dependency in tool.rules.depends_on]

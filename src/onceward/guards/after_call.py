@@ -1,0 +1,94 @@
+"""What follows from a call's end: references, choices that lapse, navigation and recovery."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from onceward._base import json_path
+from onceward._base.json_values import digest
+from onceward.definition.specs import ToolSpec
+from onceward.errors import ErrorCode
+from onceward.guards.dependencies import InputResolver, origin_note, reference_note
+from onceward.ledger.outcome import Outcome
+from onceward.session.events import Call, CallAdded, Event, Forgot, HandedOff, Noted
+from onceward.session.state import CALL_NOTES, State, notes_of
+
+OPTIONS_TTL_MS = 300_000
+"""How long the user has to choose from a tool's own result."""
+
+
+def follow(
+    tool: ToolSpec, call: Call, outcome: Outcome, filler: InputResolver, state: State, now: int
+) -> Iterator[Event]:
+    if outcome.state == "succeeded":
+        yield from _published(filler, now)
+    if again := list(_recovery(tool, call, outcome, filler)):
+        yield from again
+        return
+    if outcome.failure and outcome.failure.code.startswith("DEPENDENCY_"):
+        if outcome.failure.code is ErrorCode.DEPENDENCY_EMPTY and filler.last_note:
+            yield Forgot([filler.last_note])  # asking again should look again
+        return  # earlier choices stay, for a corrected date or another try
+    if spent := _spent(tool, outcome, state):
+        yield Forgot(spent)
+    if outcome.state == "succeeded" and tool.handoff:
+        yield HandedOff()
+    elif outcome.state == "succeeded" and not outcome.failure and call.purpose != "choose":
+        yield from _offer(tool, call, outcome, now)
+
+
+def _published(filler: InputResolver, now: int) -> Iterator[Event]:
+    for source, _, picked in filler.picks:
+        rule = source.rules.references.publish
+        if rule and (value := json_path.read(rule.path, picked.item)) is not None:
+            kept = {"value": value, "label": picked.label}
+            yield Noted(reference_note(rule.name), kept, "", now + rule.ttl_ms)
+
+
+def _spent(tool: ToolSpec, outcome: Outcome, state: State) -> list[str]:
+    """A choice serves one call. An effect may have changed any data, so none of that is kept."""
+    if not tool.is_read_only and outcome.state in ("succeeded", "unknown"):
+        return [CALL_NOTES] if any(key.startswith(CALL_NOTES) for key in state.notes) else []
+    own = f"{notes_of(tool.name)}/"
+    spent = "/choice", "/origin", "/hooks/prepare", "/hooks/review"
+    return [key for key in state.notes if key.startswith(own) and key.endswith(spent)]
+
+
+def _recovery(
+    tool: ToolSpec, call: Call, outcome: Outcome, filler: InputResolver
+) -> Iterator[Event]:
+    rule, failure = tool.recovery, outcome.failure
+    if not (rule and failure and outcome.state == "failed" and "cause" not in failure.details):
+        return
+    if failure.details.get("status") not in rule.statuses:
+        return
+    stale = [n for n, d in enumerate(tool.rules.depends_on) if d.tool == rule.refresh_dependency]
+    yield Forgot([f"{notes_of(tool.name)}/{position}" for position in stale])
+    # Trying again is safe only because the user will be asked first.
+    if tool.needs_confirmation or any(
+        s.name == rule.refresh_dependency for s, _, _ in filler.picks
+    ):
+        yield CallAdded(replace(_after(call), purpose="choose again"))
+
+
+def _offer(tool: ToolSpec, call: Call, outcome: Outcome, now: int) -> Iterator[Event]:
+    """Offer the result as options, if something comes of choosing one."""
+    rules = tool.rules
+    if not rules.selection or not (rules.navigates_to or rules.references.publish):
+        return
+    if not json_path.read(rules.selection.items_path, outcome.data):
+        return  # the empty result speaks for itself
+    target = rules.navigates_to.tool if rules.navigates_to else tool.name
+    origin = {"tool": tool.name, "arguments": call.arguments, "data": outcome.data}
+    yield Noted(origin_note(target), origin, call.id, now + OPTIONS_TTL_MS)
+    yield CallAdded(
+        replace(
+            _after(call),
+            tool=target,
+            arguments={},
+            purpose="run" if rules.navigates_to else "choose",
+        )
+    )
+
+
+def _after(call: Call) -> Call:
+    return replace(call, id=f"call_{digest(call.id)[:16]}", origin="runtime")

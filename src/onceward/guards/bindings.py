@@ -1,0 +1,34 @@
+"""Who the customer turned out to be. It is settled once in a session, by a tool's own result."""
+
+from collections.abc import Iterable
+
+from onceward._base import json_path
+from onceward._base.json_values import Json
+from onceward.definition.specs import ToolSpec
+from onceward.errors import ErrorCode
+from onceward.ledger.outcome import Failure, Outcome
+from onceward.session.state import State
+
+
+def found_by(tool: ToolSpec, outcome: Outcome) -> Json:
+    if outcome.state != "succeeded" or outcome.failure:
+        return {}
+    found = {name: json_path.read(path, outcome.data) for name, path in tool.rules.binds.items()}
+    return {name: value for name, value in found.items() if value not in (None, "")}
+
+
+def contradiction(tool: ToolSpec, found: Json, state: State) -> Outcome | None:
+    """What takes the place of a result that is about somebody else."""
+    if not (names := [k for k, value in found.items() if state.bindings.get(k, value) != value]):
+        return None
+    message = f"This conversation is bound to another {names[0]}, so the result is withheld."
+    failure = Failure(ErrorCode.AUTH_REJECTED, message)
+    return Outcome("failed" if tool.is_read_only else "succeeded", failure=failure)
+
+
+def unbound(tool: ToolSpec, tools: Iterable[ToolSpec], state: State) -> Outcome | None:
+    for name in (name for name in tool.rules.bound.values() if name not in state.bindings):
+        binders = " or ".join(other.name for other in tools if name in other.rules.binds)
+        message = f"{tool.name} cannot run until the {name} is known. Use {binders} first."
+        return Outcome("invalid", failure=Failure(ErrorCode.DEPENDENCY_UNMET, message))
+    return None

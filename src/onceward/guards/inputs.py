@@ -1,0 +1,109 @@
+"""A tool's inputs: which the model may give, which are missing, and which are wrong."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from onceward._base import json_path
+from onceward._base.json_schema import field_at, keys_of, resolved
+from onceward._base.json_values import Json, copied
+from onceward._base.schemas import Problem, Schema, pointer
+from onceward.definition.specs import ToolSpec
+from onceward.session.events import Question
+
+
+class Inputs:
+    def __init__(self, tool: ToolSpec, hidden: Iterable[json_path.Keys]) -> None:
+        """`hidden` are the inputs that a guard fills."""
+        self._tool = tool
+        self._root = tool.input_schema
+        self._hidden = tuple(hidden)
+
+    @cached_property
+    def _schema(self) -> Schema:
+        return Schema(self._root)
+
+    @cached_property
+    def offered(self) -> Json:
+        """The schema that the model sees."""
+        schema: Json = copied(self._root)
+        for keys in self._hidden:
+            _hide(schema, schema, keys)
+        return schema
+
+    @cached_property
+    def _visible(self) -> Schema:
+        return Schema(self.offered) if self._hidden else self._schema
+
+    def is_hidden(self, at: str) -> bool:
+        """Whether a JSON pointer leads to, into or through an input that a guard fills."""
+        keys = keys_of(at)
+        return any(keys and hidden[: len(keys)] == keys[: len(hidden)] for hidden in self._hidden)
+
+    def screen(self, arguments: Json) -> Json:
+        for keys in self._hidden:
+            arguments = json_path.omit(arguments, keys)
+        return arguments
+
+    def tidy(self, arguments: Json) -> Json:
+        """Models write null for what they do not know. Where null is not allowed, it is absence."""
+        nulls = {pointer(keys): keys for keys in _nulls(arguments)}
+        for problem in self._schema.problems(arguments) if nulls else ():
+            if problem.pointer in nulls:
+                arguments = json_path.omit(arguments, nulls[problem.pointer])
+        return arguments
+
+    def own_problems(self, arguments: Json) -> list[Problem]:
+        """What is wrong with the inputs that the user must supply."""
+        found = self._visible.problems(given := self.screen(arguments))
+        if found or not self._hidden or not self._tool.check:
+            return found
+        return [each for each in self._tool.check(given) if not self.is_hidden(each.pointer)]
+
+    def problems(self, arguments: Json) -> list[Problem]:
+        """What is wrong once the guards have filled in theirs."""
+        found = self._schema.problems(arguments)
+        return found or (self._tool.check(arguments) if self._tool.check else [])
+
+    def with_defaults(self, arguments: Json) -> Json:
+        properties = self._root.get("properties", {}).items()
+        defaults = {
+            k: v["default"] for k, v in properties if isinstance(v, dict) and "default" in v
+        }
+        return {key: value for key, value in (defaults | arguments).items() if value is not None}
+
+    def question(self, missing: list[str]) -> Question:
+        first, *rest = missing
+        field = field_at(self._root, first)
+        message = f"Please enter {field.get('title') or _name(first)}"
+        if hint := field.get("description"):
+            message += f" ({hint.rstrip('.')})"
+        if choices := field.get("enum"):
+            message += f", one of: {', '.join(map(str, choices[:20]))}"
+        also = f" After that: {', '.join(map(_name, rest))}." if rest else ""
+        return Question(kind="input", message=f"{message}.{also}", missing=missing)
+
+
+def _hide(root: Json, schema: Json, keys: json_path.Keys) -> None:
+    name, properties = keys[0], schema.get("properties", {})
+    if len(keys) > 1 and name in properties:
+        inner = properties[name] = copied(resolved(root, properties[name]))
+        _hide(root, inner, keys[1:])
+        if inner.get("required"):
+            return
+        if inner.get("properties"):  # what is left of it is optional, so the whole is
+            properties = {}
+    properties.pop(name, None)
+    if "required" in schema:
+        schema["required"] = [each for each in schema["required"] if each != name]
+
+
+def _nulls(value: Any, above: json_path.Keys = ()) -> Iterator[json_path.Keys]:
+    for key, item in value.items() if isinstance(value, dict) else ():
+        if item is None:
+            yield (*above, key)
+        yield from _nulls(item, (*above, key))
+
+
+def _name(at: str) -> str:
+    return " ".join(keys_of(at)).replace("_", " ")

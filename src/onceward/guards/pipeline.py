@@ -1,0 +1,172 @@
+"""The guards, in the order that a call meets them."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+
+from onceward._base import json_path
+from onceward._base.json_values import Json, dumps
+from onceward._base.schemas import Problem
+from onceward._base.suggestions import unknown_name
+from onceward.definition.specs import Definition, Parsed, ToolSpec
+from onceward.errors import ErrorCode
+from onceward.guards import after_call, bindings, prepare, twins
+from onceward.guards.dependencies import Halt, InputResolver, Resolution
+from onceward.guards.inputs import Inputs
+from onceward.guards.result_views import ResultView
+from onceward.ledger.outcome import Failure, Outcome
+from onceward.session.events import Bound, Call, CallFinished, Event, Question
+from onceward.session.model_history import describe
+from onceward.session.state import State
+from onceward.turn.ports import Verdict
+
+
+class GuardPipeline:
+    def __init__(self, definition: Definition) -> None:
+        self._tools = definition.tools
+        self._offered = {
+            key: [name for name in agent.tools if not self._tools[name].internal]
+            for key, agent in definition.agents.items()
+        }
+        hidden: defaultdict[str, list[str]] = defaultdict(list)
+        for name, tool in self._tools.items():
+            hidden[name] += [*tool.rules.references.consume, *tool.rules.bound]
+            hidden[name] += [at for dependency in tool.rules.depends_on for at in dependency.map]
+            if navigation := tool.rules.navigates_to:
+                hidden[navigation.tool] += navigation.map
+        self._inputs = {
+            n: Inputs(t, map(json_path.keys, hidden[n])) for n, t in self._tools.items()
+        }
+        self._views = {name: ResultView(tool) for name, tool in self._tools.items()}
+
+    def offered(self) -> dict[str, Json]:
+        """Each tool that a model may call, with the inputs that it may give."""
+        return {
+            name: self._inputs[name].offered for names in self._offered.values() for name in names
+        }
+
+    def schema(self, tool: str) -> Json:
+        return self._inputs[tool].offered
+
+    def screen(self, tool: str, arguments: Json) -> Json:
+        return self._inputs[tool].screen(arguments) if tool in self._inputs else arguments
+
+    def examine(self, call: Call, state: State) -> Verdict:
+        if call.flaw:
+            return _invalid(call.flaw)
+        known = self._offered.get(call.agent, ()) if call.origin == "model" else self._tools.keys()
+        if call.tool not in known:
+            return _invalid(unknown_name("tool", call.tool, known), ErrorCode.TOOL_NOT_FOUND)
+        tool = self._tools[call.tool]
+        if refusal := bindings.unbound(tool, self._tools.values(), state):
+            return refusal
+        try:
+            return self._verdict(tool, call, self._filler(call, state))
+        except Halt as halt:
+            if isinstance(halt.verdict, Question):
+                return replace(halt.verdict, fingerprint=tool.fingerprint)
+            return halt.verdict
+
+    def _verdict(self, tool: ToolSpec, call: Call, filler: InputResolver) -> Verdict:
+        if call.purpose == "choose":
+            filler.choose_only(tool)
+            return Outcome("succeeded", next((picked.shown for _, _, picked in filler.picks), None))
+        inputs = self._inputs[tool.name]
+        arguments = inputs.tidy(call.arguments)
+        if problems := inputs.own_problems(arguments):
+            return self._lacking(tool, problems)
+        filling = filler.fill(tool, arguments)
+        if problems := inputs.problems(filling.arguments):
+            if call.origin == "host" or not any(inputs.is_hidden(p.pointer) for p in problems):
+                return self._lacking(tool, problems)
+            return self._unfilled(tool, problems)
+        action = filler.action(filling)
+        if tool.is_read_only:
+            return action
+        preview = self._preview(filler, filling, arguments)
+        action = replace(action, preview=preview)
+        if not (tool.is_declared_effect or tool.needs_confirmation):
+            return prepare.completed(action, filler)
+        parsed = _parsed(tool, filling.arguments)
+        action = replace(action, shown=self._visible(parsed.shown, filling, arguments))
+        return replace(
+            prepare.completed(action, filler),
+            arguments=parsed.frozen,
+            twin_key=twins.twin_key(tool, parsed.meant, action.values),
+        )
+
+    def twin_key(self, tool: str, arguments: Json, values: Json) -> str:
+        spec = self._tools[tool]
+        return twins.twin_key(spec, _parsed(spec, arguments).meant, values)
+
+    def _lacking(self, tool: ToolSpec, problems: list[Problem]) -> Verdict:
+        if wrong := [problem for problem in problems if not problem.missing]:
+            fields = [problem.pointer for problem in wrong]
+            return _invalid(f"Invalid arguments: {'; '.join(map(str, wrong[:10]))}", fields=fields)
+        return self._inputs[tool.name].question([problem.pointer for problem in problems])
+
+    def _unfilled(self, tool: ToolSpec, problems: list[Problem]) -> Outcome:
+        """A hidden input is absent or wrong. Neither the model nor the user can type it in."""
+        consumed = tool.rules.references.consume.values()
+        sources = [
+            other.name
+            for other in self._tools.values()
+            if (other.rules.navigates_to and other.rules.navigates_to.tool == tool.name)
+            or (other.rules.references.publish and other.rules.references.publish.name in consumed)
+        ]
+        places = ", ".join(problem.pointer for problem in problems)
+        if not sources:
+            message = f"The dependencies of {tool.name} gave nothing usable for {places}."
+            return Outcome("failed", failure=Failure(ErrorCode.DEPENDENCY_FAILED, message))
+        message = f"{tool.name} needs {places}, which the user chooses from {' or '.join(sources)}."
+        return _invalid(f"{message} Call that first.", ErrorCode.DEPENDENCY_UNMET)
+
+    def _preview(self, filler: InputResolver, filling: Resolution, given: Json) -> Json:
+        """What the user approves. It comes from what will be sent, never from the model's words."""
+        if declared := filling.tool.confirmation.preview:
+            return {name: filler.value(source, filling, name) for name, source in declared.items()}
+        shown = self._visible(filling.arguments, filling, given)
+        return shown | {name: picked.label for _, name, picked in filler.picks}
+
+    def _visible(self, arguments: Json, filling: Resolution, given: Json) -> Json:
+        """A host may give a hidden input itself. That is shown unless a guard overwrote it."""
+        kept = (k for k, v in given.items() if k in arguments and filling.arguments.get(k) == v)
+        return self._inputs[filling.tool.name].screen(arguments) | {k: arguments[k] for k in kept}
+
+    def conclude(self, call: Call, outcome: Outcome, state: State, now: int) -> list[Event]:
+        tool = self._tools.get(call.tool)
+        if tool is None or outcome.state == "invalid":
+            return [CallFinished(call.id, call.tool, outcome)]
+        shown, view = (
+            (outcome, None) if call.purpose == "choose" else self.present(tool.name, outcome)
+        )
+        found = bindings.found_by(tool, replace(shown, data=outcome.data))
+        if refusal := bindings.contradiction(tool, found, state):
+            return [CallFinished(call.id, call.tool, refusal)]
+        filler = self._filler(call, state)
+        if state.notes:
+            with suppress(Halt):
+                self._verdict(tool, call, filler)  # to learn what was chosen for it
+        if filler.picks and shown.state != "declined":
+            chosen = dumps({name: picked.label for _, name, picked in filler.picks})
+            view = f"Chosen: {chosen}\n{describe(shown) if view is None else view}"
+        finished = CallFinished(call.id, call.tool, shown, view)
+        return [
+            finished,
+            *([Bound(found)] if found else []),
+            *after_call.follow(tool, call, replace(shown, data=outcome.data), filler, state, now),
+        ]
+
+    def present(self, tool: str, outcome: Outcome) -> tuple[Outcome, str | None]:
+        return self._views[tool].present(outcome) if tool in self._views else (outcome, None)
+
+    def _filler(self, call: Call, state: State) -> InputResolver:
+        return InputResolver(self._tools, self._inputs, call, state)
+
+
+def _parsed(tool: ToolSpec, arguments: Json) -> Parsed:
+    return tool.parse(arguments) if tool.parse else Parsed(arguments, arguments, arguments)
+
+
+def _invalid(message: str, code: ErrorCode = ErrorCode.INPUT_INVALID, **details: object) -> Outcome:
+    return Outcome("invalid", failure=Failure(code, message, details))

@@ -1,0 +1,95 @@
+"""Options from a backend's list. Only the user, or what the user said, picks one."""
+
+import unicodedata
+from dataclasses import dataclass
+from typing import Any
+
+from onceward._base import json_path
+from onceward._base.json_values import Json, as_text, digest
+from onceward.definition.rules import Match, Selection
+from onceward.definition.specs import ToolSpec
+from onceward.errors import ErrorCode
+from onceward.ledger.outcome import Failure, Outcome
+from onceward.session.events import Choice, Noted, Question
+from onceward.session.state import State
+
+
+@dataclass(frozen=True, slots=True)
+class Picked:
+    item: Any
+    shown: Any
+    """The item without its private fields."""
+    label: str
+
+
+def pick(
+    rule: Selection, source: ToolSpec, note: Noted, arguments: Json, state: State, *, insist: bool
+) -> Picked | Question | Outcome:
+    """The chosen item of a noted result, or the question that gets one. `insist` always asks."""
+    try:
+        items = _items(rule, source, note.value)
+    except ValueError as error:
+        return _failed(ErrorCode.DEPENDENCY_FAILED, f"{source.name} gave {error}.")
+    if not items:
+        message = f"There is nothing to choose from: {source.name} found none."
+        return _failed(ErrorCode.DEPENDENCY_EMPTY, message)
+
+    wanted = json_path.read(rule.match.input_path, arguments) if rule.match else None
+    choice_key, basis = f"{note.key}/choice", digest(note.basis, wanted)
+    if (chosen := state.note(choice_key, basis)) and chosen.value in items:
+        return items[chosen.value]
+    # Even a lone item is not taken when the user named something else.
+    hits = _matching(items, rule.match, wanted) if rule.match and wanted else list(items)
+    if len(hits) == 1 and not insist:
+        return items[hits[0]]
+    choices = [
+        Choice(
+            id=f"option-{number}" if rule.id_sensitive else key,
+            label=items[key].label,
+            key=key,
+            facts={
+                name: json_path.read(path, items[key].shown) for name, path in rule.facts.items()
+            },
+        )
+        for number, key in enumerate(hits or items, start=1)
+    ]
+    message = ("" if hits else f"Nothing matches {as_text(wanted)!r}. ") + "Please choose one."
+    return Question(
+        kind="selection", message=message, choices=choices, note=choice_key, basis=basis
+    )
+
+
+def _items(rule: Selection, source: ToolSpec, result: Any) -> dict[str, Picked]:
+    private = source.rules.response.private_fields if source.rules.response else ()
+    whole, shown = (_listed(rule, each) for each in (result, json_path.without(result, private)))
+    items: dict[str, Picked] = {}
+    for item, public in zip(whole, shown, strict=True):
+        if not (key := as_text(json_path.read(rule.id_path, item))):
+            raise ValueError(f"an item with no {rule.id_path}")
+        picked = Picked(
+            item, public, as_text(json_path.read(rule.label_path, public)) or "(no label)"
+        )
+        if items.setdefault(key, picked) != picked:  # the same id, but not the same thing
+            items[f"{key}~{len(items)}"] = picked
+    return items
+
+
+def _listed(rule: Selection, result: Any) -> list[Any]:
+    listed = json_path.read(rule.items_path, result)
+    if not isinstance(listed, list | dict):
+        raise ValueError(f"no list at {rule.items_path}")
+    return list(listed.values()) if isinstance(listed, dict) else listed
+
+
+def _matching(items: dict[str, Picked], match: Match, wanted: Any) -> list[str]:
+    def folded(value: Any) -> str:
+        return unicodedata.normalize("NFKC", as_text(value)).strip().casefold()
+
+    sought = folded(wanted)
+    texts = {key: folded(json_path.read(match.item_path, each.item)) for key, each in items.items()}
+    exact = [key for key, text in texts.items() if text == sought]
+    return exact or [key for key, text in texts.items() if sought in text]
+
+
+def _failed(code: ErrorCode, message: str) -> Outcome:
+    return Outcome("failed", failure=Failure(code, message))

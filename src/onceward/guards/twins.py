@@ -1,0 +1,93 @@
+"""Telling when two calls are the same action, however their arguments were spelt.
+
+`50`, `50.0` and `"50.00"` are one amount, and `10:00Z` and `11:00+01:00` are one moment. Where it
+is unclear whether two values differ, they count as the same, which only blocks or warns more.
+"""
+
+import decimal
+import unicodedata
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from functools import cache
+from ipaddress import IPv6Address
+from typing import Any
+from uuid import UUID
+
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from onceward._base.json_schema import Shapes
+from onceward._base.json_values import Json, digest
+from onceward.definition.specs import ToolSpec
+
+_FORMATS = {
+    "date-time": datetime,
+    "time": time,
+    "duration": timedelta,
+    "uuid": UUID,
+    "ipv6": IPv6Address,
+    "decimal": Decimal,
+}
+_UNROUNDED = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
+
+
+def telling_values(tool: ToolSpec, values: Json) -> Json:
+    """A fresh uuid, or a trace id in the context, must not make an action count as another."""
+    passing = ("generated", "session")
+    return {k: values.get(k) for k, each in tool.values.items() if each.source not in passing}
+
+
+def twin_key(tool: ToolSpec, meant: Any, values: Json) -> str:
+    """A hash that is equal for calls of this tool that would do the same thing."""
+    arguments = _canonical(meant, Shapes(tool.input_schema))
+    return digest(arguments, _canonical(telling_values(tool, values), Shapes({})))
+
+
+def _canonical(value: Any, shapes: Shapes) -> Any:
+    match _typed(value, shapes) if isinstance(value, str) else value:
+        case None | bool() as simple:
+            return simple
+        case Enum() as member:
+            return _canonical(member.value, Shapes({}))
+        case dict(fields):
+            whole = (shapes.defaults() | {_key(k): v for k, v in fields.items()}).items()
+            inner = ((name, _canonical(item, shapes.field(name))) for name, item in whole)
+            return {name: item for name, item in inner if item not in (None, [], {})}
+        case list() | tuple() | set() | frozenset() as items:
+            listed = [_canonical(item, shapes.item(at)) for at, item in enumerate(items)]
+            is_set = isinstance(items, set | frozenset) or any(shapes.said("uniqueItems"))
+            return sorted(listed, key=digest) if is_set else listed
+        case int() | float() | Decimal() as number:
+            return ["number", str(Decimal(str(number)).normalize(_UNROUNDED) or 0)]
+        case datetime() as moment if moment.tzinfo:
+            return ["moment", (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta.resolution]
+        case time() as clock if clock.utcoffset() is not None:
+            return ["time", str(datetime.combine(date(2000, 1, 2), clock).astimezone(UTC).time())]
+        case str(text):
+            return unicodedata.normalize("NFC", text)
+        case other:
+            with suppress(ValueError):
+                return to_jsonable_python(other, inf_nan_mode="strings", bytes_mode="hex")
+            return type(other).__name__
+
+
+def _key(key: Any) -> str:
+    return key if isinstance(key, str) else str(_canonical(key, Shapes({})))
+
+
+def _typed(text: str, shapes: Shapes) -> Any:
+    """What a string stands for, by its schema. An id such as "007" stays the text that it is."""
+    formats = shapes.said("format")
+    kinds = [_FORMATS[name] for name in formats if name in _FORMATS]
+    types = {n for each in shapes.said("type") for n in ([each] if isinstance(each, str) else each)}
+    for kind in [*kinds, Decimal] if types & {"number", "integer"} else kinds:
+        with suppress(ValueError):
+            return _reader(kind).validate_python(text)
+    return text.casefold() if {"email", "hostname"} & {*formats} else text
+
+
+@cache
+def _reader(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

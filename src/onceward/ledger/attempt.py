@@ -1,0 +1,96 @@
+"""One try at a tool, under its timeout, and what the way it ended tells us."""
+
+import asyncio
+from dataclasses import dataclass
+
+from onceward import tracing
+from onceward._base import retry
+from onceward._base.json_values import Json, copied
+from onceward._base.logs import log
+from onceward.context import CallContext, TurnContext, current
+from onceward.definition.specs import ToolSpec
+from onceward.errors import ErrorCode, ToolError, ToolFault, ToolRaised
+from onceward.ledger.outcome import Failure, Outcome, uncertain, unusable
+from onceward.ledger.tool_output import output_of
+
+TIME_TO_STOP = 0.05
+"""Seconds for a cancelled tool to end, before it counts as still running."""
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    outcome: Outcome
+    retryable: bool = False
+    retry_after: float | None = None
+    overdue: "asyncio.Task[Attempt] | None" = None
+    """The call itself, if it could not be stopped. A thread cannot."""
+
+    def wait_before_retry(self, tool: ToolSpec, tries: int) -> float | None:
+        """Seconds to wait before trying again, or None if this try is the last."""
+        if not self.retryable or self.overdue or tries >= tool.retry.attempts:
+            return None
+        if self.retry_after is not None:
+            return retry.wait_before(tries, self.retry_after)
+        return min(
+            retry.MAX_WAIT, tool.retry.backoff_ms * tool.retry.multiplier ** (tries - 1) / 1000
+        )
+
+
+async def attempt(tool: ToolSpec, arguments: Json, scope: CallContext, timeout: float) -> Attempt:
+    task = asyncio.create_task(_run(tool, arguments, scope))
+    try:
+        await asyncio.wait([task], timeout=timeout)
+    finally:
+        task.cancel()
+    if not task.done():
+        await asyncio.wait([task], timeout=TIME_TO_STOP)
+    if task.done() and not task.cancelled():
+        return task.result()
+    fault = ToolFault(f"It gave no answer within {tool.timeout:g} s.", code=ErrorCode.TOOL_TIMEOUT)
+    outcome = _faulted(tool, fault, scope.request)
+    return Attempt(outcome, retryable=True, overdue=None if task.done() else task)
+
+
+async def read(tool: ToolSpec, arguments: Json, scope: CallContext) -> Outcome:
+    """Run a read-only tool, with its retries."""
+    tries = 1
+    while True:
+        tried = await attempt(tool, arguments, scope, tool.timeout)
+        if (wait := tried.wait_before_retry(tool, tries)) is None:
+            return tried.outcome
+        scope.request.counts["retries"] += 1
+        tries += 1
+        await asyncio.sleep(wait)
+
+
+async def _run(tool: ToolSpec, arguments: Json, scope: CallContext) -> Attempt:
+    current.set(scope)
+    request = scope.request
+    try:
+        with tracing.tool_span(scope, arguments) as span:
+            data = output_of(await tool.run(copied(arguments)), request.secrets)
+            span.ended(data)
+        return Attempt(Outcome("succeeded", data))
+    except ToolFault as fault:
+        if fault.diagnosis:
+            reason = request.mask(f"{fault} {fault.diagnosis}")
+            log.warning("The tool %s, in session %s: %s", tool.name, request.session_id, reason)
+        return Attempt(_faulted(tool, fault, request), fault.retryable, fault.retry_after)
+    except (Exception, SystemExit) as error:
+        diagnosis = request.diagnose(error, f"The tool {tool.name}")
+        crash = ToolRaised(f"{tool.name} met an unexpected error.", diagnosis=diagnosis)
+        return Attempt(_faulted(tool, crash, request))
+
+
+def _faulted(tool: ToolSpec, fault: ToolFault, scope: TurnContext) -> Outcome:
+    diagnosis = fault.diagnosis and scope.mask(fault.diagnosis)[:2000]
+    reason = scope.mask(str(fault))[:2000] or f"{tool.name} failed."
+    reason = scope.with_diagnosis(reason, diagnosis)
+    if not isinstance(fault, ToolError):  # only that promises that a declared effect did not happen
+        if fault.code is ErrorCode.TOOL_OUTPUT_INVALID:
+            return unusable(tool, reason, diagnosis)
+        is_plain_error = isinstance(fault, ToolRaised) and not tool.is_declared_effect
+        if not (tool.is_read_only or is_plain_error):
+            return uncertain(tool.name, reason, diagnosis)
+    details = {"status": fault.status} if fault.status else {}
+    return Outcome("failed", failure=Failure(fault.code, reason, details, diagnosis))

@@ -1,0 +1,46 @@
+"""What a tool returned, as JSON. Work that it only described, and never did, is not a success."""
+
+import inspect
+from collections import deque
+from collections.abc import AsyncIterable, Collection, Generator, Iterator
+from concurrent.futures import Future
+from typing import Any
+
+from onceward._base.json_values import MAX_DEPTH, plain
+from onceward.errors import ErrorCode, ToolFault
+
+_DEPTH_IN_OBJECTS = 3
+
+
+def output_of(value: Any, secrets: Collection[str] = ()) -> Any:
+    """A tool's return value as JSON without `secrets`. Raises a ToolFault if it cannot be that."""
+    try:
+        return plain(value, secrets)
+    except ValueError as error:
+        if work := _unfinished_work(value, MAX_DEPTH, set()):
+            message = f"It returned a {type(work[0]).__name__} that had not run to its end."
+            raise ToolFault(message, diagnosis=str(error)) from None
+        raise ToolFault(
+            f"it cannot be written as JSON that nests {MAX_DEPTH} deep at most.",
+            code=ErrorCode.TOOL_OUTPUT_INVALID,
+            diagnosis=str(error),
+        ) from None
+
+
+def _unfinished_work(value: Any, depth: int, seen: set[int], in_object: bool = False) -> list[Any]:
+    """The coroutines, generators and futures anywhere inside a value, and any bare function."""
+    if inspect.isawaitable(value) or isinstance(value, AsyncIterable | Generator | Future):
+        return [value]
+    is_function = callable(value) and not isinstance(value, type)
+    if not in_object and (is_function or isinstance(value, Iterator)):
+        return [value]
+    if not depth or id(value) in seen or callable(value):
+        return []
+    seen.add(id(value))
+    if isinstance(value, dict | list | tuple | set | frozenset | deque):
+        inner = value.values() if isinstance(value, dict) else value
+    else:  # an object may well hold functions and files of its own, which are no work left undone
+        slots = (getattr(value, name, None) for name in getattr(value, "__slots__", ()))
+        inner, in_object = [*getattr(value, "__dict__", {}).values(), *slots], True
+        depth = min(depth, _DEPTH_IN_OBJECTS)
+    return [work for item in inner for work in _unfinished_work(item, depth - 1, seen, in_object)]

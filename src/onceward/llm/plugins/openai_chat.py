@@ -1,0 +1,142 @@
+"""The OpenAI chat wire, which Ollama, vLLM, llama.cpp, OpenRouter, Groq and others also speak."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from onceward._base.json_values import Json
+from onceward.llm.calls import tool_call
+from onceward.llm.plugins.openai_chat_reply import REASONING_FIELDS, ChatDecoder
+from onceward.llm.plugins.openai_responses import OpenAIResponsesProvider
+from onceward.llm.plugins.output_schemas import openai_format
+from onceward.llm.plugins.portable import CallIds, parts, replayable_text, wire_name
+from onceward.llm.plugins.wire import WireProvider, declaration, functions, tool_choice
+
+AZURE_DOMAINS = (".azure.com", ".azure.us", ".azure.cn")
+
+
+class OpenAICompatibleProvider(WireProvider):
+    name: ClassVar[str] = "openai_compatible"
+    vendor = "openai"
+    responses_provider: ClassVar[type] = OpenAIResponsesProvider
+    """Takes over for a model that needs the Responses API. A subclass does not inherit this."""
+    key_variable = "OPENAI_API_KEY"
+    url_variable = "OPENAI_BASE_URL"
+    default_url: ClassVar[str | None] = "https://api.openai.com/v1"
+    decoder = ChatDecoder
+    sampling: ClassVar[Mapping[str, str]] = {
+        key: key
+        for key in ("temperature", "top_p", "max_tokens", "frequency_penalty", "presence_penalty")
+    }
+
+    def to_native_messages(self, messages: list[Json], state: Json) -> list[Json]:
+        mistral = self._is_mistral(state)
+        ids = CallIds(r"[A-Za-z0-9]{9}" if mistral else r".{1,40}")
+        native: list[Json] = []
+        attachments: list[Json] = []  # a tool message holds only text, so its images follow it
+        for message in messages:
+            role = message["role"]
+            if role == "tool":
+                call_id, _ = ids.of_result(message)
+                native.append(
+                    {"role": role, "tool_call_id": call_id, "content": message["content"]}
+                )
+                attachments += message.get("multipart_content") or ()
+                continue
+            if attachments:
+                native.append({"role": "user", "content": attachments})
+                attachments = []
+            if role == "assistant":
+                native.append(self._assistant(message, ids, state))
+                continue
+            if mistral and native and native[-1]["role"] == "tool":  # it refuses user after tool
+                native.append({"role": "assistant", "content": "OK"})
+            content = parts(message) if message.get("multipart_content") else message["content"]
+            native.append({"role": role, "content": content})
+        if attachments:
+            native.append({"role": "user", "content": attachments})
+        return native
+
+    def _assistant(self, message: Json, ids: CallIds, state: Json) -> Json:
+        native = {"role": "assistant", "content": message["content"]}
+        if state["profile"].needs_reasoning_content:
+            native["reasoning_content"] = ""
+        if not (marks := message.get("metadata")):
+            return native
+        if calls := marks.get("tool_calls"):
+            native["content"] = message["content"] or None
+            native["tool_calls"] = [
+                tool_call(
+                    ids.of_call(call), wire_name(call["function"]["name"]), replayable_text(call)
+                )
+                for call in calls
+            ]
+        if "provider_data" in marks and (carried := self._carried(message, state)):
+            native |= carried.get("fields", {})
+            extras = carried.get("calls", ())
+            for call, extra in zip(native.get("tool_calls", ()), extras, strict=False):
+                call |= extra
+        return native
+
+    def from_native_messages(self, native: list[Json], state: Json) -> list[Json]:
+        return [reply for message in native for reply in self._from_native(message, state)]
+
+    def _from_native(self, message: Json, state: Json) -> list[Json]:
+        calls = message.get("tool_calls") or []
+        fields = {k: message[k] for k in (*REASONING_FIELDS, "reasoning_details") if k in message}
+        extras = [{k: v for k, v in call.items() if k == "extra_content"} for call in calls]
+        return self._reply(
+            state,
+            message.get("content") or "",
+            [(c["id"], c["function"]["name"], c["function"]["arguments"]) for c in calls],
+            next((message[k] for k in (*REASONING_FIELDS, "thinking") if k in message), ""),
+            {"fields": fields, "calls": extras} if fields or any(extras) else None,
+        )
+
+    def _auth(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"}
+
+    def _is_mistral(self, state: Json) -> bool:
+        return self.vendor == "mistral_ai" or bool(state["host"].endswith(".mistral.ai"))
+
+    def _wants_completion_tokens(self, host: str) -> bool:
+        return host.endswith(("api.openai.com", *AZURE_DOMAINS))
+
+    def _options(self, state: Json) -> Json:
+        config = state["config"]
+        options = {"model": config["model"], **self._sampling(config)}
+        profile, host = state["profile"], state["host"]
+        if "max_tokens" in options:
+            usual = "max_completion_tokens" if self._wants_completion_tokens(host) else "max_tokens"
+            options[profile.token_cap or usual] = options.pop("max_tokens")
+        is_routed = self.vendor == "openrouter" or host == "openrouter.ai"
+        if is_routed and "claude" in config["model"] and "cache_control" not in profile.refuses:
+            options["cache_control"] = {"type": "ephemeral"}
+        if offered := functions(config):
+            options["tools"] = [
+                {"type": "function", "function": function | declaration(function, "parameters")}
+                for function in offered
+            ]
+            mode, forced = tool_choice(config)
+            if mode:
+                named = {"type": "function", "function": {"name": forced}}
+                options["tool_choice"] = named if forced else mode
+        if schema := config.get("response_schema"):
+            options["response_format"] = {
+                "type": "json_schema",
+                "json_schema": openai_format(schema),
+            }
+        if state.get("web_search"):
+            options["web_search_options"] = {}
+        return options
+
+    def _request(self, native: list[Json], state: Json, stream: bool) -> tuple[str, Json]:
+        body = {**state["request"], "messages": native}
+        if stream:
+            body["stream"] = True
+            # Mistral always sends usage, and refuses to be asked for it.
+            if not (self._is_mistral(state) or "stream_options" in state["profile"].refuses):
+                body["stream_options"] = {"include_usage": True}
+        return self._url(state), body
+
+    def _url(self, state: Json) -> str:
+        return f"{state['url']}/chat/completions"

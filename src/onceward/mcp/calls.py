@@ -1,0 +1,198 @@
+"""MCP calls as calls of the runtime. Its questions go to the client by elicitation."""
+
+from collections.abc import AsyncIterator, Collection
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import Any
+
+import mcp_types as types
+import orjson
+from fastapi import FastAPI
+from mcp import MCPError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import TypeAdapter, ValidationError
+
+from onceward._base import numbers
+from onceward._base.json_values import Json, as_text
+from onceward._base.suggestions import unknown_name
+from onceward.mcp.agents import SCHEMA
+from onceward.mcp.transports import Context, Transports
+from onceward.result_text import words_of
+from onceward.results import Result
+from onceward.runtime.runtime import Runtime, engine_of
+from onceward.server import sessions, wire
+from onceward.server.routes.admin import catalogue
+
+_BLOCKS: TypeAdapter[list[types.ContentBlock]] = TypeAdapter(list[types.ContentBlock])
+
+
+@asynccontextmanager
+async def mount(site: FastAPI, runtime: Runtime) -> AsyncIterator[None]:
+    async with McpCalls(runtime).transports.mounted(site, wire.MAX_BODY):
+        yield
+
+
+class McpCalls:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._engine = runtime, engine_of(runtime)
+        definition = self._engine.definition
+        agents = (t for t in definition.tools.values() if t.input_schema is SCHEMA)
+        self._tools = {each["name"]: _annotated(each) for each in catalogue(self._engine)} | {
+            each.name: types.Tool(name=each.name, description=each.description, input_schema=SCHEMA)
+            for each in agents
+        }
+        self.transports = Transports(definition.app_id, lambda: [*self._tools.values()], self._call)
+
+    async def _call(self, context: Context, params: types.CallToolRequestParams) -> Any:
+        if params.name not in self._tools:
+            raise MCPError(types.INVALID_PARAMS, unknown_name("tool", params.name, self._tools))
+        who = _identity(context, self._engine.definition.app_id)
+        results: list[Result] = []
+        """The results on the way. The last reply must name all that they have told."""
+        if params.request_state and params.input_responses:
+            question, _, who["session_id"] = params.request_state.partition(".")
+            answer = _answer(question, params.input_responses.get(question))
+            result = await self._run(context, *answer, who)
+        else:
+            arguments = self._engine.guards.screen(params.name, await _exact(context, params))
+            given = {"tool": params.name, "arguments": arguments, "request_id": who.pop("key")}
+            result = await self._run(context, "invoke", given, who)
+        while asked := result.confirmation or result.selection:
+            results.append(result)
+            if not _can_elicit(context):
+                results.append(await self._run(context, *_answer(asked.id, None), who))
+                text = f"{result.tool} was not run. It asks the user, which needs elicitation."
+                return _reply([types.TextContent(text=text)], results, is_error=True)
+            form = _form(result)
+            if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
+                requests: Any = {asked.id: types.ElicitRequest(params=form)}
+                state = f"{asked.id}.{result.session_id}"
+                return types.InputRequiredResult(input_requests=requests, request_state=state)
+            reply = await context.session.elicit_form(
+                form.message, form.requested_schema, context.request_id
+            )
+            result = await self._run(context, *_answer(asked.id, reply), who)
+        results.append(result)
+        if result.missing:  # so that the next call starts afresh
+            results.append(await self._run(context, "cancel", {}, who))
+        return _outcome(result, results)
+
+    async def _run(self, context: Context, name: str, given: Json, who: Json) -> Result:
+        ids, steps = {"session_id": who["session_id"], "user_id": who["user_id"]}, 0
+        async with aclosing(getattr(self._runtime.stream, name)(**given, **ids)) as events:
+            async for event in events:
+                if event.type == "log":
+                    await self.transports.log(context, event.data)
+                    await context.session.report_progress(steps := steps + 1, message=event.text)
+        result: Result = event.result
+        return result
+
+
+def _annotated(tool: Json) -> types.Tool:
+    is_read_only, is_declared = tool["effect"] == "read-only", tool["effect"] != "undeclared"
+    hints = types.ToolAnnotations(
+        read_only_hint=is_read_only,
+        destructive_hint=tool["effect"] == "destructive",
+        # Each call is an effect of its own, however its sends are keyed.
+        idempotent_hint=is_read_only,
+    )
+    return types.Tool(
+        name=tool["name"],
+        title=tool["title"],
+        description=tool["description"],
+        input_schema=tool["inputSchema"],
+        annotations=hints if is_declared else None,
+    )
+
+
+def _identity(context: Context, app_id: str) -> Json:
+    headers = context.request.headers if context.request else {}
+    try:
+        given = orjson.loads(headers.get("x-request-context") or "{}")
+        user, session, app = (given.get(key) for key in ("userId", "sessionId", "appId"))
+    except (orjson.JSONDecodeError, AttributeError):
+        raise MCPError(types.INVALID_PARAMS, "x-request-context must be a JSON object.") from None
+    if app not in (None, app_id):
+        raise MCPError(types.INVALID_PARAMS, f"This is the app {app_id!r}, and not {app!r}.")
+    user, key = as_text(user) or None, headers.get("idempotency-key")
+    session = sessions.id_for(as_text(session)) if session else sessions.new_id("mcp", user, key)
+    return {"user_id": user, "session_id": session, "key": key}
+
+
+def _can_elicit(context: Context) -> bool:
+    declared = context.session.client_capabilities
+    modes = declared.elicitation if declared else None
+    return modes is not None and (modes.form is not None or modes.url is None)
+
+
+def _form(result: Result) -> types.ElicitRequestFormParams:
+    """Accepting a form with no field is the approval."""
+    fields: Json = {}
+    if result.selection:
+        options = [{"const": each.id, "title": each.label} for each in result.selection.options]
+        fields["choice"] = {"type": "string", "oneOf": options}
+    schema = {"type": "object", "properties": fields, "required": list(fields)}
+    return types.ElicitRequestFormParams(message=words_of(result), requested_schema=schema)
+
+
+def _answer(question: str, reply: object) -> tuple[str, Json]:
+    is_accepted = isinstance(reply, types.ElicitResult) and reply.action == "accept"
+    content = getattr(reply, "content", None) or {}
+    if question.startswith("eff_"):
+        approve = is_accepted and all(value is not False for value in content.values())
+        return "confirm", {"confirmation_id": question, "approve": approve}
+    if is_accepted:
+        return "select", {"selection_id": question, "choice": content.get("choice")}
+    return "cancel", {}
+
+
+async def _exact(context: Context, params: types.CallToolRequestParams) -> Json:
+    """A call's arguments. The SDK has parsed them, so the body shows whether it rounded one."""
+    try:
+        if context.request and context.request.method == "POST":
+            numbers.loads(await context.request.body(), numbers.refuse)
+    except numbers.InexactNumber as error:
+        raise MCPError(types.INVALID_PARAMS, str(error)) from None
+    return params.arguments or {}
+
+
+def _outcome(result: Result, results: list[Result]) -> types.CallToolResult:
+    named = {notice.effect_id for notice in result.notices if not result.replayed}
+    own = [e.state for e in result.effects if e.tool == result.tool and e.id not in named]
+    has_run = result.status == "completed" and (result.data is not None or _is_taken(own))
+    words = result.message or ""
+    for notice in result.notices:
+        words = words.replace(notice.text, "")
+    if result.status != "completed" or words.strip() not in ("", as_text(result.data).strip()):
+        # It was declined or held, or it lacks an input.
+        return _reply([types.TextContent(text=words_of(result))], results, is_error=not has_run)
+    news = words_of(result.model_copy(update={"data": None, "message": None}))
+    content = [*_blocks(result.data), *([types.TextContent(text=news)] if news else [])]
+    structured = result.data if isinstance(result.data, dict) else None
+    return _reply(content, results, structured_content=structured)
+
+
+def _reply(
+    content: list[types.ContentBlock], results: list[Result], **more: Any
+) -> types.CallToolResult:
+    """A reply that also names each outcome which these results count as given."""
+    said = "\n".join(block.text for block in content if isinstance(block, types.TextContent))
+    notices = {notice.effect_id: notice.text for each in results for notice in each.notices}
+    unsaid = [types.TextContent(text=text) for text in notices.values() if text not in said]
+    effects = {effect.id: effect.to_dict() for each in results for effect in each.effects}
+    meta = {"onceward/effects": list(effects.values())}
+    return types.CallToolResult(content=[*content, *unsaid], _meta=meta, **more)
+
+
+def _is_taken(states: Collection[str]) -> bool:
+    return "succeeded" in states or "awaiting_review" in states
+
+
+def _blocks(data: Any) -> list[types.ContentBlock]:
+    """A tool that returns MCP's own blocks, such as an image, has them passed on."""
+    listed = data if isinstance(data, list) else [data]
+    if listed and all(isinstance(each, dict) and "type" in each for each in listed):
+        with suppress(ValidationError):
+            blocks = _BLOCKS.validate_python(listed)
+            if any(block.type != "text" for block in blocks):
+                return blocks
+    return [types.TextContent(text=as_text(data))]

@@ -1,0 +1,25 @@
+"""Serving an app: its HTTP routes and its MCP server, on one port."""
+
+import threading
+from typing import Unpack
+
+from onceward.definition.specs import Definition
+from onceward.mcp import calls
+from onceward.mcp.agents import with_agents_as_tools
+from onceward.runtime.options import RuntimeOptions, variables
+from onceward.runtime.runtime import Runtime
+from onceward.server.serve import bound, serve_runtime
+
+
+async def serve(
+    definition: Definition,
+    host: str,
+    port: int,
+    stop: threading.Event | None = None,
+    **options: Unpack[RuntimeOptions],
+) -> None:
+    with bound(host, port) as listener:
+        async with await Runtime.create(
+            config=with_agents_as_tools(definition), **options
+        ) as runtime:
+            await serve_runtime(runtime, listener, variables(options), [calls.mount], stop)

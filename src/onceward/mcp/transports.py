@@ -1,0 +1,100 @@
+"""One MCP server on both transports, as routes of a site. The site's door guards them."""
+
+import warnings
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from importlib.metadata import version
+from typing import Any, get_args
+
+import anyio
+import mcp_types as types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.sse import SseServerTransport
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.shared.exceptions import MCPDeprecationWarning
+from starlette.applications import Starlette
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from onceward._base.json_values import Json
+
+Context = ServerRequestContext[Any, Any]
+CallTool = Callable[[Context, types.CallToolRequestParams], Awaitable[Any]]
+
+_LEVELS = get_args(types.LoggingLevel)
+_REMEMBERED_LEVELS = 10_000
+
+
+class Transports:
+    def __init__(self, name: str, tools: Callable[[], list[types.Tool]], call: CallTool) -> None:
+        async def list_tools(*_: object) -> types.ListToolsResult:
+            return types.ListToolsResult(tools=tools())
+
+        self._server: Server[Any] = Server(
+            name, version=version("onceward"), on_list_tools=list_tools, on_call_tool=call
+        )
+        self._server.middleware.clear()  # its spans would stand beside the turn's own
+        self._server.add_request_handler(
+            "logging/setLevel", types.SetLevelRequestParams, self._set_level
+        )
+        self._levels: OrderedDict[str, str] = OrderedDict()
+
+    @asynccontextmanager
+    async def mounted(self, site: Starlette, max_body: int) -> AsyncIterator[None]:
+        manager = StreamableHTTPSessionManager(self._server, max_request_body_size=max_body)
+        sse = SseServerTransport("/messages/", max_request_body_size=max_body)
+
+        async def connect(scope: Scope, receive: Receive, send: Send) -> None:
+            async with sse.connect_sse(scope, receive, send) as (reading, writing):
+                await self._server.run(
+                    reading, writing, self._server.create_initialization_options()
+                )
+
+        site.router.routes += [
+            Route("/mcp", _Raw(manager.handle_request), methods=["GET", "POST", "DELETE"]),
+            Route("/sse", _Raw(connect), methods=["GET"]),
+            Route("/messages/", _Raw(sse.handle_post_message), methods=["POST"]),
+        ]
+        async with manager.run():
+            yield
+
+    async def log(self, context: Context, entry: Json) -> None:
+        level = entry["level"].lower()
+        if _LEVELS.index(level) < _LEVELS.index(self._levels.get(_connection(context), "debug")):
+            return
+        data = {key: value for key, value in entry.items() if key not in ("level", "logger")}
+        with warnings.catch_warnings(action="ignore", category=MCPDeprecationWarning):
+            sending = context.session.send_log_message(
+                level, data, entry["logger"], context.request_id
+            )
+        with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
+            await sending
+
+    async def _set_level(
+        self, context: Context, params: types.SetLevelRequestParams
+    ) -> types.EmptyResult:
+        if connection := _connection(context):
+            self._levels[connection] = params.level
+            if len(self._levels) > _REMEMBERED_LEVELS:
+                self._levels.popitem(last=False)
+        return types.EmptyResult()
+
+
+class _Raw:
+    """Starlette takes a function for a handler, and anything else for an ASGI app."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._app(scope, receive, send)
+
+
+def _connection(context: Context) -> str:
+    request = context.request
+    found = request and (
+        request.headers.get("mcp-session-id") or request.query_params.get("session_id")
+    )
+    return str(found or "")

@@ -1,0 +1,1 @@
+"""Memory stores: the records that tools and prompts read and write."""

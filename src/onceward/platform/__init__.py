@@ -1,0 +1,1 @@
+"""Many apps: their versions, environments, sandboxes and keys."""

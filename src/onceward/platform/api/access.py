@@ -1,0 +1,80 @@
+"""The routes for keys and connections."""
+
+from fastapi import APIRouter, HTTPException
+from pydantic import Field, HttpUrl
+
+from onceward._base.json_values import Json, dumps
+from onceward.platform.api.releases import IdInPath, Line, now
+from onceward.platform.store import access, apps
+from onceward.platform.supervisor import Supervisor
+from onceward.server import wire
+from onceward.server.wire import NameInPath, Shape
+from onceward.store.database import Sql
+
+
+class NewKey(Shape):
+    label: Line = ""
+
+
+class Connection(Shape):
+    api_key: str = Field(pattern=r"^[!-~]{1,4096}$")
+    base_url: HttpUrl | None = None
+
+
+def access_routes(supervisor: Supervisor) -> APIRouter:
+    routes, database = wire.routes(prefix="/api/v2", tags=["Access"]), supervisor.database
+
+    @routes.get("/apps/{app_id}/keys")
+    async def keys(app_id: IdInPath) -> list[Json]:
+        return await database.read(lambda sql: access.keys(sql, _known(sql, app_id)))
+
+    @routes.post("/apps/{app_id}/keys")
+    async def create_key(app_id: IdInPath, body: NewKey) -> Json:
+        """The key is given only now."""
+        return await database.write(
+            lambda q: access.add_key(q, _known(q, app_id), body.label, now())
+        )
+
+    @routes.delete("/apps/{app_id}/keys/{key_id}", status_code=204)
+    async def revoke_key(app_id: IdInPath, key_id: IdInPath) -> None:
+        _check(await database.write(lambda sql: access.revoke_key(sql, app_id, key_id)), "key")
+
+    @routes.get("/connections")
+    async def connections() -> list[Json]:
+        found = await database.read(access.connections)
+        return [{"name": name, "apps": granted} for name, granted in sorted(found.items())]
+
+    @routes.put("/connections/{name}", status_code=204)
+    async def put_connection(name: NameInPath, body: Connection) -> None:
+        sealed = supervisor.seal.close(dumps([body.api_key, body.base_url and str(body.base_url)]))
+        await database.write(lambda sql: access.put_connection(sql, name, sealed))
+        await supervisor.refresh_connections()
+
+    @routes.delete("/connections/{name}", status_code=204)
+    async def delete_connection(name: NameInPath) -> None:
+        _check(await database.write(lambda sql: access.delete_connection(sql, name)), "connection")
+        await supervisor.refresh_connections()
+
+    @routes.put("/apps/{app_id}/connections/{name}", status_code=204)
+    async def grant(app_id: IdInPath, name: NameInPath) -> None:
+        """Let an app's models use a connection. Only the admin key can."""
+        _check(name in await database.read(access.connections), "connection")
+        await database.write(lambda sql: access.grant(sql, name, _known(sql, app_id)))
+        await supervisor.refresh_connections()
+
+    @routes.delete("/apps/{app_id}/connections/{name}", status_code=204)
+    async def withdraw(app_id: IdInPath, name: NameInPath) -> None:
+        _check(await database.write(lambda sql: access.withdraw(sql, name, app_id)), "grant")
+        await supervisor.refresh_connections()
+
+    return routes
+
+
+def _known(sql: Sql, app: str) -> str:
+    _check(bool(apps.newest(sql, app)), "app")
+    return app
+
+
+def _check(is_there: bool, what: str) -> None:
+    if not is_there:
+        raise HTTPException(404, f"There is no such {what}.")

@@ -1,0 +1,220 @@
+"""The routes that deploy an app, move its environments, and say how they stand."""
+
+import asyncio
+import re
+from typing import Annotated
+
+import orjson
+from fastapi import APIRouter, Form, HTTPException, Path, Request, Response, UploadFile
+from pydantic import Field, TypeAdapter, ValidationError
+
+from onceward._base.clock import clock_from
+from onceward._base.json_values import Json, digest, dumps
+from onceward.platform.api.gateway import NAME, Forwarded
+from onceward.platform.api.guard import check_opens, holder
+from onceward.platform.store import access, apps
+from onceward.platform.store.apps import Environment
+from onceward.platform.supervisor import Supervisor
+from onceward.server import wire
+from onceward.server.execute.routes import Execution
+from onceward.server.routes.conversation import STREAMS
+from onceward.server.wire import Shape
+from onceward.store.database import Sql
+from onceward.workspace.archive import MAX_PACKED, Archive
+
+DRAFT = "draft"
+Id = Annotated[str, Field(pattern=f"^{NAME}$")]
+IdInPath = Annotated[str, Path(pattern=f"^{NAME}$")]
+Number = Annotated[int, Field(ge=1, le=2**31)]
+Line = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]
+now = clock_from(None)
+
+
+class Publication(Shape):
+    version: Number | None = Field(default=None, description="By default, the newest.")
+    description: Line | None = None
+    variables: dict[str, str] | None = Field(default=None, description="Replace all that it has.")
+
+
+class Rollback(Shape):
+    version: Number | None = Field(
+        default=None, description="By default, the one that it had before."
+    )
+
+
+class Undeployment(Shape):
+    app_id: Id
+    purge: bool = False
+
+
+class HostedExecution(Execution):
+    app_id: Id
+    environment: Id = DRAFT
+
+
+def app_id_for(name: str) -> str:
+    slug = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40]
+    return f"{slug or 'app'}-{digest(name)[:8]}"
+
+
+def release_routes(supervisor: Supervisor) -> APIRouter:
+    routes, database = wire.routes(tags=["Releases"]), supervisor.database
+    one = "/api/v2/apps/{app_id}/environments/{name}"
+
+    async def newest(app_id: str) -> int:
+        if not (number := await database.read(lambda sql: apps.newest(sql, app_id))):
+            raise HTTPException(404, f"There is no app {app_id!r}.")
+        return number
+
+    async def stored(app_id: str, name: str) -> Environment | None:
+        return await database.read(lambda sql: apps.environment(sql, app_id, name))
+
+    async def existing(app_id: str, name: str) -> Environment:
+        if not (found := await stored(app_id, name)):
+            raise HTTPException(404, f"{app_id} has no environment {name!r}.")
+        return found
+
+    async def move(wanted: Environment) -> Json:
+        def commit(sql: Sql, release: str) -> Environment:
+            apps.point(sql, moved := wanted._replace(release=release))
+            return moved
+
+        version = await supervisor.version(wanted)
+        return supervisor.standing(
+            await supervisor.release(wanted.app, wanted.name, *version, commit)
+        )
+
+    async def stop(app_id: str, name: str | None = None) -> None:
+        names = await database.write(lambda sql: apps.stop(sql, app_id, name))
+        await asyncio.gather(*(supervisor.follow(app_id, each) for each in names))
+
+    @routes.post("/deploy/", max_body_size=MAX_PACKED + wire.MAX_BODY)
+    async def deploy(
+        request: Request, archive: UploadFile, variables: Annotated[str, Form()] = "{}"
+    ) -> Json:
+        """Add a version and point `draft` at it. Unless it starts, nothing is stored."""
+        try:
+            given = TypeAdapter(dict[str, str]).validate_json(variables)
+        except ValidationError:
+            raise HTTPException(400, "variables must be a JSON object of strings.") from None
+        checked = await asyncio.to_thread(Archive, await archive.read())
+        check_opens(request, app_id := app_id_for(checked.manifest.name))
+
+        def commit(sql: Sql, release: str) -> tuple[Environment, str | None]:
+            number = apps.add_version(
+                sql, app_id, checked, supervisor.seal.close(dumps(given)), now()
+            )
+            draft = apps.environment(sql, app_id, DRAFT) or Environment(app_id, DRAFT)
+            draft = draft._replace(
+                versions=(*draft.versions, number), variables=None, release=release
+            )
+            apps.point(sql, draft)
+            if number > 1:
+                return draft, None
+            return draft, access.add_key(sql, app_id, "first", now())["key"]
+
+        draft, key = await supervisor.release(app_id, DRAFT, checked, given, commit)
+        standing = supervisor.standing(draft)
+        return {
+            "appId": app_id,
+            "version": standing["version"],
+            "appKey": key,
+            "environment": standing,
+        }
+
+    @routes.post("/undeploy/")
+    async def undeploy(request: Request, body: Undeployment) -> Json:
+        """Stop an app's environments. `purge` deletes it, unless an effect of it is unsettled."""
+        check_opens(request, app_id := body.app_id)
+        await newest(app_id)
+
+        def check_settled(sql: Sql) -> None:
+            if body.purge and (count := apps.count_open_effects(sql, app_id)):
+                raise HTTPException(
+                    409, f"Settle the app's {count} open effects before it is purged."
+                )
+
+        await database.read(check_settled)
+        await stop(app_id)
+        if body.purge:
+            await database.read(check_settled)
+            await database.write(lambda sql: apps.purge(sql, app_id), bulk=True)
+            for key in [key for key in supervisor.slots if key[0] == app_id]:
+                del supervisor.slots[key]
+        return {"appId": app_id, "purged": body.purge}
+
+    @routes.post("/execute/", response_model=Json, responses=STREAMS)
+    async def execute(request: Request, body: HostedExecution) -> Response:
+        """An environment's `/runs/execute`."""
+        check_opens(request, body.app_id)
+        rest = body.model_dump(mode="json", by_alias=True, exclude={"app_id", "environment"})
+        return Forwarded(
+            supervisor, body.app_id, body.environment, "/runs/execute", orjson.dumps(rest)
+        )
+
+    @routes.get("/api/v2/apps")
+    async def list_apps(request: Request) -> list[Json]:
+        """Those that the key opens, with their environments."""
+        found, every = await database.read(lambda sql: (apps.listed(sql), apps.environments(sql)))
+        return [
+            app | {"environments": [supervisor.standing(e) for e in every if e.app == app["id"]]}
+            for app in found
+            if holder(request) in (None, app["id"])
+        ]
+
+    @routes.get("/api/v2/apps/{app_id}")
+    async def app(request: Request, app_id: IdInPath) -> Json:
+        await newest(app_id)
+        about = next(each for each in await list_apps(request) if each["id"] == app_id)
+        return about | {"versions": await versions(app_id)}
+
+    @routes.get("/api/v2/apps/{app_id}/versions")
+    async def versions(app_id: IdInPath) -> list[Json]:
+        """The newest first."""
+        return await database.read(lambda sql: apps.versions(sql, app_id))
+
+    @routes.get("/api/v2/apps/{app_id}/environments")
+    async def environments(app_id: IdInPath) -> list[Json]:
+        return list(
+            map(supervisor.standing, await database.read(lambda q: apps.environments(q, app_id)))
+        )
+
+    @routes.get(one)
+    async def environment(app_id: IdInPath, name: IdInPath) -> Json:
+        """How it stands in the replica that answers. Under this path are all of an app's routes."""
+        return supervisor.standing(await existing(app_id, name))
+
+    @routes.put(one)
+    async def publish(app_id: IdInPath, name: IdInPath, body: Publication) -> Json:
+        """Point it at a version, once that is healthy."""
+        number = body.version or await newest(app_id)
+        wanted = await stored(app_id, name) or Environment(app_id, name)
+        if wanted.versions[-1:] != (number,):
+            wanted = wanted._replace(versions=(*wanted.versions, number))
+        if body.variables is not None:
+            wanted = wanted._replace(variables=supervisor.seal.close(dumps(body.variables)))
+        if body.description is not None:
+            wanted = wanted._replace(description=body.description)
+        return await move(wanted)
+
+    @routes.delete(one, status_code=204)
+    async def stop_environment(app_id: IdInPath, name: IdInPath) -> None:
+        """Stop it. Its data stays."""
+        await stop(app_id, (await existing(app_id, name)).name)
+
+    @routes.post(f"{one}/rollback")
+    async def rollback(app_id: IdInPath, name: IdInPath, body: Rollback | None = None) -> Json:
+        had = (found := await existing(app_id, name)).versions[:-1]
+        if body and (number := body.version):
+            had = (*(each for each in had if each < number), number)
+        if not had:
+            raise HTTPException(409, f"{name} has had no earlier version.")
+        return await move(found._replace(versions=had))
+
+    @routes.get(f"{one}/logs")
+    async def logs(app_id: IdInPath, name: IdInPath) -> list[Json]:
+        """The latest entries in the replica that answers, with its sandbox's output."""
+        await existing(app_id, name)
+        return list(supervisor.slots[app_id, name].logs.recent)
+
+    return routes

@@ -1,0 +1,39 @@
+"""A child process with a clean environment and resource limits."""
+
+import os
+import sys
+from pathlib import Path
+
+from onceward.platform.sandboxes.base import Box, Child, Order, Sandbox, scratch_for
+from onceward.sandbox import protocol
+
+_INHERITED = ("PATH", "LANG", "LD_LIBRARY_PATH", "PYTHONPATH", "SSL_CERT_FILE", "TZ")
+
+
+class ProcessSandbox(Sandbox):
+    notice = (
+        "The process sandbox is no security boundary: an app's code can read all that the platform "
+        "can. For code that you do not trust, use --sandbox gvisor."
+    )
+
+    def __init__(self, data: Path, megabytes: int) -> None:
+        self._data = data
+        self._megabytes = megabytes
+
+    async def prepare(self) -> None:
+        self._scratch = scratch_for(self._data)
+
+    async def start(self, order: Order) -> Box:
+        folder = self._scratch / order.name
+        (folder / "run").mkdir(parents=True)
+        env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
+            "HOME": str(folder),
+            "TMPDIR": str(folder),
+            "PYTHONUNBUFFERED": "1",
+            protocol.KEY: order.key,
+            protocol.LISTEN: str(folder / "run/sock"),
+            protocol.SITE: str(order.site or ""),
+            # This limit counts what is reserved too, such as each thread's stack.
+            protocol.MEMORY: str(4 * self._megabytes << 20),
+        }
+        return await Child.spawn([sys.executable, *protocol.COMMAND], env, folder, order)

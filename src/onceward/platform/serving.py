@@ -1,0 +1,102 @@
+"""A platform from its start to its stop."""
+
+import asyncio
+import fcntl
+import os
+import secrets
+import socket
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from onceward.errors import config_error
+from onceward.platform.api.access import access_routes
+from onceward.platform.api.gateway import Gateway
+from onceward.platform.api.guard import Guard
+from onceward.platform.api.releases import release_routes
+from onceward.platform.release import Site
+from onceward.platform.sandboxes.base import Sandbox
+from onceward.platform.store import access
+from onceward.platform.store.schema import PLATFORM
+from onceward.platform.supervisor import Supervisor
+from onceward.runtime.options import MIN_KEY_LENGTH
+from onceward.server.app import site
+from onceward.server.auth import AuthMiddleware, KeyCheck
+from onceward.server.routes.console import console_routes
+from onceward.server.serve import capacity, listen, url_of
+from onceward.store.connect import open_database
+
+
+async def serve(
+    listener: socket.socket,
+    data: Path,
+    database_url: str,
+    sandbox: Sandbox,
+    libraries: Sequence[Path],
+) -> None:
+    url = url_of(listener)
+    with _alone_in(data):
+        await sandbox.prepare()
+        database = await open_database(database_url, "", "", PLATFORM)
+        try:
+            supervisor = Supervisor(Site(database, sandbox, data, url, _secret(data), libraries))
+            lock = KeyCheck(Guard(database, await _admin_hash(supervisor)).admits, supervisor.seal)
+            routes = release_routes(supervisor), access_routes(supervisor)
+            own = site("Onceward", database, *routes, console_routes(is_platform=True))
+            door = AuthMiddleware(Gateway(supervisor, own), lock, capacity(os.environ))
+            reconciling = asyncio.create_task(supervisor.reconcile())
+            print(
+                sandbox.notice, f"The platform is at {url}", sep="\n", file=sys.stderr, flush=True
+            )
+            try:
+                await listen(door, listener, supervisor.end_streams)
+            finally:
+                reconciling.cancel()
+                await supervisor.close()
+        finally:
+            await database.close()
+
+
+@contextmanager
+def _alone_in(data: Path) -> Iterator[None]:
+    data.mkdir(0o700, parents=True, exist_ok=True)
+    with (data / "lock").open("w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise config_error(
+                [f"Another platform uses {data}. Give each its own --data."]
+            ) from None
+        yield
+
+
+def _secret(data: Path) -> str:
+    """The key that seals what is stored. It is never in the database."""
+    if given := _key_in("ONCEWARD_SECRET_KEY"):
+        return given
+    if not (path := data / "secret.key").exists():
+        path.touch(0o600)
+        path.write_text(secrets.token_urlsafe(32))
+    return path.read_text().strip()
+
+
+async def _admin_hash(supervisor: Supervisor) -> str:
+    database, seal = supervisor.database, supervisor.seal
+    if not seal.open(await database.write(lambda q: access.settle(q, "seal", seal.close("seal")))):
+        raise config_error(
+            ["This database is sealed under another ONCEWARD_SECRET_KEY or secret.key."]
+        )
+    if given := _key_in("ONCEWARD_ADMIN_KEY"):
+        return access.hashed(given)
+    made = access.new_key()
+    stored = await database.write(lambda sql: access.settle(sql, "admin", access.hashed(made)))
+    if stored == access.hashed(made):
+        print(f"The admin key, shown only now: {made}", file=sys.stderr)
+    return stored
+
+
+def _key_in(name: str) -> str:
+    if (key := os.environ.get(name, "").strip()) and len(key) < MIN_KEY_LENGTH:
+        raise config_error([f"{name} must have {MIN_KEY_LENGTH} characters or more."])
+    return key

@@ -1,0 +1,75 @@
+"""Taking in a message's attachments, and putting them before whoever reads that message."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+from onceward._base.clock import Clock
+from onceward._base.json_values import Json
+from onceward.context import TurnContext
+from onceward.definition.specs import Definition
+from onceward.documents import attachments
+from onceward.documents.parsing import text_of
+from onceward.errors import ErrorCode, OncewardError
+from onceward.store import attachments as stored
+from onceward.store.attachments import Attached
+from onceward.store.database import Database, Sql
+from onceward.turn.request import Attachment
+
+Screen = Callable[[str], Awaitable[str]]
+
+
+class AttachmentService:
+    def __init__(self, definition: Definition, database: Database, now: Clock) -> None:
+        self._limits = definition.attachments
+        self._text_of = definition.text_of or text_of
+        self._database = database
+        self._now = now
+
+    async def upload(
+        self, files: Sequence[Attachment], session_id: str, user_id: str | None, screen: Screen
+    ) -> list[Json]:
+        read = await self._accepted(files, screen)
+        await self._database.write(lambda q: stored.add(q, read, session_id, user_id, self._now()))
+        return [each.reference for each in read]
+
+    async def take(
+        self, given: Sequence[Attachment | str], scope: TurnContext, screen: Screen
+    ) -> list[Json]:
+        """References to these files and uploads, which now belong to the session."""
+        attachments.check_count(len(given), self._limits)
+        files = [each for each in given if isinstance(each, Attachment)]
+        read = await self._accepted(files, screen)
+        fresh, whose = iter(read), (scope.session_id, scope.user_id)
+        ids = [each if isinstance(each, str) else next(fresh).id for each in given]
+
+        def claim(sql: Sql) -> list[Json]:
+            stored.add(sql, read, *whose, now := self._now())
+            found = [stored.claim(sql, id, *whose, scope.session_uid, now) for id in ids]
+            if None in found:
+                message = (
+                    f"This session has no upload {ids[found.index(None)]!r}. It may have expired."
+                )
+                raise OncewardError(ErrorCode.INPUT_INVALID, message)
+            attachments.check_tokens(filter(None, found), self._limits)
+            return [each.reference for each in found if each]
+
+        return await self._database.write(claim)
+
+    async def _accepted(self, files: Sequence[Attachment], screen: Screen) -> list[Attached]:
+        read = await attachments.accepted(files, self._limits, self._text_of)
+        return [f if f.is_image else replace(f, content=await screen(f.content)) for f in read]
+
+    async def spelled_out(self, messages: list[Json]) -> list[Json]:
+        """The messages with their attachments as parts."""
+        if not (ids := [f["id"] for m in messages if "attachments" in m for f in m["attachments"]]):
+            return messages
+        found = await self._database.read(lambda sql: stored.find(sql, ids))
+        return [
+            {
+                **{key: value for key, value in message.items() if key != "attachments"},
+                "multipart_content": [found[each["id"]].part for each in message["attachments"]],
+            }
+            if "attachments" in message
+            else message
+            for message in messages
+        ]

@@ -1,0 +1,132 @@
+"""Budgets. The most that a model call can cost is reserved first, and the rest is given back after.
+
+So no number of concurrent turns can pass a budget. What a crash leaves reserved stays spent.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import orjson
+
+from onceward._base.clock import Clock, as_datetime, zone
+from onceward._base.json_values import Json
+from onceward.context import Settle, TurnContext
+from onceward.definition.settings import Price
+from onceward.definition.specs import Definition
+from onceward.errors import ErrorCode, OncewardError
+from onceward.store import rates
+from onceward.store.database import Database, Sql
+
+FRAMING_TOKENS = 600
+"""What a provider may add to a request, such as its words about tools."""
+IMAGE_TOKENS = 50_000
+MILLION = 1_000_000
+CACHE_WRITE_FACTOR = 1.25
+
+
+class Meter(NamedTuple):
+    period: str
+    unit: str
+    limit: float
+    counter: str | None
+    """A turn's has none, since a turn is in one process."""
+    expires_at: int
+
+    def measure(self, usage: Mapping[str, int], price: Price | None) -> int:
+        """Tokens, or millionths of the currency."""
+        if self.unit == "tokens":
+            return usage["input_tokens"] + usage["output_tokens"]
+        return math.ceil(_cost(usage, price)) if price else 0
+
+    @property
+    def most(self) -> int:
+        return round(self.limit * (1 if self.unit == "tokens" else MILLION))
+
+
+class StoredSpending:
+    def __init__(self, definition: Definition, database: Database, now: Clock) -> None:
+        self.max_tokens = definition.budgets.default_max_tokens
+        self._budgets = definition.budgets
+        self._ttl_ms = definition.session.ttl_ms
+        self._zone = zone(definition.timezone)
+        self._database = database
+        self._now = now
+
+    async def reserve(
+        self, messages: list[Json], config: Json, price: Price | None, scope: TurnContext
+    ) -> Settle:
+        most = {
+            "input_tokens": _upper_bound(messages, config),
+            "output_tokens": config["max_tokens"],
+        }
+        if price and (price.cache_write or 0) > price.input:
+            most["cache_write_tokens"] = most["input_tokens"]
+        reserved = {meter: meter.measure(most, price) for meter in self._meters(scope)}
+        for meter, amount in reserved.items():
+            spent = 0 if meter.counter else scope.counts[f"spent_{meter.unit}"]
+            if spent + amount > meter.most:
+                raise _refusal(meter, amount)
+
+        def take(sql: Sql) -> None:
+            for meter, amount in reserved.items():
+                key = meter.counter
+                if key and not rates.spend(sql, key, amount, meter.most, meter.expires_at):
+                    raise _refusal(meter, amount)
+
+        async def settle(used: Mapping[str, int]) -> None:
+            changes = {m: m.measure(used, price) - amount for m, amount in reserved.items()}
+            _count_in_turn(changes, scope)
+            if stored := {m.counter: change for m, change in changes.items() if m.counter}:
+                await self._database.write(lambda sql: rates.correct(sql, stored))
+
+        if any(meter.counter for meter in reserved):
+            await self._database.write(take)
+        _count_in_turn(reserved, scope)
+        return settle
+
+    def _meters(self, scope: TurnContext) -> Iterator[Meter]:
+        now, session = self._now(), f"session:{scope.session_uid}"
+        day = as_datetime(now).astimezone(self._zone).date()
+        spender = f"user:{scope.user_id}" if scope.user_id else session
+        counters = {
+            "turn": (None, 0),
+            "session": (session, now + self._ttl_ms),
+            "user_day": (f"{day}:{spender}", now + 2 * 86_400_000),
+        }
+        for period, (counter, expires_at) in counters.items():
+            for unit, limit in getattr(self._budgets, period) or ():
+                if limit is not None:
+                    yield Meter(period, unit, limit, counter and f"{unit}:{counter}", expires_at)
+
+
+def _cost(usage: Mapping[str, int], price: Price) -> float:
+    read, written = usage.get("cached_tokens", 0), usage.get("cache_write_tokens", 0)
+    to_read = price.input if price.cached_input is None else price.cached_input
+    to_write = price.input * CACHE_WRITE_FACTOR if price.cache_write is None else price.cache_write
+    fresh = max(0, usage["input_tokens"] - read - written)
+    cached = read * to_read + written * to_write
+    return fresh * price.input + cached + usage["output_tokens"] * price.output
+
+
+def _count_in_turn(amounts: dict[Meter, int], scope: TurnContext) -> None:
+    scope.counts.update({f"spent_{m.unit}": n for m, n in amounts.items() if not m.counter})
+
+
+def _upper_bound(messages: list[Json], config: Json) -> int:
+    """No token is shorter than a byte."""
+    functions = [tool["function"] for tool in config.get("tools") or ()]
+    size = FRAMING_TOKENS + len(orjson.dumps([functions, config.get("response_schema")]))
+    for message in messages:
+        marks, parts = message.get("metadata") or {}, message.get("multipart_content") or ()
+        sent = message["content"], marks.get("tool_calls"), marks.get("provider_data")
+        size += 20 + len(orjson.dumps([*sent, *(part.get("text") for part in parts)]))
+        size += IMAGE_TOKENS * sum(part["type"] != "text" for part in parts)
+    return size
+
+
+def _refusal(meter: Meter, amount: int) -> OncewardError:
+    name = f"{meter.period}.{meter.unit}"
+    needed = amount if meter.unit == "tokens" else amount / MILLION
+    message = f"The budget {name} of {meter.limit:,} has no room for a call of up to {needed:,}."
+    return OncewardError(ErrorCode.RATE_BUDGET_EXCEEDED, message, budget=name)

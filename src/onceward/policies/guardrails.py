@@ -1,0 +1,50 @@
+"""Checks on messages, tool calls and answers. A check that fails counts as one that blocks."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import Any
+
+from onceward._base.json_values import Json, copied, plain
+from onceward.context import CallContext, TurnContext, current
+from onceward.definition.guardrails import Check, Stage
+from onceward.errors import ErrorCode, OncewardError, ToolError
+
+TIME_TO_CHECK = 30.0
+
+
+class Guardrails:
+    def __init__(self, checks: Iterable[Check]) -> None:
+        self._checks = tuple(checks)
+        self.stages = {check.stage for check in self._checks}
+
+    async def text(self, stage: Stage, text: str, scope: TurnContext) -> str:
+        for check in (each for each in self._checks if each.stage == stage):
+            text = await _verdict(check, text, text, scope)
+        return text
+
+    async def arguments(self, tool: str, arguments: Json, scope: TurnContext) -> Json:
+        for check in (each for each in self._checks if each.stage == "tool_call"):
+            given = {"tool": tool, "arguments": copied(arguments)}
+            arguments = await _verdict(check, given, arguments, scope)
+        return arguments
+
+
+async def _verdict(check: Check, given: Any, unchanged: Any, scope: TurnContext) -> Any:
+    outer = current.set(CallContext(scope, copied(scope.context)))
+    try:
+        async with asyncio.timeout(TIME_TO_CHECK):
+            result = await check.run(given)
+        if result is not None and not isinstance(result, type(unchanged)):
+            raise TypeError(
+                f"it must return None or a {type(unchanged).__name__}, or raise Blocked"
+            )
+        return unchanged if result is None else plain(result, scope.secrets)
+    except ToolError as error:
+        reason = scope.mask(str(error))
+    except Exception as error:
+        scope.diagnose(error, "A guardrail")
+        reason = "A guardrail failed, so this was not let through."
+    finally:
+        current.reset(outer)
+    code = ErrorCode.MODEL_ANSWER_BLOCKED if check.stage == "answer" else ErrorCode.INPUT_BLOCKED
+    raise OncewardError(code, reason)

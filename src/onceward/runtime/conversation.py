@@ -1,0 +1,114 @@
+"""The five things that a user can do in a conversation. Each is awaited, or streamed."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from typing import Any, Generic, TypeVar, Unpack
+
+from onceward.results import Result, StreamEvent
+from onceward.turn.loop import Turn
+from onceward.turn.request import (
+    AnyAttachment,
+    CallOptions,
+    Cancel,
+    Chat,
+    Confirm,
+    Input,
+    Invoke,
+    Select,
+)
+
+R = TypeVar("R")
+MAX_UNREAD = 8 * 1024 * 1024
+
+Listener = Callable[[StreamEvent], object]
+Begin = Callable[[Input, CallOptions, Listener | None], Turn | Result]
+"""Starts a turn, or gives the result that refuses it."""
+
+
+class Calls(ABC, Generic[R]):
+    @abstractmethod
+    def _call(self, asked: Input, options: CallOptions) -> R: ...
+
+    def chat(
+        self,
+        *,
+        message: str,
+        attachments: Sequence[AnyAttachment] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> R:
+        """Send the user's message to the agent."""
+        return self._call(Chat(message, attachments or ()), options)
+
+    def invoke(
+        self,
+        *,
+        tool: str,
+        arguments: Mapping[str, Any] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> R:
+        """Start a tool that the host has chosen, through all its guards. No model is needed."""
+        return self._call(Invoke(tool, {} if arguments is None else arguments), options)
+
+    def select(self, *, selection_id: str, choice: str, **options: Unpack[CallOptions]) -> R:
+        """Answer a selection with the id of one of its options."""
+        return self._call(Select(selection_id, choice), options)
+
+    def confirm(
+        self, *, confirmation_id: str, approve: bool = True, **options: Unpack[CallOptions]
+    ) -> R:
+        """Run or decline a proposed action. A repeat gives the first outcome again."""
+        return self._call(Confirm(confirmation_id, approve), options)
+
+    def cancel(self, **options: Unpack[CallOptions]) -> R:
+        """Drop the pending question, with its cached choices and references."""
+        return self._call(Cancel(), options)
+
+
+class _Unread:
+    """Events that wait for their reader. One that is too far behind gets only the result."""
+
+    def __init__(self) -> None:
+        self._queue: asyncio.Queue[StreamEvent | None] = asyncio.Queue()
+        self._size = 0
+        self._has_overflowed = False
+
+    def put(self, event: StreamEvent | None) -> None:
+        self._has_overflowed |= self._size > MAX_UNREAD
+        if not (event and self._has_overflowed):
+            self._size += _size(event)
+            self._queue.put_nowait(event)
+
+    async def get(self) -> StreamEvent | None:
+        event = await self._queue.get()
+        self._size -= _size(event)
+        return event
+
+
+def _size(event: StreamEvent | None) -> int:
+    return 300 + len(event.text or "") if event else 0
+
+
+class Streams(Calls[AsyncGenerator[StreamEvent, None]]):
+    """The same calls as events, of which the last is the `result`."""
+
+    def __init__(self, begin: Begin) -> None:
+        self._begin = begin
+
+    async def _call(self, asked: Input, options: CallOptions) -> AsyncGenerator[StreamEvent, None]:
+        events = _Unread()
+        result = turn = self._begin(asked, options, events.put)
+        if isinstance(turn, Turn):
+            waiter = asyncio.create_task(turn.result())
+            waiter.add_done_callback(lambda _: events.put(None))
+            try:
+                while event := await events.get():
+                    if event.type != "result":  # a timeout may have given another
+                        yield event
+            except BaseException:
+                waiter.cancel()
+                turn.abandon()
+                raise
+            result = waiter.result()
+        assert isinstance(result, Result)
+        yield StreamEvent("result", result.session_id, result.request_id, result=result)

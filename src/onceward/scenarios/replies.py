@@ -1,0 +1,73 @@
+"""A model's replies, kept beside a scenario so that it can be played again with no key."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from onceward._base.json_values import Json, dumps
+from onceward.config.document import Document
+from onceward.definition.specs import AgentSpec, Definition, Model
+from onceward.errors import config_error
+from onceward.llm import pipeline
+from onceward.llm.calls import read_arguments, tool_call, tool_calls
+from onceward.llm.defaults import Step
+from onceward.llm.registry import Plugins
+from onceward.testing import ScriptedModel
+
+
+def beside(scenario: Path) -> Path:
+    return scenario.with_suffix(".replies.json")
+
+
+def write(scenario: Path, replies: list[Json]) -> None:
+    """Each has `text`, and `calls` with a `tool` and its `arguments`."""
+    beside(scenario).write_bytes(orjson.dumps(replies, option=orjson.OPT_INDENT_2) + b"\n")
+
+
+def replayed(scenario: Path) -> ScriptedModel:
+    try:
+        return ScriptedModel(
+            *(
+                [
+                    reply["text"],
+                    *(tool_call("", c["tool"], dumps(c["arguments"])) for c in reply["calls"]),
+                ]
+                for reply in Document.read(beside(scenario)).value
+            )
+        )
+    except (LookupError, TypeError):
+        raise config_error([f"{beside(scenario)} is damaged. Record it again."]) from None
+
+
+def recording(definition: Definition, into: list[Json]) -> Definition:
+    def tapped(model: Model | None) -> Any:
+        if not model:
+            return None
+        others = tuple(map(tapped, model.fallbacks))
+        config = {"recorded": model, "into": into, "max_retries": 0}
+        return Model(_Recorder, config, others, model.price)
+
+    def agent(spec: AgentSpec) -> AgentSpec:
+        return replace(
+            spec, model=tapped(spec.model), presentation_model=tapped(spec.presentation_model)
+        )
+
+    return definition.with_agents(agent)
+
+
+class _Recorder:
+    name = "recorder"
+
+    async def call_api_async(self, native: list[Json], state: Json) -> Step:
+        asked = dict(state["config"])
+        model, into, _ = (asked.pop(key) for key in ("recorded", "into", "max_retries"))
+        config = {**asked, **model.settings()}
+        *_, reply = await pipeline.send(Plugins(model.provider), native, config)
+        calls = [
+            {"tool": c["function"]["name"], "arguments": read_arguments(c)}
+            for c in tool_calls(reply)
+        ]
+        into.append({"text": reply["content"], "calls": calls})
+        return [], [reply], [*native, reply], state

@@ -1,0 +1,99 @@
+"""Where scenarios are played: this checkout, or a deployment."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from onceward._base.json_values import Json
+from onceward.agents.default_model import chosen_model
+from onceward.agents.offline import OfflineProvider
+from onceward.definition.specs import Model
+from onceward.runtime import options
+from onceward.runtime.outside import memory_record
+from onceward.runtime.runtime import Runtime, engine_of
+from onceward.scenarios import replies
+from onceward.scenarios.playing import ScenarioResult, Stream, play
+from onceward.scenarios.shape import Scenario
+from onceward.session.timeline import timeline
+from onceward.workspace.apps import load
+from onceward.workspace.client import segment
+from onceward.workspace.layout import app_folder
+from onceward.workspace.remote import Remote
+
+Replies = Literal["replay", "record", "live"]
+
+_loaded = cache(load)
+
+
+@dataclass
+class Checkout:
+    """Each run has a runtime and a database of its own."""
+
+    replies: Replies
+
+    async def run(self, scenario: Scenario, path: Path | None) -> ScenarioResult:
+        root = app_folder(path.resolve()) if path else None
+        entry = (root or Path()) / scenario.app if scenario.app else root
+        env, recorded = {**os.environ, **scenario.env}, list[Json]()
+        is_kept = path and self.replies == "replay" and replies.beside(path).exists()
+        script = replies.replayed(path) if path and is_kept else None
+        kept = len(script.replies) if script else 0
+        model = script or (Model(OfflineProvider) if scenario.model else None)
+        definition = _loaded(entry).compiled({"env": env, "model": model})
+        if not (model or any(agent.model for agent in definition.agents.values())):
+            model, _ = chosen_model(env.get("ONCEWARD_PROVIDER"), env.get("ONCEWARD_MODEL"), env)
+        definition = options.applied(definition, {"model": model, "presentation_model": model})
+        if self.replies == "record":
+            definition = replies.recording(definition, recorded)
+        async with await Runtime.create(
+            config=replace(definition, fillers=None), session_store="sqlite://", env=env
+        ) as runtime:
+            verdict = await play(scenario, _Local(runtime))
+        if path and self.replies == "record" and not verdict.failure:
+            replies.write(path, recorded)
+        asked = len(script.requests) if script else 0
+        if asked > kept or (asked < kept and not verdict.failure):
+            stale = f"The model was asked {asked} times, and {kept} replies are kept. Use --record."
+            return ScenarioResult("\n".join(filter(None, [verdict.failure, stale])))
+        return verdict
+
+    async def timeline(self, session_id: str) -> list[Json]:
+        async with await Runtime.create(config=load(None).compiled({})) as runtime:
+            engine = engine_of(runtime)
+            steps = timeline(engine.events(session_id, None), engine.definition)
+            return [step async for step in steps]
+
+
+class _Local:
+    allows_effects = True
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.stream: Stream = runtime.stream
+        self._engine = engine_of(runtime)
+
+    async def memory(self, store: str, session_id: str) -> Json | None:
+        return await memory_record(self._engine, store, session_id, None)
+
+
+class Deployment:
+    def __init__(self, remote: Remote, allows_effects: bool) -> None:
+        self.stream: Stream = remote
+        self.allows_effects = allows_effects
+        self._remote = remote
+
+    async def run(self, scenario: Scenario, path: Path | None) -> ScenarioResult:
+        return await play(scenario, self)
+
+    async def memory(self, store: str, session_id: str) -> Json | None:
+        found = await self._remote.get(f"/v1/memory/{segment(store)}", sessionId=session_id)
+        record: Json | None = found["data"]
+        return record
+
+    async def timeline(self, session_id: str) -> list[Json]:
+        route = f"/v1/sessions/{segment(session_id)}/events"
+        pages = [await self._remote.get(route)]
+        while cursor := pages[-1]["next"]:
+            pages.append(await self._remote.get(route, cursor=cursor))
+        return [step for page in pages for step in page["items"]]

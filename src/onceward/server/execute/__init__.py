@@ -1,0 +1,1 @@
+"""The Execute API: its routes, its stored async runs and their callbacks."""

@@ -1,0 +1,181 @@
+"""The routes of the Execute API."""
+
+import secrets
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Annotated, Literal, Self
+
+from fastapi import APIRouter, HTTPException, Response
+from pydantic import Field, HttpUrl, StrictBool, model_validator
+
+from onceward._base.json_values import Json, digest
+from onceward.runtime.outside import screened
+from onceward.runtime.runtime import Runtime, engine_of
+from onceward.server import sessions, wire
+from onceward.server.execute.runs import Run
+from onceward.server.execute.worker import RunWorker, status_of
+from onceward.server.routes.conversation import STREAMS
+from onceward.server.streaming import EventStream, Later, frame
+from onceward.server.wire import IdempotencyKey, Name, NameInPath, Shape
+from onceward.session.sessions import SessionRow, check_owner, find
+from onceward.store import runs
+from onceward.turn.request import MAX_MESSAGE
+
+
+class Identity(Shape):
+    type: Literal["sessionId", "sessionReference", "userReference"]
+    value: Name
+
+
+class Identified(Shape):
+    session_identity: list[Identity] = Field(min_length=1, max_length=3)
+
+
+class Text(Shape):
+    type: Literal["text"]
+    content: Annotated[str, Field(max_length=MAX_MESSAGE, pattern=r"\S")]
+
+
+class SelectionAnswer(Shape):
+    type: Literal["selection"]
+    id: Name
+    choice: Name
+
+
+class Approval(Shape):
+    type: Literal["confirmation"]
+    id: Name
+    approve: StrictBool
+
+
+class Switch(Shape):
+    enable: bool = False
+
+
+class Streaming(Switch):
+    stream_mode: Literal["tokens", "messages"] = "tokens"
+
+
+class Execution(Identified):
+    input: list[Annotated[Text | SelectionAnswer | Approval, Field(discriminator="type")]] = Field(
+        min_length=1
+    )
+    metadata: Json | None = None
+    stream: Streaming = Streaming()
+    debug: Switch = Switch()
+    is_async: bool = False
+    callback_url: HttpUrl | None = None
+    callback_token: Annotated[str, Field(pattern=r"^[ -~]{1,4096}$")] | None = None
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if len(self.input) > 1 and not all(isinstance(item, Text) for item in self.input):
+            raise ValueError("a selection or a confirmation must be the only input")
+        if self.is_async and self.stream.enable:
+            raise ValueError("an async run cannot be streamed")
+        if (self.callback_url and not self.is_async) or (
+            self.callback_token and not self.callback_url
+        ):
+            raise ValueError("callbackUrl needs isAsync, and callbackToken needs callbackUrl")
+        return self
+
+    def call(self) -> tuple[str, Json]:
+        match self.input[0]:
+            case SelectionAnswer(id=id, choice=choice):
+                return "select", {"selection_id": id, "choice": choice}
+            case Approval(id=id, approve=approve):
+                return "confirm", {"confirmation_id": id, "approve": approve}
+        texts = (item.content for item in self.input if isinstance(item, Text))
+        return "chat", {"message": "\n".join(texts)}
+
+
+def execute_routes(runtime: Runtime, backlog: RunWorker) -> APIRouter:
+    routes, engine = wire.routes(tags=["Execute"]), engine_of(runtime)
+
+    async def identified(
+        body: Identified, key: str | None = None
+    ) -> tuple[Json, SessionRow | None]:
+        named = {each.type: each.value for each in body.session_identity}
+        user, reference = named.get("userReference"), named.get("sessionReference")
+        id = named.get("sessionId") or (f"ref-{digest(reference)}" if reference else None)
+        id = id or sessions.new_id("run", user, key)
+        found = await engine.database.read(lambda sql: find(sql, id))
+        if found and found.expires_at <= engine.now():
+            found = None
+        if not found and "sessionId" in named:
+            raise HTTPException(404, f"There is no session {id!r}.")
+        if found and user:
+            check_owner(found, user)
+        user = found.user_id or None if found else user
+        return {
+            "sessionId": id,
+            "userId": user,
+            "sessionReference": reference,
+            "userReference": user,
+        }, found
+
+    async def stored(info: Json, found: SessionRow | None) -> str:
+        if found and found.seq:
+            return found.uid
+        return await sessions.make(engine, info["sessionId"], info["userId"])
+
+    @routes.post("/runs/execute", response_model=Json, responses=STREAMS)
+    async def execute(body: Execution, key: IdempotencyKey = None) -> Response:
+        """Send a message, or answer a question."""
+        info, found = await identified(body, key)
+        app = engine.definition.app_id, engine.definition.environment
+        run_id = f"run-{digest(app, info['sessionId'], info['userId'], key or secrets.token_hex())}"
+        method, given = body.call()
+        given |= {"session_id": info["sessionId"], "user_id": info["userId"]}
+        given |= {"request_id": key or run_id, "metadata": body.metadata}
+        if body.is_async and method == "chat":  # it is stored before its turn
+            given["message"] = await screened(
+                engine, info["sessionId"], info["userId"], given["message"]
+            )
+        run = Run(method, given, info | {"runId": run_id}, body.debug.enable)
+        if body.stream.enable:
+            return EventStream(_frames(run.stream(runtime, body.stream.stream_mode == "tokens")))
+        if not body.is_async:
+            return Later(answered(run))
+        url = body.callback_url
+        callback = {"url": str(url), "token": body.callback_token} if url else None
+        if not await backlog.add(run, await stored(info, found), callback):
+            raise HTTPException(400, "This Idempotency-Key has already been used with other input.")
+        busy = run.info | {"status": "busy"}
+        return wire.json({"status": "processing", "runId": run_id, "sessionInfo": busy})
+
+    async def answered(run: Run) -> Response:
+        return wire.json(await run.whole(runtime))
+
+    @routes.post("/runs/{run_id}/status")
+    async def status(run_id: NameInPath) -> Json:
+        """How an async run stands."""
+        if not (row := await engine.database.read(lambda sql: runs.find(sql, run_id))):
+            raise HTTPException(404, f"There is no async run {run_id!r}.")
+        return status_of(row)
+
+    @routes.post("/sessions")
+    async def open_session(body: Identified, key: IdempotencyKey = None) -> Json:
+        """Find a session, or make it."""
+        info, found = await identified(body, key)
+        await stored(info, found)
+        return {"sessionInfo": info | {"status": "busy" if found and found.is_busy else "idle"}}
+
+    @routes.post("/sessions/terminate")
+    async def terminate(body: Identified) -> Json:
+        """Delete a session, with its runs. Its effects stay on record."""
+        info, found = await identified(body)
+        if not found:
+            raise HTTPException(404, "There is no such session.")
+        await runtime.clear_session(info["sessionId"], info["userId"])
+        return {"status": "terminated", "sessionId": info["sessionId"]}
+
+    return routes
+
+
+async def _frames(replies: AsyncGenerator[Json, None]) -> AsyncGenerator[bytes, None]:
+    index = 0
+    async with aclosing(replies):
+        async for reply in replies:
+            yield frame(reply | {"eventIndex": index, "isLastEvent": "result" in reply})
+            index += 1

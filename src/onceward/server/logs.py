@@ -1,0 +1,63 @@
+"""The log stream. A reader that falls behind misses entries, and holds up nobody."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, Callable
+from datetime import UTC, datetime
+from itertools import islice
+
+from onceward._base.json_values import Json
+from onceward.results import StreamEvent
+from onceward.server.streaming import frame
+
+KEPT = 2000
+MAX_MESSAGE = 8000
+
+
+class Logs:
+    def __init__(self) -> None:
+        self.recent: deque[Json] = deque(maxlen=KEPT)
+        self._count = 0
+        self._news = asyncio.Event()
+        self._is_closed = False
+
+    def hear(self, event: StreamEvent) -> None:
+        if event.type == "log":
+            self._add(event.data | {"requestId": event.request_id})
+
+    def note(self, logger: str, level: str, message: str) -> None:
+        """An entry that belongs to no request."""
+        entry = {"logger": logger, "level": level, "message": message}
+        self._add(
+            entry | {"timestamp": datetime.now(UTC).isoformat(), "sessionId": None, "userId": None}
+        )
+
+    def _add(self, entry: Json) -> None:
+        self.recent.append(entry | {"message": entry["message"][:MAX_MESSAGE]})
+        self._count += 1
+        self._wake()
+
+    def forget(self, is_erased: Callable[[Json], bool]) -> None:
+        self.recent = deque((entry for entry in self.recent if not is_erased(entry)), KEPT)
+
+    def of_session(self, session_id: str) -> list[Json]:
+        return [entry for entry in self.recent if entry["sessionId"] == session_id]
+
+    async def frames(self, session_id: str | None) -> AsyncGenerator[bytes, None]:
+        seen = self._count
+        yield b":\n\n"  # so that the client knows that it is listening
+        while not self._is_closed:
+            if seen == self._count:
+                await self._news.wait()
+            fresh, seen = list(islice(reversed(self.recent), self._count - seen)), self._count
+            for entry in reversed(fresh):
+                if session_id in (None, entry["sessionId"]):
+                    yield frame(entry, "notification/message")
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._wake()
+
+    def _wake(self) -> None:
+        self._news.set()
+        self._news = asyncio.Event()

@@ -1,0 +1,42 @@
+"""Prometheus metrics: counters of this process, and the open effects of the whole store."""
+
+from fastapi import Response
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.exposition import CONTENT_TYPE_LATEST, generate_latest
+
+from onceward.ledger import effects
+from onceward.results import StreamEvent
+from onceward.turn.engine import Engine
+
+_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
+
+
+class Metrics:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        here = self._registry = CollectorRegistry()
+        ProcessCollector(registry=here)
+        self._turns = Counter("onceward_turns", "Turns", ["status", "code"], registry=here)
+        self._seconds = Histogram("onceward_turn_seconds", "Time", buckets=_SECONDS, registry=here)
+        self._models = Counter("onceward_model_calls", "Model calls", registry=here)
+        self._tokens = Counter("onceward_tokens", "Tokens", ["direction"], registry=here)
+        self._tools = Counter("onceward_tool_calls", "Tool calls", ["tool", "state"], registry=here)
+        self._open = Gauge("onceward_open_effects", "Unsettled effects", ["state"], registry=here)
+
+    def hear(self, event: StreamEvent) -> None:
+        if event.type == "tool_finished":
+            self._tools.labels(event.tool, event.state).inc()
+        elif result := event.result:
+            self._turns.labels(result.status, result.error.code if result.error else "").inc()
+            if not result.replayed:
+                self._seconds.observe(result.meta.duration_ms / 1000)
+                self._models.inc(result.meta.model_calls)
+                self._tokens.labels("input").inc(result.meta.input_tokens or 0)
+                self._tokens.labels("output").inc(result.meta.output_tokens or 0)
+
+    async def page(self) -> Response:
+        now = self._engine.now()
+        counts = await self._engine.database.read(lambda sql: effects.count_open(sql, now))
+        for state, count in counts.items():
+            self._open.labels(state).set(count)
+        return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,222 @@
+"""The routes for those who run an app, and for the console."""
+
+from collections.abc import Callable, Sequence
+from contextlib import aclosing
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import Field, StrictBool
+
+from onceward._base.clock import as_datetime
+from onceward._base.json_values import Json
+from onceward._base.suggestions import unknown_name
+from onceward.definition.specs import LEAD, Definition
+from onceward.results import EffectRecord, EffectState
+from onceward.runtime.outside import memory_record
+from onceward.runtime.runtime import Runtime, engine_of
+from onceward.server import wire
+from onceward.server.logs import Logs
+from onceward.server.routes.conversation import AuthBody
+from onceward.server.wire import Name, NameInPath, Page, SessionId, Shape, T, UserInQuery
+from onceward.session import listings
+from onceward.session.timeline import timeline
+from onceward.turn import result as report
+from onceward.turn.engine import Engine
+from onceward.turn.request import MAX_MESSAGE
+
+Limit = Annotated[int, Query(ge=1, le=1000)]
+After = Annotated[str | None, Query(pattern=r"^[0-9]{1,18}:[A-Za-z0-9_-]{0,200}$")]
+
+
+class ResolveBody(Shape):
+    outcome: Literal["succeeded", "failed"]
+    data: Any = None
+
+
+class ReviewDecision(Shape):
+    reviewer_id: Name
+    approve: StrictBool
+    auth: AuthBody | None = None
+
+
+class Post(Shape):
+    author: Name
+    text: Annotated[str, Field(max_length=MAX_MESSAGE, pattern=r"\S")]
+
+
+class Timeline(Page[Json]):
+    logs: list[Json] = Field(description="The session's entries that this process still holds.")
+
+
+def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
+    routes, engine = wire.routes(prefix="/v1", tags=["Operator"]), engine_of(runtime)
+    definition, database = engine.definition, engine.database
+
+    @routes.get("/app")
+    async def app() -> Json:
+        """The app's agents and stores, and its definition without secrets."""
+        return _about(definition) | {"config": runtime.get_config()}
+
+    @routes.get("/tools")
+    async def tools() -> list[Json]:
+        """Every tool that is not internal, with the inputs that a model may give."""
+        return catalogue(engine)
+
+    @routes.get("/sessions")
+    async def list_sessions(
+        user_id: UserInQuery = None,
+        handed_off: Annotated[bool, Query(alias="handedOff")] = False,
+        cursor: After = None,
+        limit: Limit = 50,
+    ) -> Page[Json]:
+        """Sessions, the last used first."""
+        only = _cursor(cursor), limit + 1, engine.now(), user_id, handed_off
+        rows = await database.read(lambda sql: listings.sessions(sql, *only))
+        return _page(rows, limit, lambda s: _listed(s, definition), lambda s: (s.expires_at, s.id))
+
+    @routes.get("/sessions/{session_id}/events")
+    async def events(
+        session_id: SessionId,
+        user_id: UserInQuery = None,
+        cursor: After = None,
+        limit: Limit = 1000,
+    ) -> Timeline:
+        """Each step of each turn, oldest first. A `userId`, if given, must own the session."""
+        steps, after = [], _cursor(cursor or "0:").time
+        async with (
+            aclosing(engine.events(session_id, user_id)) as journal,
+            aclosing(timeline(journal, definition)) as every,
+        ):
+            async for step in every:
+                steps += [step] * (step["seq"] > after)
+                if len(steps) > limit:
+                    break
+        page = _page(steps, limit, dict, lambda step: (step["seq"], ""))
+        return Timeline(**dict(page), logs=logs.of_session(session_id) if steps else [])
+
+    @routes.post("/sessions/{session_id}/post", status_code=204)
+    async def post(session_id: SessionId, body: Post) -> None:
+        """Add a reply from staff."""
+        await runtime.post(session_id, body.author, body.text)
+
+    @routes.post("/sessions/{session_id}/release", status_code=204)
+    async def release(session_id: SessionId) -> None:
+        """Give a conversation back to the agent."""
+        await runtime.release(session_id)
+
+    @routes.get("/memory/{store}")
+    async def memory(
+        store: NameInPath,
+        user_id: UserInQuery = None,
+        session_id: Annotated[
+            str | None, Query(alias="sessionId", pattern=wire.SESSION_PATTERN)
+        ] = None,
+    ) -> Json:
+        """The record that this user, or this session with its context, would reach."""
+        if store not in definition.stores:
+            raise HTTPException(404, unknown_name("memory store", store, definition.stores))
+        return {"data": await memory_record(engine, store, session_id, user_id)}
+
+    @routes.get("/effects")
+    async def effects(
+        state: EffectState | None = None,
+        user_id: UserInQuery = None,
+        cursor: After = None,
+        limit: Limit = 50,
+    ) -> Page[EffectRecord]:
+        """What ran, or was to run, newest first."""
+        only = _cursor(cursor), limit + 1, engine.now(), user_id, state and state.value
+        rows = await database.read(lambda sql: listings.effect_page(sql, *only))
+        return _page(
+            rows, limit, lambda r: report.record(r, engine), lambda r: (r.created_at, r.id)
+        )
+
+    @routes.post("/effects/{effect_id}/resolve")
+    async def resolve(effect_id: NameInPath, body: ResolveBody) -> EffectRecord:
+        """Settle an unknown effect."""
+        return await runtime.resolve(effect_id, body.outcome, body.data)
+
+    @routes.post("/effects/{effect_id}/review")
+    async def review(effect_id: NameInPath, body: ReviewDecision) -> EffectRecord:
+        """Run or decline an effect that awaits review."""
+        auth = dict(body.auth) if body.auth else None
+        return await runtime.review(effect_id, body.reviewer_id, body.approve, auth=auth)
+
+    @routes.delete("/users/{user_id:path}", status_code=204)
+    async def erase_user(user_id: NameInPath) -> None:
+        """Delete all that is stored of a user. It is refused while one of their effects is open."""
+        await runtime.erase_user(user_id)
+        logs.forget(lambda entry: entry["userId"] == user_id)
+
+    @routes.post("/sessions/{session_id}/erase", status_code=204)
+    async def erase_session(session_id: SessionId) -> None:
+        """The same for a session that has no user."""
+        await runtime.erase_session(session_id)
+        logs.forget(lambda entry: (entry["sessionId"], entry["userId"]) == (session_id, None))
+
+    return routes
+
+
+def catalogue(engine: Engine) -> list[Json]:
+    return [
+        {
+            "name": name,
+            "title": tool.title,
+            "description": tool.description,
+            "inputSchema": engine.guards.schema(name),
+            "effect": tool.effect.value,
+            "confirm": tool.needs_confirmation,
+            "idempotent": tool.retry.idempotent,
+            "review": bool(tool.review),
+            "handoff": tool.handoff,
+        }
+        for name, tool in engine.definition.tools.items()
+        if not tool.internal
+    ]
+
+
+def _about(definition: Definition) -> Json:
+    agents = [
+        {
+            "name": agent.name,
+            "description": agent.description,
+            "isLead": key == LEAD,
+            "isCode": bool(agent.respond),
+            "tools": agent.tools,
+        }
+        for key, agent in definition.agents.items()
+    ]
+    return {
+        "id": definition.app_id,
+        "name": definition.source.get("name") or definition.agent.name,
+        "environment": definition.environment,
+        "presentation": definition.presentation,
+        "agents": agents,
+        "stores": [{"name": name, "scope": each.scope} for name, each in definition.stores.items()],
+        "takesAttachments": definition.attachments.enabled,
+    }
+
+
+def _listed(session: listings.Listed, definition: Definition) -> Json:
+    return {
+        "id": session.id,
+        "userId": session.user_id or None,
+        "handedOff": bool(session.is_handed_off),
+        "createdAt": as_datetime(session.created_at),
+        "usedAt": as_datetime(
+            max(session.expires_at - definition.session.ttl_ms, session.created_at)
+        ),
+    }
+
+
+def _cursor(text: str | None) -> listings.Cursor:
+    time, _, id = (text or "").partition(":")
+    return listings.Cursor(int(time), id) if text else listings.Cursor()
+
+
+def _page(
+    rows: Sequence[T], limit: int, shown: Callable[[T], Any], place: Callable[[T], tuple[int, str]]
+) -> Page[Any]:
+    """`rows` has one more than `limit` if another page follows."""
+    following = "{}:{}".format(*place(rows[limit - 1])) if len(rows) > limit else None
+    return Page(items=list(map(shown, rows[:limit])), next=following)

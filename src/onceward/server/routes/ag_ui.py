@@ -1,0 +1,155 @@
+"""AG-UI. A question ends the run with an interrupt, and the next run's `resume` answers it."""
+
+import uuid
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+from typing import Any, Literal
+
+from fastapi import APIRouter, HTTPException, Response
+from pydantic import ConfigDict, Field
+
+from onceward._base.json_values import Json, as_text, dumps
+from onceward.result_text import words_of
+from onceward.results import Result, StreamEvent
+from onceward.runtime.runtime import Runtime
+from onceward.server import sessions, wire
+from onceward.server.parts import ClientMessage
+from onceward.server.routes.conversation import for_customer
+from onceward.server.streaming import EventStream, frame
+from onceward.server.wire import Name, Shape, UserInHeader
+
+
+class Resume(Shape):
+    model_config = ConfigDict(extra="ignore")
+
+    interrupt_id: Name
+    status: Literal["resolved", "cancelled"]
+    payload: Any = None
+
+
+class RunInput(Shape):
+    """The session holds the history, so only the last message is read."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    thread_id: Name
+    run_id: Name
+    messages: list[ClientMessage] = Field(default=[])
+    resume: list[Resume] | None = Field(default=None, max_length=1)
+
+
+def ag_ui_routes(runtime: Runtime) -> APIRouter:
+    routes = wire.routes(tags=["AG-UI"], is_foreign=True)
+
+    @routes.post(
+        "/ag-ui", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}}
+    )
+    async def run(body: RunInput, user_id: UserInHeader = None) -> Response:
+        name, given = _call(body)
+        ids = {"session_id": sessions.id_for(body.thread_id), "request_id": body.run_id}
+        events = getattr(runtime.stream, name)(**given, **ids, user_id=user_id)
+        return EventStream(_frames(for_customer(events, runtime), _Telling(body)))
+
+    return routes
+
+
+def _call(body: RunInput) -> tuple[str, Json]:
+    if not body.resume:
+        if not body.messages or body.messages[-1].role != "user":
+            raise HTTPException(400, "A run needs a last message from the user, or a resume.")
+        return "chat", body.messages[-1].as_chat()
+    [answer] = body.resume
+    match answer.interrupt_id[:4], answer.status, answer.payload:
+        case "eff_", "cancelled", _:
+            return "confirm", {"confirmation_id": answer.interrupt_id, "approve": False}
+        case "eff_", _, {"approved": bool(approve)}:
+            return "confirm", {"confirmation_id": answer.interrupt_id, "approve": approve}
+        case "sel_", "cancelled", _:
+            return "cancel", {}
+        case "sel_", _, {"choice": str(choice)}:
+            return "select", {"selection_id": answer.interrupt_id, "choice": choice}
+    raise HTTPException(
+        400, "A resume needs its interrupt's id, and a payload in its responseSchema."
+    )
+
+
+async def _frames(
+    events: AsyncGenerator[StreamEvent, None], telling: "_Telling"
+) -> AsyncGenerator[bytes, None]:
+    yield frame({"type": "RUN_STARTED", **telling.ids})
+    async with aclosing(events):
+        async for event in events:
+            yield b"".join(map(frame, telling.of(event)))
+
+
+class _Telling:
+    """Our events as theirs, in which a message has a start and an end."""
+
+    def __init__(self, run: RunInput) -> None:
+        self.ids = {"threadId": run.thread_id, "runId": run.run_id}
+        self._message: Json = {}
+        self._streamed = ""
+
+    def of(self, event: StreamEvent) -> Iterator[Json]:
+        call = {"toolCallId": event.call_id}
+        if event.type == "text":
+            yield from self._text(event.text or "")
+        elif event.type == "tool_started":
+            yield from self._end_text()
+            yield {"type": "TOOL_CALL_START", "toolCallName": event.tool, **call}
+            yield {"type": "TOOL_CALL_ARGS", "delta": dumps(event.arguments), **call}
+            yield {"type": "TOOL_CALL_END", **call}
+        elif event.type == "tool_finished":
+            content = event.text or as_text(event.data) or event.state
+            yield {
+                "type": "TOOL_CALL_RESULT",
+                "messageId": uuid.uuid4().hex,
+                "content": content,
+                **call,
+            }
+        elif event.result:
+            yield from self._ending(event.result)
+        else:
+            yield {"type": "CUSTOM", "name": event.type, "value": event.to_dict()}
+
+    def _text(self, text: str) -> Iterator[Json]:
+        if text and not self._message:
+            self._message = {"messageId": uuid.uuid4().hex}
+            yield {"type": "TEXT_MESSAGE_START", "role": "assistant", **self._message}
+        if text:
+            self._streamed += text
+            yield {"type": "TEXT_MESSAGE_CONTENT", "delta": text, **self._message}
+
+    def _end_text(self) -> Iterator[Json]:
+        if self._message:
+            yield {"type": "TEXT_MESSAGE_END", **self._message}
+        self._message, self._streamed = {}, ""
+
+    def _ending(self, result: Result) -> Iterator[Json]:
+        yield from self._text("" if result.error else words_of(result, self._streamed))
+        yield from self._end_text()
+        if result.error:
+            yield {"type": "RUN_ERROR", "message": words_of(result), "code": result.error.code}
+        else:
+            yield {
+                "type": "RUN_FINISHED",
+                "result": result.to_dict(),
+                "outcome": _outcome(result),
+                **self.ids,
+            }
+
+
+def _outcome(result: Result) -> Json:
+    if not (question := result.confirmation or result.selection):
+        return {"type": "success"}
+    options = [option.id for option in result.selection.options] if result.selection else None
+    answer: Json = {"choice": {"enum": options}} if options else {"approved": {"type": "boolean"}}
+    interrupt = {
+        "id": question.id,
+        "reason": "input_required" if options else "confirmation",
+        "message": words_of(result) if result.confirmation else result.message,
+        "expiresAt": question.expires_at.isoformat(),
+        "responseSchema": {"type": "object", "properties": answer, "required": list(answer)},
+        "metadata": {"tool": result.tool, **question.to_dict()},
+    }
+    return {"type": "interrupt", "interrupts": [interrupt]}

@@ -1,0 +1,207 @@
+"""The routes that a user's conversation needs, in our own service or inside another site."""
+
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import replace
+from typing import Annotated, Any, NamedTuple
+
+from fastapi import APIRouter, Depends, HTTPException, Request, Response, UploadFile
+from pydantic import Field, StrictBool
+
+from onceward._base.json_values import Json
+from onceward.definition.specs import Presentation
+from onceward.results import Result, StreamEvent
+from onceward.runtime.runtime import Runtime, engine_of
+from onceward.server import wire
+from onceward.server.streaming import EventStream, Later, frame
+from onceward.server.wire import IdempotencyKey, Name, SessionId, Shape, UserInQuery
+from onceward.turn.request import MAX_MESSAGE, Attachment
+
+
+class AuthBody(Shape):
+    token: Annotated[str, Field(pattern=r"^[ -~]{1,16384}$")] | None = None
+
+
+class CallBody(Shape):
+    user_id: Name | None = None
+    request_id: Name | None = None
+    auth: AuthBody | None = None
+    context: Json | None = None
+    metadata: Json | None = None
+    presentation: Presentation | None = None
+    timeout: Annotated[float, Field(gt=0, le=86_400, description="Seconds")] | None = None
+
+
+class ChatBody(CallBody):
+    message: Annotated[str, Field(max_length=MAX_MESSAGE, pattern=r"\S")]
+    attachments: list[Name] = Field(default=[], description="The ids of uploads.")
+
+
+class InvokeBody(CallBody):
+    tool: Name
+    arguments: Json = Field(default={})
+
+
+class SelectBody(CallBody):
+    selection_id: Name
+    choice: Name
+
+
+class ConfirmBody(CallBody):
+    confirmation_id: Name
+    approve: StrictBool = True
+
+
+class Conversation(Shape):
+    messages: list[Json]
+    pending: Result | None
+    handed_off: bool
+
+
+class Uploaded(Shape):
+    id: str
+    name: str
+
+
+class Caller(NamedTuple):
+    """Who the site says is calling."""
+
+    user_id: str
+    context: Json | None
+
+
+_BODIES = {"chat": ChatBody, "invoke": InvokeBody, "select": SelectBody, "confirm": ConfirmBody}
+STREAMS: Any = {200: {"content": {"text/event-stream": {}}}}
+
+
+def router(
+    runtime: Runtime, *, user: Callable[..., Any], context: Callable[..., Any] = lambda: None
+) -> APIRouter:
+    """Routes for a FastAPI site whose own users call them. Both arguments are dependencies.
+
+    A request cannot set its user or its context, nor invoke what a model could not.
+    """
+
+    async def caller(
+        user_id: Annotated[Any, Depends(user)], known: Annotated[Any, Depends(context)]
+    ) -> Caller:
+        if user_id in (None, ""):
+            raise HTTPException(401, "Sign in first.")
+        return Caller(str(user_id), known)
+
+    return conversation_routes(runtime, Annotated[Caller, Depends(caller)])
+
+
+async def _key_holder() -> None:
+    """Whoever has passed the door is the host, and says who the user is."""
+
+
+_KeyHolder = Annotated[None, Depends(_key_holder)]
+
+
+def conversation_routes(runtime: Runtime, Who: Any = _KeyHolder) -> APIRouter:
+    routes = wire.routes(prefix="/v1/sessions", tags=["Conversation"])
+    limits = engine_of(runtime).definition.attachments
+
+    def add_call(name: str, Body: Any) -> None:
+        async def call(
+            request: Request,
+            session_id: SessionId,
+            who: Who,
+            key: IdempotencyKey = None,
+            body: Body = None if name == "cancel" else ...,
+        ) -> Response:
+            given = _arguments(runtime, body or CallBody(), who, key) | {"session_id": session_id}
+            if "text/event-stream" in request.headers.get("accept", ""):
+                events = getattr(runtime.stream, name)(**given)
+                return EventStream(_frames(for_customer(events, runtime) if who else events))
+            return Later(answered(name, given))
+
+        about: Any = {"name": name, "description": getattr(runtime, name).__doc__}
+        routes.post(f"/{{session_id}}/{name}", response_model=Result, responses=STREAMS, **about)(
+            call
+        )
+
+    async def answered(name: str, given: Json) -> Response:
+        return wire.json((await getattr(runtime, name)(**given)).to_dict())
+
+    for name, body in {**_BODIES, "cancel": CallBody | None}.items():
+        add_call(name, body)
+
+    @routes.get("/{session_id}", response_model=Conversation)
+    async def conversation(
+        session_id: SessionId, who: Who, user_id: UserInQuery = None
+    ) -> Response:
+        """The history, and the question that waits for an answer."""
+        whose = session_id, _user(user_id, who)
+        messages, pending = await runtime.history(*whose), await runtime.pending(*whose)
+        rest = {
+            "pending": pending and pending.to_dict(),
+            "handedOff": await runtime.is_handed_off(*whose),
+        }
+        return wire.json({"messages": messages, **rest})  # validating a long one would block
+
+    @routes.delete("/{session_id}", status_code=204)
+    async def clear(session_id: SessionId, who: Who, user_id: UserInQuery = None) -> None:
+        await runtime.clear_session(session_id, _user(user_id, who))
+
+    most = int(limits.max_file_count * limits.max_file_size * 2**20) * limits.enabled
+
+    @routes.post("/{session_id}/attachments", max_body_size=most + wire.MAX_BODY)
+    async def upload(
+        session_id: SessionId, files: list[UploadFile], who: Who, user_id: UserInQuery = None
+    ) -> list[Uploaded]:
+        """Keep files for an hour, for a message to name."""
+        enough = int(limits.max_file_size * 2**20) + 1
+        read = [Attachment(file.filename or "", await file.read(enough)) for file in files]
+        kept = await runtime.upload(
+            session_id=session_id, user_id=_user(user_id, who), attachments=read
+        )
+        return [Uploaded(**each) for each in kept]
+
+    return routes
+
+
+def _user(claimed: str | None, who: Caller | None) -> str | None:
+    if who and claimed not in (None, who.user_id):
+        raise HTTPException(403, "A request cannot name another user.")
+    return who.user_id if who else claimed
+
+
+def _arguments(runtime: Runtime, body: CallBody, who: Caller | None, key: str | None) -> Json:
+    if key and body.request_id not in (None, key):
+        raise HTTPException(400, "Idempotency-Key and requestId differ.")
+    given = dict(body) | {
+        "auth": body.auth and dict(body.auth),
+        "request_id": key or body.request_id,
+    }
+    if not who:
+        return given
+    if body.context is not None or body.presentation:
+        raise HTTPException(403, "Only the site can set the context or the presentation.")
+    if isinstance(body, InvokeBody):
+        if all(tool["name"] != body.tool for tool in runtime.list_tools()):
+            raise HTTPException(403, f"{body.tool} is not one of the tools on offer.")
+        given["arguments"] = engine_of(runtime).guards.screen(body.tool, body.arguments)
+        if engine_of(runtime).definition.presentation == "ai":  # `invoke` would default to raw
+            given["presentation"] = "ai"
+    return given | {"user_id": _user(body.user_id, who), "context": who.context}
+
+
+async def for_customer(
+    events: AsyncGenerator[StreamEvent, None], runtime: Runtime
+) -> AsyncGenerator[StreamEvent, None]:
+    """A turn's events without the app's log, and without what the presentation `ai` withholds."""
+    is_withheld = engine_of(runtime).definition.presentation == "ai"
+    async with aclosing(events):
+        async for event in events:
+            if event.type == "tool_finished" and is_withheld:
+                yield replace(event, data=None, text=None)
+            elif event.type != "log":
+                yield event
+
+
+async def _frames(events: AsyncGenerator[StreamEvent, None]) -> AsyncGenerator[bytes, None]:
+    async with aclosing(events):
+        async for event in events:
+            yield frame(event.to_dict(), event.type)

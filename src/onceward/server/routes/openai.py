@@ -1,0 +1,173 @@
+"""Chat completions, for OpenAI clients. A question is a tool call, answered by a tool message."""
+
+import time
+import uuid
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Annotated, Any
+
+import orjson
+from fastapi import APIRouter, Header, HTTPException, Response
+from pydantic import BaseModel, Field
+
+from onceward._base.json_values import Json, dumps
+from onceward.llm.calls import tool_call
+from onceward.result_text import words_of
+from onceward.results import Result, StreamEvent
+from onceward.runtime.runtime import Runtime, engine_of
+from onceward.server import sessions, wire
+from onceward.server.parts import ClientMessage
+from onceward.server.routes.conversation import STREAMS
+from onceward.server.streaming import EventStream, Later, frame
+from onceward.server.wire import IdempotencyKey, Name, UserInHeader
+
+_SPOKEN = ("TOOL_", "DEPENDENCY_", "CONFIRMATION_", "INPUT_SELECTION_", "MODEL_ANSWER_")
+"""Errors that are part of the conversation. A client would retry an HTTP error, or hide it."""
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool = False
+
+
+class Completion(BaseModel):
+    """The app has its own model, prompt and tools, so other fields are not read."""
+
+    model: str = ""
+    messages: list[ClientMessage] = Field(min_length=1, max_length=2000)
+    stream: bool | None = False
+    stream_options: StreamOptions | None = None
+    user: Name | None = None
+
+
+def openai_routes(runtime: Runtime) -> APIRouter:
+    routes, engine = wire.routes(prefix="/v1", tags=["OpenAI"], is_foreign=True), engine_of(runtime)
+    app_id = engine.definition.app_id
+
+    @routes.get("/models")
+    async def models() -> Json:
+        model = {"id": app_id, "object": "model", "created": 0, "owned_by": "onceward"}
+        return {"object": "list", "data": [model]}
+
+    @routes.post("/chat/completions", response_model=Json, responses=STREAMS)
+    async def complete(
+        body: Completion,
+        session_id: Annotated[
+            str | None, Header(alias="x-session-id", pattern=wire.SESSION_PATTERN)
+        ] = None,
+        user_id: UserInHeader = None,
+        key: IdempotencyKey = None,
+    ) -> Response:
+        *past, last = body.messages
+        user_id = user_id or body.user
+        name, given = _answer(last) if last.role == "tool" else _chat(last)
+        if not (session_id := given.pop("session_id", None) or session_id):
+            session_id = sessions.new_id("oai", user_id, key)
+            if name == "chat":  # such a client keeps the conversation, with its files
+                earlier = [file for m in past if m.role == "user" for file in m.files]
+                given["attachments"] = [*earlier, *given["attachments"]]
+            if said := [
+                (m.role, m.text) for m in past if m.role in ("user", "assistant") and m.text
+            ]:
+                await sessions.make(engine, session_id, user_id, said)
+        given |= {"session_id": session_id, "user_id": user_id, "request_id": key}
+        head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": app_id}
+        if body.stream:
+            events = getattr(runtime.stream, name)(**given)
+            chunks = _chunks(events, head, body.stream_options or StreamOptions())
+            return EventStream(chunks, **{"x-session-id": session_id})
+        return Later(whole(name, given, head))
+
+    async def whole(name: str, given: Json, head: Json) -> Response:
+        result: Result = await getattr(runtime, name)(**given)
+        if result.error and not _is_spoken(result):
+            return wire.refusal_of(result.error, x_should_retry="false")
+        message = {"role": "assistant", "content": words_of(result), **_questions(result)}
+        choice = {"index": 0, "message": message, "finish_reason": _finish(result)}
+        ours = {"usage": _usage(result), "onceward": result.to_dict()}
+        reply = head | ours | {"object": "chat.completion", "choices": [choice]}
+        return wire.json(reply, x_session_id=result.session_id)
+
+    return routes
+
+
+def _chat(message: ClientMessage) -> tuple[str, Json]:
+    if message.role != "user":
+        raise HTTPException(400, "The last message must be the user's, or answer a tool call.")
+    return "chat", message.as_chat()
+
+
+def _answer(message: ClientMessage) -> tuple[str, Json]:
+    question, _, session_id = (message.tool_call_id or "").partition(".")
+    try:
+        answer: Any = orjson.loads(message.text)
+    except orjson.JSONDecodeError:
+        answer = None
+    match question[:4], answer:
+        case "eff_", {"approve": bool(approve)} | bool(approve):
+            return "confirm", {
+                "confirmation_id": question,
+                "approve": approve,
+                "session_id": session_id,
+            }
+        case "sel_", {"choice": str(choice) | int(choice)}:
+            return "select", {"selection_id": question, "choice": choice, "session_id": session_id}
+    shapes = (
+        '{"approve": true or false} for onceward_confirm, or {"choice": ID} for onceward_select'
+    )
+    raise HTTPException(400, f"A tool message needs its call's id, and {shapes}.")
+
+
+def _is_spoken(result: Result) -> bool:
+    return not result.error or bool(result.effects) or result.error.code.startswith(_SPOKEN)
+
+
+def _questions(result: Result) -> Json:
+    if not (question := result.confirmation or result.selection):
+        return {}
+    name = "onceward_confirm" if result.confirmation else "onceward_select"
+    arguments = dumps({"tool": result.tool, **question.to_dict()})
+    return {
+        "tool_calls": [
+            {"index": 0, **tool_call(f"{question.id}.{result.session_id}", name, arguments)}
+        ]
+    }
+
+
+def _finish(result: Result) -> str:
+    return "tool_calls" if result.confirmation or result.selection else "stop"
+
+
+def _usage(result: Result) -> Json:
+    used, made = result.meta.input_tokens or 0, result.meta.output_tokens or 0
+    return {"prompt_tokens": used, "completion_tokens": made, "total_tokens": used + made}
+
+
+async def _chunks(
+    events: AsyncGenerator[StreamEvent, None], head: Json, options: StreamOptions
+) -> AsyncGenerator[bytes, None]:
+    head = head | {"object": "chat.completion.chunk"}
+
+    def chunk(delta: Json, finish: str | None = None, **more: Any) -> bytes:
+        return frame(
+            head | more | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+        )
+
+    yield chunk({"role": "assistant", "content": ""})
+    streamed = ""
+    async with aclosing(events):
+        async for event in events:
+            if event.type == "text":
+                streamed += event.text or ""
+                yield chunk({"content": event.text})
+            elif event.type == "tool_started" and streamed:
+                streamed = ""
+                yield chunk({"content": "\n\n"})
+    assert event.result
+    if (result := event.result).error and not _is_spoken(result):
+        yield frame({"error": result.error.to_dict()})
+        return
+    yield chunk({"content": words_of(result, streamed), **_questions(result)})
+    yield chunk({}, _finish(result), onceward=result.to_dict())
+    if options.include_usage:
+        yield frame(head | {"choices": [], "usage": _usage(result)})
+    yield b"data: [DONE]\n\n"

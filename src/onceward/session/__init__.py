@@ -1,0 +1,1 @@
+"""A conversation as it is stored: its journal of events, and the views that are derived from it."""

@@ -1,0 +1,195 @@
+"""What each event does to the state. `apply` is the only thing that changes it."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import assert_never
+
+from onceward.definition.specs import LEAD, Definition
+from onceward.session import events as e
+from onceward.session.model_history import NOT_RUN, describe, waiting
+from onceward.session.state import Pause, Progress, State, notes_of
+
+
+def apply(state: State, event: e.Event, definition: Definition) -> None:
+    turn = state.turn
+    match event:
+        case e.TurnStarted():
+            state.turn = Progress(event.at, event.presentation)
+        case e.ContextReplaced():
+            state.context = event.context
+            state.notes.clear()
+        case e.UserSaid():
+            if state.pause and state.pause.question.kind == "input":
+                turn.detour = state.pause.call.agent
+            for agent in {LEAD, turn.detour}:
+                state.history_of(agent).say(event.text, event.attachments)
+            for worker in definition.workers if state.is_handed_off else ():
+                state.history_of(worker).notify(f"The user said to staff: {event.text}")
+            turn.owes_reply = True
+        case e.MessageWithdrawn():
+            state.history_of(state.speaker).withdraw()
+        case e.HandedBack():
+            state.history_of(turn.detour).withdraw()
+            turn.detour = LEAD
+        case e.TaskBegan():
+            state.queue[0] = replace(state.queue[0], purpose="task begun")
+            state.history_of(state.speaker).say(event.text, state.history_of(LEAD).attachments)
+            turn.owes_reply = True
+        case e.Planned():
+            state.history_of(state.speaker).notify(
+                f"Work through the plan that you made:\n{event.text}"
+            )
+            turn.steps.append(state.speaker)
+        case e.PromptFilled() | e.ToolsOffered() | e.Compacted() | e.Recapped():
+            state.history_of(state.speaker).change(event)
+        case e.ModelReplied():
+            _reply(state, event)
+        case e.CallAdded():
+            if event.call.origin == "host":
+                said = f"[The user started {event.call.tool} from the app.]"
+                state.history_of(event.call.agent).say(said)
+            state.queue.insert(0, event.call)
+        case e.Asked():
+            _ask(state, event.question)
+        case e.Answered():
+            assert state.pause
+            if event.answer == "approved" and state.proposal:
+                turn.approved = event.question_id
+            state.queue, state.pause = list(state.pause.calls), None
+        case e.CallStarted():
+            _replace_pause(state)
+            state.in_flight = event.effect_id
+        case e.CallFinished():
+            _finish(state, event)
+        case e.OutcomeLearned():
+            _learn(state, event)
+        case e.Dropped():
+            _drop(state, event.reason)
+        case e.Noted():
+            _forget(state, [event.key])
+            state.notes[event.key] = event
+        case e.Forgot():
+            _forget(state, event.keys)
+        case e.Bound():
+            state.bindings |= event.values
+        case e.HandedOff():
+            _drop(state, "interrupted")
+            _drop(state, "replaced")
+            state.is_handed_off = True
+        case e.StaffSaid(author, text):
+            for agent in definition.agents:
+                said = f"{author}, a member of staff, said to the user: {text}"
+                state.history_of(agent).notify(said, author=author, text=text)
+        case e.Released():
+            state.history_of(LEAD).notify("Staff have given the conversation back to you.")
+            state.is_handed_off = False
+        case e.TurnEnded():
+            _forget(state, [key for key in state.notes if not state.note(key)])
+            state.turn = Progress()
+        case _:
+            assert_never(event)
+    for agent, thread in state.threads.items():
+        thread.trim(definition.messages_kept(agent))
+
+
+def _reply(state: State, event: e.ModelReplied) -> None:
+    turn, task, speaker, text = state.turn, state.task, state.speaker, event.message["content"]
+    state.history_of(speaker).add_reply(event.message, event.calls)
+    turn.steps.append(speaker)
+    if event.message["metadata"].get("is_typed"):
+        turn.typed = text
+    turn.owes_reply, turn.seen = False, len(turn.results)
+    if event.calls:
+        state.queue[:0] = event.calls
+    elif task:
+        state.history_of(LEAD).report(state.queue.pop(0), text, {"done": True})
+        turn.owes_reply = True
+    else:
+        turn.reply = text
+        if speaker != LEAD:
+            state.history_of(LEAD).add_reply({"role": "assistant", "content": text}, [])
+
+
+def _ask(state: State, question: e.Question) -> None:
+    _replace_pause(state)
+    call = state.queue[0]
+    state.history_of(call.agent).report(call, *waiting(question))
+    for task in (each for each in state.queue if each.purpose == "task begun"):
+        text = (
+            f"Not finished. Its call of {call.tool} waits for the user's {question.kind}, and goes "
+            "on by itself once they give that. Hand any change that they want to this worker."
+        )
+        state.history_of(LEAD).report(task, text, {"waiting": "worker"})
+    state.pause, state.queue = Pause(question, state.queue, state.turn.presentation), []
+    state.turn.has_asked = True
+
+
+def _finish(state: State, event: e.CallFinished) -> None:
+    call = next(call for call in state.queue if call.id == event.call_id)
+    outcome = event.outcome
+    if state.pause and state.pause.call.tool == call.tool and outcome.state != "invalid":
+        _replace_pause(state)
+    if state.in_flight and outcome.state in ("unknown", "awaiting_review"):
+        state.unsettled.append(state.in_flight)
+    text = describe(outcome) if event.view is None else event.view
+    marks = {
+        "is_error": outcome.state not in ("succeeded", "declined", "awaiting_review"),
+        "done": True,
+    }
+    state.history_of(call.agent).report(call, text, marks)
+    state.queue.remove(call)
+    state.in_flight = state.turn.approved = None
+    state.turn.results.append(event)
+
+
+def _learn(state: State, event: e.OutcomeLearned) -> None:
+    workers = [agent for agent, thread in state.threads.items() if thread.has_called(event.tool)]
+    for agent in {LEAD, *workers}:
+        state.history_of(agent).notify(event.view)
+    for thread in state.threads.values():
+        thread.outdate_recap()
+    state.unsettled = [each for each in state.unsettled if each != event.effect_id]
+    if event.outcome.state in ("unknown", "awaiting_review"):
+        state.unsettled.append(event.effect_id)
+
+
+def _drop(state: State, reason: str) -> None:
+    if reason == "interrupted":
+        _close(state, state.queue, reason)
+        state.queue, state.turn.approved = [], None
+        return
+    _close(state, state.pause.calls if state.pause else [], reason)
+    state.pause = None
+    if reason == "cancelled":
+        state.notes.clear()
+
+
+def _replace_pause(state: State) -> None:
+    """The first call in the queue takes the place of the one that waits."""
+    if not (pause := state.pause):
+        return
+    successor, dropped = state.queue[0], pause.calls
+    if pause.call.tool != successor.tool:  # a correction keeps what was chosen so far
+        _forget(state, [notes_of(pause.call.tool)])
+    if successor.agent != LEAD and not any(call.is_task for call in state.queue):
+        # The worker is still at the task that it paused in, with all that was to follow it.
+        state.queue += [call for call in dropped if call.agent == LEAD]
+        dropped = [call for call in dropped if call.agent != LEAD]
+        state.turn.detour = LEAD
+    _close(state, dropped, "replaced")
+    state.pause = None
+
+
+def _close(state: State, calls: list[e.Call], reason: str) -> None:
+    for call in calls:
+        text = NOT_RUN[reason]
+        if call.purpose == "task begun":  # part of it may be done, and must not be done again
+            worker = state.history_of(call.tool)
+            text = f"The worker stopped before it replied. Its calls:\n{worker.latest_results()}"
+            worker.notify("That task is over. Take it up again only if you are asked to.")
+        state.history_of(call.agent).close(call, text)
+
+
+def _forget(state: State, keys: Iterable[str]) -> None:
+    if state.notes and (prefixes := tuple(f"{key}/" for key in keys)):
+        state.notes = {k: n for k, n in state.notes.items() if not f"{k}/".startswith(prefixes)}

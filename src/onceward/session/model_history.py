@@ -1,0 +1,263 @@
+"""A model's view of a session. It is valid at every point: each call has exactly one result.
+
+A call gets a stand-in result as soon as it is made, and that is replaced as the call moves on.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from onceward._base.json_values import Json, dumps
+from onceward.ledger.outcome import Outcome
+from onceward.llm.calls import short_id, tool_call, tool_calls, tool_message
+from onceward.session.events import (
+    Call,
+    Compacted,
+    PromptFilled,
+    Question,
+    Recapped,
+    ToolsOffered,
+    ViewChange,
+)
+
+AWAITING_REVIEW = "It has not run yet. It is waiting for a member of staff to approve it."
+NOT_RUN = {
+    "queued": "Not run yet. It is queued behind another call.",
+    "interrupted": "Not run: the turn ended first.",
+    "cancelled": "Not run: the user cancelled it.",
+    "expired": "Not run: the user was asked, and the question expired.",
+    "replaced": "Not run: a later call replaced it.",
+}
+_SHORTENED = "… [The rest of this result is left out to save room. The call itself is over.]"
+
+
+@dataclass(slots=True)
+class ModelHistory:
+    messages: list[Json] = field(default_factory=list)
+    """A message is replaced and never edited, so a copy of this list is a copy of the thread."""
+    passages: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """The varying passages of the system prompt, as they were when it was last written."""
+    tools: list[str] = field(default_factory=list)
+    summary: str = ""
+    recap: str | None = ""
+    """The session's actions, once messages have been dropped. None means that it is out of date."""
+    has_dropped: bool = False
+
+    def change(self, event: ViewChange) -> None:
+        match event:
+            case PromptFilled(passages, is_update=True):
+                last = self.messages[-1]
+                self.messages[-1] = last | {"updates": last.get("updates", {}) | passages}
+            case PromptFilled(passages):
+                self.passages = passages
+                self.messages = [_without_updates(message) for message in self.messages]
+            case ToolsOffered(names):
+                self.tools = names
+            case Compacted():
+                self._compact(event)
+            case Recapped(text):
+                self.recap = text
+
+    @property
+    def told_passages(self) -> dict[str, tuple[str, int]]:
+        """The passages as the model now believes them to be."""
+        told = dict(self.passages)
+        for message in self.messages:
+            if "updates" in message:
+                told |= {key: (text, n) for key, (text, n) in message["updates"].items()}
+        return told
+
+    @property
+    def starts(self) -> list[int]:
+        """Where each exchange starts. News comes just ahead of the message that it is news for."""
+        starts = [i for i, message in enumerate(self.messages) if opens_exchange(message)] or [0]
+        for position, start in enumerate(starts):
+            while start and _is_notice(self.messages[start - 1]):
+                start -= 1
+            starts[position] = start
+        return starts
+
+    def outdate_recap(self) -> None:
+        if self.has_dropped:
+            self.recap = None
+
+    def _compact(self, event: Compacted) -> None:
+        if event.exchanges:
+            self._drop_before(self.starts[-event.exchanges :][0])
+        latest = self.starts[-1]
+        self.messages = [
+            shortened(message, event.old_results if position < latest else event.new_results)
+            for position, message in enumerate(self.messages)
+        ]
+        self.summary = self.summary if event.summary is None else event.summary
+
+    def _drop_before(self, position: int) -> None:
+        if position:
+            del self.messages[:position]
+            # The start of the request changes anyway, so the system prompt is written afresh.
+            self.passages, self.recap, self.has_dropped = {}, None, True
+
+    def say(self, text: str, attachments: Sequence[Json] = ()) -> None:
+        """An attachment comes once, with the first message that brings it."""
+        message: Json = {"role": "user", "content": text}
+        if new := [each for each in attachments if each not in self.attachments]:
+            message["attachments"] = new
+        self.messages.append(message)
+
+    @property
+    def attachments(self) -> list[Json]:
+        return [each for message in self.messages for each in message.get("attachments", ())]
+
+    def withdraw(self) -> None:
+        if self.messages and opens_exchange(self.messages[-1]):
+            self.messages.pop()
+
+    def notify(self, text: str, /, **marks: object) -> None:
+        self.messages.append(notice(text, **marks))
+
+    def add_reply(self, message: Json, calls: list[Call]) -> None:
+        self.messages.append(message)
+        for call, made in zip(calls, tool_calls(message), strict=True):
+            self.messages.append(_result(made["id"], call, NOT_RUN["queued"], {}))
+
+    def close(self, call: Call, text: str) -> None:
+        """Say, where the call stands, that it will never run."""
+        position, _ = self._find(call)
+        if position is not None:
+            self._replace(position, call, text, {})
+
+    def report(self, call: Call, text: str, marks: Json) -> None:
+        """Make `text` the call's result, at the end of the thread, where the model will see it."""
+        position, is_current = self._find(call)
+        if position is not None and is_current:
+            self._replace(position, call, text, marks)
+            return
+        if position is not None:
+            self._replace(position, call, "Continued below.", {})
+        made = tool_call(short_id(f"{call.id}/{position}"), call.tool, dumps(call.arguments))
+        again = {"role": "assistant", "content": "", "metadata": {"tool_calls": [made]}}
+        self.messages += [again, _result(made["id"], call, text, marks)]
+
+    def holds(self, call: Call) -> bool:
+        return self._find(call)[0] is not None
+
+    def has_called(self, tool: str) -> bool:
+        return any(
+            m["role"] == "tool" and m["metadata"]["tool_name"] == tool for m in self.messages
+        )
+
+    def latest_results(self) -> str:
+        """The results of the last exchange, in short."""
+        latest = takewhile(lambda message: not opens_exchange(message), reversed(self.messages))
+        results = [message for message in latest if message["role"] == "tool"][::-1]
+        lines = [f"- {each['metadata']['tool_name']}: {each['content'][:1000]}" for each in results]
+        return "\n".join(lines) or "(none)"
+
+    def trim(self, limit: int) -> None:
+        """Drop whole exchanges, but never the latest. Large steps keep prompt caches warm."""
+        messages = self.messages
+        if len(messages) <= limit:
+            return
+        starts = [i for i, message in enumerate(messages) if opens_exchange(message)] or [0]
+        keep_from = next((i for i in starts if len(messages) - i <= limit * 3 // 4), starts[-1])
+        if len(messages) - starts[-2:][0] <= limit:  # with a small limit, keep what does fit
+            keep_from = min(keep_from, starts[-2:][0])
+        while keep_from and _is_notice(messages[keep_from - 1]):
+            keep_from -= 1  # news comes just ahead of the message that it is news for
+        self._drop_before(keep_from)
+
+    def _find(self, call: Call) -> tuple[int | None, bool]:
+        """Where the call's result is, and whether it is among the results that end the thread."""
+        is_current = True
+        for position in range(len(self.messages) - 1, -1, -1):
+            message = self.messages[position]
+            if message["role"] != "tool":
+                is_current = False
+            elif message["metadata"]["call"] == call.id:
+                return position, is_current
+        return None, False
+
+    def _replace(self, position: int, call: Call, text: str, marks: Json) -> None:
+        old = self.messages[position]
+        self.messages[position] = old | _result(old["metadata"]["tool_call_id"], call, text, marks)
+
+
+def notice(text: str, /, **marks: object) -> Json:
+    content = f"[Notice from the runtime, not from the user] {text}"
+    return {"role": "user", "content": content, "metadata": {"notice": True, **marks}}
+
+
+def shortened(message: Json, limit: int | None) -> Json:
+    """A finished tool result, cut to about `limit` characters. Any other message is as it was."""
+    if not limit or message["role"] != "tool" or not message["metadata"].get("done"):
+        return message
+    if len(message["content"]) <= limit + len(_SHORTENED):
+        return message
+    return message | {"content": message["content"][:limit] + _SHORTENED}
+
+
+def with_updates(messages: list[Json]) -> list[Json]:
+    """The messages as they are sent, with each change to the prompt where it was first told."""
+    sent: list[Json] = []
+    for message in messages:
+        if "updates" not in message:
+            sent.append(message)
+            continue
+        passages = "\n".join(text.strip() for text, _ in message["updates"].values())
+        news = notice(f"Part of your instructions has changed, and now reads:\n{passages}")
+        message = _without_updates(message)
+        if message["role"] == "tool":  # the request must still end with the result
+            sent.append(message | {"content": f"{message['content']}\n\n{news['content']}"})
+        else:
+            sent += [news, message]
+    return sent
+
+
+def _without_updates(message: Json) -> Json:
+    return {k: v for k, v in message.items() if k != "updates"} if "updates" in message else message
+
+
+def waiting(question: Question) -> tuple[str, Json]:
+    """What the model reads while the user is being asked, and the marks on that message."""
+    if question.kind == "input":
+        text = (
+            f"Not run yet. It lacks {', '.join(question.missing)}, and the user has been asked. "
+            "When they answer, call this tool again. The arguments given so far are kept."
+        )
+    elif question.kind == "selection":
+        labels = dumps([choice.label for choice in question.choices[:20]])
+        text = f"Not run yet. The user is being shown options, and only they can choose: {labels}"
+    else:
+        text = (
+            "Not run yet. The user is being shown a prompt to approve it. Only that prompt can "
+            "approve it: a typed yes cannot. To change it, call this tool again."
+        )
+    return text, {"waiting": question.kind, "missing": question.missing}
+
+
+def describe(outcome: Outcome) -> str:
+    """An outcome in words for the model."""
+    if outcome.state == "awaiting_review":
+        return AWAITING_REVIEW
+    if outcome.state == "declined":
+        return outcome.failure.message if outcome.failure else "Not run: the user declined it."
+    if outcome.failure is None:
+        return outcome.data if isinstance(outcome.data, str) else dumps(outcome.data)
+    if outcome.state == "unknown":
+        return f"{outcome.failure.message} Do not say that it worked or failed, or try it again."
+    prefix = "" if outcome.state == "succeeded" else "Error: "
+    return prefix + outcome.failure.message
+
+
+def _result(paired_with: str, call: Call, text: str, marks: Json) -> Json:
+    message = tool_message(paired_with, call.tool, text, is_error=False)
+    message["metadata"] |= {"call": call.id, **marks}
+    return message
+
+
+def _is_notice(message: Json) -> bool:
+    return message["role"] == "user" and "metadata" in message
+
+
+def opens_exchange(message: Json) -> bool:
+    return message["role"] == "user" and "metadata" not in message

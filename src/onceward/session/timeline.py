@@ -1,0 +1,108 @@
+"""A session as its developer reads it: each step of the journal, with who took it and when."""
+
+from collections.abc import AsyncGenerator, AsyncIterable
+
+from onceward._base.json_values import Json, as_text
+from onceward.definition.specs import LEAD, Definition
+from onceward.ledger.outcome import Outcome
+from onceward.session import events as e
+from onceward.session.fold import apply
+from onceward.session.state import State, notes_of
+from onceward.store.journal import Entry
+
+
+async def timeline(
+    journal: AsyncIterable[tuple[Entry, e.Event]], definition: Definition
+) -> AsyncGenerator[Json, None]:
+    """Each step has `startedAt` and `at`, in milliseconds since 1970."""
+    state, before, batch_began = State(), None, 0
+    async for entry, event in journal:
+        # Reads that ran together are all written down when the last of them ends.
+        if not (before and before.kind == entry.kind == "CallFinished" and before.at == entry.at):
+            batch_began = before.at if before and entry.kind in _LASTING else entry.at
+        if step := _step(event, state, definition):
+            yield step | {"seq": entry.seq, "startedAt": batch_began, "at": entry.at}
+        apply(state, event, definition)
+        before = entry
+
+
+_LASTING = ("ModelReplied", "Planned", "Compacted", "CallFinished", "Noted")
+
+
+def _step(event: e.Event, state: State, definition: Definition) -> Json | None:
+    speaker = definition.agents.get(state.speaker)
+    name = state.speaker or definition.agent.name
+    match event:
+        case e.TurnStarted(request_id):
+            return {"type": "turn", "requestId": request_id}
+        case e.UserSaid(text):
+            return {"type": "user", "text": text}
+        case e.Answered(question_id, text):
+            return {"type": "user", "text": text, "answers": question_id}
+        case e.CallAdded(call) if call.origin == "host":
+            given = ", ".join(f"{key}: {as_text(value)}" for key, value in call.arguments.items())
+            text = f"{call.tool} ({given})" if given else call.tool
+            return {"type": "invoke", "text": text, "name": call.tool, "arguments": call.arguments}
+        case e.Noted(key) if state.queue and (
+            looked_up := _lookup(key, state.queue[0], definition)
+        ):
+            return {
+                "type": "tool",
+                "name": looked_up,
+                "agent": state.queue[0].agent,
+                "state": "succeeded",
+            }
+        case e.StaffSaid(author, text):
+            return {"type": "staff", "name": author, "text": text}
+        case e.TaskBegan(text):
+            return {"type": "agent", "name": name, "text": text}
+        case e.Planned(text):
+            return {"type": "model", "name": name, "agent": state.speaker, "text": text}
+        case e.Compacted(summary=str(text), usage=usage):
+            step = {"type": "model", "name": f"{name}: summary", "agent": state.speaker}
+            return step | {"text": text, "usage": usage}
+        case e.ModelReplied(message, calls):
+            leads = state.speaker == LEAD and definition.workers
+            is_code = bool(speaker and speaker.respond)
+            kind = "code" if is_code else "model"
+            return {
+                "type": "orchestrator" if leads else kind,
+                "name": name,
+                "agent": state.speaker,
+                "text": message["content"],
+                "calls": [{"tool": call.tool, "arguments": call.arguments} for call in calls],
+                "isCode": is_code,
+                "usage": message["metadata"].get("usage"),
+            }
+        case e.CallFinished(call_id, tool, outcome):
+            call = next(call for call in state.queue if call.id == call_id)
+            return _outcome(outcome) | {
+                "name": tool,
+                "agent": call.agent,
+                "arguments": call.arguments,
+            }
+        case e.OutcomeLearned(_, tool, outcome):
+            return _outcome(outcome) | {"name": tool}
+        case e.Asked(question):
+            return {"type": "question", "name": question.kind, "text": question.message}
+        case e.TurnEnded(status, message, failure):
+            return {
+                "type": "result",
+                "name": status,
+                "text": failure.diagnosed if failure else message,
+            }
+    return None
+
+
+def _lookup(note: str, call: e.Call, definition: Definition) -> str | None:
+    """The dependency or hook whose result is in this note. That may be private, so is not shown."""
+    tool, (_, _, rest) = definition.tools.get(call.tool), note.partition(f"{notes_of(call.tool)}/")
+    if rest.startswith("hooks/"):
+        return f"{call.tool}: {rest.removeprefix('hooks/')}"
+    needed = [each.tool for each in tool.rules.depends_on] if tool else []
+    return needed[int(rest)] if rest.isdecimal() and int(rest) < len(needed) else None
+
+
+def _outcome(outcome: Outcome) -> Json:
+    text = outcome.failure and outcome.failure.diagnosed
+    return {"type": "tool", "state": outcome.state, "data": outcome.data, "text": text}

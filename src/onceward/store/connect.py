@@ -1,0 +1,44 @@
+"""From a URL to a database that is ready for use."""
+
+from functools import partial
+from pathlib import Path
+
+from onceward.errors import OncewardError, config_error, missing_extra
+from onceward.store.database import Database
+from onceward.store.migrations import RUNTIME, Migrations
+from onceward.store.sqlite import SqliteConnection
+
+DEFAULT_URL = "sqlite:///.onceward/state.db"
+POSTGRES_CONNECTIONS = 8
+
+
+async def open_database(url: str, app: str, environment: str, *more: Migrations) -> Database:
+    database = _database(url, {"app": app, "environment": environment})
+    try:
+        behind = [s for s in (RUNTIME, *more) if await database.read(s.version) < len(s.steps)]
+        await database.submit(lambda connection: connection.prepare())
+        for schema in behind:
+            await database.write(schema.migrate, bulk=True)
+    except BaseException as error:
+        await database.close()
+        if isinstance(error, OncewardError) and error.diagnosis:  # a developer reads this one
+            message = f"{error.message} {error.diagnosis}"
+            raise OncewardError(error.code, message, **error.details) from error
+        raise
+    return database
+
+
+def _database(url: str, keys: dict[str, str]) -> Database:
+    if url in ("sqlite://", "sqlite:///:memory:"):
+        return Database(partial(SqliteConnection, None), 1, keys)
+    if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")):
+        return Database(partial(SqliteConnection, Path(path).expanduser().absolute()), 1, keys)
+    if url.startswith(("postgresql://", "postgres://")):
+        try:
+            from onceward.store import postgres
+        except ImportError:
+            raise missing_extra("PostgreSQL", "postgres") from None
+        return Database(postgres.connector(url), POSTGRES_CONNECTIONS, keys)
+    raise config_error(
+        ["session_store must be sqlite:///PATH, sqlite:// (in memory) or postgresql://HOST/NAME."]
+    )

@@ -1,0 +1,78 @@
+"""A session's rows: its events, its latest snapshot, and the results of its requests."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from onceward.store.database import Sql
+
+
+class Entry(NamedTuple):
+    seq: int
+    at: int
+    kind: str
+    version: int
+    data: str
+
+
+class Snapshot(NamedTuple):
+    seq: int
+    version: int
+    data: str
+
+
+class RequestRow(NamedTuple):
+    input: str
+    result: str | None
+    """None while the request runs, and for ever if it died."""
+
+
+def append(sql: Sql, uid: str, entries: Iterable[Entry]) -> None:
+    sql.change_each(
+        "INSERT INTO onceward_journal VALUES (:uid, :seq, :at, :kind, :version, :data)",
+        ({"uid": uid, **entry._asdict()} for entry in entries),
+    )
+
+
+def entries(sql: Sql, uid: str, after: int = 0, limit: int = 2**62) -> list[Entry]:
+    rows = sql.all(
+        """SELECT seq, at, kind, version, data FROM onceward_journal
+        WHERE session = :uid AND seq > :after ORDER BY seq LIMIT :most""",
+        uid=uid,
+        after=after,
+        most=limit,
+    )
+    return [Entry(*row) for row in rows]
+
+
+def snapshot(sql: Sql, uid: str) -> Snapshot | None:
+    row = sql.one("SELECT seq, version, data FROM onceward_snapshots WHERE session = :uid", uid=uid)
+    return Snapshot(*row) if row else None
+
+
+def save_snapshot(sql: Sql, uid: str, latest: Snapshot) -> None:
+    sql.change(
+        """INSERT INTO onceward_snapshots VALUES (:uid, :seq, :version, :data)
+        ON CONFLICT (session) DO UPDATE
+        SET seq = excluded.seq, version = excluded.version, data = excluded.data""",
+        uid=uid,
+        **latest._asdict(),
+    )
+
+
+def request(sql: Sql, uid: str, key: str | None) -> RequestRow | None:
+    row = sql.one(
+        "SELECT input, result FROM onceward_requests WHERE session = :uid AND request_key = :key",
+        uid=uid,
+        key=key,
+    )
+    return RequestRow(*row) if row else None
+
+
+def save_request(sql: Sql, uid: str, key: str, row: RequestRow) -> None:
+    sql.change(
+        """INSERT INTO onceward_requests VALUES (:uid, :key, :input, :result)
+        ON CONFLICT (session, request_key) DO UPDATE SET result = excluded.result""",
+        uid=uid,
+        key=key,
+        **row._asdict(),
+    )

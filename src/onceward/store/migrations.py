@@ -1,0 +1,263 @@
+"""The schema, as numbered steps. A released step never changes: add another.
+
+Times are milliseconds since 1970. `lease_until` and `running_until` are by the database's clock,
+and all others by the runtime's. A table without `app` and `environment` belongs to a session.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import orjson
+
+from onceward._base.json_values import dumps
+from onceward.errors import config_error
+from onceward.store.database import Sql
+
+_SESSIONS_AND_EFFECTS = """
+CREATE TABLE onceward_sessions (
+    uid TEXT PRIMARY KEY,
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    id TEXT NOT NULL,
+    user_id TEXT NOT NULL,
+    seq BIGINT NOT NULL,
+    fence BIGINT NOT NULL,
+    lease_until BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    UNIQUE (app, environment, id)
+);
+CREATE INDEX onceward_sessions_by_user ON onceward_sessions (app, environment, user_id);
+CREATE INDEX onceward_sessions_by_expiry ON onceward_sessions (app, environment, expires_at);
+
+CREATE TABLE onceward_journal (
+    session TEXT NOT NULL REFERENCES onceward_sessions ON DELETE CASCADE,
+    seq BIGINT NOT NULL,
+    at BIGINT NOT NULL,
+    kind TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    data TEXT NOT NULL,
+    PRIMARY KEY (session, seq)
+);
+
+CREATE TABLE onceward_snapshots (
+    session TEXT PRIMARY KEY REFERENCES onceward_sessions ON DELETE CASCADE,
+    seq BIGINT NOT NULL,
+    version INTEGER NOT NULL,
+    data TEXT NOT NULL
+);
+
+CREATE TABLE onceward_requests (
+    session TEXT NOT NULL REFERENCES onceward_sessions ON DELETE CASCADE,
+    request_key TEXT NOT NULL,
+    input TEXT NOT NULL,
+    result TEXT,
+    PRIMARY KEY (session, request_key)
+);
+
+CREATE TABLE onceward_tokens (
+    session TEXT PRIMARY KEY REFERENCES onceward_sessions ON DELETE CASCADE,
+    sealed TEXT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+
+CREATE TABLE onceward_rates (
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    counter TEXT NOT NULL,
+    used BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    PRIMARY KEY (app, environment, counter)
+);
+
+CREATE TABLE onceward_effects (
+    id TEXT PRIMARY KEY,
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    owner TEXT NOT NULL,
+    session TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    state TEXT NOT NULL,
+    frozen TEXT,
+    exclusion TEXT,
+    request_key TEXT,
+    outcome TEXT,
+    fence BIGINT NOT NULL DEFAULT 0,
+    sends INTEGER NOT NULL DEFAULT 0,
+    first_sent_at BIGINT,
+    deadline BIGINT,
+    running_until BIGINT NOT NULL DEFAULT 0,
+    untold INTEGER NOT NULL DEFAULT 0,
+    resolved INTEGER NOT NULL DEFAULT 0,
+    conflict INTEGER NOT NULL DEFAULT 0,
+    created_at BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL
+);
+CREATE UNIQUE INDEX onceward_effects_once ON onceward_effects (app, environment, exclusion)
+    WHERE exclusion IS NOT NULL AND state IN ('started', 'unknown');
+CREATE INDEX onceward_effects_outstanding ON onceward_effects (app, environment, owner)
+    WHERE untold = 1 OR state IN ('started', 'unknown');
+CREATE INDEX onceward_effects_proposed ON onceward_effects (session) WHERE state = 'proposed';
+CREATE INDEX onceward_effects_by_request ON onceward_effects (request_key)
+    WHERE request_key IS NOT NULL;
+CREATE INDEX onceward_effects_by_age ON onceward_effects (app, environment, created_at, id)
+"""
+
+_MEMORY = """
+CREATE TABLE onceward_memory (
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    store TEXT NOT NULL,
+    record TEXT NOT NULL,
+    user_id TEXT,
+    session TEXT REFERENCES onceward_sessions ON DELETE CASCADE,
+    data TEXT,
+    expires_at BIGINT,
+    PRIMARY KEY (app, environment, store, record)
+);
+CREATE INDEX onceward_memory_by_user ON onceward_memory (app, environment, user_id);
+CREATE INDEX onceward_memory_by_session ON onceward_memory (session);
+CREATE INDEX onceward_memory_by_expiry ON onceward_memory (app, environment, expires_at)
+"""
+
+_ATTACHMENTS = """
+CREATE TABLE onceward_attachments (
+    id TEXT PRIMARY KEY,
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    session_id TEXT NOT NULL,
+    user_id TEXT NOT NULL,
+    session TEXT REFERENCES onceward_sessions ON DELETE CASCADE,
+    expires_at BIGINT,
+    name TEXT NOT NULL,
+    is_image INTEGER NOT NULL,
+    content TEXT NOT NULL
+);
+CREATE INDEX onceward_attachments_by_session ON onceward_attachments (session);
+CREATE INDEX onceward_attachments_by_expiry ON onceward_attachments (app, environment, expires_at)
+"""
+
+_STAFF = """
+ALTER TABLE onceward_effects ADD COLUMN reviewer TEXT;
+DROP INDEX onceward_effects_once;
+CREATE UNIQUE INDEX onceward_effects_once ON onceward_effects (app, environment, exclusion)
+    WHERE exclusion IS NOT NULL AND state IN ('awaiting_review', 'started', 'unknown');
+DROP INDEX onceward_effects_outstanding;
+CREATE INDEX onceward_effects_outstanding ON onceward_effects (app, environment, owner)
+    WHERE untold = 1 OR state IN ('awaiting_review', 'started', 'unknown');
+
+ALTER TABLE onceward_sessions ADD COLUMN is_handed_off INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX onceward_sessions_handed_off ON onceward_sessions (app, environment, expires_at)
+    WHERE is_handed_off = 1
+"""
+
+_RUNS = """
+CREATE TABLE onceward_runs (
+    id TEXT PRIMARY KEY,
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    session TEXT NOT NULL REFERENCES onceward_sessions ON DELETE CASCADE,
+    position BIGINT NOT NULL,
+    request TEXT NOT NULL,
+    callback TEXT,
+    status TEXT NOT NULL,
+    reply TEXT,
+    attempts INTEGER NOT NULL,
+    lease_until BIGINT NOT NULL,
+    is_due INTEGER NOT NULL
+);
+CREATE INDEX onceward_runs_by_session ON onceward_runs (session, position);
+CREATE INDEX onceward_runs_due ON onceward_runs (app, environment) WHERE is_due = 1
+"""
+
+_RETENTION = """
+ALTER TABLE onceward_effects ADD COLUMN payload TEXT;
+ALTER TABLE onceward_effects ADD COLUMN session_id TEXT;
+ALTER TABLE onceward_effects ADD COLUMN request_input TEXT;
+CREATE INDEX onceward_effects_by_state
+    ON onceward_effects (app, environment, state, created_at, id);
+CREATE INDEX onceward_effects_by_owner
+    ON onceward_effects (app, environment, owner, created_at, id);
+CREATE INDEX onceward_effects_done ON onceward_effects (exclusion, updated_at)
+    WHERE exclusion IS NOT NULL AND state = 'succeeded';
+CREATE INDEX onceward_effects_undeclared ON onceward_effects (session)
+    WHERE exclusion IS NULL AND frozen IS NOT NULL;
+CREATE INDEX onceward_effects_anonymous ON onceward_effects (session_id)
+    WHERE substr(owner, 1, 7) = 'session';
+CREATE INDEX onceward_attachments_by_user
+    ON onceward_attachments (app, environment, user_id, session_id)
+"""
+
+
+def _split_off_payloads(sql: Sql) -> None:
+    """Move what only a send needs out of `frozen`. A settled effect does not keep it."""
+    last = ""
+    while rows := sql.all(
+        "SELECT id, state, frozen FROM onceward_effects WHERE id > :last ORDER BY id LIMIT 100",
+        last=last,
+    ):
+        last, changes = rows[-1][0], []
+        for id, state, text in rows:
+            with suppress(orjson.JSONDecodeError):  # a tombstone, or damage that a read will report
+                frozen = orjson.loads(text or "")
+                payload = {
+                    name: frozen.pop(name, None) for name in ("context", "values", "prepared")
+                }
+                may_be_sent = state in ("proposed", "awaiting_review", "started", "unknown")
+                changes.append(
+                    {
+                        "id": id,
+                        "frozen": dumps(frozen),
+                        "payload": dumps(payload) if may_be_sent else None,
+                        "session_id": (payload["context"] or {}).get("sessionId"),
+                    }
+                )
+        sql.change_each(
+            """UPDATE onceward_effects
+            SET frozen = :frozen, payload = :payload, session_id = :session_id WHERE id = :id""",
+            changes,
+        )
+
+
+Step = str | Callable[[Sql], None]
+MIGRATIONS: tuple[Step, ...] = (
+    _SESSIONS_AND_EFFECTS,
+    _MEMORY,
+    _ATTACHMENTS,
+    _STAFF,
+    _RUNS,
+    _RETENTION,
+    _split_off_payloads,
+)
+
+
+class Migrations(NamedTuple):
+    table: str
+    """Where the steps that a database has had are listed."""
+    steps: tuple[Step, ...]
+
+    def version(self, sql: Sql) -> int:
+        """How many steps the database has had. One from a newer release is refused."""
+        if not sql.connection.has_table(self.table):
+            return 0
+        found: int = sql.all(f"SELECT COALESCE(MAX(version), 0) FROM {self.table}")[0][0]
+        if found > (known := len(self.steps)):
+            problem = f"The database has format {found}, and this release reads up to {known}."
+            raise config_error([f"{problem} Upgrade Onceward to open it."])
+        return found
+
+    def migrate(self, sql: Sql) -> None:
+        sql.connection.lock_schema()
+        done = self.version(sql)
+        sql.change(f"CREATE TABLE IF NOT EXISTS {self.table} (version INTEGER PRIMARY KEY)")
+        for number, step in enumerate(self.steps[done:], start=done + 1):
+            if callable(step):
+                step(sql)
+            else:
+                for statement in step.split(";"):
+                    sql.change(statement)
+            sql.change(f"INSERT INTO {self.table} VALUES (:number)", number=number)
+
+
+RUNTIME = Migrations("onceward_migrations", MIGRATIONS)

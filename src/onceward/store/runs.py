@@ -1,0 +1,94 @@
+"""Runs that were accepted to be made later. Each goes with its session, and is leased as one is.
+
+A run is `is_due` until it has its result and its callback has been made or given up.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from onceward.store.database import HERE, Sql
+
+_FIELDS = "id, request, callback, status, reply, attempts"
+
+
+class RunRow(NamedTuple):
+    id: str
+    request: str
+    callback: str | None
+    status: str
+    reply: str | None
+    attempts: int
+
+
+def add(sql: Sql, id: str, session_uid: str, request: str, callback: str | None) -> None:
+    sql.change(
+        """INSERT INTO onceward_runs VALUES (:id, :app, :environment, :session,
+            (SELECT COALESCE(MAX(position), 0) + 1 FROM onceward_runs WHERE session = :session),
+            :request, :callback, 'pending', NULL, 0, 0, 1)
+        ON CONFLICT DO NOTHING""",
+        id=id,
+        session=session_uid,
+        request=request,
+        callback=callback,
+    )
+
+
+def find(sql: Sql, id: str) -> RunRow | None:
+    row = sql.one(f"SELECT {_FIELDS} FROM onceward_runs WHERE {HERE} AND id = :id", id=id)
+    return RunRow(*row) if row else None
+
+
+def free(sql: Sql, limit: int) -> list[str]:
+    """Those that nobody holds, and that no earlier run of their session is ahead of."""
+    rows = sql.all(
+        f"""SELECT id FROM onceward_runs r WHERE {HERE} AND is_due = 1 AND lease_until <= NOW_MS
+            AND NOT EXISTS (SELECT 1 FROM onceward_runs ahead WHERE ahead.session = r.session
+                AND ahead.position < r.position AND ahead.reply IS NULL)
+        LIMIT :most""",
+        most=limit,
+    )
+    return [id for (id,) in rows]
+
+
+def claim(sql: Sql, id: str, lease_ms: int) -> RunRow | None:
+    row = sql.one(
+        f"""UPDATE onceward_runs SET lease_until = NOW_MS + :ms, attempts = attempts + 1,
+            status = CASE WHEN reply IS NULL THEN 'running' ELSE status END
+        WHERE id = :id AND is_due = 1 AND lease_until <= NOW_MS RETURNING {_FIELDS}""",
+        id=id,
+        ms=lease_ms,
+    )
+    return RunRow(*row) if row else None
+
+
+def hold(sql: Sql, ids: Iterable[str], ms: int) -> None:
+    """Keep others from these for so long: while they are worked on, or until another try."""
+    statement = "UPDATE onceward_runs SET lease_until = NOW_MS + :ms WHERE id = :id"
+    sql.change_each(statement, ({"id": id, "ms": ms} for id in sorted(ids)))
+
+
+def finish(sql: Sql, id: str, status: str, reply: str) -> None:
+    sql.change(
+        """UPDATE onceward_runs SET status = :status, reply = :reply, attempts = 0, lease_until = 0,
+            is_due = CASE WHEN callback IS NULL THEN 0 ELSE 1 END
+        WHERE id = :id AND reply IS NULL""",
+        id=id,
+        status=status,
+        reply=reply,
+    )
+
+
+def called_back(sql: Sql, id: str) -> None:
+    sql.change("UPDATE onceward_runs SET is_due = 0, callback = NULL WHERE id = :id", id=id)
+
+
+def unsealed_callbacks(sql: Sql) -> list[tuple[str, str]]:
+    """The id and callback of each run whose callback is stored as plain JSON."""
+    query = f"""SELECT id, callback FROM onceward_runs
+        WHERE {HERE} AND is_due = 1 AND substr(callback, 1, 1) = '{{'"""
+    return [(id, callback) for id, callback in sql.all(query)]
+
+
+def replace_callback(sql: Sql, id: str, callback: str) -> None:
+    statement = "UPDATE onceward_runs SET callback = :callback WHERE id = :id AND is_due = 1"
+    sql.change(statement, id=id, callback=callback)

@@ -1,0 +1,126 @@
+"""For tests: a model that says what it is told to, and a request in which to call a tool.
+
+model = ScriptedModel(call("transfer", to="Rent", amount=50), "Sent.")
+runtime = await app.runtime(model=model, session_store="sqlite://")
+"""
+
+import inspect
+import uuid
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from onceward._base.json_values import Json, copied, dumps
+from onceward.context import CallContext, Services, TurnContext, current
+from onceward.definition.specs import Model
+from onceward.llm import ProviderError
+from onceward.llm.calls import tool_call
+from onceward.llm.defaults import Step
+from onceward.results import StreamEvent
+
+__all__ = ["ModelRequest", "ScriptedModel", "call", "request"]
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    messages: list[Json]
+    tools: dict[str, Json]
+    """The input schema of each tool on offer."""
+
+
+def call(tool: str, /, **arguments: Any) -> Json:
+    """A reply, or part of one, that calls a tool."""
+    return tool_call("", tool, dumps(arguments))
+
+
+class ScriptedModel(Model):
+    """Gives its replies in order, and keeps each request.
+
+    A reply is text, a `call`, a list of those, an exception to raise, or a function (plain or
+    async) from the `ModelRequest` to any of these.
+    """
+
+    def __init__(self, *replies: Any) -> None:
+        super().__init__(_Reader, {"script": self})
+        self.replies = deque(replies)
+        self.requests: list[ModelRequest] = []
+
+    def add(self, *replies: Any) -> None:
+        self.replies.extend(replies)
+
+
+@contextmanager
+def request(
+    *,
+    user_id: str | None = "user",
+    deps: Any = None,
+    memory: dict[str, Json] | None = None,
+    env: Mapping[str, str] | None = None,
+    session_id: str = "session",
+    context: Mapping[str, Any] | None = None,
+    token: str | None = None,
+    prepared: Any = None,
+) -> Iterator[list[StreamEvent]]:
+    """Inside this, call a tool as a plain function. It gives the events, such as log entries.
+
+    `memory` holds a record for each store, and is changed in place. `env` is the app's variables.
+    """
+    events: list[StreamEvent] = []
+    records = _Records({} if memory is None else memory)
+    scope = TurnContext(
+        services=Services(memory=records, variables={"": env or {}}, deps=deps),
+        session_id=session_id,
+        request_id=str(uuid.uuid4()),
+        user_id=user_id,
+        token=token,
+        listeners=(events.append,),
+    )
+    ids = {"userId": user_id, "sessionId": session_id, "appId": "test"}
+    outer = current.set(
+        CallContext(scope, {**(context or {}), **ids}, {}, str(uuid.uuid4()), prepared=prepared)
+    )
+    try:
+        yield events
+    finally:
+        current.reset(outer)
+
+
+@dataclass
+class _Records:
+    records: dict[str, Json]
+
+    async def get(self, store: str, scope: CallContext) -> Json | None:
+        record: Json | None = copied(self.records.get(store))
+        return record
+
+    async def merge(self, store: str, fields: Json, scope: CallContext) -> Json:
+        self.records[store] = self.records.get(store, {}) | fields
+        return await self.get(store, scope) or {}
+
+    async def delete(self, store: str, scope: CallContext) -> None:
+        self.records.pop(store, None)
+
+
+class _Reader:
+    name = "scripted"
+
+    async def call_api_async(self, native: list[Json], state: Json) -> Step:
+        script: ScriptedModel = state["config"]["script"]
+        functions = [tool["function"] for tool in state["config"]["tools"]]
+        request = ModelRequest(copied(native), {f["name"]: f["parameters"] for f in functions})
+        script.requests.append(request)
+        if not script.replies:
+            raise ProviderError(f"The script has no reply for request {len(script.requests)}.")
+        reply = script.replies.popleft()
+        if callable(reply) and inspect.isawaitable(reply := reply(request)):
+            reply = await reply
+        if isinstance(reply, BaseException):
+            raise reply
+        parts = reply if isinstance(reply, list | tuple) else [reply]
+        calls = [copied(part) for part in parts if not isinstance(part, str)]
+        metadata = {"finish_reason": "tool_calls" if calls else "stop", "tool_calls": calls}
+        text = "".join(part for part in parts if isinstance(part, str))
+        message = {"role": "assistant", "content": text, "metadata": metadata}
+        return [], [message], [*native, message], state

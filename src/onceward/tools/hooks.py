@@ -1,0 +1,95 @@
+"""A tool's `prepare` or `review` function, bound to the tool's inputs.
+
+A parameter that matches no input would make the function decide on the wrong data, and an action
+could then skip its review. So that is a mistake at start-up.
+"""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from functools import partial
+from inspect import Parameter
+from typing import Any, get_origin
+
+from pydantic import BaseModel, TypeAdapter
+
+from onceward._base.json_schema import Shapes, with_defaults
+from onceward._base.json_values import Json
+from onceward._base.suggestions import unknown_name
+from onceward.definition.specs import Run
+from onceward.tools.python import PythonFunction
+
+_NAMES_FOR_ALL = ("arguments", "args", "inputs", "params", "parameters", "kwargs")
+
+
+def hook(function: Callable[..., Any], schema: Json) -> Run:
+    """Call a function with the inputs that it names, or with all of them as one dict.
+
+    It gets the dict if its only parameter is named `arguments` or the like, or is annotated as a
+    dict or a model. Raises a ValueError at any other parameter that matches no input.
+    """
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise ValueError(f"{_name_of(function)} must return its answer, and not yield it.")
+    inner, shapes = PythonFunction(function), Shapes(schema)
+    parameters = inspect.signature(function).parameters
+    named = [name for name, p in parameters.items() if p.kind is not p.VAR_KEYWORD]
+    inputs = [name for fields in shapes.said("properties") for name in fields]
+    untaken = [name for name in inputs if name not in named]
+    strangers = [parameters[name] for name in named if name not in inputs]
+    if len(parameters) == len(strangers) == 1 and _asks_for_all(strangers[0], inner, shapes):
+        return lambda given: inner.run({named[0]: with_defaults(given, shapes)})
+
+    bound = function.keywords if isinstance(function, partial) else {}
+    has_inputs = len(strangers) < len(parameters)
+    # An MCP tool's inputs may be unknown until its server lists them. It is bound again then.
+    for each in strangers if shapes.said("properties") else ():
+        if each.name not in bound and not (has_inputs and _is_setting(each, untaken)):
+            problem = unknown_name(f"input for {_name_of(function)}", each.name, inputs)
+            raise ValueError(f"{problem} To take all inputs as a dict, name it `arguments`.")
+
+    def run(given: Json) -> Any:
+        whole = with_defaults(given, shapes).items()
+        return inner.run({k: v for k, v in whole if len(named) < len(parameters) or k in named})
+
+    return run
+
+
+def _asks_for_all(parameter: Parameter, function: PythonFunction, shapes: Shapes) -> bool:
+    if parameter.kind is Parameter.VAR_POSITIONAL:
+        return False
+    hint = function.hints.get(parameter.name, Any)
+    hint = hint.__origin__ if hasattr(hint, "__metadata__") else hint  # inside `Annotated`
+    if hint is Any:
+        return parameter.name in _NAMES_FOR_ALL
+    kind = get_origin(hint) or hint
+    inputs = [name for fields in shapes.said("properties") for name in fields]
+    if isinstance(kind, type) and issubclass(kind, Mapping):
+        # Beside an input that is an object, another name may be meant for that one.
+        has_object = any("object" in shapes.field(name).said("type") for name in inputs)
+        return parameter.name in _NAMES_FOR_ALL or not (has_object or _resembles(parameter, inputs))
+    if isinstance(kind, type) and (issubclass(kind, BaseModel) or dataclasses.is_dataclass(kind)):
+        schema = TypeAdapter(kind).json_schema()
+        fields = [name for each in Shapes(schema).said("properties") for name in each]
+        return not inputs or {*fields} <= {*inputs}
+    return False
+
+
+def _is_setting(parameter: Parameter, inputs: list[str]) -> bool:
+    """Whether it is the function's own constant, as in `lambda amount, limit=500`.
+
+    A default of nothing, such as 0 or None, stands in for an input that may be absent.
+    """
+    has_value = parameter.default is not Parameter.empty and bool(parameter.default)
+    return has_value and not _resembles(parameter, inputs)
+
+
+def _resembles(parameter: Parameter, inputs: list[str]) -> bool:
+    name, known = parameter.name.lower(), [each.lower() for each in inputs]
+    shares_a_word = not {*name.split("_")}.isdisjoint(known)
+    return shares_a_word or bool(get_close_matches(name, known, cutoff=0.65))
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    source = function.func if isinstance(function, partial) else function
+    return getattr(source, "__name__", type(source).__name__)

@@ -1,0 +1,35 @@
+"""Leaving a failing backend alone for a while. Each process keeps its own count."""
+
+from onceward._base.clock import Clock
+from onceward._base.json_values import Json
+from onceward.errors import ErrorCode, OncewardError
+from onceward.tools.http.operation import CircuitBreaker
+
+
+class Breaker:
+    def __init__(self, rule: CircuitBreaker, now: Clock) -> None:
+        self._rule = rule
+        self._now = now
+        self._failures = 0
+        self._open_until = 0
+
+    @property
+    def state(self) -> str:
+        if self._failures < self._rule.threshold:
+            return "closed"
+        return "open" if self._now() < self._open_until else "half-open"
+
+    def admit(self, tool: str) -> None:
+        if (state := self.state) == "open":
+            wait = max(1, self._open_until - self._now())
+            message = f"{tool} was not called: it has failed {self._failures} times in a row."
+            raise OncewardError(ErrorCode.TOOL_CIRCUIT_OPEN, message, retryAfterMs=wait)
+        if state == "half-open":  # this call is the trial, and others wait for how it goes
+            self._open_until = self._now() + self._rule.reset_ms
+
+    def note(self, *, is_healthy: bool) -> None:
+        self._failures = 0 if is_healthy else self._failures + 1
+        self._open_until = self._now() + self._rule.reset_ms
+
+    def report(self) -> Json:
+        return {"state": self.state, "failures": self._failures}

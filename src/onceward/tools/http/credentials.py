@@ -1,0 +1,22 @@
+"""What a tool proves itself with to a backend: an API key, or the user's own token."""
+
+from onceward.definition.variables import Env, secret
+from onceward.errors import ErrorCode, OncewardError
+from onceward.tools.http.operation import Auth
+
+
+class Credentials:
+    def __init__(self, tool: str, auth: Auth, env: Env) -> None:
+        self._tool = tool
+        self._auth = auth
+        self.secrets = (secret(auth.env, env),) if auth.env else ()
+
+    def admit(self, token: str | None) -> None:
+        if self._auth.type == "session" and not token:
+            message = f"{self._tool} needs the user's token. Give the call auth={{'token': ...}}."
+            raise OncewardError(ErrorCode.AUTH_REQUIRED, message)
+
+    def headers(self, token: str | None) -> dict[str, str]:
+        if self._auth.type == "session" and token:
+            return {"authorization": f"Bearer {token}"}
+        return {self._auth.header.lower(): key for key in self.secrets}

@@ -1,0 +1,156 @@
+"""From an operation and a call's values to a request. A value stays a value, whatever it holds."""
+
+import ipaddress
+import re
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qsl, quote, urlsplit
+
+import orjson
+
+from onceward._base import json_path
+from onceward._base.json_values import Json
+from onceward._base.schemas import Problem, pointer
+from onceward.definition.rules import Source
+from onceward.errors import ToolError
+from onceward.tools.http.operation import WHOLE_BODY, Operation
+from onceward.tools.http.styles import form, joined
+
+_PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
+_CONTROL = re.compile(r"[\0-\x1f\x7f-\x9f\u2028\u2029]")
+_AS_WRITTEN = "/%:@!$&'()*+,;=?[]"
+_MEDIA = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class HttpRequest:
+    url: str
+    """Already encoded."""
+    headers: dict[str, str]
+    body: bytes | None
+
+
+class RequestTemplate:
+    def __init__(self, operation: Operation, url: str) -> None:
+        """A ValueError says what is wrong with the URL."""
+        self._operation = operation
+        self.origin, self._path, self._query = _split(url, operation.allow_insecure_http)
+        names, declared = _PLACEHOLDER.findall(self._path), operation.map
+        for name in declared.path.keys() - names:
+            raise ValueError(f"it has no {{{name}}} for map.path to fill")
+        implied = {name: Source(source="tool-input", path=json_path.of(name)) for name in names}
+        self.sources = {
+            (part, name): source
+            for part, mapping in {**dict(declared), "path": implied | declared.path}.items()
+            for name, source in mapping.items()
+        }
+
+    @property
+    def values(self) -> dict[str, Source]:
+        """What does not come from the input, and so must be frozen beside it."""
+        sources = self.sources.items()
+        return {".".join(place): each for place, each in sources if each.source != "tool-input"}
+
+    def check(self, arguments: Json) -> list[Problem]:
+        """The inputs that cannot be sent where they are mapped to."""
+        problems = []
+        for (part, _), source in self.sources.items():
+            if source.source == "tool-input" and part in ("path", "headers"):
+                value, keys = json_path.read(source.path, arguments), json_path.parse(source.path)
+                if objection := _objection(part, value):
+                    at = pointer(keys) if isinstance(keys, tuple) else ""
+                    problems.append(Problem(at, objection, missing=bool(at) and value is None))
+        return problems
+
+    def fill(self, arguments: Json, values: Json) -> HttpRequest:
+        parts: dict[str, Json] = {"path": {}, "query": {}, "body": {}, "headers": {}}
+        for (part, name), source in self.sources.items():
+            is_input = source.source == "tool-input"
+            value = json_path.read(source.path, arguments) if is_input else values[f"{part}.{name}"]
+            if objection := _objection(part, value):
+                raise ToolError(f"Nothing was sent: the value for {name} {objection}.")
+            if value is not None or (part == "body" and _is_meant_null(source, arguments)):
+                parts[part][name] = value
+        texts = {
+            (part, name): joined(value, self._operation.styles.get(f"{part}.{name}"))
+            for part in ("path", "headers")
+            for name, value in parts[part].items()
+        }
+        path = _PLACEHOLDER.sub(lambda found: quote(texts["path", found[1]], safe=""), self._path)
+        query = "&".join(filter(None, (self._query, self._form("query", parts["query"]))))
+        headers = {name.lower(): texts["headers", name] for name in parts["headers"]}
+        body = self._body(parts["body"])
+        media = {} if body is None else {"content-type": _MEDIA[self._operation.encoding]}
+        url = f"{self.origin}{path}?{query}" if query else self.origin + path
+        return HttpRequest(url, {"accept": "application/json, */*;q=0.8"} | media | headers, body)
+
+    def _body(self, fields: Json) -> bytes | None:
+        declared = self._operation.map.body
+        body = fields.get(WHOLE_BODY) if WHOLE_BODY in declared else fields
+        if not declared or body is None:
+            return None
+        if self._operation.encoding == "json":
+            return orjson.dumps(body)
+        if not isinstance(body, dict):
+            raise ToolError("Nothing was sent: a form's body must be an object.")
+        return self._form("body", body).encode()
+
+    def _form(self, part: str, fields: Json) -> str:
+        styles = {name: self._operation.styles.get(f"{part}.{name}") for name in fields}
+        taken = {name for place, name in self.sources if place == part}
+        return form(fields, styles, taken | dict(parse_qsl(self._query)).keys())
+
+
+def _split(url: str, allow_insecure: bool) -> tuple[str, str, str]:
+    """The origin, the path with its placeholders, and the fixed query."""
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("it must start with https://HOST, or be a path under http.base_url")
+    if "@" in parts.netloc:
+        raise ValueError("it holds credentials, which belong under auth")
+    if "{" in parts.netloc + parts.query or parts.fragment:
+        raise ValueError("it can have placeholders only in its path, and no fragment")
+    if parts.scheme == "http" and not allow_insecure and not is_loopback(parts.hostname):
+        raise ValueError("it is not https. To send in the clear, set allow_insecure_http: true")
+    pieces = _PLACEHOLDER.split(parts.path or "/")
+    if re.search("[{}]", "".join(pieces)):
+        raise ValueError("it has a brace that is not part of a {placeholder}")
+    path = "".join(f"{{{p}}}" if i % 2 else quote(p, _AS_WRITTEN) for i, p in enumerate(pieces))
+    origin = f"{parts.scheme}://{parts.netloc.encode('idna').decode()}"
+    return origin, path, quote(parts.query, _AS_WRITTEN)
+
+
+def checked_url(url: str, allow_insecure: bool) -> str:
+    """A URL that credentials may be sent to, or a ValueError."""
+    try:
+        _split(url, allow_insecure)
+    except ValueError as error:
+        raise ValueError(f"The url cannot be used: {error}.") from None
+    return url
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _objection(part: str, value: Any) -> str | None:
+    if part == "headers" and _CONTROL.search(joined(value) + joined(value, "comma")):
+        return "holds a line break or control character, which a header cannot"
+    if part != "path":
+        return None
+    if not (text := joined(value)):
+        return "is required" if value is None else "is empty, which part of a URL cannot be"
+    # Even encoded, since some servers decode a path before they resolve it.
+    if {".", ".."} & {*re.split(r"[/\\]", text)}:
+        return "holds a dot segment, which part of a URL cannot"
+    return None
+
+
+def _is_meant_null(source: Source, arguments: Json) -> bool:
+    if source.source != "tool-input":
+        return source.source == "constant"
+    keys = json_path.parse(source.path)
+    return isinstance(keys, tuple) and bool(keys) and json_path.omit(arguments, keys) != arguments

@@ -1,0 +1,107 @@
+"""An operation with its address, credentials and breaker, in the one tool shape."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from onceward._base.clock import Clock
+from onceward._base.json_values import Json
+from onceward._base.redaction import secrets_in
+from onceward.context import current
+from onceward.definition.rules import RESEND_WINDOW_MS
+from onceward.definition.specs import ToolSpec
+from onceward.definition.validation import Flaw, unknown_input
+from onceward.definition.variables import Env, expanded
+from onceward.errors import ToolFault
+from onceward.tools.http.breaker import Breaker
+from onceward.tools.http.credentials import Credentials
+from onceward.tools.http.message import RequestTemplate
+from onceward.tools.http.operation import Auth, Defaults, Operation
+
+if TYPE_CHECKING:
+    from aiohttp import ClientSession
+
+TIME_TO_REPORT = 0.25
+"""Seconds on top of a request's timeout, so that it is the request that says why it ended."""
+
+
+@dataclass(frozen=True)
+class Network:
+    """What the HTTP tools of one runtime share."""
+
+    env: Env
+    now: Clock
+    client: "ClientSession | None" = None
+    defaults: Defaults | None = None
+
+
+class HttpBackend:
+    spec: ToolSpec
+
+    def __init__(self, operation: Operation, network: Network, **declared: Any) -> None:
+        """`declared` are the other fields of its ToolSpec. A ValueError says what is wrong."""
+        self._operation = operation
+        self._client = network.client
+        defaults = network.defaults
+        auth = operation.auth or (defaults and defaults.auth) or Auth()
+        self._credentials = Credentials(declared["name"], auth, network.env)
+        url = expanded(operation.url, network.env)
+        if defaults and "://" not in url.partition("?")[0]:
+            url = f"{expanded(defaults.base_url, network.env).rstrip('/')}/{url.lstrip('/')}"
+        try:
+            self._template = RequestTemplate(operation, url)
+        except ValueError as error:
+            raise ValueError(f"The url cannot be used: {error}.") from None
+        self.breaker = Breaker(operation.circuit_breaker, network.now)
+        retry, window_ms = (
+            operation.retry,
+            operation.idempotency and operation.idempotency.window_ms,
+        )
+        if operation.idempotency and not window_ms and retry.idempotent:
+            raise ValueError("To be sent again, it must state idempotency.window_ms.")
+        where = operation.model_dump(include={"method", "encoding", "map", "idempotency"})
+        where |= {"styles": operation.styles} if operation.styles else {}
+        written = {name: source.value for name, source in operation.map.headers.items()}
+        self.spec = ToolSpec(
+            run=self._run,
+            check=self._template.check,
+            admit=self._admit,
+            values=self._template.values,
+            target=[url, where, auth.model_dump()],
+            secrets=(*self._credentials.secrets, *secrets_in(written)),
+            timeout=operation.timeout_ms / 1000 + TIME_TO_REPORT,
+            retry=retry.model_copy(update={"idempotent": True}) if window_ms else retry,
+            resend_window_ms=window_ms or RESEND_WINDOW_MS,
+            **declared,
+        )
+
+    def flaws(self) -> Iterator[Flaw]:
+        for place, source in self._template.sources.items():
+            if source.source == "tool-input" and (problem := unknown_input(source.path, self.spec)):
+                yield Flaw(self.spec.name, ("request", "map", *place), problem)
+
+    def _admit(self, token: str | None) -> None:
+        self._credentials.admit(token)
+        self.breaker.admit(self.spec.name)
+
+    async def _run(self, arguments: Json) -> Any:
+        from onceward._base import http_pool
+        from onceward.tools.http.exchange import exchange
+
+        scope, spec, operation = current.get(), self.spec, self._operation
+        message = self._template.fill(arguments, scope.values)
+        message.headers.update(self._credentials.headers(scope.request.token))
+        if operation.idempotency and scope.idempotency_key:
+            message.headers[operation.idempotency.header.lower()] = scope.idempotency_key
+        # A pooled connection that had gone stale would make an effect unknown for nothing.
+        client = self._client or await http_pool.client(fresh=not spec.is_read_only)
+        private = spec.rules.response.private_fields if spec.rules.response else ()
+        try:
+            output = await exchange(
+                client, operation, message, is_read_only=spec.is_read_only, private=private
+            )
+        except ToolFault as fault:
+            self.breaker.note(is_healthy=not fault.retryable)
+            raise
+        self.breaker.note(is_healthy=True)
+        return output

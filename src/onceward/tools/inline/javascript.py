@@ -1,0 +1,77 @@
+"""JavaScript, on QuickJS in a pool of workers."""
+
+import asyncio
+
+from onceward._base.json_values import Json, unsafe_integers, with_safe_integers
+from onceward._base.schemas import Problem, pointer
+from onceward._subprocess.pool import Worker, WorkerDied, Workers
+from onceward.errors import ErrorCode, ToolError, ToolFault
+from onceward.tools.inline.host import Host, Stopped, Threw
+from onceward.tools.inline.job import Job
+
+
+def inexact_inputs(arguments: Json) -> list[Problem]:
+    """JavaScript holds every number as a float, and would round these as it read them."""
+    message = "is too large for JavaScript to hold exactly"
+    return [Problem(pointer(keys), message) for keys in unsafe_integers(arguments)]
+
+
+class JavaScript:
+    def __init__(self) -> None:
+        self._workers = Workers("javascript")
+
+    def check(self, code: str) -> None:
+        import quickjs
+
+        context = quickjs.Context()
+        context.set("code", code)
+        try:
+            context.eval("void new (async () => {}).constructor(code)")  # which only compiles it
+        except quickjs.JSException as error:
+            raise ValueError(str(error).partition("\n")[0]) from None
+
+    async def run(self, job: Job, host: Host) -> object:
+        host.readable = with_safe_integers
+        try:
+            async with self._workers.one() as worker:
+                outside = {"env": host.env, "context": host.readable(host.context)}
+                worker.send(job._asdict() | outside)
+                ending = await _serve(worker, host)
+        except WorkerDied:
+            raise Stopped("its interpreter crashed") from None
+        if "refusal" in ending:
+            raise ToolError(ending["refusal"])
+        if "unusable" in ending:
+            raise ToolFault(ending["unusable"], code=ErrorCode.TOOL_OUTPUT_INVALID)
+        if "error" in ending:
+            raise Threw(ending["error"])
+        return ending.get("result")
+
+    async def close(self) -> None:
+        await self._workers.close()
+
+
+async def _serve(worker: Worker, host: Host) -> Json:
+    async def settle(call: Json) -> None:
+        try:
+            worker.send({"id": call["id"], "result": await host.call(call["call"], *call["args"])})
+        except ValueError as error:
+            worker.send({"id": call["id"], "error": str(error)})
+
+    calls: set[asyncio.Task[None]] = set()
+    try:
+        while True:
+            message: Json = await worker.receive()
+            if "crash" in message:
+                raise Stopped(message["crash"].replace("null", "out of memory"))
+            if "log" in message:
+                host.log(message["log"], message["text"])
+            elif "call" in message:
+                calls.add(task := asyncio.create_task(settle(message)))
+                task.add_done_callback(calls.discard)
+            else:
+                return message
+            await asyncio.sleep(0)  # a flood of lines must not keep the loop to itself
+    finally:
+        for task in calls:
+            task.cancel()

@@ -1,0 +1,92 @@
+"""Keeping an index in step with its files, and searching it."""
+
+import hashlib
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from onceward._base.json_values import Json, digest
+from onceward._base.threads import in_thread
+from onceward.documents.parsing import FORMATS, Reader, Section, extension
+from onceward.errors import OncewardError
+from onceward.search.embeddings import embedder
+from onceward.tools.knowledge.chunking import passages
+from onceward.tools.knowledge.index import FORMAT, DocumentIndex
+
+DESCRIPTION = "Search the documents. Returns passages, each with its file and place."
+SCHEMA = {
+    "type": "object",
+    "properties": {"query": {"type": "string", "description": "What to look for"}},
+    "required": ["query"],
+}
+MAX_FILE_BYTES = 64 * 1024 * 1024
+
+progress = logging.getLogger("agent_runtime.knowledge")
+
+
+class Knowledge:
+    _shelf: DocumentIndex
+
+    def __init__(
+        self, sources: Sequence[Path], cache: Path, limit: int = 5, model: str | None = None
+    ) -> None:
+        for source in (source for source in sources if not source.exists()):
+            raise ValueError(f"Its source {source} does not exist.")
+        self._sources = [source.resolve() for source in sources]
+        key = digest(FORMAT, list(map(str, self._sources)), model)
+        self._path = cache / "knowledge" / f"{key}.db"
+        self._limit = limit
+        self._model = model
+
+    async def open(self) -> None:
+        """Index the files that are new or have changed, and forget those that are gone."""
+        try:
+            embeds = await in_thread(embedder, self._model) if self._model else None
+        except OncewardError:
+            raise
+        except Exception as error:  # the hub, the tokenizer and ONNX each have their own
+            raise ValueError(f"The model {self._model} cannot be loaded: {error}") from None
+        shelf = self._shelf = await in_thread(DocumentIndex, self._path, embeds)
+        known, present = shelf.files(), await in_thread(lambda: dict(self._files()))
+        for name in known.keys() - present.keys():
+            await in_thread(shelf.remove, name)
+        changed = [n for n, (_, stamp) in present.items() if known.get(n, ("",))[0] != stamp]
+        async with Reader() as reader:
+            for number, name in enumerate(changed, 1):
+                progress.info("Indexing %s (%d of %d)", name, number, len(changed))
+                path, stamp = present[name]
+                await in_thread(shelf.put, name, stamp, *await _read(path, reader))
+        for name, (_, problem) in sorted(shelf.files().items()):
+            if problem:
+                progress.warning("Skipped %s: %s.", name, problem)
+
+    async def run(self, arguments: Json) -> list[Json]:
+        return await in_thread(self._shelf.search, arguments["query"], self._limit)
+
+    async def close(self) -> None:
+        if hasattr(self, "_shelf"):
+            await in_thread(self._shelf.close)
+
+    def _files(self) -> Iterator[tuple[str, tuple[Path, str]]]:
+        """Each is named from its source's parent, so that an answer shows no more of the path."""
+        seen: set[str] = set()
+        for source in self._sources:
+            for path in sorted(source.rglob("*")) if source.is_dir() else [source]:
+                parts = path.relative_to(source).parts
+                if path.is_file() and not any(part.startswith((".", "~$")) for part in parts):
+                    name = path.relative_to(source.parent).as_posix()
+                    name = path.as_posix() if name in seen else name
+                    seen.add(name)
+                    with path.open("rb") as file:
+                        yield name, (path, hashlib.file_digest(file, "sha256").hexdigest())
+
+
+async def _read(path: Path, reader: Reader) -> tuple[list[Section], str | None]:
+    if (kind := extension(path.name)) not in FORMATS:
+        return [], f"its type is not one of {', '.join(FORMATS)}"
+    if path.stat().st_size > MAX_FILE_BYTES:
+        return [], f"it is larger than {MAX_FILE_BYTES >> 20} MB"
+    try:
+        return list(passages(await reader.sections(kind, await in_thread(path.read_bytes)))), None
+    except ValueError as error:
+        return [], str(error)

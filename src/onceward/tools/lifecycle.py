@@ -1,0 +1,34 @@
+"""Opening the tools that must connect or index before they can be used, and closing them."""
+
+from collections.abc import Mapping
+
+from onceward._base.logs import log
+from onceward._base.redaction import redact
+from onceward.definition import validation
+from onceward.definition.specs import ToolSpec
+from onceward.errors import config_error
+
+
+async def opened(tools: Mapping[str, ToolSpec], *, is_whole: bool = True) -> Mapping[str, ToolSpec]:
+    """A set that `is_whole` is checked again, since a tool may have turned out otherwise."""
+    if not any(tool.open for tool in tools.values()):
+        return tools
+    ready, problems = {}, []
+    for name, tool in tools.items():
+        try:
+            ready[name] = await tool.open(tool) if tool.open else tool
+        except ValueError as error:
+            problems.append(redact(f"Tool {name}: {error}", tool.secrets))
+    flaws = validation.flaws(ready, tools.keys() - ready.keys()) if is_whole else []
+    if problems := problems + [f"Tool {flaw.tool}: {flaw.message}" for flaw in flaws]:
+        raise config_error(problems)
+    return ready
+
+
+async def close(tools: Mapping[str, ToolSpec]) -> None:
+    for tool in tools.values():
+        try:
+            if tool.close:
+                await tool.close()
+        except Exception:
+            log.exception("%s could not be closed", tool.name)

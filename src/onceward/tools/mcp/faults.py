@@ -1,0 +1,43 @@
+"""What an error from the MCP SDK says about a call that was sent."""
+
+import re
+
+from mcp import MCPError
+
+from onceward.errors import ToolError, ToolFault
+from onceward.tools.http.exchange import is_refusal
+from onceward.tools.mcp.bridge import Bridge
+
+_REFUSING_CODES = (-32600, -32601, -32602)
+"""The JSON-RPC errors that refuse a request before it is acted on."""
+_FROM_INSIDE_THE_TOOL = re.compile(
+    r"output|result|structured content|back-channel|not supported", re.IGNORECASE
+)
+"""Servers' SDKs use those codes too when a tool has run and its output is invalid, or when it asks
+the client, halfway, for something that the client does not offer."""
+
+
+def fault_of(error: Exception, bridge: Bridge | None) -> ToolFault:
+    """A ToolError if the server is proved to have refused the call, and otherwise a ToolFault."""
+    if bridge and bridge.is_unsent:
+        unreached = "The MCP server could not be reached."
+        return ToolError(unreached, retryable=True, diagnosis=str(error))
+    statuses = bridge.call_statuses if bridge else [200]
+    status = statuses[-1] if statuses else None
+    if isinstance(error, MCPError) and (not bridge or bridge.has_heard_error(error.code)):
+        message, diagnosis = f"The MCP server: {error.message}", None
+        is_refused = error.code in _REFUSING_CODES and not _FROM_INSIDE_THE_TOOL.search(message)
+        # A 400 only mirrors the JSON-RPC code, but a 401 or a 429 is a refusal in itself.
+        is_refused = (
+            is_refused if status in (200, 202, 400) else bool(status and is_refusal(status))
+        )
+        if not is_refused:
+            message, diagnosis = "The MCP server gave an error, and no result.", error.message
+    else:
+        is_refused = bool(status and is_refusal(status))
+        has_status = status and status >= 300
+        message = f"The MCP server {f'answered {status}' if has_status else 'gave no result'}."
+        diagnosis = f"{type(error).__name__}: {error}"
+    if is_refused and len(statuses) == 1:  # an earlier round of the call may have acted
+        return ToolError(message, retryable=status == 429, diagnosis=diagnosis)
+    return ToolFault(message, retryable=True, diagnosis=diagnosis)

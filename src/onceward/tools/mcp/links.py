@@ -1,0 +1,172 @@
+"""Connections to MCP servers. Each lives in a task of its own, as the SDK's task groups need."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import aiohttp
+import httpx2
+from mcp import Client, StdioServerParameters
+from mcp.client.sse import sse_client
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError
+
+from onceward._base import http_pool
+from onceward._base.lifespan import Lifespan
+from onceward.errors import ToolError
+from onceward.tools.mcp.bridge import MAX_BYTES, Bridge
+
+IDLE_SECONDS = 60.0
+MAX_IDLE = 32
+TIME_TO_PROBE = 5.0
+_PER_CALL = "idempotency-key"
+
+
+class Link(NamedTuple):
+    client: Client
+    bridge: Bridge | None
+    """What carries its HTTP requests. A command has none."""
+
+
+class _Idle(NamedTuple):
+    headers: Mapping[str, str]
+    link: Link
+    holder: Lifespan
+    expiry: asyncio.TimerHandle
+
+
+class Remote:
+    """Connections are kept open between calls, and are reused only with the very same headers.
+
+    So no user's call goes on a session that another user's token opened.
+    """
+
+    def __init__(self, url: str, uses_sse: bool) -> None:
+        self._url = url
+        self._uses_sse = uses_sse
+        self._idle: list[_Idle] = []
+        self._closing: set[asyncio.Task[None]] = set()
+
+    @asynccontextmanager
+    async def connect(self, headers: Mapping[str, str]) -> AsyncIterator[Link]:
+        """A connection for one call. If the call raises, the connection is not used again."""
+        lasting = {name: value for name, value in headers.items() if name != _PER_CALL}
+        link, holder = await self._reused(lasting) or await self._opened(lasting)
+        assert link.bridge
+        link.bridge.begin_call({k: v for k, v in headers.items() if k == _PER_CALL})
+        try:
+            yield link
+        except BaseException:
+            await holder.leave()
+            raise
+        expiry = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._close_oldest)
+        self._idle.append(_Idle(lasting, link, holder, expiry))
+        if len(self._idle) > MAX_IDLE:
+            self._close_oldest()
+
+    async def close(self) -> None:
+        while self._idle:
+            self._close_oldest()
+        await asyncio.gather(*self._closing)
+
+    async def _reused(self, headers: Mapping[str, str]) -> tuple[Link, Lifespan] | None:
+        if not (idle := next((i for i in reversed(self._idle) if i.headers == headers), None)):
+            return None
+        self._idle.remove(idle)
+        idle.expiry.cancel()
+        is_alive = False
+        try:
+            with suppress(Exception):  # the server may have restarted, or ended the session
+                async with asyncio.timeout(TIME_TO_PROBE):
+                    is_alive = await _is_alive(idle.link.client)
+        finally:
+            if not is_alive:
+                self._close(idle.holder)
+        return (idle.link, idle.holder) if is_alive else None
+
+    async def _opened(self, headers: Mapping[str, str]) -> tuple[Link, Lifespan]:
+        holder, http = Lifespan(is_quiet=True), http_pool.new_client()
+        bridge = Bridge(http)
+        client = await _connected(holder, self._session(http, bridge, headers), bridge)
+        return Link(client, bridge), holder
+
+    def _close_oldest(self) -> None:
+        oldest = self._idle.pop(0)
+        oldest.expiry.cancel()
+        self._close(oldest.holder)
+
+    def _close(self, holder: Lifespan) -> None:
+        self._closing.add(task := asyncio.create_task(holder.leave()))
+        task.add_done_callback(self._closing.discard)
+
+    @asynccontextmanager
+    async def _session(
+        self, carrier: aiohttp.ClientSession, bridge: Bridge, headers: Mapping[str, str]
+    ) -> AsyncIterator[Client]:
+        def http(**_: Any) -> httpx2.AsyncClient:
+            return httpx2.AsyncClient(transport=bridge, headers=headers, trust_env=False)
+
+        limit: dict[str, Any] = {"max_sse_event_size": MAX_BYTES}
+        transport = (
+            sse_client(self._url, httpx_client_factory=http, **limit)  # type: ignore[arg-type]
+            if self._uses_sse
+            else streamable_http_client(self._url, http_client=http(), **limit)
+        )
+        async with carrier, _client(transport) as client:
+            yield client
+
+
+class Child:
+    """One process serves every call, and is started again if it has gone."""
+
+    def __init__(self, command: Sequence[str], env: dict[str, str], folder: Path) -> None:
+        self._how = StdioServerParameters(
+            command=command[0], args=[*command[1:]], env=env, cwd=folder
+        )
+        self._starting = asyncio.Lock()
+        self._holder = Lifespan(is_quiet=True)
+        self._client: Client | None = None
+
+    @asynccontextmanager
+    async def connect(self, headers: Mapping[str, str]) -> AsyncIterator[Link]:
+        async with self._starting:
+            if not (self._client and await _is_alive(self._client)):
+                await self.close()
+                self._holder = Lifespan(is_quiet=True)
+                self._client = await _connected(self._holder, _client(stdio_client(self._how)))
+            client = self._client
+        yield Link(client, None)
+
+    async def close(self) -> None:
+        self._client = None
+        await self._holder.leave()
+
+
+def _client(transport: Any) -> Client:
+    return Client(transport, cache=None, validate_tool_results=False)
+
+
+async def _is_alive(client: Client) -> bool:
+    """Asked first, so that a server that died while idle makes no effect unknown."""
+    try:
+        await client.list_tools()
+    except ConnectionClosedError:
+        return False
+    return True
+
+
+async def _connected(holder: Lifespan, session: Any, bridge: Bridge | None = None) -> Client:
+    try:
+        client: Client = await holder.enter(session)
+    except Exception as error:
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        status = bridge and bridge.status
+        is_answer = status and status >= 300
+        diagnosis = f"It answered {status}." if is_answer else str(error).partition("\n")[0]
+        unreached = "The MCP server could not be reached."
+        raise ToolError(unreached, retryable=True, diagnosis=diagnosis) from None
+    return client

@@ -1,0 +1,152 @@
+"""A Python function as a tool. Its annotations and docstring give the schema."""
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cached_property, partial
+from itertools import islice
+from typing import Annotated, Any, get_type_hints
+
+import docstring_parser
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema
+
+from onceward._base.json_values import Json, unsafe_integers
+from onceward._base.schemas import Problem, pointer
+from onceward._base.threads import in_thread
+from onceward.definition.specs import Parsed
+from onceward.errors import ToolError, ToolFault
+from onceward.tools import arguments as validated
+
+MAX_YIELDS = 100_000
+
+
+class PythonFunction:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._doc = docstring_parser.parse(inspect.getdoc(function) or "")
+        self._parameters = list(inspect.signature(function).parameters.values())
+
+    @property
+    def description(self) -> str:
+        return (self._doc.description or "").strip()
+
+    def schema(self) -> Json:
+        """A ValueError says why the function cannot be a tool."""
+        try:
+            schema = self._model.model_json_schema(schema_generator=_ForModels)
+        except PydanticUserError as error:
+            reason = error.message.partition("\n")[0]
+            raise ValueError(f"a parameter has no JSON Schema: {reason}") from None
+        del schema["title"]
+        for parameter in self._doc.params:
+            if parameter.description and parameter.arg_name in schema["properties"]:
+                field = schema["properties"][parameter.arg_name]
+                field.setdefault("description", parameter.description)
+        return schema
+
+    @cached_property
+    def hints(self) -> Json:
+        """Its annotations by name. Raises a ValueError if one cannot be resolved."""
+        source = self._function.func if isinstance(self._function, partial) else self._function
+        try:
+            return get_type_hints(source, include_extras=True) if inspect.isroutine(source) else {}
+        except NameError as error:
+            raise ValueError(f"an annotation cannot be resolved: {error}") from None
+
+    def check(self, arguments: Json) -> list[Problem]:
+        """What the annotations' own validators object to, and the numbers that they would round."""
+        return self._validated(arguments)[1]
+
+    def parse(self, arguments: Json) -> Parsed:
+        if not (model := self._validated(arguments)[0]):
+            return Parsed(arguments, arguments, arguments)
+        values, frozen = validated.unpacked(model), arguments
+        if (fuller := validated.frozen(values, arguments)) != arguments:
+            with suppress(ValidationError):  # what does not survive being JSON is made afresh
+                if validated.unpacked(self._model.model_validate(fuller)) == values:
+                    frozen = fuller
+        shown, meant = validated.shown(values, arguments), validated.meant(values, arguments)
+        return Parsed(frozen, shown, meant)
+
+    def _validated(self, arguments: Json) -> tuple[BaseModel | None, list[Problem]]:
+        try:
+            model = self._model.model_validate(arguments)
+        except ValidationError as error:
+            return None, [
+                Problem(pointer(e["loc"]), e["msg"], e["type"] == "missing") for e in error.errors()
+            ]
+        if not any(unsafe_integers(arguments)):
+            return model, []
+        rounded = validated.rounded(validated.unpacked(model), arguments)
+        message = "is too large for a float to hold exactly"
+        return model, [Problem(pointer(keys), message) for keys in rounded]
+
+    async def run(self, arguments: Json) -> Any:
+        given, problems = self._validated(arguments)
+        if problems or not given:  # it passed when it was proposed, so time or the code moved on
+            raise ToolError("; ".join(map(str, problems)))
+        fields = type(given).model_fields.items()
+        named = {field.alias or "": getattr(given, name) for name, field in fields}
+        leading = [named.pop(p.name) for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
+        call = partial(self._function, *leading, **named, **(given.model_extra or {}))
+        result = call() if inspect.iscoroutinefunction(self._function) else await _to_its_end(call)
+        return await _finished(result)
+
+    @cached_property
+    def _model(self) -> type[BaseModel]:
+        # Aliases, because a parameter may have a name that pydantic keeps for itself.
+        fields: dict[str, Any] = {
+            f"field{position}": (
+                Annotated[self.hints.get(p.name, Any), Field(alias=p.name)],
+                ... if p.default is p.empty else p.default,
+            )
+            for position, p in enumerate(self._parameters)
+            if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+        }
+        takes_more = any(p.kind is p.VAR_KEYWORD for p in self._parameters)
+        config = ConfigDict(extra="allow" if takes_more else "forbid", arbitrary_types_allowed=True)
+        return create_model("Arguments", __config__=config, **fields)
+
+
+class _ForModels(GenerateJsonSchema):
+    """Titles only repeat the names, and cost tokens."""
+
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def default_schema(self, schema: Any) -> Json:
+        described = super().default_schema(schema)
+        return {key: value for key, value in described.items() if (key, value) != ("default", None)}
+
+
+async def _to_its_end(call: Callable[[], Any]) -> Any:
+    """A thread cannot be stopped, so its task outlasts a timeout too, with the late result."""
+    thread = in_thread(call)
+    try:
+        return await asyncio.shield(thread)
+    except asyncio.CancelledError:
+        return await thread
+
+
+async def _finished(result: Any) -> Any:
+    """A generator or a coroutine has done nothing until it is run, so that is part of the call."""
+    while inspect.isawaitable(result) or isinstance(result, Future):
+        result = await (_to_its_end(result.result) if isinstance(result, Future) else result)
+    if isinstance(result, Iterator):
+        items = await _to_its_end(partial(list, islice(result, MAX_YIELDS + 1)))
+    elif isinstance(result, AsyncIterator):
+        items = []
+        async for item in result:
+            items.append(item)
+            if len(items) > MAX_YIELDS:
+                break
+    else:
+        return result
+    if len(items) > MAX_YIELDS:
+        raise ToolFault(f"It was stopped after it had yielded {MAX_YIELDS:,} values.")
+    return items

@@ -1,0 +1,6 @@
+"""OpenTelemetry spans for turns, agents, model calls and tools. When off, it costs nothing."""
+
+from onceward.tracing.export import Tracing
+from onceward.tracing.spans import Trace, model_span, tool_span, within_agent
+
+__all__ = ["Trace", "Tracing", "model_span", "tool_span", "within_agent"]

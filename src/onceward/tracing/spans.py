@@ -1,0 +1,250 @@
+"""One trace for each turn, in the GenAI conventions and Langfuse's terms. No span holds a secret.
+
+turn ─► lead agent or orchestrator ─► worker ─► model | tool ─► the app's own spans
+"""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from pydantic_core import to_jsonable_python
+
+from onceward._base.json_values import Json, as_text
+from onceward._base.redaction import redact
+from onceward.context import CallContext, TurnContext, TurnTrace
+from onceward.definition.specs import LEAD, Definition
+from onceward.llm.calls import tool_calls
+from onceward.llm.defaults import plugin_name
+from onceward.results import Result
+
+if TYPE_CHECKING:
+    from opentelemetry import trace
+
+MAX_ATTRIBUTE = 32_000
+KIND, INPUT, OUTPUT = (f"langfuse.observation.{name}" for name in ("type", "input", "output"))
+
+_USAGE = {
+    "input_tokens": "gen_ai.usage.input_tokens",
+    "output_tokens": "gen_ai.usage.output_tokens",
+    "cached_tokens": "gen_ai.usage.cache_read.input_tokens",
+    "cache_write_tokens": "gen_ai.usage.cache_creation.input_tokens",
+}
+_REQUESTED = (
+    "model",
+    "temperature",
+    "max_tokens",
+    "top_p",
+    "top_k",
+    "frequency_penalty",
+    "presence_penalty",
+)
+
+
+class Span:
+    """Takes note of how a step ended. Without a span behind it, it does nothing."""
+
+    def __init__(
+        self,
+        span: "trace.Span | None" = None,
+        scope: TurnContext | None = None,
+        has_content: bool = False,
+    ) -> None:
+        self._span = span
+        self._scope = scope
+        self._has_content = has_content
+
+    def set(self, attributes: Mapping[str, Any]) -> None:
+        for name, value in attributes.items():
+            if self._span and value is not None:
+                self._span.set_attribute(
+                    name, value if isinstance(value, int | float) else self._text(value)
+                )
+
+    def ended(self, output: Any) -> None:
+        if self._has_content:
+            self.set({OUTPUT: output})
+
+    def replied(self, reply: Json) -> None:
+        if not self._span:
+            return
+        marks = reply.get("metadata") or {}
+        usage, finish = marks.get("usage") or {}, marks.get("finish_reason") or "stop"
+        self.set({attribute: usage.get(name) for name, attribute in _USAGE.items()})
+        self._span.set_attribute("gen_ai.response.finish_reasons", [finish])
+        self.ended(_content(reply))
+        if self._has_content:
+            self.set({"gen_ai.output.messages": [_in_parts(reply) | {"finish_reason": finish}]})
+
+    def failed(self, kind: str, message: str) -> None:
+        from opentelemetry.trace import StatusCode
+
+        if self._span:
+            text = self._text(message)
+            self._span.set_status(StatusCode.ERROR, text)
+            self._span.add_event("exception", {"exception.type": kind, "exception.message": text})
+            self.set({"error.type": kind})
+
+    def _text(self, value: Any) -> str:
+        try:
+            value = to_jsonable_python(
+                value, fallback=repr, bytes_mode="base64", inf_nan_mode="null"
+            )
+            text = as_text(redact(value, self._scope.secrets if self._scope else ()))
+        except (ValueError, TypeError):
+            return f"<{type(value).__name__}>"
+        return text[:MAX_ATTRIBUTE]
+
+
+_NOTHING = nullcontext(Span())
+
+
+class Trace:
+    def __init__(
+        self,
+        tracer: "trace.Tracer",
+        scope: TurnContext,
+        definition: Definition,
+        call: str,
+        has_content: bool,
+    ) -> None:
+        self.tracer = tracer
+        self.has_content = has_content
+        self._scope = scope
+        self._definition = definition
+        ids = {
+            "user.id": scope.user_id,
+            "session.id": scope.session_id,
+            "gen_ai.conversation.id": scope.session_id,
+            "onceward.app.id": definition.app_id,
+            "onceward.request.id": scope.request_id,
+            "deployment.environment.name": definition.environment,
+        }
+        self.ids = {name: value for name, value in ids.items() if value}
+        self._turn = tracer.start_span(
+            f"{call} {definition.app_id}", attributes=self.ids | {KIND: "span"}
+        )
+        self._agents: dict[str, trace.Span] = {}
+
+    def within(self, agent: str) -> AbstractContextManager[Any]:
+        """Make an agent's span the current one. A worker's lasts until another agent acts."""
+        from opentelemetry import trace
+
+        for other in self._agents.keys() - {LEAD, agent}:
+            self._agents.pop(other).end()
+        parent = self._turn
+        for key in dict.fromkeys([LEAD, agent]):
+            if key not in self._agents:
+                name = key or self._definition.agent.name
+                leads = key == LEAD and bool(self._definition.workers)
+                about = {
+                    "gen_ai.operation.name": "invoke_agent",
+                    "gen_ai.agent.name": name,
+                    KIND: "agent",
+                }
+                self._agents[key] = self.tracer.start_span(
+                    f"{'orchestrator' if leads else 'invoke_agent'} {name}",
+                    trace.set_span_in_context(parent),
+                    attributes=self.ids | about,
+                )
+            parent = self._agents[key]
+        return trace.use_span(parent, record_exception=False, set_status_on_exception=False)
+
+    def end(self, turn: "asyncio.Task[Result]") -> None:
+        while self._agents:
+            self._agents.popitem()[1].end()
+        if not turn.cancelled():
+            span, result = Span(self._turn, self._scope, self.has_content), turn.result()
+            span.set({"onceward.status": result.status, "onceward.replayed": result.replayed})
+            span.ended(result.message)
+            if result.error:
+                span.failed(result.error.code.value, result.error.message)
+        self._turn.end()
+
+
+@contextmanager
+def opened(
+    tracer: "trace.Tracer",
+    name: str,
+    attributes: Mapping[str, Any],
+    scope: TurnContext | None,
+    has_content: bool,
+    *,
+    is_client: bool = False,
+) -> Iterator[Span]:
+    """A span inside the current one. We record its exception ourselves, to mask it."""
+    from opentelemetry.trace import SpanKind
+
+    kind = SpanKind.CLIENT if is_client else SpanKind.INTERNAL
+    with tracer.start_as_current_span(
+        name, kind=kind, record_exception=False, set_status_on_exception=False
+    ) as inner:
+        span = Span(inner, scope, has_content)
+        span.set({**(scope.trace.ids if scope and scope.trace else {}), **attributes})
+        try:
+            yield span
+        except BaseException as error:
+            span.failed(type(error).__name__, str(error))
+            raise
+
+
+def within_agent(scope: TurnContext, agent: str) -> AbstractContextManager[Any]:
+    return scope.trace.within(agent) if scope.trace else _NOTHING
+
+
+def model_span(
+    scope: TurnContext, provider: type, config: Json, messages: list[Json]
+) -> AbstractContextManager[Span]:
+    if not (trace := scope.trace):
+        return _NOTHING
+    name = plugin_name(provider)
+    attributes: Json = {
+        KIND: "generation",
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": getattr(provider, "vendor", name),
+        "server.address": urlsplit(str(config.get("base_url") or "")).hostname,
+        **{f"gen_ai.request.{key}": config.get(key) for key in _REQUESTED},
+    }
+    if trace.has_content:
+        attributes[INPUT] = list(map(_content, messages))
+        attributes["gen_ai.input.messages"] = list(map(_in_parts, messages))
+    title = f"chat {config.get('model') or name}"
+    return opened(trace.tracer, title, attributes, scope, trace.has_content, is_client=True)
+
+
+def tool_span(scope: CallContext, arguments: Json) -> AbstractContextManager[Span]:
+    return _tool_span(scope.request.trace, scope, arguments) if scope.request.trace else _NOTHING
+
+
+@contextmanager
+def _tool_span(trace: TurnTrace, scope: CallContext, arguments: Json) -> Iterator[Span]:
+    attributes = {
+        KIND: "tool",
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": scope.tool,
+        "gen_ai.tool.type": "function",
+        **dict.fromkeys((INPUT, "gen_ai.tool.call.arguments") * trace.has_content, arguments),
+    }
+    name = f"execute_tool {scope.tool}"
+    with (
+        trace.within(scope.agent),
+        opened(trace.tracer, name, attributes, scope.request, trace.has_content) as span,
+    ):
+        yield span
+
+
+def _content(message: Json) -> Json:
+    content = {"role": message["role"], "content": message["content"]}
+    return content | {"tool_calls": calls} if (calls := tool_calls(message)) else content
+
+
+def _in_parts(message: Json) -> Json:
+    """A message in the shape of the GenAI conventions."""
+    if message["role"] == "tool":
+        id = (message.get("metadata") or {}).get("tool_call_id")
+        result = {"type": "tool_call_response", "id": id, "response": message["content"]}
+        return {"role": "tool", "parts": [result]}
+    parts = [{"type": "text", "content": message["content"]}] * bool(message["content"])
+    calls = [{"type": "tool_call", "id": c["id"], **c["function"]} for c in tool_calls(message)]
+    return {"role": message["role"], "parts": [*parts, *calls]}

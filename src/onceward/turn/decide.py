@@ -1,0 +1,133 @@
+"""What a turn does next. A plain function of the state, with no I/O and no clock."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+
+from onceward.definition.specs import Definition
+from onceward.errors import ErrorCode
+from onceward.ledger.outcome import Failure, Outcome
+from onceward.session.events import Call, CallFinished, Question
+from onceward.session.state import Progress, State
+from onceward.turn.ports import Action, Guards, Lookup, Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class AskModel:
+    """An orchestrator is asked as any agent is. Its calls are tasks for workers."""
+
+    agent: str
+
+    def __str__(self) -> str:
+        return f"ask {self.agent or 'the model'}"
+
+
+@dataclass(frozen=True, slots=True)
+class Approved:
+    """The user has confirmed this effect. It runs as it was frozen, and no guard is asked again."""
+
+    effect_id: str
+
+
+Step = Action | Lookup | Outcome | Approved
+
+
+@dataclass(frozen=True, slots=True)
+class RunTools:
+    """Several steps are all read-only, and run at once."""
+
+    steps: list[tuple[Call, Step]]
+
+    def __str__(self) -> str:
+        call, step = self.steps[0]
+        if isinstance(step, Lookup):
+            return f"look up {step.action.tool.name} for {call.tool}"
+        if isinstance(step, Outcome):
+            return f"end {call.tool}: {step.failure.message if step.failure else step.state}"
+        return f"run {', '.join(call.tool for call, _ in self.steps)}"
+
+
+@dataclass(frozen=True, slots=True)
+class AskUser:
+    about: Question | Action
+    """An action is to be confirmed."""
+
+    def __str__(self) -> str:
+        return f"ask for {self.about.kind if isinstance(self.about, Question) else 'confirmation'}"
+
+
+@dataclass(frozen=True, slots=True)
+class Finish:
+    failure: Failure | None = None
+
+    def __str__(self) -> str:
+        return f"finish with {self.failure.code}" if self.failure else "finish"
+
+
+Decision = AskModel | RunTools | AskUser | Finish
+
+
+def decide(state: State, definition: Definition, guards: Guards) -> Decision:
+    turn, unseen = state.turn, state.turn.unseen
+    for result in unseen:
+        if result.outcome.state in ("unknown", "blocked"):
+            return Finish(result.outcome.failure)  # the user hears this from us, not from a model
+    if state.queue and not state.task:
+        return _next_calls(state, guards)
+    if turn.has_asked:
+        return Finish()
+    has_new_task = state.task and state.task.purpose == "task"
+    if state.is_handed_off or not (
+        has_new_task or turn.owes_reply or _needs_words(turn, unseen, definition)
+    ):
+        return unspoken(unseen)
+    return _overrun(turn, state.speaker, definition) or AskModel(state.speaker)
+
+
+def _overrun(turn: Progress, speaker: str, definition: Definition) -> Finish | None:
+    agent, own_steps = definition.agents.get(speaker), turn.steps.count(speaker)
+    if agent and own_steps == agent.max_steps:
+        message = f"{agent.name} was asked {own_steps} times in one turn and did not finish."
+    elif len(turn.steps) >= definition.session.max_steps:
+        message = (
+            f"{definition.agent.name} took {len(turn.steps)} steps in one turn and did not finish."
+        )
+    else:
+        return None
+    return Finish(Failure(ErrorCode.MODEL_STEP_LIMIT, message))
+
+
+def unspoken(results: list[CallFinished]) -> Finish:
+    """The end of a turn whose results no model puts into words."""
+    failed = (r.outcome for r in results if r.outcome.state in ("failed", "invalid"))
+    return Finish(next((outcome.failure for outcome in failed), None))
+
+
+def _next_calls(state: State, guards: Guards) -> Decision:
+    first, *rest = state.queue
+    if state.turn.approved:
+        return RunTools([(first, Approved(state.turn.approved))])
+    verdict = guards.examine(first, state)
+    if isinstance(verdict, Question):
+        return AskUser(verdict)
+    if isinstance(verdict, Action) and verdict.tool.needs_confirmation:
+        return AskUser(verdict)
+    steps: list[tuple[Call, Step]] = [(first, verdict)]
+    if _is_harmless(verdict):
+        calls = takewhile(lambda call: not call.is_task, rest)
+        examined = ((call, guards.examine(call, state)) for call in calls)
+        harmless = takewhile(lambda pair: _is_harmless(pair[1]), examined)
+        steps += [(call, action) for call, action in harmless if isinstance(action, Action)]
+    return RunTools(steps)
+
+
+def _is_harmless(verdict: Verdict) -> bool:
+    return isinstance(verdict, Action) and verdict.tool.is_read_only and not verdict.tool.handoff
+
+
+def _needs_words(turn: Progress, unseen: list[CallFinished], definition: Definition) -> bool:
+    """Whether these results go to the model, or straight to the user."""
+    if turn.steps and any(result.outcome.state == "invalid" for result in unseen):
+        return True  # the model made the mistake, and can mend it
+    tools = [definition.tools.get(r.tool) for r in unseen if r.outcome.state != "declined"]
+    is_direct = any(tool and tool.return_direct for tool in tools)
+    return bool(unseen) and turn.presentation != "raw" and not is_direct

@@ -1,0 +1,82 @@
+"""Our own sentences about outcomes, and their place in a result.
+
+An outcome counts as given only once a reply has named it. Every client shows a result's `message`
+or its error's, so the sentences go there, and no model has a say in them.
+"""
+
+from onceward._base.json_values import Json, as_text
+from onceward.ledger.effects import EffectRow
+from onceward.result_text import beyond_preview, one_line
+from onceward.results import Notice
+
+MAX_VALUE = 200
+"""Characters of one argument in a sentence."""
+
+_ENDINGS = {
+    "succeeded": "has succeeded.",
+    "failed": "has failed.",
+    "unknown": "has an unknown outcome: it may or may not have taken effect.",
+    "started": "has started, and is still running.",
+    "awaiting_review": "has not run yet. It is waiting for a member of staff to approve it.",
+    "declined": "was declined by staff, and did not run.",
+    "expired": "expired before staff reviewed it, and did not run.",
+}
+
+
+def name_of(row: EffectRow) -> str:
+    """An action's tool, with the arguments that its user was shown."""
+    return call_text(row.tool, row.frozen)
+
+
+def call_text(tool: str, frozen: Json) -> str:
+    preview = frozen.get("preview", {})
+    facts = preview | beyond_preview(preview, frozen.get("shown", {}))
+    listed = ", ".join(f"{name}: {_short(as_text(value))}" for name, value in facts.items())
+    return one_line(f"{tool} ({listed})" if listed else tool)
+
+
+def notice_of(row: EffectRow, *, is_earlier: bool) -> Notice:
+    if not row.tool:  # a tombstone
+        subject = "An earlier action"
+    else:
+        subject = f"An earlier action, {name_of(row)}," if is_earlier else name_of(row)
+    failure = (row.outcome or {}).get("failure") if row.state == "failed" else None
+    sentences = [
+        f"{subject} {_ENDINGS[row.state]}",
+        failure and one_line(failure["message"]).rstrip(".") + ".",
+        "Earlier reports of it disagree with this." if row.conflict else None,
+        f"Reference: {row.id}.",
+    ]
+    return Notice(effect_id=row.id, text=" ".join(filter(None, sentences)))
+
+
+def with_notices(fields: Json, notices: list[Notice], *, after_reply: bool) -> Json:
+    """A result's fields with these notices in its text.
+
+    They come first, unless a model has replied, since its words may have been streamed already.
+    """
+    had = {each.effect_id: each for each in fields.get("notices", ())}  # in a replayed result
+    if not (fresh := [each for each in notices if had.get(each.effect_id) != each]):
+        return fields
+    outdated = [had[each.effect_id].text for each in fresh if each.effect_id in had]
+    news = "\n".join(each.text for each in fresh)
+
+    def told(text: str | None) -> str:
+        text = text or ""
+        for sentence in outdated:
+            text = text.replace(sentence, "").strip()
+        return "\n\n".join(filter(None, (text, news) if after_reply else (news, text)))
+
+    # Where there were no words the data spoke for itself, and the notices must not push it aside.
+    is_silent = not fields.get("message") and not fields.get("error")
+    changed: Json = {
+        "notices": list((had | {each.effect_id: each for each in fresh}).values()),
+        "message": told(as_text(fields.get("data")) if is_silent else fields.get("message")),
+    }
+    if error := fields.get("error"):
+        changed["error"] = error.model_copy(update={"message": told(error.message)})
+    return fields | changed
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= MAX_VALUE else f"{text[:MAX_VALUE]}…"

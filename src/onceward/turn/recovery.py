@@ -1,0 +1,62 @@
+"""Catching a session up with what happened while no turn was watching: crashes, late results."""
+
+from onceward._base.json_values import dumps
+from onceward.context import TurnContext
+from onceward.errors import OncewardError
+from onceward.ledger.effects import EffectRow
+from onceward.ledger.stored_outcome import outcome_of
+from onceward.session import events
+from onceward.session.model_history import describe
+from onceward.session.state import CALL_NOTES
+from onceward.turn import result as report
+from onceward.turn.engine import Engine, OpenSession
+from onceward.turn.executor import TurnExecutor
+from onceward.turn.notices import notice_of
+from onceward.turn.request import Cancel, Confirm, Request
+from onceward.turn.start import lapsed
+
+
+async def resend_unknown(
+    engine: Engine, session: OpenSession, sender: TurnExecutor, request: Request, scope: TurnContext
+) -> None:
+    """Send each unknown effect again, where its tool is idempotent and the rules allow."""
+    asked = request.input
+    if isinstance(asked, Cancel) or (isinstance(asked, Confirm) and not asked.approve):
+        return
+    for row in list(session.effects.values()):
+        if row.state != "unknown" or not sender.can_resend(row):
+            continue
+        try:
+            await engine.gate.tool(engine.definition.tools[row.tool], scope)
+        except OncewardError:
+            if asked == Confirm(row.id, True) or row.request_key == session.request_key:
+                raise
+        else:
+            stored = await sender.resend(row)
+            session.effects[row.id] = stored._replace(untold=True, is_attended=False)
+
+
+def catch_up(engine: Engine, session: OpenSession) -> None:
+    """Close what a dead turn left open, and tell the model what the user is about to be told."""
+    journal, state, now = session.journal, session.journal.state, engine.now()
+    if state.in_flight:
+        outcome = outcome_of(session.effects[state.in_flight], engine.definition.tools)
+        journal.append(*engine.guards.conclude(state.queue[0], outcome, state, now))
+    if state.queue:
+        journal.append(events.Dropped("interrupted"))
+    if lapsed(state, now):
+        journal.append(events.Dropped("expired"))
+    for row in session.effects.values():
+        if is_news(row) or (row.id in state.unsettled and not row.is_open):
+            outcome, view = report.presented(row, engine)
+            call = f"{row.tool}({dumps(row.frozen.get('preview', {}))})"
+            text = f"An earlier call, {call}, is now recorded as {row.state}: "
+            text += describe(outcome) if view is None else view
+            notice = notice_of(row, is_earlier=True).text if is_news(row) else ""
+            journal.append(events.OutcomeLearned(row.id, row.tool, outcome, text, notice))
+            if row.state == "succeeded" and state.notes and not state.pause:
+                journal.append(events.Forgot([CALL_NOTES]))  # it may have changed any data
+
+
+def is_news(row: EffectRow) -> bool:
+    return row.untold and not row.is_attended

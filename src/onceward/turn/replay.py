@@ -1,0 +1,104 @@
+"""Answering a request or a confirmation that has come before, from the record of the first time."""
+
+from onceward._base.json_values import Json
+from onceward.errors import ErrorCode, OncewardError
+from onceward.ledger.effects import EffectRow
+from onceward.results import Result, Status
+from onceward.session.model_history import AWAITING_REVIEW
+from onceward.store.journal import RequestRow
+from onceward.turn import notices
+from onceward.turn import result as report
+from onceward.turn.engine import Engine, OpenSession
+from onceward.turn.recovery import is_news
+from onceward.turn.request import Chat, Confirm, Invoke
+
+
+def replay(session: OpenSession, engine: Engine) -> Json | None:
+    """The fields of the result to give again, or None if the request is new."""
+    request = session.request
+    if session.earlier and session.earlier.input != request.fingerprint:
+        message = "This request_id has already been used with other input."
+        raise OncewardError(ErrorCode.INPUT_INVALID, message)
+    rows = [row for row in session.effects.values() if _was_started_by(session, row, engine)]
+    if session.earlier or rows:
+        stored = _stored(session.earlier, rows)
+        if stored or rows:
+            return _again(stored) if stored else _from_rows(rows, session, engine)
+    asked = request.input
+    row = session.effects.get(asked.confirmation_id) if isinstance(asked, Confirm) else None
+    if not row or not row.was_approved or row.owner != session.owner:
+        return None
+    if row.session != session.journal.lease.uid:
+        message = f"That confirmation belongs to another session. Its action is {row.state}."
+        raise OncewardError(ErrorCode.CONFIRMATION_STALE, message, state=row.state)
+    stored = _stored(session.confirmed, [row])
+    # An answer that went on to ask something else is repeated only while that question stands.
+    pause = session.journal.state.pause
+    question = stored and (stored.confirmation or stored.selection)
+    stands = question and pause and question.id == pause.question.id
+    if stored and (stands or stored.status is Status.COMPLETED):
+        return _again(stored)
+    return _from_rows([row], session, engine)
+
+
+def _was_started_by(session: OpenSession, row: EffectRow, engine: Engine) -> bool:
+    """Whether this request started an effect. Raises INPUT_INVALID if that cannot be told.
+
+    A request id outlives its session on the effects that it started. Once that session has gone,
+    the id may come again as a retry, or from a client that numbers each conversation from 1.
+    """
+    asked = session.request.input
+    if row.request_key != session.request_key:
+        return False
+    if row.session == session.journal.lease.uid:
+        return True  # and the session's own record of the request has matched its input
+    if row.request_input:
+        if row.request_input != session.request_input:
+            return False
+        # In the middle of a new conversation, the same words can mean something else.
+        if session.earlier or not (isinstance(asked, Chat) and session.had_begun):
+            return True
+    elif isinstance(asked, Confirm):  # the first release kept no hash of the input
+        return row.id == asked.confirmation_id
+    elif (tool := engine.definition.tools.get(row.tool)) and tool.needs_confirmation:
+        return False
+    elif asked == Invoke(row.tool, row.frozen.get("arguments", {})):
+        return True
+    message = (
+        "This request_id was used in an earlier conversation, so nothing was done now. "
+        f"{notices.notice_of(row, is_earlier=True).text} Give a new request another id."
+    )
+    raise OncewardError(ErrorCode.INPUT_INVALID, message, effects=[row.id])
+
+
+def _stored(request: RequestRow | None, rows: list[EffectRow]) -> Result | None:
+    """A request's result, unless an outcome that it reported has changed since."""
+    if not request or not request.result:
+        return None
+    result = Result.model_validate_json(request.result)
+    states = {row.id: row.state for row in rows}
+    is_true = all(states.get(effect.id, effect.state) == effect.state for effect in result.effects)
+    return result if is_true else None
+
+
+def _again(result: Result) -> Json:
+    return {name: value for name, value in result if name != "request_id"} | {"replayed": True}
+
+
+def _from_rows(rows: list[EffectRow], session: OpenSession, engine: Engine) -> Json:
+    row = next((row for row in rows if row.is_open), rows[-1])
+    outcome, _ = report.presented(row, engine)
+    effects = list(map(report.summary, rows))
+    fields: Json = {"tool": row.tool or None, "effects": effects, "replayed": True}
+    is_here = row.session == session.journal.lease.uid
+    if outcome.failure and outcome.state != "succeeded":
+        fields |= report.refused(outcome.failure)
+    else:
+        is_held = outcome.state == "awaiting_review"
+        message = AWAITING_REVIEW if is_held else f"{row.tool or 'The action'} has succeeded."
+        fields |= {"status": Status.COMPLETED, "message": message}
+        first = row.frozen.get("presentation", engine.definition.presentation)
+        fields["data"] = None if (session.request.presentation or first) == "ai" else outcome.data
+    unnamed = [each for each in rows if each is not row or not is_here or is_news(each)]
+    told = [notices.notice_of(each, is_earlier=True) for each in unnamed]
+    return notices.with_notices(fields, told, after_reply=True)

@@ -1,0 +1,214 @@
+"""What a caller can ask of a session, checked before the session is touched."""
+
+import re
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import astuple, dataclass, field
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Required, TypedDict, get_args
+
+from onceward._base import numbers
+from onceward._base.json_values import Json, digest, dumps, plain
+from onceward._base.suggestions import unknown_name
+from onceward.definition.specs import Presentation
+from onceward.errors import ErrorCode, OncewardError, input_error
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """A file. The end of its name says its type."""
+
+    name: str
+    data: bytes = field(repr=False)
+
+
+MAX_MESSAGE = 20_000
+MAX_JSON = 1024 * 1024
+
+_SESSION_ID = re.compile(r"[A-Za-z0-9_-]{1,200}")
+_NAME = re.compile(r"[^\0\ud800-\udfff]{1,256}")
+_TOKEN = re.compile(r"[ -~]{1,16384}")
+
+
+class CallOptions(TypedDict, total=False):
+    session_id: Required[str]
+    user_id: str | None
+    auth: Mapping[str, str | None] | None
+    context: Mapping[str, Any] | None
+    metadata: Mapping[str, Any] | None
+    presentation: Presentation | None
+    timeout: float | None
+    request_id: str | None
+
+
+AnyAttachment = Attachment | Path | str
+"""A string is the id of an upload, and never a path."""
+
+
+@dataclass(frozen=True, slots=True)
+class Chat:
+    message: str
+    attachments: Sequence[AnyAttachment] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Invoke:
+    tool: str
+    arguments: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Select:
+    selection_id: str
+    choice: str
+
+
+@dataclass(frozen=True, slots=True)
+class Confirm:
+    confirmation_id: str
+    approve: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Cancel:
+    pass
+
+
+Input = Chat | Invoke | Select | Confirm | Cancel
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Request:
+    input: Input
+    session_id: str
+    user_id: str | None
+    id: str
+    can_repeat: bool
+    """The caller chose the id, so they may send it again."""
+    token: str | None
+    context: Json | None
+    metadata: Json
+    presentation: Presentation | None
+    timeout: float | None
+
+    @property
+    def is_repeatable(self) -> bool:
+        """A confirmation is known again by its own id."""
+        return self.can_repeat or isinstance(self.input, Confirm)
+
+    @property
+    def fingerprint(self) -> str:
+        if not isinstance(asked := self.input, Chat):
+            return digest(type(asked).__name__, astuple(asked))
+        files = (
+            [each.name, sha256(each.data).hexdigest()] if isinstance(each, Attachment) else each
+            for each in asked.attachments
+        )
+        return digest("Chat", [asked.message, *files])
+
+
+def checked(asked: Input, options: CallOptions, app_secrets: Iterable[str]) -> Request:
+    """The request, or an OncewardError that names what is wrong with it."""
+    for name in options.keys() - CallOptions.__annotations__.keys():
+        raise TypeError(unknown_name("argument", name, CallOptions.__annotations__))
+    session_id = check_session_id(options.get("session_id"))
+    token, timeout = check_token(options.get("auth")), options.get("timeout")
+    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+        raise input_error(f"timeout must be a number of seconds, not {timeout!r}.")
+    if (presentation := options.get("presentation")) not in (None, *get_args(Presentation)):
+        raise input_error(f"presentation must be raw, ai or both, not {presentation!r}.")
+    user_id, request_id = options.get("user_id"), options.get("request_id")
+    secrets, context = [*app_secrets, *filter(None, [token])], options.get("context")
+    metadata = options.get("metadata")
+    return Request(
+        input=_checked_input(asked, secrets),
+        session_id=session_id,
+        user_id=None if user_id is None else check_name("user_id", user_id),
+        id=str(uuid.uuid4()) if request_id is None else check_name("request_id", request_id),
+        can_repeat=request_id is not None,
+        token=token,
+        context=None if context is None else _document("context", context, secrets),
+        metadata=_document("metadata", metadata, secrets, str) if metadata else {},
+        presentation=presentation,
+        timeout=timeout,
+    )
+
+
+def check_session_id(value: object) -> str:
+    if isinstance(value, str) and _SESSION_ID.fullmatch(value):
+        return value
+    message = "session_id must be 1 to 200 letters, digits, hyphens or underscores."
+    raise OncewardError(ErrorCode.SESSION_ID_INVALID, message)
+
+
+def check_token(auth: object) -> str | None:
+    auth = auth or {}
+    token = auth.get("token") if isinstance(auth, Mapping) and auth.keys() <= {"token"} else False
+    if token in (None, ""):
+        return None
+    if isinstance(token, str) and _TOKEN.fullmatch(token):
+        return token
+    raise input_error('auth must be {"token": ...}, with a token of printable ASCII.')
+
+
+def check_name(what: str, value: object) -> str:
+    if isinstance(value, str) and _NAME.fullmatch(value):
+        return value
+    raise input_error(f"{what} must be text of 1 to 256 characters.")
+
+
+def checked_attachments(given: object) -> list[Attachment | str]:
+    if not isinstance(given, list | tuple):
+        raise input_error("attachments must be a list.")
+    return [_attachment(each) for each in given]
+
+
+def _attachment(given: object) -> Attachment | str:
+    match given:
+        case str():
+            return check_name("An upload's id", given)
+        case Attachment(name, bytes() as data):
+            return Attachment(check_name("An attachment's name", name), data)
+        case Path():
+            try:
+                return _attachment(Attachment(given.name, given.read_bytes()))
+            except OSError as error:
+                raise input_error(f"{given} cannot be read: {error.strerror}.") from None
+    raise input_error("An attachment is a Path, an Attachment(name, data) or the id of an upload.")
+
+
+def _checked_input(asked: Input, secrets: list[str]) -> Input:
+    match asked:
+        case Chat(message, attachments):
+            if not isinstance(message, str) or not message.strip():
+                raise input_error("The message is empty. It must be text.")
+            if len(message) > MAX_MESSAGE:
+                limit = f"The limit is {MAX_MESSAGE:,}."
+                raise input_error(f"The message is too long: {len(message):,} characters. {limit}")
+            text = _document("The message", {"text": message}, secrets)["text"]
+            return Chat(text, checked_attachments(attachments))
+        case Invoke(tool, arguments):
+            return Invoke(check_name("tool", tool), _document("arguments", arguments, secrets))
+        case Select(selection_id, choice):
+            choice = str(choice) if isinstance(choice, int) else choice
+            return Select(check_name("selection_id", selection_id), check_name("choice", choice))
+        case Confirm(confirmation_id, approve):
+            check_name("confirmation_id", confirmation_id)
+            if not isinstance(approve, bool):  # "no" is truthy
+                raise input_error(f"approve must be True or False, not {approve!r}.")
+    return asked
+
+
+def _document(
+    what: str, value: object, secrets: list[str], inexact: numbers.Inexact = numbers.refuse
+) -> Json:
+    if not isinstance(value, Mapping):
+        raise input_error(f"{what} must be a dict, not {type(value).__name__}.")
+    try:
+        document: Json = plain(dict(value), secrets, inexact)
+    except ValueError as error:
+        raise input_error(f"{what} cannot be stored: {error}") from None
+    if len(dumps(document)) > MAX_JSON:
+        raise input_error(f"{what} is larger than {MAX_JSON // 2**20} MB.")
+    return document

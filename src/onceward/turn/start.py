@@ -1,0 +1,113 @@
+"""From a request to the first events of its turn, or to a refusal that changes nothing."""
+
+import secrets
+from dataclasses import replace
+
+from onceward._base.json_values import Json, merged
+from onceward.definition.specs import Definition, Presentation
+from onceward.errors import ErrorCode, OncewardError
+from onceward.session import events as e
+from onceward.session.state import Pause, State
+from onceward.turn.request import Confirm, Invoke, Request, Select
+
+
+def call_id() -> str:
+    return f"call_{secrets.token_hex(8)}"
+
+
+def continued(call: e.Call, state: State) -> e.Call:
+    """A call of the tool that waits for input adds to what it has already been given."""
+    pause = state.pause
+    if pause and pause.question.kind == "input" and pause.call.tool == call.tool:
+        agent = pause.call.agent if call.origin == "host" else call.agent
+        return replace(call, arguments=merged(pause.call.arguments, call.arguments), agent=agent)
+    return call
+
+
+def lapsed(state: State, now: int) -> bool:
+    expires_at = state.pause and state.pause.question.expires_at
+    return bool(expires_at and expires_at <= now)
+
+
+def ids_in_context(definition: Definition, session_id: str, user_id: str | None) -> Json:
+    return {"userId": user_id, "sessionId": session_id, "appId": definition.app_id}
+
+
+def context_of(request: Request, state: State, definition: Definition) -> Json:
+    ids = ids_in_context(definition, request.session_id, request.user_id)
+    return (state.context if request.context is None else request.context) | ids
+
+
+def opening(
+    request: Request, said: e.UserSaid | None, state: State, definition: Definition, now: int
+) -> list[e.Event]:
+    asked, pause = request.input, state.pause
+    context = context_of(request, state, definition)
+    has_new_context = context != state.context
+    change = _change(pause, definition, has_new_context) if pause else None
+
+    def started(presentation: Presentation) -> e.Event:
+        return e.TurnStarted(request.id, now, request.presentation or presentation)
+
+    if said and pause and not change and (choice := _typed(said, pause)):
+        asked = Select(pause.question.id, choice.id)
+    if isinstance(asked, Select):
+        pause = _standing(pause, "selection", asked.selection_id, change)
+        return [started(pause.presentation), *_chosen(pause.question, asked.choice)]
+    if isinstance(asked, Confirm):
+        # Nothing can come of a no, so it is taken even if things have changed.
+        pause = _standing(pause, "confirmation", asked.confirmation_id, asked.approve and change)
+        answer = "approved" if asked.approve else "declined"
+        return [started(pause.presentation), e.Answered(pause.question.id, answer)]
+
+    events: list[e.Event] = [e.Dropped("expired")] if change else []
+    if has_new_context:
+        events.append(e.ContextReplaced(context))
+    if said:
+        return [*events, started(definition.presentation), said]
+    if isinstance(asked, Invoke):
+        call = e.Call(call_id(), asked.tool, dict(asked.arguments), "host")
+        return [*events, started("raw"), e.CallAdded(continued(call, state))]
+    return [started("raw"), e.Dropped("cancelled"), *events]
+
+
+def _change(pause: Pause, definition: Definition, has_new_context: bool) -> str | None:
+    """What has changed since the user was asked, such that their answer would not hold."""
+    tool = definition.tools.get(pause.call.tool)
+    if tool and pause.question.kind == "input":
+        return None if pause.call.agent in definition.agents else "its agent is gone"
+    if not tool or not tool.matches(pause.question.fingerprint):
+        return f"the definition of {pause.call.tool} has changed"
+    return "the context has changed" if has_new_context else None
+
+
+def _standing(pause: Pause | None, kind: str, question_id: str, change: str | bool | None) -> Pause:
+    if not pause or (pause.question.kind, pause.question.id) != (kind, question_id):
+        change = "it has expired, been answered or been replaced"
+    elif not change:
+        return pause
+    code = ErrorCode.INPUT_SELECTION_STALE if kind == "selection" else ErrorCode.CONFIRMATION_STALE
+    raise OncewardError(code, f"That {kind} no longer stands: {change}.")
+
+
+def _chosen(question: e.Question, choice_id: str) -> list[e.Event]:
+    choice = next((choice for choice in question.choices if choice.id == choice_id), None)
+    if choice is None:
+        message = f"{choice_id!r} is not the id of one of the options."
+        raise OncewardError(ErrorCode.INPUT_SELECTION_INVALID, message)
+    note = e.Noted(question.note, choice.key, question.basis, question.expires_at or 0)
+    return [note, e.Answered(question.id, choice.label)]
+
+
+def _typed(said: e.UserSaid, pause: Pause) -> e.Choice | None:
+    """The option whose label or number the user typed."""
+    if said.attachments:
+        return None
+    text, choices = said.text.strip().casefold(), pause.question.choices
+    named = [choice for choice in choices if choice.label.strip().casefold() == text]
+    if len(named) == 1:
+        return named[0]
+    number = text.removesuffix(".")
+    if number.isdecimal() and len(number) < 9 and 1 <= int(number) <= len(choices):
+        return choices[int(number) - 1]
+    return None

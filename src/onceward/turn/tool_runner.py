@@ -1,0 +1,221 @@
+"""Running tools and asking the user, as events in the journal."""
+
+import asyncio
+import secrets
+from dataclasses import replace
+
+from onceward import results
+from onceward._base.json_values import copied
+from onceward.context import CallContext, TurnContext
+from onceward.errors import ErrorCode
+from onceward.ledger import attempt, effects
+from onceward.ledger.effects import EffectRow
+from onceward.ledger.outcome import Failure, Outcome
+from onceward.ledger.stored_outcome import outcome_of
+from onceward.session import events as e
+from onceward.store.database import Sql
+from onceward.turn import approvals
+from onceward.turn import result as report
+from onceward.turn.cancellation import CancelScope
+from onceward.turn.decide import Approved, Step
+from onceward.turn.engine import Engine, OpenSession
+from onceward.turn.executor import TurnExecutor, TwinIsOpen
+from onceward.turn.ports import Action, Lookup
+from onceward.turn.start import call_id
+
+
+class ToolRunner:
+    def __init__(
+        self, engine: Engine, session: OpenSession, scope: TurnContext, attention: CancelScope
+    ) -> None:
+        self._engine = engine
+        self._session = session
+        self._journal = session.journal
+        self._state = session.journal.state
+        self._scope = scope
+        self._attention = attention
+        self.sender = TurnExecutor(engine, session, scope)
+        self.mentioned: list[results.Effect] = []
+        """Effects that the result must list, besides those that were sent."""
+        self.named_in_prompt: set[str] = set()
+        """This turn's effects whose success the question to the user tells of."""
+        self.effect_of: dict[str, str] = {}
+        """The id of the effect that each call made, by the call's id."""
+
+    async def ask_user(self, about: e.Question | Action) -> None:
+        if isinstance(about, Action):
+            await self._propose(about)
+        elif about.kind == "selection":
+            self._journal.append(e.Asked(replace(about, id=f"sel_{secrets.token_hex(12)}")))
+        else:
+            self._journal.append(e.Asked(about))
+
+    async def _propose(self, action: Action) -> None:
+        tool, state, now = action.tool, self._state, self._engine.now()
+        expires_at = min(filter(None, (now + tool.confirmation.ttl_ms, action.valid_until)))
+        row = self.sender.freeze(action, expires_at)
+        # The first release compared actions by their spelling.
+        exclusions = {row.exclusion or "", self.sender.exclusion(tool, action.identity) or ""}
+
+        def look_back(sql: Sql) -> tuple[list[EffectRow], bool]:
+            is_repeat = effects.has_succeeded(sql, exclusions, now - approvals.RECENT_MS)
+            return effects.outstanding(sql, row.owner, now), is_repeat
+
+        rows, is_repeat = await self._engine.database.read(look_back)
+        if blockers := self.sender.twins(row, rows):
+            self._block(state.queue[0], blockers)
+            return
+        still_open = [r for r in rows if r.tool == tool.name and r.is_open and r.exclusion]
+        warnings = approvals.warnings(still_open, is_repeat=is_repeat)
+        self.named_in_prompt = {
+            each.id
+            for each in self.sender.started
+            if (each.exclusion, each.state) == (row.exclusion, "succeeded")
+        }
+        question = e.Question(
+            kind="confirmation",
+            message=approvals.prompt(action, warnings, has_just_run=bool(self.named_in_prompt)),
+            id=row.id,
+            expires_at=expires_at,
+            fingerprint=tool.fingerprint,
+            basis=action.identity,
+            preview=action.preview,
+            arguments=row.frozen["shown"],
+            warnings=warnings,
+        )
+        asked = state.pause.question if state.pause and state.proposal else None
+        if asked and asked == replace(question, id=asked.id, expires_at=asked.expires_at):
+            self._journal.append(e.Asked(asked))  # the prompt on screen stays good
+            return
+        self._journal.append(e.Asked(question))
+        self._journal.defer(lambda sql: effects.propose(sql, row, now))
+        self.mentioned += map(report.summary, [*still_open, row])
+
+    async def run_tools(self, steps: list[tuple[e.Call, Step]]) -> None:
+        call, step = steps[0]
+        if isinstance(step, Outcome):
+            self.conclude(call, step)
+        elif isinstance(step, Lookup):
+            await self._look_up(call, step)
+        elif isinstance(step, Approved):
+            await self._run_effect(call, self._session.effects[step.effect_id])
+        elif not step.tool.is_read_only:
+            await self._run_effect(call, self.sender.freeze(step))
+        else:
+            await self._read_all([(c, action) for c, action in steps if isinstance(action, Action)])
+
+    def conclude(self, call: e.Call, outcome: Outcome) -> Outcome:
+        """End a call, and return its outcome as the user may see it."""
+        self._journal.append(
+            *self._engine.guards.conclude(call, outcome, self._state, self._engine.now())
+        )
+        return self._state.turn.results[-1].outcome
+
+    async def _read_all(self, reads: list[tuple[e.Call, Action]]) -> None:
+        for _, action in reads:
+            await self._engine.gate.tool(action.tool, self._scope)
+        async with self._attention.waiting():
+            outcomes = await asyncio.gather(*(self._read(call, action) for call, action in reads))
+        for (call, _), outcome in zip(reads, outcomes, strict=True):
+            self._finished(call, self.conclude(call, outcome))
+
+    async def _look_up(self, call: e.Call, lookup: Lookup) -> None:
+        if lookup.is_hook:
+            async with self._attention.waiting():
+                outcome = await self._attempt(call, lookup.action)
+        else:
+            outcome = await self._dependency(call, lookup.action)
+        if outcome.failure:
+            self.conclude(call, outcome)
+            return
+        expires_at = max(self._engine.now(), self._state.turn.started_at) + lookup.ttl_ms
+        self._journal.append(e.Noted(lookup.note, outcome.data, lookup.action.identity, expires_at))
+
+    async def _dependency(self, call: e.Call, action: Action) -> Outcome:
+        tool = action.tool
+        await self._engine.gate.tool(tool, self._scope)
+        inner = e.Call(call_id(), tool.name, {}, "runtime", agent=call.agent)
+        async with self._attention.waiting():
+            outcome = await self._read(inner, action)
+        shown, _ = self._engine.guards.present(tool.name, outcome)
+        self._finished(inner, replace(shown, data=None))
+        if shown.failure:
+            message = f"{call.tool} needs {tool.name}, which failed: {shown.failure.message}"
+            details = {"tool": tool.name, "cause": shown.failure.code, **shown.failure.details}
+            failure = Failure(
+                ErrorCode.DEPENDENCY_FAILED, message, details, shown.failure.diagnosis
+            )
+            return Outcome("failed", failure=failure)
+        return outcome
+
+    async def _read(self, call: e.Call, action: Action) -> Outcome:
+        self._started(call)
+        return await self._attempt(call, action)
+
+    async def _attempt(self, call: e.Call, action: Action) -> Outcome:
+        scope = CallContext(
+            self._scope,
+            copied(self._state.context),
+            copied(action.values),
+            tool=call.tool,
+            agent=call.agent,
+            prepared=copied(action.prepared),
+        )
+        return await attempt.read(action.tool, action.arguments, scope)
+
+    async def _run_effect(self, call: e.Call, row: EffectRow) -> None:
+        await self._engine.gate.tool(self._engine.definition.tools[row.tool], self._scope)
+        self._attention.check()
+        is_approved, now = bool(self._state.turn.approved), self._engine.now()
+
+        def also(sql: Sql) -> None:
+            self._session.note_request(sql)
+            if not is_approved:
+                effects.propose(sql, row, now)
+
+        if "shown" not in row.frozen:  # the first release proposed it
+            row = self.sender.with_current_exclusion(row)
+        try:
+            # The unique index stops every twin but one that is stored under an older formula.
+            is_in_doubt = self.sender.twins(row, self.sender.open_effects(row.tool))
+            if is_in_doubt and await self._blockers(row):
+                raise TwinIsOpen
+            claimed = await self.sender.start(row, call.id, also)
+        except TwinIsOpen:
+            blockers = await self._blockers(row)
+            if is_approved:
+                self._journal.end_proposal(row.id, row.tool, "declined")
+            self._block(call, blockers)
+            return
+        if claimed.state == "awaiting_review":
+            self._conclude_effect(call, claimed)
+            return
+        self._started(call)
+        self._finished(
+            call, self._conclude_effect(call, await self.sender.send(claimed, call.agent))
+        )
+
+    def _conclude_effect(self, call: e.Call, row: EffectRow) -> Outcome:
+        self.effect_of[call.id] = row.id
+        return self.conclude(call, outcome_of(row, self._engine.definition.tools))
+
+    async def _blockers(self, row: EffectRow) -> list[EffectRow]:
+        now = self._engine.now()
+        rows = await self._engine.database.read(lambda q: effects.outstanding(q, row.owner, now))
+        return self.sender.twins(row, rows)
+
+    def _block(self, call: e.Call, blockers: list[EffectRow]) -> None:
+        self.conclude(call, approvals.blocked(call.tool, blockers))
+        self.mentioned += map(report.summary, blockers)
+
+    def _started(self, call: e.Call) -> None:
+        self._scope.counts["tool_calls"] += 1
+        if self._scope.listeners:
+            arguments = copied(call.arguments)
+            self._scope.emit("tool_started", tool=call.tool, call_id=call.id, arguments=arguments)
+
+    def _finished(self, call: e.Call, outcome: Outcome) -> None:
+        if self._scope.listeners:
+            text = outcome.failure and outcome.failure.message
+            fields = {"state": outcome.state, "data": copied(outcome.data), "text": text}
+            self._scope.emit("tool_finished", tool=call.tool, call_id=call.id, **fields)

@@ -1,0 +1,95 @@
+"""From a workspace to an archive, leaving out its secrets, its state and its caches."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from fnmatch import fnmatch
+from pathlib import Path
+
+import orjson
+
+from onceward._base.json_values import Json
+from onceward._base.redaction import MIN_LENGTH, SECRET_NAME
+from onceward.app.app import CONFIG_FILE
+from onceward.app.compile.program import Program, saved
+from onceward.app.loading import Configured
+from onceward.app.variable import reference_in
+from onceward.errors import config_error
+from onceward.workspace.archive import MANIFEST, Archive, Manifest, packed
+from onceward.workspace.references import references
+
+LEFT_OUT = (
+    ".*",
+    "__pycache__",
+    "node_modules",
+    "*.pyc",
+    "*.kar",
+    "*.env",
+    "*.db",
+    "*.db-*",
+    "*.sqlite*",
+)
+_STAND_IN = "https://set-when-deployed.invalid"
+
+
+def archive_of(
+    program: Program | Configured,
+    entry: Path,
+    root: Path,
+    env_files: Mapping[str, Mapping[str, str]],
+) -> Archive:
+    """Refused if the app has a mistake, or a file holds a secret of one of `env_files`."""
+    is_python = isinstance(program, Program)
+    config = saved(program.app, root) if isinstance(program, Program) else program.document.value
+    names = references(config)
+    if isinstance(program, Program):
+        program = replace(program, allows_absent=True)
+    definition = program.compiled({"env": dict.fromkeys(names, _STAND_IN)})
+    declared = {agent["name"] for agent in config["agents"]} if is_python else set()
+    lead = definition.agent
+    has_orchestrator = isinstance(program, Program) and program.orchestrator
+    coded = [
+        a for a in definition.agents.values() if a.respond and not (has_orchestrator and a is lead)
+    ]
+    manifest = Manifest(
+        kind="python" if is_python else "config",
+        entry=entry.resolve().relative_to(root.resolve()).as_posix(),
+        name=definition.app_id,
+        orchestrator=lead.name if has_orchestrator else None,
+        custom_agents=tuple(agent.name for agent in coded if agent.name in declared),
+        variables=tuple(names),
+    )
+    files = {path.relative_to(root).as_posix(): path.read_bytes() for path in _files(root)}
+    files[CONFIG_FILE] = orjson.dumps(config, option=orjson.OPT_INDENT_2) + b"\n"
+    files[MANIFEST] = manifest.to_json(indent=2).encode()
+    if leaks := list(_leaks(files, env_files, config)):
+        raise config_error(leaks)
+    return Archive(packed(files))
+
+
+def _files(root: Path) -> Iterator[Path]:
+    for folder, folders, names in os.walk(root):
+        here = Path(folder)
+        folders[:] = [name for name in folders if _is_kept(here / name, root)]
+        for path in (here / name for name in (*folders, *names)):
+            if _is_kept(path, root) and path.is_symlink():
+                raise config_error([f"{path} is a link. Put a copy in its place."])
+            if _is_kept(path, root) and path.is_file():
+                yield path
+
+
+def _is_kept(path: Path, root: Path) -> bool:
+    is_ours = path == root / "bin" or (path / "pyvenv.cfg").exists()
+    return not is_ours and not any(fnmatch(path.name, pattern) for pattern in LEFT_OUT)
+
+
+def _leaks(
+    files: Mapping[str, bytes], env_files: Mapping[str, Mapping[str, str]], config: Json
+) -> Iterator[str]:
+    secured = {reference_in(v["value"]) for v in config.get("appVariables", ()) if v["isSecured"]}
+    for source, variables in env_files.items():
+        for name, value in variables.items():
+            if len(value) >= MIN_LENGTH and (name in secured or SECRET_NAME.search(name)):
+                forms = value.encode(), orjson.dumps(value)[1:-1]
+                for file in (f for f, data in files.items() if any(form in data for form in forms)):
+                    yield f"{file} holds the value of {name} from {source}. Use $env.{name}."

@@ -1,0 +1,40 @@
+"""The environment variables that a saved app refers to. Only these are ever sent to a platform."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from onceward._base.redaction import SECRET_NAME
+from onceward.agents.providers import PROVIDERS, connection_variables, provider_name
+from onceward.llm.plugins.wire import WireProvider
+
+_REFERENCE = re.compile(r"\$(?:env\.|ENV:)(\w+)")
+
+
+def references(config: Any) -> list[str]:
+    return sorted(set(_within(config)))
+
+
+def _within(value: Any) -> Iterator[str]:
+    if isinstance(value, str) and (found := _REFERENCE.match(value)):
+        yield found[1]
+    elif isinstance(value, list):
+        for item in value:
+            yield from _within(item)
+    elif isinstance(value, dict):
+        if value.get("type") == "api-key" and isinstance(value.get("env"), str):
+            yield value["env"].removeprefix("$ENV:")
+        if isinstance(value.get("provider"), str) and "model" in value:
+            with suppress(ValueError):
+                yield from _of_model(value["provider"], value.get("connectionName"))
+        yield from _within(list(value.values()))
+
+
+def _of_model(provider: str, connection: str | None) -> Iterator[str]:
+    if issubclass(wire := PROVIDERS[provider_name(provider)], WireProvider):
+        yield from (wire.key_variable, wire.url_variable)
+        yield from connection_variables(connection) if connection else ()
+        for key, variables in wire.variables.items():
+            if not SECRET_NAME.search(key):  # a developer's AWS keys open far more than a model
+                yield from variables

@@ -1,0 +1,74 @@
+"""`init`, `config` and `package`."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from onceward.workspace.archive import Archive
+from onceward.workspace.folder import variables_in
+from tests.support.model_server import unused_port
+from tests.support.platforms import Project
+from tests.support.programs import onceward
+
+
+@pytest.fixture
+def project():
+    return Project("shop")
+
+
+def test_a_new_workspace_runs_at_once_with_its_chosen_variables(project):
+    assert "1 + 2 = 3" in project.run("chat", typed="add\n1\n2").stdout
+    project.edit(".env/dev", "Hello", "Hey")
+    assert "Did you mean 'dev'" in project.refused("config -u deb")
+    project.ok("config -u dev")
+    assert "Hey, Ada" in project.run("chat", typed="greet\nAda\ny").stdout
+    project.env["GREETING"] = "Yo"
+    assert "Yo, Ada" in project.run("chat", typed="greet\nAda\ny").stdout
+    assert "is not empty" in onceward("init", "shop").stderr
+
+
+def test_fault_23_an_env_file_as_people_save_it():
+    text = "\ufeffexport A=1\r\nPASSWORD=\"foo$bar\"\r\n# note\r\nX='a${b}c'\r\nY=${A} # why\r\n"
+    Path("env").write_bytes(text.encode())
+    assert variables_in(Path("env")) == {
+        "A": "1",
+        "PASSWORD": "foo$bar",
+        "X": "a${b}c",
+        "Y": "${A}",
+    }
+
+
+def test_an_archive_is_reproducible_and_holds_no_state(project):
+    first = project.archive()
+    for name in (".git/config", "venv/pyvenv.cfg", "shop.db", "prod.env", "src/__pycache__/x.pyc"):
+        (project.folder / name).parent.mkdir(exist_ok=True)
+        project.write(name, "x")
+    os.utime(project.folder / "run.py", (0, 0))
+    assert project.archive() == first
+    assert [name for name in Archive(first).names if not name.startswith("src/")] == [
+        "application.config.json",
+        "onceward.manifest.json",
+        "requirements.txt",
+        "run.py",
+        "scenarios/add.yaml",
+        "scenarios/greet.yaml",
+    ]
+    assert Archive(first).manifest.variables == ("GREETING",)
+    assert (project.folder / "bin/app/application.config.json").exists()
+
+
+def test_a_secret_from_env_is_never_packaged(project):
+    project.write(".env/local", 'SHOP_TOKEN=t0"p-secret')
+    project.edit("src/app.py", '"$env.GREETING"', 'os.environ["SHOP_TOKEN"]')
+    assert "application.config.json holds the value of SHOP_TOKEN" in project.refused(
+        "package -o a"
+    )
+    (project.folder / "src/link").symlink_to("../.env/local")
+    assert "is a link" in project.refused("package -o a")
+    assert not (project.folder / "bin").exists()
+
+
+def test_a_platform_that_is_not_there_is_named(project):
+    project.env = {"KORE_HOST": f"http://127.0.0.1:{unused_port()}", "APP_API_KEY": "k"}
+    assert "gave no answer" in project.refused("status -a app -n prod")
