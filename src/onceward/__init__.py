@@ -1,1 +1,214 @@
-"""Onceward."""
+"""Onceward: conversational agents that act for people. An approved action runs at most once.
+
+The names here are the public interface, with those of `onceward.testing`, `onceward.server` and
+`onceward.llm`. Each name is imported when it is first used, so `import onceward` loads nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from onceward.app.agent import Agent, AgentConfig
+    from onceward.app.app import App
+    from onceward.app.custom.agent import AbstractAgent
+    from onceward.app.custom.messages import ErrorMessage, MessageItem, ToolCall
+    from onceward.app.custom.orchestrator import AbstractOrchestrator
+    from onceward.app.features import (
+        AppConfigurations,
+        DynamicConfig,
+        FillerMessageMode,
+        FillerMessages,
+        StaticConfig,
+    )
+    from onceward.app.guardrail import Guardrail
+    from onceward.app.memory_store import (
+        MemoryStore,
+        Namespace,
+        NamespaceType,
+        RetentionPeriod,
+        RetentionPolicy,
+        Scope,
+    )
+    from onceward.app.namespace import AppNamespace
+    from onceward.app.typed.guards import (
+        Bound,
+        Choose,
+        Confirm,
+        Constant,
+        From,
+        FromContext,
+        Idempotent,
+        Navigate,
+        Offer,
+        Recall,
+        Remember,
+        Response,
+        Retry,
+        Review,
+    )
+    from onceward.app.typed.model import Model
+    from onceward.app.typed.tool_kinds import (
+        HttpTool,
+        InlineTool,
+        KnowledgeTool,
+        LibraryTool,
+        McpTool,
+    )
+    from onceward.app.typed.tools import FunctionTool, tool
+    from onceward.app.variable import AppVariable
+    from onceward.definition.guardrails import Blocked, BuiltInGuardrail
+    from onceward.definition.settings import (
+        Budget,
+        Budgets,
+        EffectSettings,
+        Price,
+        RateLimits,
+        RoutingSettings,
+        SessionSettings,
+    )
+    from onceward.errors import ErrorCode, OncewardError, ToolError
+    from onceward.policies.limits import RateLimiter
+    from onceward.results import (
+        EffectRecord,
+        EffectState,
+        Result,
+        SessionUpdate,
+        Status,
+        StreamEvent,
+    )
+    from onceward.runtime.blocking import SyncRuntime, SyncSession
+    from onceward.runtime.runtime import Runtime
+    from onceward.runtime.session import Session
+    from onceward.search.tool_retrieval import HybridRetriever, Retriever
+    from onceward.tools.context import Context
+    from onceward.tools.http.operation import Auth, CircuitBreaker
+    from onceward.tracing.tracer import Tracer
+    from onceward.turn.request import Attachment
+
+__all__ = [
+    "AbstractAgent",
+    "AbstractOrchestrator",
+    "Agent",
+    "AgentConfig",
+    "App",
+    "AppConfigurations",
+    "AppNamespace",
+    "AppVariable",
+    "Attachment",
+    "Auth",
+    "Blocked",
+    "Bound",
+    "Budget",
+    "Budgets",
+    "BuiltInGuardrail",
+    "Choose",
+    "CircuitBreaker",
+    "Confirm",
+    "Constant",
+    "Context",
+    "DynamicConfig",
+    "EffectRecord",
+    "EffectSettings",
+    "EffectState",
+    "ErrorCode",
+    "ErrorMessage",
+    "FillerMessageMode",
+    "FillerMessages",
+    "From",
+    "FromContext",
+    "FunctionTool",
+    "Guardrail",
+    "HttpTool",
+    "HybridRetriever",
+    "Idempotent",
+    "InlineTool",
+    "KnowledgeTool",
+    "LibraryTool",
+    "McpTool",
+    "MemoryStore",
+    "MessageItem",
+    "Model",
+    "Namespace",
+    "NamespaceType",
+    "Navigate",
+    "Offer",
+    "OncewardError",
+    "Price",
+    "RateLimiter",
+    "RateLimits",
+    "Recall",
+    "Remember",
+    "Response",
+    "Result",
+    "RetentionPeriod",
+    "RetentionPolicy",
+    "Retriever",
+    "Retry",
+    "Review",
+    "RoutingSettings",
+    "Runtime",
+    "Scope",
+    "Session",
+    "SessionSettings",
+    "SessionUpdate",
+    "StaticConfig",
+    "Status",
+    "StreamEvent",
+    "SyncRuntime",
+    "SyncSession",
+    "ToolCall",
+    "ToolError",
+    "Tracer",
+    "tool",
+]
+
+_NAMES_BY_MODULE = {
+    "app.agent": "Agent AgentConfig",
+    "app.app": "App",
+    "app.custom.agent": "AbstractAgent",
+    "app.custom.messages": "ErrorMessage MessageItem ToolCall",
+    "app.custom.orchestrator": "AbstractOrchestrator",
+    "app.features": (
+        "AppConfigurations DynamicConfig FillerMessageMode FillerMessages StaticConfig "
+    ),
+    "app.guardrail": "Guardrail",
+    "app.memory_store": (
+        "MemoryStore Namespace NamespaceType RetentionPeriod RetentionPolicy Scope "
+    ),
+    "app.namespace": "AppNamespace",
+    "app.variable": "AppVariable",
+    "app.typed.guards": (
+        "Bound Choose Confirm Constant From FromContext Idempotent Navigate "
+        "Offer Recall Remember Response Retry Review "
+    ),
+    "app.typed.model": "Model",
+    "app.typed.tool_kinds": "HttpTool InlineTool KnowledgeTool LibraryTool McpTool",
+    "app.typed.tools": "FunctionTool tool",
+    "definition.guardrails": "Blocked BuiltInGuardrail",
+    "definition.settings": (
+        "Budget Budgets EffectSettings Price RateLimits RoutingSettings SessionSettings "
+    ),
+    "errors": "ErrorCode OncewardError ToolError",
+    "policies.limits": "RateLimiter",
+    "results": "EffectRecord EffectState Result SessionUpdate Status StreamEvent",
+    "runtime.blocking": "SyncRuntime SyncSession",
+    "runtime.runtime": "Runtime",
+    "runtime.session": "Session",
+    "search.tool_retrieval": "HybridRetriever Retriever",
+    "tools.context": "Context",
+    "tools.http.operation": "Auth CircuitBreaker",
+    "tracing.tracer": "Tracer",
+    "turn.request": "Attachment",
+}
+
+if not TYPE_CHECKING:  # type checkers must still report a name that does not exist
+
+    def __getattr__(name):
+        for module, names in _NAMES_BY_MODULE.items():
+            if name in names.split():
+                value = globals()[name] = getattr(import_module(f"onceward.{module}"), name)
+                return value
+        raise AttributeError(f"module 'onceward' has no attribute {name!r}")
+
+    def __dir__():
+        return [*__all__, *globals()]

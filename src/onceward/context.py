@@ -1,6 +1,7 @@
 """What is known about the request in hand. It lives for one turn and is never stored."""
 
 import logging
+import time
 import traceback
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
@@ -15,7 +16,7 @@ from onceward._base.json_values import Json
 from onceward._base.logs import log
 from onceward._base.redaction import redact
 from onceward.definition.settings import Price
-from onceward.results import StreamEvent
+from onceward.results import Meta, StreamEvent
 
 
 class TurnTrace(Protocol):
@@ -93,6 +94,12 @@ class TurnContext:
     counts: Counter[str] = field(default_factory=Counter)
     remarks: Json = field(default_factory=dict)
     """With `counts`, the result's `meta`."""
+
+    began: float = field(default_factory=time.perf_counter)
+
+    def meta(self) -> Meta:
+        took = round((time.perf_counter() - self.began) * 1000, 1)
+        return Meta.model_validate({**self.counts, **self.remarks, "duration_ms": took})
 
     @property
     def secrets(self) -> tuple[str, ...]:

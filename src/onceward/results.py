@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
@@ -18,6 +18,24 @@ class Status(StrEnum):
     NEEDS_SELECTION = "needs_selection"
     NEEDS_CONFIRMATION = "needs_confirmation"
     ERROR = "error"
+
+
+if TYPE_CHECKING:
+    # A type checker lets a `StrEnum` be compared with any string. With literals it finds typos.
+    AnyStatus = Literal[
+        "completed",
+        "needs_input",
+        "needs_selection",
+        "needs_confirmation",
+        "error",
+        Status.COMPLETED,
+        Status.NEEDS_INPUT,
+        Status.NEEDS_SELECTION,
+        Status.NEEDS_CONFIRMATION,
+        Status.ERROR,
+    ]
+else:
+    AnyStatus = Status
 
 
 class EffectState(StrEnum):
@@ -51,6 +69,8 @@ class Selection(_Value):
     id: str
     expires_at: datetime
     options: list[Option]
+    many: bool = False
+    """Whether the user may choose several options. The answer is then a list of their ids."""
 
 
 class Confirmation(_Value):
@@ -137,7 +157,7 @@ class Meta(_Value):
 
 
 class Result(_Value):
-    status: Status
+    status: AnyStatus
     request_id: str
     session_id: str
     message: str | None = None
@@ -175,6 +195,22 @@ class StreamEvent:
         given = ((key, getattr(self, name)) for name, key in _EVENT_KEYS.items())
         fields = {key: value for key, value in given if value is not None}
         return fields | {"result": self.result.to_dict()} if self.result else fields
+
+
+@dataclass(frozen=True, slots=True)
+class SessionUpdate:
+    """Something that has been stored in a session. `Session.watch` yields these.
+
+    Attributes:
+        id: Pass it as `after` to continue from here, in any process.
+        type: `message` for an entry of the history, `handed_off` when a person takes over, and
+            `released` when the agent has the conversation again. Ignore types that you do not know.
+        message: For the type `message`, the entry as `Session.history` lists it.
+    """
+
+    id: str
+    type: Literal["message", "handed_off", "released"]
+    message: Json | None = None
 
 
 _EVENT_KEYS = {name: to_camel(name) for name in StreamEvent.__slots__}

@@ -10,7 +10,9 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict, Unpack
+
+from typing_extensions import TypeVar
 
 from onceward._base.json_values import Json, copied, dumps
 from onceward.context import CallContext, Services, TurnContext, current
@@ -19,8 +21,11 @@ from onceward.llm import ProviderError
 from onceward.llm.calls import tool_call
 from onceward.llm.defaults import Step
 from onceward.results import StreamEvent
+from onceward.tools.context import Context
 
-__all__ = ["ModelRequest", "ScriptedModel", "call", "request"]
+__all__ = ["ModelRequest", "ScriptedModel", "call", "context", "request"]
+
+Deps = TypeVar("Deps", default=Any)
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,16 @@ class ScriptedModel(Model):
 
     def add(self, *replies: Any) -> None:
         self.replies.extend(replies)
+
+
+class _RequestOptions(TypedDict, total=False):
+    user_id: str | None
+    memory: dict[str, Json] | None
+    env: Mapping[str, str] | None
+    session_id: str
+    context: Mapping[str, Any] | None
+    token: str | None
+    prepared: Any
 
 
 @contextmanager
@@ -85,6 +100,16 @@ def request(
         yield events
     finally:
         current.reset(outer)
+
+
+def context(
+    *,
+    deps: Deps = None,  # type: ignore[assignment]
+    **options: Unpack[_RequestOptions],
+) -> Context[Deps]:
+    """Return a `Context` for calling a tool as a plain function. It takes what `request` does."""
+    with request(deps=deps, **options):
+        return Context.current()
 
 
 @dataclass

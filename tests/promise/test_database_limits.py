@@ -7,11 +7,10 @@ from contextlib import closing, suppress
 import httpx2
 import pytest
 
-from onceward.runtime.runtime import engine_of
 from onceward.server.app import Service
+from onceward.session.store import JOURNAL_PAGE
 from onceward.store import database
 from onceward.store import postgres as postgres_store
-from onceward.turn.engine import JOURNAL_PAGE
 from tests.support.apps import RENT, User, code, states
 from tests.support.stores import connect, query
 
@@ -89,7 +88,7 @@ async def test_behind_pgbouncer_turns_succeed_and_leave_no_setting(start, bank, 
 async def test_sqlite_syncs_to_the_disk_itself(start, tmp_path):
     runtime = await start(session_store=f"sqlite:///{tmp_path}/state.db")
     asked = [f"PRAGMA {name}" for name in ("fullfsync", "synchronous")]
-    found = await engine_of(runtime).database.read(lambda sql: [sql.one(each) for each in asked])
+    found = await runtime._engine.database.read(lambda sql: [sql.one(each) for each in asked])
     assert found == [(1,), (2,)]
 
 

@@ -1,4 +1,4 @@
-"""The two crossings between blocking code and the event loop."""
+"""Calling blocking code from an event loop, and calling async code from a blocking thread."""
 
 import asyncio
 import contextvars
@@ -33,12 +33,13 @@ def submit(coroutine: Coroutine[Any, Any, T]) -> "Future[T]":
     if threading.current_thread() is thread:
         coroutine.close()
         raise RuntimeError(
-            "A blocking AgentCore call inside a hook would hang. Use its async form."
+            "A blocking call inside an async hook or tool would hang. Use its async form."
         )
     return asyncio.run_coroutine_threadsafe(coroutine, loop)
 
 
 def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine on the background loop, and block until it returns."""
     future = submit(coroutine)
     try:
         return future.result()

@@ -7,25 +7,24 @@ from enum import StrEnum
 from os import PathLike
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BeforeValidator, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from onceward._base.json_values import Json
+from onceward._base.strict_model import StrictModel
 
 AnyPath = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, PathLike) else v)]
 """Relative to the app's folder."""
 
 
-class AppModel(BaseModel):
+class AppModel(StrictModel):
     """Keys are read in either spelling, and written in camelCase."""
 
     model_config = ConfigDict(
-        extra="forbid",
         alias_generator=to_camel,
         validate_by_name=True,
         validate_assignment=True,
         hide_input_in_errors=True,
-        defer_build=True,
     )
 
     def to_dict(self) -> Json:

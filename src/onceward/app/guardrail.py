@@ -8,8 +8,8 @@ from pydantic import Discriminator, Tag, field_serializer, model_validator
 
 from onceward._base.threads import call_hook
 from onceward.app.base import AppModel
-from onceward.app.tool import IN_CODE, Hook
-from onceward.definition.guardrails import BuiltIn, Check, Stage
+from onceward.definition.declaration import IN_CODE, Hook
+from onceward.definition.guardrails import BuiltInGuardrail, Check, Stage
 
 
 class Guardrail(AppModel):
@@ -49,13 +49,13 @@ class Guardrail(AppModel):
 def _kind(given: Any) -> str | None:
     if isinstance(given, dict):
         return "built-in" if "use" in given else "own"
-    if isinstance(given, BuiltIn):
+    if isinstance(given, BuiltInGuardrail):
         return "built-in"
     return "own" if isinstance(given, Guardrail) else None
 
 
 AnyGuardrail = Annotated[
-    Annotated[BuiltIn, Tag("built-in")] | Annotated[Guardrail, Tag("own")],
+    Annotated[BuiltInGuardrail, Tag("built-in")] | Annotated[Guardrail, Tag("own")],
     Discriminator(
         _kind,
         custom_error_type="guardrail",

@@ -5,9 +5,12 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, AliasChoices, Field, model_validator
 
-from onceward.agents.providers import provider_name
+from onceward.agents.model_names import DEFAULT_CONNECTION
+from onceward.agents.providers import model_for, provider_name, with_fallbacks
 from onceward.app.base import AppModel
 from onceward.definition.settings import Price, ProfileOverrides
+from onceward.definition.specs import Model
+from onceward.definition.variables import Env
 
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|secs?|seconds?|m|mins?|minutes?|)", re.IGNORECASE)
 
@@ -53,7 +56,7 @@ class LlmModelConfig(AppModel):
 class LlmModel(AppModel):
     model: str = Field(default="", validation_alias=AliasChoices("model", "name"))
     provider: Annotated[str, AfterValidator(_is_provider)]
-    connection_name: str = "Default Connection"
+    connection_name: str = DEFAULT_CONNECTION
     """Names the variables that hold the key and the address."""
     max_timeout: Duration | None = None
     """For one request, or for one silence in a stream."""
@@ -69,6 +72,13 @@ class LlmModel(AppModel):
     @property
     def name(self) -> str:
         return self.model
+
+    def resolve(self, env: Env) -> Model:
+        """Return the model as the runtime uses it, with its key read from these variables."""
+        config = {"model": self.model, "timeout": self.max_timeout and seconds(self.max_timeout)}
+        settings = config | dict(self.modelConfig or ()) | {"profile": self.profile}
+        model = model_for(self.provider, settings, env, self.connection_name)
+        return with_fallbacks(model, self.price, [each.resolve(env) for each in self.fallbacks])
 
     @model_validator(mode="after")
     def _names_a_model(self) -> Self:

@@ -1,4 +1,4 @@
-"""The registry of Python tools, and which registration a listed tool stands for.
+"""The registry behind `Tool.register`, and which registration a listed tool stands for.
 
 A name can be registered again, as when a function builds one app for each tenant. Each app must
 still run its own function, so listing a tool pins the registrations that it needs.
@@ -9,100 +9,111 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Generic, Protocol, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from onceward._base.suggestions import unknown_name
 
-if TYPE_CHECKING:
-    from onceward.app.tool import Tool
-
-ToolsRegistry: "dict[str, Tool]" = {}
-
 _ON_FUNCTION = "__onceward_tool__"
-_registrations: Counter[str] = Counter()
-_awaiting: "WeakValueDictionary[str, Pins]" = WeakValueDictionary()
-_listed_first: set[str] = set()
-"""The names whose latest registration came after a listing of them. In such a program, the next
-listing also waits for the next registration."""
 
 
-def register(tool: "Tool", function: Callable[..., Any]) -> None:
-    """Raises a ValueError if another module has registered a tool of this name."""
-    earlier = ToolsRegistry.get(tool.name)
-    if earlier and earlier.function and not _are_neighbours(earlier.function, function):
-        both = f"{_full_name(earlier.function)} and {_full_name(function)}"
-        raise ValueError(f"Two tools are named {tool.name!r}: {both}.")
-    _registrations[tool.name] += not (earlier and earlier.function == function)
-    (_listed_first.add if _awaiting.pop(tool.name, None) else _listed_first.discard)(tool.name)
-    ToolsRegistry[tool.name] = tool.run_by(function)
-    with suppress(AttributeError):  # a bound method takes no attribute
-        setattr(function, _ON_FUNCTION, tool)
+class Registrable(Protocol):
+    name: str
+
+    @property
+    def function(self) -> Callable[..., Any] | None: ...
+
+    @property
+    def is_function(self) -> bool: ...
+
+    def needed_tools(self) -> list[str]: ...
 
 
-def registration_of(function: Callable[..., Any]) -> "Tool":
-    """How a function was registered, even if another has taken its name since."""
-    for tool in (*ToolsRegistry.values(), getattr(function, _ON_FUNCTION, None)):
-        if tool and tool.function == function:
-            return tool
-    raise ValueError(f"decorate {getattr(function, '__name__', function)} with @Tool.register")
+T = TypeVar("T", bound=Registrable)
+
+
+class Registry(Generic[T]):
+    def __init__(self) -> None:
+        self.tools: dict[str, T] = {}
+        self.counts: Counter[str] = Counter()
+        """How many different functions have been registered under each name."""
+        self.awaiting: WeakValueDictionary[str, Pins[T]] = WeakValueDictionary()
+        self.listed_first: set[str] = set()
+        """The names whose latest registration came after they were listed. In such a program, the
+        next listing also waits for the next registration."""
+
+    def add(self, tool: T, function: Callable[..., Any]) -> None:
+        """Register a tool. Raises a ValueError if another module has registered its name."""
+        earlier = self.tools.get(name := tool.name)
+        if earlier and earlier.function and not _share_a_module(earlier.function, function):
+            both = f"{_full_name(earlier.function)} and {_full_name(function)}"
+            raise ValueError(f"Two tools are named {name!r}: {both}.")
+        self.counts[name] += not (earlier and earlier.function == function)
+        if self.awaiting.pop(name, None):
+            self.listed_first.add(name)
+        else:
+            self.listed_first.discard(name)
+        self.tools[name] = tool
+        with suppress(AttributeError):  # a bound method takes no attribute
+            setattr(function, _ON_FUNCTION, tool)
+
+    def registration_of(self, function: Callable[..., Any]) -> T | None:
+        """Return how a function was registered, even if another has taken its name since."""
+        known = *self.tools.values(), getattr(function, _ON_FUNCTION, None)
+        return next((tool for tool in known if tool and tool.function == function), None)
 
 
 @dataclass
-class Pins:
-    """What the names that one listed tool needs meant when it was listed."""
+class Pins(Generic[T]):
+    """What the names that one listed tool needs meant at the time when it was listed."""
 
-    known: "dict[str, Tool]" = field(default_factory=dict, compare=False)
+    registry: Registry[T] = field(compare=False, repr=False)
+    known: dict[str, T] = field(default_factory=dict, compare=False)
+    exact: set[str] = field(default_factory=set, compare=False)
+    """Those of `known` that were given as objects, so that no namesake may stand in for them."""
     awaited: dict[str, int] = field(default_factory=dict, compare=False)
-    """For each name that was still to be registered, how often it had been before."""
+    """For each name that was still to be registered, how often it had been registered before."""
     is_by_function: bool = field(default=False, compare=False)
-    """The function itself was listed, so listing this tool again changes nothing."""
+    """Whether the tool itself was listed, and not its name. Listing it again changes nothing."""
 
-    def pin(self, tool: "Tool") -> Self:
-        """Pin a tool, and those that it depends on or navigates to."""
+    def pin(self, tool: T) -> Self:
+        """Pin a tool, and the tools that it depends on or navigates to."""
+        registry = self.registry
         if tool.function:
             self.known[tool.name] = tool
-        waiting = [tool.name] * tool.is_function + _leaned_on(tool)
-        for name in waiting:  # which grows meanwhile
+        waiting = [tool.name] * tool.is_function + tool.needed_tools()
+        for name in waiting:  # the list grows during the loop
             if name in self.known or name in self.awaited:
                 continue
-            if name in ToolsRegistry and name not in _listed_first:
-                self.known[name] = ToolsRegistry[name]
-                waiting += _leaned_on(ToolsRegistry[name])
+            if name in registry.tools and name not in registry.listed_first:
+                self.known[name] = registry.tools[name]
+                waiting += registry.tools[name].needed_tools()
             else:
-                _awaiting[name] = self
-                self.awaited[name] = _registrations[name]
+                registry.awaiting[name] = self
+                self.awaited[name] = registry.counts[name]
         return self
 
     def has(self, name: str) -> bool:
-        return name in self.known or name in ToolsRegistry
+        return name in self.known or name in self.registry.tools
 
-    def registration(self, name: str) -> "Tool":
-        """Raises a ValueError if there is none, or if it is unclear which one is meant."""
+    def registration(self, name: str) -> T:
+        """Return the tool that a name means. Raises a ValueError if that is none, or unclear."""
         if not self.has(name):
-            problem = unknown_name("tool", name, ToolsRegistry)
+            problem = unknown_name("tool", name, self.registry.tools)
             raise ValueError(f"{problem} Import the module that registers it.")
-        if name in self.awaited and _registrations[name] > self.awaited[name] + 1:
+        if name in self.awaited and self.registry.counts[name] > self.awaited[name] + 1:
             raise ValueError(
                 f"Several functions were registered as {name!r} after it was listed by name. "
                 "List the function itself."
             )
-        return self.known.get(name) or ToolsRegistry[name]
+        return self.known.get(name) or self.registry.tools[name]
 
     def __deepcopy__(self, _: object) -> Self:
         return self  # a copy of an app runs the same functions
 
 
-def pins_of(tool: "Tool") -> Pins:
-    return tool._pins
-
-
-def _leaned_on(tool: "Tool") -> list[str]:
-    return [each.tool for each in (*(tool.depends_on or ()), tool.navigates_to) if each]
-
-
-def _are_neighbours(*functions: Callable[..., Any]) -> bool:
-    """Whether they come from one module, even if that was both run and imported."""
+def _share_a_module(*functions: Callable[..., Any]) -> bool:
+    """Whether the functions come from one module, even if that was both run and imported."""
     inner = [inspect.unwrap(function) for function in functions]
     files = {getattr(each, "__globals__", {}).get("__file__") or id(each) for each in inner}
     return len(files) == 1 or len({each.__module__ for each in inner}) == 1

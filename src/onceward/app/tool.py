@@ -1,36 +1,28 @@
-"""What an agent can do."""
+"""`Tool`: the one model of a tool, of any kind, as an app lists it and as it is saved.
+
+`@tool`, `HttpTool` and the other typed forms all become one of these.
+"""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, Required, Self, TypeVar, Unpack, overload
+from typing import Annotated, Any, Required, Self, TypeVar, Unpack, overload
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    JsonValue,
-    PrivateAttr,
-    field_serializer,
-    with_config,
-)
+from pydantic import ConfigDict, Field, PrivateAttr, field_serializer, with_config
 from typing_extensions import TypedDict
 
 from onceward._base.json_values import Json
 from onceward.app.base import AnyPath, AppModel, LenientEnum
 from onceward.app.icon import Icon
-from onceward.app.registry import Pins, register, registration_of
-from onceward.definition import rules
-from onceward.definition.settings import Milliseconds, Name, Version
+from onceward.app.registry import Pins, Registry
+from onceward.definition.declaration import IN_CODE, Effect, ToolDeclaration
 from onceward.tools.http.operation import Operation
 from onceward.tools.mcp.server import Server
+from onceward.tools.python import PythonFunction
 
 F = TypeVar("F", bound=Callable[..., Any])
-Effect = Literal["read-only", "side-effect", "destructive"]
 
-
-IN_CODE = "code"
-"""Stands for a function in a saved app."""
-Hook = Callable[..., Any] | Literal["code"]
+registry: "Registry[Tool]" = Registry()
+ToolsRegistry = registry.tools
+"""Every tool that `Tool.register` has made, by name."""
 
 
 class ToolType(LenientEnum):
@@ -56,8 +48,8 @@ class Property(TypedDict, total=False):
     description: str
 
 
-class ToolOptions(TypedDict, total=False):
-    """The fields of `Tool` that the decorator takes."""
+class RegisterOptions(TypedDict, total=False):
+    """The fields that `Tool.register` takes. Newer options are on `onceward.tool` only."""
 
     title: str
     version: int | str
@@ -89,66 +81,39 @@ class ToolOptions(TypedDict, total=False):
     handoff: bool
 
 
-class Tool(AppModel):
-    """Listed by an agent, it names a registered function, and may override how that was declared.
+class Tool(ToolDeclaration, AppModel):
+    """A tool of any type, with the options of `ToolDeclaration` and those of its type.
 
-    The guards have the shape that they have in `config.yml`.
+    With the default type and no `server`, it names a function of `Tool.register`, and any options
+    that it gives override the registered ones.
     """
 
-    name: Name
     type: ToolType = ToolType.MCP
-    title: str | None = None
-    description: str | None = None
-    version: Version | None = None
-    """Change it when the code comes to mean something else, to void approvals that wait."""
     icon: Icon | None = None
-    input_schema: dict[str, JsonValue] | None = None
     properties: list[Property] | None = None
     """A shorter way to write `input_schema`."""
     namespaces: list[str] | None = None
-    """Whose variables it sees, besides the global and default ones. With none, it sees all."""
+    """The namespaces whose variables it sees, besides the default ones. With none, it sees all."""
     server: Server | None = None
-    """Another MCP server, which has the tool: a URL, a command, or a dict that says more."""
+    """The MCP server that has the tool: a URL, a command, or a dict that says more."""
     code_type: CodeType | None = None
+    """The language of an inline tool."""
     func: str | None = None
+    """The code of an inline tool."""
     allowed_hosts: list[str] | None = None
-    """What inline code's `fetch` can reach: `host`, `host:port` or `*.host`."""
+    """What an inline tool's `fetch` can reach: `host`, `host:port` or `*.host`."""
     memory_limit_mb: Annotated[int, Field(ge=1, le=4096)] | None = None
     sources: list[AnyPath] | None = None
+    """The files and folders that a knowledge tool searches."""
     top_k: Annotated[int, Field(ge=1, le=50)] | None = None
+    """How many passages a knowledge tool returns."""
     embeddings: bool | str | None = None
-    """Search by meaning too: with the default model, or this folder or repository."""
+    """Whether to search by meaning too, with the default model or this folder or repository."""
     request: Operation | None = None
+    """The HTTP request of a `customTool`."""
 
-    effect: Effect | None = None
-    confirm: bool | None = None
-    idempotent: bool | None = None
-    """Running it again with the same `RequestContext().idempotency_key` does nothing more."""
-    timeout: Annotated[float, Field(gt=0, le=86_400)] | None = None
-    """Seconds."""
-    return_direct: bool | None = None
-    internal: bool | None = None
-    trigger_hints: list[str] | None = None
-    keywords: dict[str, list[str] | str] | None = None
-    preview: rules.Mapping | None = None
-    confirmation_ttl_ms: Milliseconds | None = None
-    idempotency_window_ms: Milliseconds | None = None
-    retry: rules.Retry | None = None
-    recovery: rules.Recovery | None = None
-    depends_on: list[rules.Dependency] | None = None
-    selection: rules.Selection | None = None
-    navigates_to: rules.Navigation | None = None
-    references: rules.References | None = None
-    response: rules.Response | None = None
-    binds: dict[str, rules.Path] | None = None
-    bound: dict[rules.InputPath, str] | None = None
-    prepare: Hook | None = None
-    """Runs, read-only, before a proposal. What it returns is what the user approves."""
-    review: bool | rules.Review | Hook | None = None
-    handoff: bool | None = None
-
-    _function: Callable[..., Any] | None = PrivateAttr(default=None)
-    _pins: Pins = PrivateAttr(default_factory=Pins)
+    _python: PythonFunction | None = PrivateAttr(default=None)
+    _pins: "Pins[Tool]" = PrivateAttr(default_factory=lambda: Pins(registry))
 
     @field_serializer("prepare", "review", mode="wrap", when_used="json")
     def _without_code(self, value: Any, usual: Callable[[Any], Any]) -> Any:
@@ -156,16 +121,27 @@ class Tool(AppModel):
 
     @property
     def function(self) -> Callable[..., Any] | None:
-        """Only a tool in the registry or the library has one."""
-        return self._function
+        """The Python function that runs the tool. A tool that only names another has none."""
+        return self._python.function if self._python else None
+
+    @property
+    def python_function(self) -> PythonFunction | None:
+        return self._python
 
     @property
     def is_function(self) -> bool:
-        """Whether it stands for one of the app's own Python functions."""
+        """Whether the tool stands for one of the app's own Python functions."""
         return self.type is ToolType.MCP and not self.server
 
-    def run_by(self, function: Callable[..., Any]) -> Self:
-        self._function = function
+    def needed_tools(self) -> list[str]:
+        """Return the names of the tools that this one depends on or navigates to."""
+        return [each.tool for each in (*(self.depends_on or ()), self.navigates_to) if each]
+
+    def run_by(self, function: Callable[..., Any] | PythonFunction) -> Self:
+        """Set the function that runs the tool, and return the tool."""
+        if not isinstance(function, PythonFunction):
+            function = PythonFunction(function)
+        self._python = function
         return self
 
     @overload
@@ -175,42 +151,40 @@ class Tool(AppModel):
     @overload
     @classmethod
     def register(
-        cls, name: str | None = None, description: str | None = None, **options: Unpack[ToolOptions]
+        cls,
+        name: str | None = None,
+        description: str | None = None,
+        **options: Unpack[RegisterOptions],
     ) -> Callable[[F], F]: ...
 
     @classmethod
     def register(cls, name: Any = None, description: str | None = None, **options: Any) -> Any:
-        """Make a function, sync or async, a tool that agents can list. It stays callable."""
+        """Put a function, sync or async, into `ToolsRegistry`, so that agents can list it by name.
+
+        Args:
+            name: The tool's name. The default is the function's.
+            description: What the model is told. The default is the function's docstring.
+            **options: Other fields of `Tool`.
+
+        Returns:
+            A decorator, which returns the function unchanged.
+
+        Raises:
+            ValueError: If an option is wrong, or another module has registered this name.
+        """
 
         def decorate(function: F) -> F:
             tool = cls(name=name or function.__name__, description=description, **options)
-            register(tool, function)
+            registry.add(tool.run_by(function), function)
             return function
 
         return cls.register(None, description, **options)(name) if callable(name) else decorate
 
 
-def _listed(given: Any) -> Any:
-    """A registered function, or its name, stands for its tool."""
-    if callable(given):
-        registered = registration_of(given)
-        tool = Tool(name=registered.name)
-        tool._pins = Pins(is_by_function=True).pin(registered)
-        return tool
-    return Tool(name=given) if isinstance(given, str) else given
+def pins_of(tool: Tool) -> Pins[Tool]:
+    return tool._pins
 
 
-def _pinned(tool: Tool) -> Tool:
-    """A tool that another agent already lists is copied, if its name means something else now."""
-    if tool._pins.is_by_function:
-        return tool
-    pins = Pins().pin(tool)
-    is_taken = tool._pins.known or tool._pins.awaited
-    if is_taken and vars(tool._pins) != vars(pins):
-        tool = tool.model_copy()
+def with_pins(tool: Tool, pins: Pins[Tool]) -> Tool:
     tool._pins = pins
     return tool
-
-
-AnyTool = Tool | Callable[..., Any] | str
-ListedTool = Annotated[Tool, BeforeValidator(_listed), AfterValidator(_pinned)]

@@ -3,9 +3,8 @@
 import os
 from collections.abc import Iterator
 
-from onceward.app.app import App
+from onceward.app.app_fields import AppFields
 from onceward.app.compile.program import Program
-from onceward.app.compile.team import plans
 from onceward.app.loading import Configured
 from onceward.app.variable import reference_in, resolved
 from onceward.definition.settings import Budget
@@ -21,6 +20,7 @@ def advice(program: Program | Configured, definition: Definition) -> Iterator[st
     for name, tool in definition.tools.items():
         if tool.effect is EffectClass.UNDECLARED:
             yield f"{name} does not declare its effect, so it runs without approval."
+    yield from definition.ignored_options
     least = FRAMING_TOKENS + definition.budgets.default_max_tokens
     for period, budget in definition.budgets:
         if isinstance(budget, Budget) and budget.tokens and budget.tokens < least:
@@ -29,12 +29,9 @@ def advice(program: Program | Configured, definition: Definition) -> Iterator[st
         yield from _about_app(program.app)
 
 
-def _about_app(app: App) -> Iterator[str]:
+def _about_app(app: AppFields) -> Iterator[str]:
     for variable in app.app_variables:
         if variable.is_secured and not reference_in(variable.value):
             yield f"{variable.name} is a secret in the code. A platform reads it from .env."
         if resolved(variable.value, os.environ) is None:
             yield f"The variable {variable.name} refers to {variable.value}, which is not set."
-    for agent in app.agents:
-        if agent.agent_config and agent.agent_config.executor_prompt and not plans(agent):
-            yield f"{agent.name} writes no plan, so its executor_prompt is not used."

@@ -43,7 +43,7 @@ def package(
     as_json: AsJson = False,
 ) -> None:
     """Make bin/NAME/application.kar."""
-    from onceward.app.app import CONFIG_FILE
+    from onceward.app.app_fields import CONFIG_FILE
     from onceward.app.loading import root_of
     from onceward.workspace.apps import load, located
     from onceward.workspace.folder import Workspace, variables_in

@@ -12,8 +12,7 @@ from onceward.config.document import Document
 from onceward.config.mistakes import Mistakes
 from onceward.config.schema import Config, ModelEntry, ToolEntry
 from onceward.definition import validation
-from onceward.definition.rules import Rules
-from onceward.definition.specs import AgentSpec, Definition, EffectClass, Model, Output, hints_of
+from onceward.definition.specs import AgentSpec, Definition, Model, Output
 from onceward.definition.variables import Env, expanded, secret
 from onceward.errors import config_error
 from onceward.runtime.options import RuntimeOptions, variables
@@ -79,6 +78,11 @@ def definition_of(document: Document, options: RuntimeOptions) -> Definition:
         budgets=config.budgets,
         checks=tuple(check for each in config.guardrails for check in each.checks),
         secrets=tuple(dict.fromkeys(secrets)),
+        ignored_options=tuple(
+            warning
+            for entry in filter(None, entries)
+            for warning in entry.declaration().ignored_options(is_idempotent=True)
+        ),
         source=redact(source, set(secrets)),
         diagnostics=lambda: {"circuits": {n: tool.breaker.report() for n, tool in tools.items()}},
     )
@@ -111,33 +115,14 @@ def _tools(
             )
         elif entry:
             with mistakes.at("tools", position, "request"):
-                tools[entry.id] = http_tool(entry, network)
+                tools[entry.id] = HttpBackend(
+                    entry.request, network, **entry.declaration().spec_fields()
+                )
     unread = {str(each.get("id")) for each in listed if isinstance(each, dict)} - tools.keys()
     flaws = validation.flaws({name: tool.spec for name, tool in tools.items()}, unread)
     for flaw in (*flaws, *(flaw for tool in tools.values() for flaw in tool.flaws())):
         mistakes.add(("tools", positions[flaw.tool], *flaw.place), flaw.message)
     return tools
-
-
-def http_tool(entry: ToolEntry, network: Network) -> HttpBackend:
-    about, behavior = entry.tool, entry.behavior
-    return HttpBackend(
-        entry.request,
-        network,
-        name=entry.id,
-        title=about.title,
-        version=None if about.version is None else str(about.version),
-        description=about.description,
-        input_schema={"type": "object"} | about.input_schema,
-        internal=about.internal,
-        hints=hints_of(entry.trigger_hints, entry.keywords),
-        effect=EffectClass(behavior.effect or "read-only"),
-        confirmation=behavior.confirmation,
-        recovery=behavior.recovery,
-        review=behavior.review,
-        handoff=behavior.handoff,
-        rules=Rules(**{name: getattr(entry, name) for name in Rules.model_fields}),
-    )
 
 
 def _model(entry: ModelEntry, env: Env, secrets: list[str]) -> Model:

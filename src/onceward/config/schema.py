@@ -7,7 +7,8 @@ from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from onceward._base.json_values import Json
 from onceward.agents.providers import PROVIDERS, provider_name
-from onceward.definition.guardrails import BuiltIn
+from onceward.definition.declaration import Effect, ToolDeclaration
+from onceward.definition.guardrails import BuiltInGuardrail
 from onceward.definition.rules import AnyReview, Confirmation, Recovery, Rules
 from onceward.definition.settings import (
     Budgets,
@@ -29,6 +30,8 @@ from onceward.definition.settings import (
 from onceward.definition.specs import Presentation
 from onceward.definition.variables import REFERENCE
 from onceward.tools.http.operation import Defaults, Operation
+
+_WORDS = ("trigger_hints", "keywords")
 
 
 def _reference(value: str) -> str:
@@ -91,7 +94,7 @@ class About(Declared):
 
 
 class Behavior(Declared):
-    effect: Literal["read-only", "side-effect", "destructive"] | None = Field(
+    effect: Effect | None = Field(
         default=None, description="GET and HEAD are read-only. Other methods must state it."
     )
     confirmation: Confirmation = Field(default_factory=Confirmation)
@@ -119,6 +122,21 @@ class ToolEntry(Rules):
             raise ValueError(f"a {self.request.method} must state behavior.effect: {choice}")
         return self
 
+    def declaration(self) -> ToolDeclaration:
+        """Return the entry's options, apart from its request, in the form that all tools share."""
+        fields: Json = dict(self.tool) | dict(self.behavior)
+        confirmation = fields.pop("confirmation")
+        fields |= {name: getattr(self, name) for name in (*Rules.model_fields, *_WORDS)}
+        fields["input_schema"] = {"type": "object"} | self.tool.input_schema
+        fields["effect"] = self.behavior.effect or "read-only"
+        return ToolDeclaration(
+            name=self.id,
+            confirm=confirmation.required,
+            confirmation_ttl_ms=confirmation.ttl_ms,
+            preview=confirmation.preview,
+            **fields,
+        )
+
 
 class Config(Declared):
     version: Literal["2", 2] = "2"
@@ -130,7 +148,7 @@ class Config(Declared):
     effects: EffectSettings = Field(default_factory=EffectSettings)
     rate_limits: RateLimits = Field(default_factory=RateLimits)
     budgets: Budgets = Field(default_factory=Budgets)
-    guardrails: tuple[BuiltIn, ...] = ()
+    guardrails: tuple[BuiltInGuardrail, ...] = ()
     tools: tuple[ToolEntry, ...]
 
 

@@ -30,7 +30,7 @@ class Check(NamedTuple):
     """From a text, or a `tool` with its `arguments`, to None or the text or arguments to use."""
 
 
-class BuiltIn(Declared):
+class BuiltInGuardrail(Declared):
     use: Literal["mask_identifiers", "block_phrases"]
     at: tuple[Stage, ...] = Field(default=("message", "answer"), min_length=1)
     phrases: tuple[str, ...] = ()

@@ -15,6 +15,8 @@ from onceward._base import json_path
 from onceward.definition.settings import Count, Declared, Milliseconds
 
 RESEND_WINDOW_MS = 600_000
+SIGNED_IN_USER = "user_id"
+"""The binding that holds the session's `user_id`, unless one of the app's tools binds that name."""
 
 
 def _any_path(path: str) -> str:
@@ -96,6 +98,7 @@ class Selection(Declared):
         default=False, description="Show opaque ids in place of the backend's."
     )
     match: Match | None = Field(default=None, description="Lets what the user said pick the item.")
+    many: bool = Field(default=False, description="Lets the user choose several, to fill a list.")
 
 
 class Dependency(Declared):

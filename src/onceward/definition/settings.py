@@ -3,11 +3,12 @@
 from typing import Annotated
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
+from pydantic import AfterValidator, ConfigDict, Field, JsonValue
 
 from onceward._base.clock import zone
 from onceward._base.json_values import Json
 from onceward._base.schemas import Schema
+from onceward._base.strict_model import StrictModel
 from onceward._base.suggestions import unknown_name
 from onceward.llm.profiles import checked_overrides
 
@@ -41,10 +42,10 @@ Version = Annotated[int, Field(strict=True)] | Name
 Repairs = Annotated[int, Field(ge=0, le=10)]
 
 
-class Declared(BaseModel):
+class Declared(StrictModel):
     """Something that a developer writes down. A mistyped key is refused, not ignored."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(frozen=True)
 
 
 class SessionSettings(Declared):

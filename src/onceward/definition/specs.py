@@ -1,6 +1,6 @@
 """An app as the engine sees it: immutable, whether it was written in Python or in YAML."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -172,13 +172,6 @@ class ToolSpec:
         return digest(nature, self.input_schema, declared, self.target)
 
 
-def hints_of(phrases: Iterable[str], keywords: Mapping[str, Iterable[str]]) -> tuple[str, ...]:
-    groups = (
-        [name, each] if isinstance(each, str) else [name, *each] for name, each in keywords.items()
-    )
-    return (*phrases, *(word for group in groups for word in group))
-
-
 Respond = Callable[[list[Json]], Awaitable[Json]]
 """An app's own code in a model's place: from the messages so far to the next one."""
 
@@ -256,6 +249,8 @@ class Definition:
     source: Json = field(default_factory=dict)
     """The definition as it was written, without secrets."""
     diagnostics: Callable[[], Json] = dict
+    ignored_options: tuple[str, ...] = ()
+    """A warning for each option that was given and has no effect."""
 
     @cached_property
     def agents(self) -> dict[str, AgentSpec]:

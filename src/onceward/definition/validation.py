@@ -1,15 +1,16 @@
 """Mistakes in a set of tools that can be found before any of them runs."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import reduce
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from onceward._base import json_path
-from onceward._base.json_schema import resolved
+from onceward._base.json_schema import Shapes, resolved
 from onceward._base.json_values import Json
 from onceward._base.schemas import Schema
 from onceward._base.suggestions import unknown_name
-from onceward.definition.rules import Source
+from onceward.definition.rules import SIGNED_IN_USER, Source
 from onceward.definition.specs import EffectClass, ToolSpec
 
 Place = tuple[str | int, ...]
@@ -106,6 +107,9 @@ def _dependencies(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
             name for name in source.input_schema.get("required", ()) if name not in given
         ]:
             yield here, f"{source.name} requires {', '.join(lacking)}. Give that under arguments."
+        if (selection := dependency.select or source.rules.selection) and selection.many:
+            for at in (at for at in dependency.map if not _accepts(tool, at, "array")):
+                yield (*here, "map", at), f"The user can choose several, so {at} must be a list."
         if dependency.select and (match := dependency.select.match):
             yield from _inputs((*here, "select", "match"), [match.input_path], tool)
 
@@ -140,8 +144,18 @@ def _bindings(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
     yield from _inputs(("bound",), tool.rules.bound, tool)
     known = [name for each in tools.values() for name in each.rules.binds]
     for at, name in tool.rules.bound.items():
-        if name not in known:
-            yield ("bound", at), unknown_name("binding", name, known)
+        if name == SIGNED_IN_USER and name not in known:
+            if not _accepts(tool, at, "string"):
+                yield ("bound", at), f"The signed-in user's id is text, so {at} must be a string."
+        elif name not in known:
+            yield ("bound", at), unknown_name("binding", name, {*known, SIGNED_IN_USER})
+
+
+def _accepts(tool: ToolSpec, path: str, json_type: str) -> bool:
+    """Whether an input can have this JSON type. An input that states no type can have any."""
+    shapes = reduce(Shapes.field, json_path.keys(path), Shapes(tool.input_schema))
+    stated = [[each] if isinstance(each, str) else each for each in shapes.said("type")]
+    return not stated or any(json_type in types for types in stated)
 
 
 def _sources(

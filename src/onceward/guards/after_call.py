@@ -8,6 +8,7 @@ from onceward._base.json_values import digest
 from onceward.definition.specs import ToolSpec
 from onceward.errors import ErrorCode
 from onceward.guards.dependencies import InputResolver, origin_note, reference_note
+from onceward.guards.selections import read_chosen
 from onceward.ledger.outcome import Outcome
 from onceward.session.events import Call, CallAdded, Event, Forgot, HandedOff, Noted
 from onceward.session.state import CALL_NOTES, State, notes_of
@@ -39,7 +40,7 @@ def follow(
 def _published(filler: InputResolver, now: int) -> Iterator[Event]:
     for source, _, picked in filler.picks:
         rule = source.rules.references.publish
-        if rule and (value := json_path.read(rule.path, picked.item)) is not None:
+        if rule and (value := read_chosen(rule.path, picked.item)) is not None:
             kept = {"value": value, "label": picked.label}
             yield Noted(reference_note(rule.name), kept, "", now + rule.ttl_ms)
 
@@ -49,7 +50,7 @@ def _spent(tool: ToolSpec, outcome: Outcome, state: State) -> list[str]:
     if not tool.is_read_only and outcome.state in ("succeeded", "unknown"):
         return [CALL_NOTES] if any(key.startswith(CALL_NOTES) for key in state.notes) else []
     own = f"{notes_of(tool.name)}/"
-    spent = "/choice", "/origin", "/hooks/prepare", "/hooks/review"
+    spent = "/choice", "/origin", "/hooks/prepare", "/hooks/review", "/hooks/review as validated"
     return [key for key in state.notes if key.startswith(own) and key.endswith(spent)]
 
 

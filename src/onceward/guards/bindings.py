@@ -1,9 +1,11 @@
 """Who the customer turned out to be. It is settled once in a session, by a tool's own result."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
+from typing import Any
 
 from onceward._base import json_path
 from onceward._base.json_values import Json
+from onceward.definition.rules import SIGNED_IN_USER
 from onceward.definition.specs import ToolSpec
 from onceward.errors import ErrorCode
 from onceward.ledger.outcome import Failure, Outcome
@@ -26,9 +28,25 @@ def contradiction(tool: ToolSpec, found: Json, state: State) -> Outcome | None:
     return Outcome("failed" if tool.is_read_only else "succeeded", failure=failure)
 
 
-def unbound(tool: ToolSpec, tools: Iterable[ToolSpec], state: State) -> Outcome | None:
-    for name in (name for name in tool.rules.bound.values() if name not in state.bindings):
-        binders = " or ".join(other.name for other in tools if name in other.rules.binds)
+def value_of(name: str, tools: Collection[ToolSpec], state: State) -> Any:
+    """Return a binding's value, or None if the session does not have it yet."""
+    if name == SIGNED_IN_USER and not _binders(name, tools):
+        return state.context.get("userId")
+    return state.bindings.get(name)
+
+
+def unbound(tool: ToolSpec, tools: Collection[ToolSpec], state: State) -> Outcome | None:
+    """Return the refusal of a call that needs a binding which the session lacks."""
+    for name in tool.rules.bound.values():
+        if value_of(name, tools, state) is not None:
+            continue
+        if not (binders := " or ".join(_binders(name, tools))):
+            message = f"{tool.name} needs a signed-in user, and this session has no user_id."
+            return Outcome("failed", failure=Failure(ErrorCode.AUTH_REQUIRED, message))
         message = f"{tool.name} cannot run until the {name} is known. Use {binders} first."
         return Outcome("invalid", failure=Failure(ErrorCode.DEPENDENCY_UNMET, message))
     return None
+
+
+def _binders(name: str, tools: Collection[ToolSpec]) -> list[str]:
+    return [tool.name for tool in tools if name in tool.rules.binds]

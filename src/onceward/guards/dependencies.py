@@ -4,6 +4,7 @@ The notes of a tool's call lie under `call/TOOL`: each dependency's result, the 
 navigated to from, and under each of those the user's choice.
 """
 
+import re
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -17,7 +18,7 @@ from onceward.definition.specs import ToolSpec
 from onceward.errors import ErrorCode
 from onceward.guards import bindings
 from onceward.guards.inputs import Inputs
-from onceward.guards.selections import Picked, pick
+from onceward.guards.selections import Picked, pick, read_chosen
 from onceward.guards.twins import telling_values
 from onceward.ledger.outcome import Failure, Outcome
 from onceward.session.events import Call, Noted, Question
@@ -101,7 +102,7 @@ class InputResolver:
         if refusal := bindings.unbound(filling.tool, self._tools.values(), self._state):
             raise Halt(refusal)
         for at, name in filling.tool.rules.bound.items():
-            value = self._state.bindings[name]
+            value = bindings.value_of(name, self._tools.values(), self._state)
             filling.arguments = json_path.put(filling.arguments, json_path.keys(at), value)
 
     def choose_only(self, tool: ToolSpec) -> None:
@@ -125,9 +126,9 @@ class InputResolver:
             case "session":
                 return json_path.read(source.path, self._state.context)
             case "selection":
-                return json_path.read(source.path, filling.chosen)
+                return read_chosen(source.path, filling.chosen)
             case "dependency":
-                return json_path.read(source.path, filling.results.get(source.tool))
+                return read_chosen(source.path, filling.results.get(source.tool))
         return json_path.read(source.path, filling.arguments)
 
     def _navigate(self, filling: Resolution, navigation: Navigation, origin: Noted) -> None:
@@ -204,7 +205,7 @@ class InputResolver:
     ) -> None:
         for at, path in mapping.items():
             if overwrite or json_path.read(at, filling.arguments) is None:
-                keys, value = json_path.keys(at), json_path.read(path, found)
+                keys, value = json_path.keys(at), read_chosen(path, found)
                 absent = json_path.omit(filling.arguments, keys)
                 filling.arguments = absent if value is None else json_path.put(absent, keys, value)
 
@@ -214,6 +215,6 @@ class InputResolver:
 
 
 def _preview_name(fills: Mapping[str, str], otherwise: str) -> str:
-    """`slot` for a choice that fills `slot_id`."""
+    """Return `slot` for a choice that fills `slot_id`, and `slots` for `slot_ids`."""
     name = next((json_path.keys(at)[-1] for at in fills), otherwise)
-    return name.removesuffix("_id").removesuffix("Id") or name
+    return re.sub(r"(?<=.)(?:_id|Id)(s?)$", r"\1", name)

@@ -22,6 +22,17 @@ class Picked:
     label: str
 
 
+class SeveralItems(list[Any]):
+    """The items of a selection with `many`. A path is read from each, and so gives a list."""
+
+
+def read_chosen(path: str, chosen: Any) -> Any:
+    """Read a path from a chosen item, from each of several, or from a whole result."""
+    if isinstance(chosen, SeveralItems):
+        return [json_path.read(path, item) for item in chosen]
+    return json_path.read(path, chosen)
+
+
 def pick(
     rule: Selection, source: ToolSpec, note: Noted, arguments: Json, state: State, *, insist: bool
 ) -> Picked | Question | Outcome:
@@ -36,12 +47,17 @@ def pick(
 
     wanted = json_path.read(rule.match.input_path, arguments) if rule.match else None
     choice_key, basis = f"{note.key}/choice", digest(note.basis, wanted)
-    if (chosen := state.note(choice_key, basis)) and chosen.value in items:
-        return items[chosen.value]
+    if chosen := state.note(choice_key, basis):
+        keys = chosen.value if isinstance(chosen.value, list) else [chosen.value]
+        if all(key in items for key in keys):
+            return _picked(rule, items, keys)
     # Even a lone item is not taken when the user named something else.
-    hits = _matching(items, rule.match, wanted) if rule.match and wanted else list(items)
-    if len(hits) == 1 and not insist:
-        return items[hits[0]]
+    names = (wanted if rule.many and isinstance(wanted, list) else [wanted]) if wanted else []
+    found = [_matching(items, rule.match, name) for name in names if rule.match] or [list(items)]
+    if all(len(hits) == 1 for hits in found) and not insist:
+        return _picked(rule, items, [hits[0] for hits in found])
+    unmatched = [name for name, hits in zip(names, found, strict=False) if not hits]
+    offered = [key for key in items if unmatched or any(key in hits for hits in found)]
     choices = [
         Choice(
             id=f"option-{number}" if rule.id_sensitive else key,
@@ -51,12 +67,26 @@ def pick(
                 name: json_path.read(path, items[key].shown) for name, path in rule.facts.items()
             },
         )
-        for number, key in enumerate(hits or items, start=1)
+        for number, key in enumerate(offered, start=1)
     ]
-    message = ("" if hits else f"Nothing matches {as_text(wanted)!r}. ") + "Please choose one."
+    message = f"Nothing matches {as_text(unmatched[0])!r}. " if unmatched else ""
+    message += "Please choose one or more." if rule.many else "Please choose one."
     return Question(
-        kind="selection", message=message, choices=choices, note=choice_key, basis=basis
+        kind="selection",
+        message=message,
+        choices=choices,
+        note=choice_key,
+        basis=basis,
+        many=rule.many,
     )
+
+
+def _picked(rule: Selection, items: dict[str, Picked], keys: list[str]) -> Picked:
+    if not rule.many:
+        return items[keys[0]]
+    each = [picked for key, picked in items.items() if key in keys]
+    label = ", ".join(picked.label for picked in each)
+    return Picked(SeveralItems(p.item for p in each), [p.shown for p in each], label)
 
 
 def _items(rule: Selection, source: ToolSpec, result: Any) -> dict[str, Picked]:

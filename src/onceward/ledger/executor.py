@@ -16,9 +16,10 @@ from onceward.ledger import effects
 from onceward.ledger.attempt import Attempt, attempt
 from onceward.ledger.effects import EffectRow
 from onceward.ledger.outcome import Failure, Outcome, uncertain
+from onceward.ledger.resources import LedgerResources
 from onceward.ledger.stored_outcome import with_outcome
 from onceward.store.database import Sql
-from onceward.turn.engine import Engine
+from onceward.store.persistent_write import write_until_stored
 
 MAX_SENDS = 3
 TIME_TO_SEND_MS = 2000
@@ -26,8 +27,8 @@ TIME_TO_SEND_MS = 2000
 
 
 class EffectExecutor(ABC):
-    def __init__(self, engine: Engine, scope: TurnContext) -> None:
-        self._engine = engine
+    def __init__(self, ledger: LedgerResources, scope: TurnContext) -> None:
+        self._ledger = ledger
         self._scope = scope
         self.sent: dict[str, EffectRow] = {}
         """The effects that it has sent or held, as the store last had them."""
@@ -37,7 +38,7 @@ class EffectExecutor(ABC):
         """Commit the row's next send, or raise `EffectMoved`."""
 
     def _next_send(self, row: EffectRow) -> EffectRow:
-        now, tool = self._engine.now(), self._engine.definition.tools[row.tool]
+        now, tool = self._ledger.now(), self._ledger.tools[row.tool]
         return row._replace(
             state="started",
             sends=row.sends + 1,
@@ -46,10 +47,10 @@ class EffectExecutor(ABC):
         )
 
     def can_resend(self, row: EffectRow, after: float = 0) -> bool:
-        tool = self._engine.definition.tools.get(row.tool)
+        tool = self._ledger.tools.get(row.tool)
         if not tool or not tool.retry.idempotent or row.is_running or row.sends >= MAX_SENDS:
             return False
-        age = self._engine.now() + after * 1000 - (row.first_sent_at or 0)
+        age = self._ledger.now() + after * 1000 - (row.first_sent_at or 0)
         is_unchanged = tool.matches(row.frozen.get("fingerprint"))
         return (
             is_unchanged and age < tool.resend_window_ms and row.session == self._scope.session_uid
@@ -59,7 +60,7 @@ class EffectExecutor(ABC):
         self, row: EffectRow, agent: str = LEAD, *, may_have_arrived: bool = False
     ) -> EffectRow:
         """Make the send that was claimed, and an idempotent tool's retries. Store the outcome."""
-        tool, tries = self._engine.definition.tools[row.tool], 1
+        tool, tries = self._ledger.tools[row.tool], 1
         while True:
             tried = await self._attempt(tool, row, agent)
             outcome = _weighed(tool, tried.outcome, may_have_arrived)
@@ -78,7 +79,7 @@ class EffectExecutor(ABC):
 
     async def _attempt(self, tool: ToolSpec, row: EffectRow, agent: str) -> Attempt:
         # After its deadline a send may have been resolved as failed, so it must not be made.
-        left = ((row.deadline or 0) - self._engine.now()) / 1000
+        left = ((row.deadline or 0) - self._ledger.now()) / 1000
         if left <= 0:
             message = f"{tool.name} was not sent: the worker was held up past its deadline."
             return Attempt(Outcome("failed", failure=Failure(ErrorCode.TOOL_TIMEOUT, message)))
@@ -95,23 +96,23 @@ class EffectExecutor(ABC):
         return await attempt(tool, frozen["arguments"], scope, min(tool.timeout, left))
 
     async def _record(self, row: EffectRow, overdue: "asyncio.Task[Attempt] | None") -> EffectRow:
-        engine = self._engine
-        write = _recording(engine, row, engine.definition.session.lease_ms if overdue else 0)
+        ledger = self._ledger
+        write = _recording(ledger, row, ledger.lease_ms if overdue else 0)
         try:
-            stored = await engine.database.write(write)
+            stored = await ledger.database.write(write)
         except OncewardError:
             self.sent[row.id] = row._replace(state="unknown")
-            engine.spawn(engine.insist(lambda: engine.database.write(write)))
+            ledger.background.spawn(write_until_stored(ledger.database, write))
             raise
         finally:
             if overdue:
-                engine.spawn(_record_late(engine, row, overdue))
+                ledger.background.spawn(_record_late(ledger, row, overdue))
         self.sent[row.id] = stored
         return stored
 
     async def _reread(self, row: EffectRow) -> EffectRow:
-        now = self._engine.now()
-        return await self._engine.database.read(lambda sql: effects.find(sql, row.id, now)) or row
+        now = self._ledger.now()
+        return await self._ledger.database.read(lambda sql: effects.find(sql, row.id, now)) or row
 
 
 class EffectMoved(Exception):
@@ -126,23 +127,27 @@ def _weighed(tool: ToolSpec, outcome: Outcome, may_have_arrived: bool) -> Outcom
     return outcome
 
 
-def _recording(engine: Engine, row: EffectRow, running_ms: int) -> Callable[[Sql], EffectRow]:
+def _recording(
+    ledger: LedgerResources, row: EffectRow, running_ms: int
+) -> Callable[[Sql], EffectRow]:
     def write(sql: Sql) -> EffectRow:
-        now = engine.now()
+        now = ledger.now()
         is_stored = effects.record(sql, row, now, running_ms)
         return row if is_stored else effects.find(sql, row.id, now) or row
 
     return write
 
 
-async def _record_late(engine: Engine, row: EffectRow, call: "asyncio.Task[Attempt]") -> None:
+async def _record_late(
+    ledger: LedgerResources, row: EffectRow, call: "asyncio.Task[Attempt]"
+) -> None:
     """Keep an overdue call from being sent again while it lives, then store how it ended."""
-    engine.leases.keep(row.id)
+    ledger.heartbeat.keep(row.id)
     try:
         await asyncio.wait([call])
         if not call.cancelled():
-            tool = engine.definition.tools[row.tool]
+            tool = ledger.tools[row.tool]
             row = with_outcome(row, _weighed(tool, call.result().outcome, row.sends > 1), tool)
-        await engine.insist(lambda: engine.database.write(_recording(engine, row, 0)))
+        await write_until_stored(ledger.database, _recording(ledger, row, 0))
     finally:
-        engine.leases.let_go(row.id)
+        ledger.heartbeat.let_go(row.id)

@@ -11,17 +11,17 @@ class ReviewExecutor(EffectExecutor):
             claimed = await self._claim(row)
         except EffectMoved:
             return await self._reread(row)
-        self._engine.leases.keep(row.id)
+        self._ledger.heartbeat.keep(row.id)
         try:
             return await self.send(claimed)
         finally:
-            self._engine.leases.let_go(row.id)
+            self._ledger.heartbeat.let_go(row.id)
 
     async def _claim(self, row: EffectRow) -> EffectRow:
-        engine, claimed = self._engine, self._next_send(row)
-        lease_ms = engine.definition.session.lease_ms
-        if not await engine.database.write(
-            lambda q: reviews.start(q, claimed, lease_ms, engine.now())
+        ledger, claimed = self._ledger, self._next_send(row)
+        lease_ms = ledger.lease_ms
+        if not await ledger.database.write(
+            lambda q: reviews.start(q, claimed, lease_ms, ledger.now())
         ):
             raise EffectMoved
         return claimed

@@ -18,9 +18,8 @@ from onceward.mcp.agents import SCHEMA
 from onceward.mcp.transports import Context, Transports
 from onceward.result_text import words_of
 from onceward.results import Result
-from onceward.runtime.runtime import Runtime, engine_of
-from onceward.server import sessions, wire
-from onceward.server.routes.admin import catalogue
+from onceward.runtime.runtime import Runtime
+from onceward.server import session_ids, wire
 
 _BLOCKS: TypeAdapter[list[types.ContentBlock]] = TypeAdapter(list[types.ContentBlock])
 
@@ -33,10 +32,10 @@ async def mount(site: FastAPI, runtime: Runtime) -> AsyncIterator[None]:
 
 class McpCalls:
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self._engine = runtime, engine_of(runtime)
-        definition = self._engine.definition
+        self._runtime, self._internal = runtime, runtime.internal
+        definition = self._internal.definition
         agents = (t for t in definition.tools.values() if t.input_schema is SCHEMA)
-        self._tools = {each["name"]: _annotated(each) for each in catalogue(self._engine)} | {
+        self._tools = {each["name"]: _annotated(each) for each in self._internal.catalogue()} | {
             each.name: types.Tool(name=each.name, description=each.description, input_schema=SCHEMA)
             for each in agents
         }
@@ -45,7 +44,7 @@ class McpCalls:
     async def _call(self, context: Context, params: types.CallToolRequestParams) -> Any:
         if params.name not in self._tools:
             raise MCPError(types.INVALID_PARAMS, unknown_name("tool", params.name, self._tools))
-        who = _identity(context, self._engine.definition.app_id)
+        who = _identity(context, self._internal.definition.app_id)
         results: list[Result] = []
         """The results on the way. The last reply must name all that they have told."""
         if params.request_state and params.input_responses:
@@ -53,7 +52,9 @@ class McpCalls:
             answer = _answer(question, params.input_responses.get(question))
             result = await self._run(context, *answer, who)
         else:
-            arguments = self._engine.guards.screen(params.name, await _exact(context, params))
+            arguments = self._internal.without_hidden_inputs(
+                params.name, await _exact(context, params)
+            )
             given = {"tool": params.name, "arguments": arguments, "request_id": who.pop("key")}
             result = await self._run(context, "invoke", given, who)
         while asked := result.confirmation or result.selection:
@@ -114,7 +115,9 @@ def _identity(context: Context, app_id: str) -> Json:
     if app not in (None, app_id):
         raise MCPError(types.INVALID_PARAMS, f"This is the app {app_id!r}, and not {app!r}.")
     user, key = as_text(user) or None, headers.get("idempotency-key")
-    session = sessions.id_for(as_text(session)) if session else sessions.new_id("mcp", user, key)
+    session = (
+        session_ids.id_for(as_text(session)) if session else session_ids.new_id("mcp", user, key)
+    )
     return {"user_id": user, "session_id": session, "key": key}
 
 

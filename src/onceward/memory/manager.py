@@ -1,4 +1,4 @@
-"""Memory stores, as a request reaches them. A failure is a result, and is logged as a warning."""
+"""Memory stores, as the code of one request reaches them."""
 
 from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
@@ -21,9 +21,35 @@ class MemoryResult:
 
 
 class MemoryManager:
+    """Reads and writes the records that belong to the request's user, session or app.
+
+    `get`, `update` and `delete` raise on a failure. The `_content` methods log a warning instead,
+    and return a `MemoryResult` that says what went wrong.
+    """
+
     def __init__(self, scope: CallContext) -> None:
         self._scope = scope
         self._memory = scope.request.services.memory
+
+    async def get(self, store: str) -> Json:
+        """Return a store's record, which is empty if there is none yet.
+
+        Raises:
+            ValueError: If there is no such store, or the request lacks an id that it needs.
+            OncewardError: If the database is unavailable.
+        """
+        return await self._read(store, {}) or {}
+
+    async def update(self, store: str, fields: Mapping[str, Any]) -> Json:
+        """Replace these top-level fields of a store's record, atomically, and return the record.
+
+        Raises what `get` does, and a ValueError if the record would break a strict schema.
+        """
+        return await self._write(store, fields)
+
+    async def delete(self, store: str) -> None:
+        """Delete a store's record. Raises what `get` does."""
+        await self._memory.delete(store, self._scope)
 
     async def get_content(
         self, store_name: str, projections: Projections | None = None

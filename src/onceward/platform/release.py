@@ -12,7 +12,8 @@ from starlette.types import Receive, Scope, Send
 
 from onceward._base.lifespan import Lifespan
 from onceward._base.redaction import redact
-from onceward.app.app import CONFIG_FILE, App
+from onceward.app.app import App
+from onceward.app.app_fields import CONFIG_FILE
 from onceward.app.compile.program import Program
 from onceward.config.document import Document
 from onceward.config.loader import definition_of
@@ -24,7 +25,7 @@ from onceward.platform import requirements
 from onceward.platform.sandbox_keeper import Load, SandboxKeeper
 from onceward.platform.sandboxed_app import SandboxedApp
 from onceward.platform.sandboxes.base import Sandbox
-from onceward.runtime.runtime import Runtime, engine_of
+from onceward.runtime.runtime import Runtime
 from onceward.server.app import Service
 from onceward.server.logs import Logs
 from onceward.server.serve import TIME_TO_DRAIN
@@ -119,7 +120,7 @@ class Release:
                 authentication={"encryption_key": site.secret},
                 env=os.environ,  # for tracing, whose destination is the operator's to choose
             ) as runtime:
-                engine_of(runtime).services.host = site.url
+                runtime.internal.set_url(site.url)
                 self._service = Service(runtime, [calls.mount], self._logs)
                 async with self._service.running():
                     yield

@@ -8,6 +8,7 @@ import socket
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from onceward.errors import config_error
@@ -43,7 +44,8 @@ async def serve(
             supervisor = Supervisor(Site(database, sandbox, data, url, _secret(data), libraries))
             lock = KeyCheck(Guard(database, await _admin_hash(supervisor)).admits, supervisor.seal)
             routes = release_routes(supervisor), access_routes(supervisor)
-            own = site("Onceward", database, *routes, console_routes(is_platform=True))
+            ping = partial(database.read, lambda sql: sql.one("SELECT 1"))
+            own = site("Onceward", ping, *routes, console_routes(is_platform=True))
             door = AuthMiddleware(Gateway(supervisor, own), lock, capacity(os.environ))
             reconciling = asyncio.create_task(supervisor.reconcile())
             print(

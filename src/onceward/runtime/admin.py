@@ -1,4 +1,4 @@
-"""What a host or an operator can do with stored sessions and effects, outside any turn."""
+"""Reading, settling and deleting stored sessions and effects, outside any turn."""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -14,58 +14,74 @@ from onceward.ledger.stored_outcome import with_outcome
 from onceward.memory import records as memory
 from onceward.results import EffectRecord, EffectState, Result
 from onceward.session import sessions
+from onceward.session.ids import check_session_id
 from onceward.session.transcript import history
 from onceward.store import attachments, rates
 from onceward.store.database import Sql
-from onceward.turn import result as report
+from onceward.turn.effect_views import effect_record
 from onceward.turn.engine import Engine
-from onceward.turn.request import check_name, check_session_id
+from onceward.turn.request import check_name
+from onceward.turn.result import draft_of
 from onceward.turn.start import lapsed
 
 RESOLVE_MARGIN_MS = 60_000
-"""How long past its deadline a send is taken to be still on its way."""
+"""How long after its deadline a send may still reach the backend, as far as we assume."""
 
 
 class Admin:
-    """A `user_id`, where one is given, must be the session's owner. Without one, any is read."""
+    """The part of `Runtime` that reads and deletes stored data.
+
+    A method that takes a `user_id` raises AUTH_REJECTED unless that user owns the session. Without
+    a `user_id` it reaches any session, so leave it out only for staff.
+    """
 
     _engine: Engine
 
     async def history(self, session_id: str, user_id: str | None = None) -> list[Json]:
-        """The conversation as its user saw it. Each entry has a `role`, `content` and `at`."""
-        return await history(self._engine.events(session_id, user_id))
+        """Return a conversation as its user saw it. An entry has a `role`, `content` and `at`."""
+        return await history(self._engine.sessions.events(session_id, user_id))
 
     async def pending(self, session_id: str, user_id: str | None = None) -> Result | None:
-        """The question that waits for the user, as the result that would ask it."""
-        found = await self._engine.look(session_id, user_id)
+        """Return the question that waits for the user, as the result that asked it, or None."""
+        found = await self._engine.sessions.read(session_id, user_id)
         if not found or not found.state.pause or lapsed(found.state, self._engine.now()):
             return None
-        return Result(session_id=session_id, request_id="", **report.ended(found.state, None))
+        return draft_of(found.state, None).finish(session_id, request_id="")
 
     async def is_handed_off(self, session_id: str, user_id: str | None = None) -> bool:
-        found = await self._engine.look(session_id, user_id)
+        """Return whether a person has taken a conversation over from the agent."""
+        found = await self._engine.sessions.read(session_id, user_id)
         return bool(found and found.state.is_handed_off)
 
     async def clear_session(self, session_id: str, user_id: str | None = None) -> None:
-        """Delete a session and its token, once no turn is running in it. Declared effects stay."""
-        engine = self._engine
+        """Delete a session and its token, once no turn is running in it.
+
+        The records of its declared effects are kept.
+
+        Raises:
+            OncewardError: SESSION_BUSY if a turn keeps running for longer than `session.wait_ms`.
+        """
+        engine, uids = self._engine, set[str]()
 
         def clear(sql: Sql) -> bool:
             if session := sessions.find(sql, check_session_id(session_id)):
                 if not sessions.clear(sql, session, user_id, engine.now()):
                     return False
                 engine.tokens.forget(session.uid)
+                uids.add(session.uid)
             return True
 
-        await engine.leases.when_free(clear, engine.leases.deadline())
-        for key in [key for key in engine.cache if key[0] == session_id]:
-            del engine.cache[key]
+        leases = engine.sessions.leases
+        await leases.when_free(clear, leases.deadline())
+        engine.sessions.evict(uids)
 
     async def erase_user(self, user_id: str) -> None:
-        """Delete all that is stored of a user, and leave only tombstones of their effects.
+        """Delete all that is stored of a user. Of their effects, only the id and state remain.
 
-        Raises TOOL_EXECUTION_UNCERTAIN, and deletes nothing, while one of their effects is open.
-        Raises SESSION_STORE_UNAVAILABLE if the data may still be in the files. Call it again then.
+        Raises:
+            OncewardError: TOOL_EXECUTION_UNCERTAIN while one of their effects is open, and then
+                nothing is deleted. SESSION_STORE_UNAVAILABLE if the data may still be in the
+                database's files, and then you should call this again.
         """
         owner = effects.owner_of(check_name("user_id", user_id), "")
 
@@ -79,7 +95,7 @@ class Admin:
         await self._erase(erase)
 
     async def erase_session(self, session_id: str) -> None:
-        """As `erase_user`, for a session that has no user. It may have expired or been cleared."""
+        """Do what `erase_user` does for a session with no user, even an expired or cleared one."""
 
         def erase(sql: Sql) -> list[str]:
             uids = sessions.erase_anonymous(sql, check_session_id(session_id))
@@ -92,13 +108,12 @@ class Admin:
         await self._erase(erase)
 
     async def _erase(self, erase: Callable[[Sql], list[str]]) -> None:
-        """Run a deletion that gives the uids of its sessions, and clear up every copy of them."""
+        """Run a deletion that returns the uids of its sessions, and remove every copy of them."""
         engine = self._engine
         uids = set(await engine.database.write(erase, bulk=True))
         for uid in uids:
             engine.tokens.forget(uid)
-        for key in [key for key, folded in engine.cache.items() if folded.uid in uids]:
-            del engine.cache[key]
+        engine.sessions.evict(uids)
         try:
             await engine.database.submit(lambda connection: connection.scrub())
         except OncewardError as error:
@@ -109,17 +124,34 @@ class Admin:
             raise OncewardError(ErrorCode.SESSION_STORE_UNAVAILABLE, message) from error
 
     async def effects(self, state: str | None = None) -> list[EffectRecord]:
-        """The app's effects, oldest first. Those that are `unknown` need somebody's attention."""
+        """Return the app's effects, oldest first.
+
+        Args:
+            state: Lists only those in this state. The `unknown` ones need somebody's attention.
+        """
         if state is not None and state not in list(EffectState):
             raise input_error(unknown_name("state", state, map(str, EffectState)))
         wanted, now = state and str(state), self._engine.now()
         rows = await self._engine.database.read(lambda sql: effects.in_state(sql, wanted, now))
-        return [report.record(row, self._engine) for row in rows]
+        return [effect_record(row, self._engine) for row in rows]
 
     async def resolve(
         self, effect_id: str, outcome: Literal["succeeded", "failed"], data: Any = None
     ) -> EffectRecord:
-        """Settle an unknown effect, once you have found out from the backend what happened."""
+        """Settle an unknown effect, once you have found out from the backend what happened.
+
+        Args:
+            effect_id: The effect's id.
+            outcome: What happened. The user is told in their next result.
+            data: What the tool would have returned.
+
+        Returns:
+            The effect as it now stands.
+
+        Raises:
+            OncewardError: INPUT_INVALID if the effect is not `unknown`. TOOL_EXECUTION_UNCERTAIN if
+                you say `failed` while the call could still reach the backend.
+        """
         if outcome not in ("succeeded", "failed"):
             raise input_error(f"outcome must be succeeded or failed, not {outcome!r}.")
         try:
@@ -146,7 +178,7 @@ class Admin:
                 raise input_error(f"{row.id} changed just now. Look at it again.")
             return row._replace(resolved=True, updated_at=now)
 
-        return report.record(await self._engine.database.write(settle), self._engine)
+        return effect_record(await self._engine.database.write(settle), self._engine)
 
     async def sweep(self) -> None:
         """Delete what has expired. A runtime that is in use does this by itself, once a minute."""

@@ -1,4 +1,4 @@
-"""The five things that a user can do in a conversation. Each is awaited, or streamed."""
+"""The five calls of a conversation, with the session's ids as arguments, and their streams."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -6,7 +6,6 @@ from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar, Unpack
 
 from onceward.results import Result, StreamEvent
-from onceward.turn.loop import Turn
 from onceward.turn.request import (
     AnyAttachment,
     CallOptions,
@@ -17,16 +16,23 @@ from onceward.turn.request import (
     Invoke,
     Select,
 )
+from onceward.turn.turn import Turn
 
 R = TypeVar("R")
 MAX_UNREAD = 8 * 1024 * 1024
 
 Listener = Callable[[StreamEvent], object]
 Begin = Callable[[Input, CallOptions, Listener | None], Turn | Result]
-"""Starts a turn, or gives the result that refuses it."""
+"""Starts a turn, or returns the error result of a call that cannot start."""
 
 
 class Calls(ABC, Generic[R]):
+    """Each call takes `session_id`, and optionally `user_id` and the keys of `TurnOptions`.
+
+    A call does not raise for bad input or for a failure. It gives a result whose `error` says why.
+    `Runtime.session` offers the same calls without the ids.
+    """
+
     @abstractmethod
     def _call(self, asked: Input, options: CallOptions) -> R: ...
 
@@ -37,7 +43,7 @@ class Calls(ABC, Generic[R]):
         attachments: Sequence[AnyAttachment] | None = None,
         **options: Unpack[CallOptions],
     ) -> R:
-        """Send the user's message to the agent."""
+        """Send the user's message, with any attached files, to the agent."""
         return self._call(Chat(message, attachments or ()), options)
 
     def invoke(
@@ -47,26 +53,28 @@ class Calls(ABC, Generic[R]):
         arguments: Mapping[str, Any] | None = None,
         **options: Unpack[CallOptions],
     ) -> R:
-        """Start a tool that the host has chosen, through all its guards. No model is needed."""
+        """Start a tool that your application has chosen. Its guards apply. It needs no model."""
         return self._call(Invoke(tool, {} if arguments is None else arguments), options)
 
-    def select(self, *, selection_id: str, choice: str, **options: Unpack[CallOptions]) -> R:
-        """Answer a selection with the id of one of its options."""
+    def select(
+        self, *, selection_id: str, choice: str | Sequence[str], **options: Unpack[CallOptions]
+    ) -> R:
+        """Answer a selection with the id of an option, or with a list of ids if it has `many`."""
         return self._call(Select(selection_id, choice), options)
 
     def confirm(
         self, *, confirmation_id: str, approve: bool = True, **options: Unpack[CallOptions]
     ) -> R:
-        """Run or decline a proposed action. A repeat gives the first outcome again."""
+        """Approve or decline a proposed action. A repeat gives the first outcome again."""
         return self._call(Confirm(confirmation_id, approve), options)
 
     def cancel(self, **options: Unpack[CallOptions]) -> R:
-        """Drop the pending question, with its cached choices and references."""
+        """Drop the pending question, and forget the choices that the user has made for it."""
         return self._call(Cancel(), options)
 
 
 class _Unread:
-    """Events that wait for their reader. One that is too far behind gets only the result."""
+    """Buffers a turn's events. A reader that falls too far behind gets only the result."""
 
     def __init__(self) -> None:
         self._queue: asyncio.Queue[StreamEvent | None] = asyncio.Queue()
@@ -90,25 +98,36 @@ def _size(event: StreamEvent | None) -> int:
 
 
 class Streams(Calls[AsyncGenerator[StreamEvent, None]]):
-    """The same calls as events, of which the last is the `result`."""
+    """The same calls as async generators of events. The last event has the type `result`."""
 
     def __init__(self, begin: Begin) -> None:
         self._begin = begin
 
-    async def _call(self, asked: Input, options: CallOptions) -> AsyncGenerator[StreamEvent, None]:
-        events = _Unread()
-        result = turn = self._begin(asked, options, events.put)
-        if isinstance(turn, Turn):
-            waiter = asyncio.create_task(turn.result())
-            waiter.add_done_callback(lambda _: events.put(None))
-            try:
-                while event := await events.get():
-                    if event.type != "result":  # a timeout may have given another
-                        yield event
-            except BaseException:
-                waiter.cancel()
-                turn.abandon()
-                raise
-            result = waiter.result()
-        assert isinstance(result, Result)
-        yield StreamEvent("result", result.session_id, result.request_id, result=result)
+    def _call(self, asked: Input, options: CallOptions) -> AsyncGenerator[StreamEvent, None]:
+        return stream_call(self._begin, asked, options)
+
+
+async def await_call(begin: Begin, asked: Input, options: CallOptions) -> Result:
+    turn = begin(asked, options, None)
+    return await turn.result() if isinstance(turn, Turn) else turn
+
+
+async def stream_call(
+    begin: Begin, asked: Input, options: CallOptions
+) -> AsyncGenerator[StreamEvent, None]:
+    events = _Unread()
+    result = turn = begin(asked, options, events.put)
+    if isinstance(turn, Turn):
+        waiter = asyncio.create_task(turn.result())
+        waiter.add_done_callback(lambda _: events.put(None))
+        try:
+            while event := await events.get():
+                if event.type != "result":  # after a timeout, the caller's result is another
+                    yield event
+        except BaseException:
+            waiter.cancel()
+            turn.abandon()
+            raise
+        result = waiter.result()
+    assert isinstance(result, Result)
+    yield StreamEvent("result", result.session_id, result.request_id, result=result)

@@ -4,11 +4,14 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, TypedDict, get_args
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict, get_args, runtime_checkable
 
 from onceward._base.redaction import secrets_in
 from onceward._base.suggestions import unknown_name
+from onceward.agents.model_names import DEFAULT_CONNECTION, split_model_name
+from onceward.agents.providers import model_for
 from onceward.definition.specs import AgentSpec, Definition, Model, Presentation
+from onceward.definition.variables import Env
 from onceward.errors import config_error
 from onceward.llm import PluginError
 from onceward.llm.plugins.wire import WireProvider
@@ -25,30 +28,61 @@ if TYPE_CHECKING:
 
 MIN_KEY_LENGTH = 16
 
-AnyModel = Model | type | tuple[type, Mapping[str, Any]]
+
+@runtime_checkable
+class DescribedModel(Protocol):
+    """A description of a model, such as `onceward.Model`, that reads its key from variables."""
+
+    def resolve(self, env: Env) -> Model: ...
+
+
+AnyModel = str | DescribedModel | Model | type | tuple[type, Mapping[str, Any]]
 
 
 class RuntimeOptions(TypedDict, total=False):
-    model: AnyModel | None
-    presentation_model: AnyModel | None
+    """The options of `App.open`, `App.open_sync`, `App.start` and `Runtime.create`."""
+
+    database: str | Database | None
+    """`sqlite:///PATH`, `sqlite://` for memory only, or `postgresql://...`. The default is
+    `ONCEWARD_DATABASE_URL`, or else a SQLite file in `.onceward`."""
     session_store: str | Database | None
-    rate_limiter: RateLimiter | None
-    retriever: Retriever | None
-    authentication: Mapping[str, str | bytes] | None
-    http_client: "ClientSession | None"
-    env: Mapping[str, str] | None
-    on_event: Callable[[StreamEvent], object] | None
-    presentation: Presentation | None
-    debug: bool
-    now: Callable[[], datetime] | None
+    """Another name for `database`."""
     deps: Any
-    guardrails: Sequence[Any] | None
+    """What tools get as `Context.deps`, such as your pools and clients."""
+    model: AnyModel | None
+    """Replaces every agent's model: `"provider:name"`, a `Model` or a `ScriptedModel`."""
+    presentation_model: AnyModel | None
+    """A model that takes over once there are tool results to put into words."""
+    presentation: Presentation | None
+    """Whether tool results come back as data (`raw`), in the model's words (`ai`), or as both."""
     environment: str | None
+    """Keeps this runtime's data apart from that of the app's other environments."""
+    env: Mapping[str, str] | None
+    """The variables to read in place of `os.environ`."""
+    authentication: Mapping[str, str | bytes] | None
+    """`{"encryption_key": ...}` stores users' tokens encrypted, where all processes find them."""
+    guardrails: Sequence[Any] | None
+    """Guardrails to apply besides the app's own."""
+    rate_limiter: RateLimiter | None
+    """Counts uses for the app's `rate_limits`, in place of the database."""
+    retriever: Retriever | None
+    """Chooses which tools to offer, when an agent has too many to offer at once."""
+    http_client: "ClientSession | None"
+    """An aiohttp session for HTTP tools. The runtime does not close it."""
+    on_event: Callable[[StreamEvent], object] | None
+    """Called with every event of every turn. It may be async."""
+    debug: bool
+    """Shows users and models the text of unexpected errors, and fills `meta.trace`."""
+    now: Callable[[], datetime] | None
+    """The clock, for tests."""
 
 
 def check(options: RuntimeOptions) -> None:
+    """Raise a TypeError for an unknown option, and an OncewardError for a wrong value."""
     for name in options.keys() - RuntimeOptions.__annotations__.keys():
         raise TypeError(unknown_name("option", name, RuntimeOptions.__annotations__))
+    if options.get("database") and options.get("session_store"):
+        raise config_error(["database and session_store are one option. Give only database."])
     if (presentation := options.get("presentation")) not in (None, *get_args(Presentation)):
         raise config_error([f"presentation must be raw, ai or both, not {presentation!r}."])
 
@@ -59,7 +93,9 @@ def variables(options: RuntimeOptions) -> Mapping[str, str]:
 
 
 async def database(options: RuntimeOptions, definition: Definition) -> Database:
-    store = options.get("session_store") or variables(options).get("ONCEWARD_DATABASE_URL")
+    """Open the database, or share the connections of one that is open already."""
+    store = options.get("database") or options.get("session_store")
+    store = store or variables(options).get("ONCEWARD_DATABASE_URL")
     whose = definition.app_id, definition.environment
     if isinstance(store, Database):
         return store.shared(*whose)
@@ -77,8 +113,10 @@ def tokens(options: RuntimeOptions) -> Tokens:
 
 
 def applied(definition: Definition, options: RuntimeOptions) -> Definition:
-    """The definition, with what the options replace in it."""
-    model, presenter = _model(options.get("model")), _model(options.get("presentation_model"))
+    """Return the definition with the models, guardrails and settings that the options give."""
+    env = variables(options)
+    model = _model(options.get("model"), env)
+    presenter = _model(options.get("presentation_model"), env)
 
     def remodelled(agent: AgentSpec) -> AgentSpec:
         presentation_model = presenter or agent.presentation_model
@@ -89,8 +127,15 @@ def applied(definition: Definition, options: RuntimeOptions) -> Definition:
         for agent in definition.agents.values():
             _check_prices(agent)
     configs = [each.config for each in (model, presenter) if each and not callable(each.config)]
+    ignored = definition.ignored_options
+    limits = definition.rate_limits
+    if options.get("rate_limiter") and not (
+        limits.messages or limits.ai_calls or limits.tool_calls
+    ):
+        ignored += ("The rate_limiter is not used, because the app sets no rate_limits.",)
     return replace(
         definition,
+        ignored_options=ignored,
         environment=options.get("environment") or definition.environment,
         checks=(
             *definition.checks,
@@ -108,18 +153,25 @@ def _check_prices(agent: AgentSpec) -> None:
                 raise config_error([f"A cost budget needs a price for each model of {agent.name}."])
 
 
-def _model(given: AnyModel | None) -> Model | None:
+def _model(given: AnyModel | None, env: Env) -> Model | None:
     match given:
         case None | Model():
             model = given
+        case str():
+            try:
+                provider_name, name = split_model_name(given)
+            except ValueError as error:
+                raise config_error([str(error)]) from None
+            model = model_for(provider_name, {"model": name}, env, DEFAULT_CONNECTION)
         case type():
             model = Model(given)
         case (type() as provider, Mapping() as config):
             model = Model(provider, config)
+        case DescribedModel():
+            model = given.resolve(env)
         case _:
-            raise config_error(
-                ["A model is an agent_core provider class, or (that class, its config)."]
-            )
+            forms = '"provider:name", a Model, a provider class, or (that class, its config)'
+            raise config_error([f"A model is {forms}."])
     try:
         if model:
             check_provider(model.provider)

@@ -1,8 +1,9 @@
-"""`Runtime`: one app's conversations. Keep one, and share it between tasks."""
+"""`Runtime`: a running app, with its conversations and its record of actions."""
 
 import asyncio
 import inspect
 import threading
+import warnings
 from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,48 +12,36 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from onceward._base.clock import clock_from
+from onceward._base.background import wait_for_tasks
 from onceward._base.json_values import Json, copied
 from onceward._base.lifespan import Lifespan
 from onceward._base.logs import log
-from onceward.agents.dispatch import AgentDispatcher
 from onceward.agents.fillers import fill
-from onceward.agents.guarded_step import GuardedStep
-from onceward.context import Services, TurnContext
+from onceward.context import TurnContext
 from onceward.definition.specs import Definition
 from onceward.errors import OncewardError, config_error
-from onceward.guards.pipeline import GuardPipeline
-from onceward.memory.records import StoredMemory
-from onceward.policies.admission import Admission
-from onceward.policies.attachments import AttachmentService
-from onceward.policies.budgets import StoredSpending
-from onceward.policies.guardrails import Guardrails
-from onceward.policies.limits import Limits
 from onceward.results import Result, StreamEvent
 from onceward.runtime import options as given
-from onceward.runtime.conversation import Calls, Listener, Streams
+from onceward.runtime.assembly import RuntimeParts, assemble
+from onceward.runtime.conversation import Calls, Listener, Streams, await_call
+from onceward.runtime.internal import InternalCalls
 from onceward.runtime.options import RuntimeOptions
-from onceward.runtime.outside import screened
+from onceward.runtime.session import Session
 from onceward.runtime.staff import Staff
-from onceward.search.tool_retrieval import LexicalRetriever
-from onceward.session.leases import Leases
-from onceward.store.database import Database, unavailable
-from onceward.store.rates import StoredRateLimiter
-from onceward.store.tokens import Tokens
+from onceward.session.ids import check_session_id
+from onceward.store.database import unavailable
 from onceward.tools import lifecycle
 from onceward.tracing import Tracing
-from onceward.turn import result as report
-from onceward.turn.engine import Engine
-from onceward.turn.loop import Turn
 from onceward.turn.request import (
     Attachment,
     CallOptions,
     Input,
     check_name,
-    check_session_id,
     checked,
     checked_attachments,
 )
+from onceward.turn.result import rejected_call
+from onceward.turn.turn import Turn
 
 SWEEP_EVERY_MS = 60_000
 TIME_FOR_LATE_RESULTS = 5.0
@@ -60,50 +49,30 @@ TIME_FOR_LATE_RESULTS = 5.0
 
 
 class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
-    def __init__(
-        self, definition: Definition, database: Database, tokens: Tokens, options: RuntimeOptions
-    ) -> None:
-        """Use `create`."""
-        now, guards = clock_from(options.get("now")), GuardPipeline(definition)
-        limiter = options.get("rate_limiter") or StoredRateLimiter(database, now)
-        limits = Limits(definition.rate_limits, limiter)
-        retriever = options.get("retriever") or LexicalRetriever()
-        self._offered = guards.offered()
-        self._attaching = attaching = AttachmentService(definition, database, now)
-        guardrails = Guardrails(definition.checks)
-        team = AgentDispatcher(
-            definition, self._offered, retriever, limits, attaching, database, now
-        )
-        self._hides_thoughts = "answer" in guardrails.stages
-        is_budgeted = definition.budgets.has("tokens", "cost")
-        self._engine = Engine(
-            definition=definition,
-            guards=guards,
-            speaker=GuardedStep(team, guardrails, definition) if definition.checks else team,
-            gate=Admission(limits, attaching, guardrails),
-            database=database,
-            leases=Leases(database, definition.session),
-            tokens=tokens,
-            services=Services(
-                memory=StoredMemory(database, definition.stores, now),
-                variables=definition.variables,
-                secrets=definition.secrets,
-                deps=options.get("deps"),
-                timezone=definition.timezone,
-                debug=options.get("debug", False),
-                spending=StoredSpending(definition, database, now) if is_budgeted else None,
-                now=now,
-            ),
-            now=now,
-        )
+    """A running app. Open one with `App.open` or `Runtime.create`, and share it between tasks.
+
+    Any number of runtimes, in any number of processes, can serve one app from one database.
+
+    Attributes:
+        stream: `chat`, `invoke`, `select`, `confirm` and `cancel` as async generators of events.
+    """
+
+    def __init__(self, parts: RuntimeParts | None = None) -> None:
+        if not isinstance(parts, RuntimeParts):
+            raise TypeError("Open a runtime with app.open(), or with Runtime.create().")
+        self._parts = parts
+        self._engine = parts.engine
+        self._home_loop = asyncio.get_running_loop()
         self._lifespan = Lifespan()
-        self._tracing = Tracing(given.variables(options))
-        self._on_event = options.get("on_event")
+        self._tracing = Tracing(given.variables(parts.options))
+        self._on_event = parts.options.get("on_event")
         self._turns = set()
         self._watchers: list[Listener] = []
         self._swept_at = 0
         self._disposal: asyncio.Task[None] | None = None
         self.stream = Streams(self._begin)
+        self.internal = InternalCalls(parts.engine, self._sweep_if_due)
+        """For Onceward's own servers. It is not public, and may change in any release."""
 
     @classmethod
     async def create(
@@ -114,7 +83,21 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
         config_path: str | PathLike[str] | None = None,
         **options: Unpack[RuntimeOptions],
     ) -> Self:
-        """Load one config and open the store, or raise an OncewardError that says why not."""
+        """Open the app that a `config.yml` describes. Give exactly one of the three sources.
+
+        Args:
+            config: The config as a mapping.
+            config_yml: The config as YAML text.
+            config_path: The path of the config's file.
+            **options: The keys of `RuntimeOptions`, such as `database` and `model`.
+
+        Returns:
+            The runtime. Use it in `async with`, or call `dispose` when you have finished.
+
+        Raises:
+            OncewardError: CONFIG_INVALID lists every mistake in the app, and
+                SESSION_STORE_UNAVAILABLE says why the database cannot be opened.
+        """
         given.check(options)
         if sum(source is not None for source in (config, config_yml, config_path)) != 1:
             raise config_error(["Give exactly one of config, config_yml and config_path."])
@@ -123,13 +106,15 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
 
             config = load(config, config_yml, config_path, options)
         definition, tokens = given.applied(config, options), given.tokens(options)
+        for ignored in definition.ignored_options:
+            warnings.warn(ignored, stacklevel=2)
         try:
             definition = replace(definition, tools=await lifecycle.opened(definition.tools))
             database = await given.database(options, definition)
         except BaseException:
             await lifecycle.close(definition.tools)
             raise
-        runtime = cls(definition, database, tokens, options)
+        runtime = cls(assemble(definition, database, tokens, options))
         try:
             runtime._tracing.check()
             if definition.lifespan and options.get("deps") is None:
@@ -139,6 +124,20 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
             raise
         return runtime
 
+    def session(self, id: str, *, user_id: str | None = None) -> Session:
+        """Return one user's conversation. It is created by its first call.
+
+        Args:
+            id: 1 to 200 letters, digits, hyphens or underscores.
+            user_id: The id of the user whom your application signed in. The first `user_id` used
+                with a session owns it, and any other gets AUTH_REJECTED. Without one, only an
+                anonymous session can be used.
+
+        Raises:
+            OncewardError: If either id is not valid.
+        """
+        return Session(self, self._engine.sessions, self._begin, id, user_id)
+
     async def upload(
         self,
         *,
@@ -146,18 +145,29 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
         attachments: Sequence[Attachment | Path],
         user_id: str | None = None,
     ) -> list[Json]:
-        """Keep files for an hour, for a `chat` to name. Gives each one's `id` and `name`."""
+        """Store files for an hour, so that a later `chat` in the session can attach them by id.
+
+        Returns:
+            The `id` and `name` of each file.
+
+        Raises:
+            OncewardError: INPUT_INVALID if a file is too large, or cannot be read.
+        """
         files = [each for each in checked_attachments(attachments) if isinstance(each, Attachment)]
         user_id = None if user_id is None else check_name("user_id", user_id)
-        screen = partial(screened, self._engine, check_session_id(session_id), user_id)
-        return await self._attaching.upload(files, session_id, user_id, screen)
+        screen = partial(self.internal.screen_message, check_session_id(session_id), user_id)
+        return await self._parts.attachments.upload(files, session_id, user_id, screen)
 
     def watch(self, listener: Listener) -> None:
-        """Have every later event of every turn passed to `listener`, which must be quick."""
+        """Pass every later event of this runtime's turns to `listener`, which must not block."""
         self._watchers.append(listener)
 
     def list_tools(self) -> list[Json]:
-        """The tools as the model sees them."""
+        """Describe the tools as the model sees them.
+
+        Returns:
+            Each tool's `name`, `title`, `description`, `input_schema`, `effect` and `confirm`.
+        """
         return [
             {
                 "name": name,
@@ -167,22 +177,24 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
                 "effect": tool.effect.value,
                 "confirm": tool.needs_confirmation,
             }
-            for name, schema in self._offered.items()
+            for name, schema in self._parts.offered.items()
         ]
 
     def get_config(self) -> Json:
-        """A copy of the definition, with its defaults and without its secrets."""
+        """Return the app's definition as JSON, with its defaults and without its secrets."""
         source: Json = copied(self._engine.definition.source)
         return source
 
     def diagnostics(self) -> Json:
-        """The state of each HTTP tool's circuit breaker, under `circuits`."""
+        """Return the state of each HTTP tool's circuit breaker, under the key `circuits`."""
         return {"circuits": {}} | self._engine.definition.diagnostics()
 
     async def dispose(self) -> None:
-        """Refuse new calls, wait for the running ones, and close the store."""
+        """Refuse new calls, wait for the running ones, and close the tools and the database."""
         self._disposal = self._disposal or asyncio.create_task(self._wind_down())
-        await asyncio.shield(self._disposal)
+        await wait_for_tasks([self._disposal])
+        if self._disposal.done() and not self._disposal.cancelled():
+            self._disposal.result()
 
     async def __aenter__(self) -> Self:
         return self
@@ -190,18 +202,16 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
     async def __aexit__(self, *_: object) -> None:
         await self.dispose()
 
-    async def _call(self, asked: Input, options: CallOptions) -> Result:
-        turn = self._begin(asked, options, None)
-        return await turn.result() if isinstance(turn, Turn) else turn
+    def _call(self, asked: Input, options: CallOptions) -> Coroutine[Any, Any, Result]:
+        return await_call(self._begin, asked, options)
 
     def _begin(self, asked: Input, options: CallOptions, stream: Listener | None) -> Turn | Result:
         engine = self._engine
         try:
             request = checked(asked, options, engine.definition.secrets)
-            if self._disposal:
-                raise unavailable("the runtime has been disposed")
+            self._check_can_run_tools()
         except OncewardError as error:
-            return report.turned_away(options, error)
+            return rejected_call(options, error)
         scope = TurnContext(
             session_id=request.session_id,
             request_id=request.id,
@@ -209,24 +219,37 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
             token=request.token,
             services=engine.services,
             metadata=request.metadata,
-            hides_thoughts=self._hides_thoughts,
+            hides_thoughts=self._parts.checks_answers,
             listeners=self._listeners(stream),
             streamed=stream is not None and engine.definition.streaming,
         )
-        scope.trace = trace = self._tracing.begin(
-            scope, engine.definition, type(asked).__name__.lower()
-        )
+        call_name = type(asked).__name__.lower()
+        scope.trace = trace = self._tracing.begin(scope, engine.definition, call_name)
         turn = Turn(engine, request, scope)
         if engine.definition.fillers and (stream or self._on_event):
-            fill(engine.definition.fillers, engine.definition.agent.model, scope, turn.said)
+            fill(engine.definition.fillers, engine.definition.agent.model, scope, turn.messages)
         if trace:
             turn.task.add_done_callback(trace.end)
         self._turns.add(turn.task)
         turn.task.add_done_callback(self._turn_ended)
         return turn
 
+    def _check_can_run_tools(self) -> None:
+        """Refuse a call before a tool fails on a closed client, which would read as `unknown`."""
+        if self._disposal:
+            raise unavailable("the runtime has been disposed")
+        if asyncio.get_running_loop() is self._home_loop:
+            return
+        advice = "Open and use the runtime in one event loop, or use app.open_sync()."
+        if self._lifespan.has_ended:
+            problem = "The app's lifespan ended with the event loop that opened this runtime."
+            raise config_error([f"{problem} {advice}"])
+        if self._parts.options.get("http_client"):
+            problem = "The http_client belongs to the event loop that opened this runtime."
+            raise config_error([f"{problem} {advice}"])
+
     def _listeners(self, stream: Listener | None) -> tuple[Listener, ...]:
-        every = stream, self._on_event and self._tell_host, *self._watchers
+        every = stream, self._on_event and self._call_on_event, *self._watchers
         return tuple(map(_on_this_loop, filter(None, every)))
 
     def _turn_ended(self, turn: "asyncio.Task[Result]") -> None:
@@ -237,44 +260,33 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
     def _sweep_if_due(self) -> None:
         if (now := self._engine.now()) - self._swept_at >= SWEEP_EVERY_MS and not self._disposal:
             self._swept_at = now
-            self._engine.spawn(self.sweep())
+            self._engine.background.spawn(self.sweep())
 
-    def _tell_host(self, event: StreamEvent) -> None:
-        """The host's hook only watches: its faults and delays are not the turn's."""
+    def _call_on_event(self, event: StreamEvent) -> None:
+        """Call the `on_event` option in a way that can neither fail nor delay the turn."""
         try:
             if self._on_event and inspect.iscoroutine(work := self._on_event(event)):
-                self._engine.spawn(work)
+                self._engine.background.spawn(work)
         except Exception:
             log.exception("on_event failed")
 
     async def _wind_down(self) -> None:
         engine = self._engine
-        await asyncio.gather(*self._turns, return_exceptions=True)
+        await wait_for_tasks(self._turns.copy())
         with suppress(TimeoutError):
             async with asyncio.timeout(TIME_FOR_LATE_RESULTS):
-                while engine.background:
-                    await asyncio.gather(*engine.background, return_exceptions=True)
-        engine.leases.stop()
+                await engine.background.wait()
+        engine.background.cancel()
+        engine.sessions.close()
         engine.tokens.close()
-        engine.cache.clear()
         await lifecycle.close(engine.definition.tools)
         await self._lifespan.leave()
         await engine.database.close()
         await self._tracing.flush()
 
 
-def engine_of(runtime: Runtime) -> Engine:
-    """For the project's own servers. It is no part of the public interface."""
-    return runtime._engine
-
-
-def sweep_if_due(runtime: Runtime) -> None:
-    """For a server, where data must expire on time even if nobody talks to it."""
-    runtime._sweep_if_due()
-
-
 def _on_this_loop(listener: Listener) -> Listener:
-    """A blocking tool's thread can log too."""
+    """Wrap a listener so that it runs on this loop, even if a blocking tool's thread emits."""
     loop, thread = asyncio.get_running_loop(), threading.get_ident()
 
     def listen(event: StreamEvent) -> None:

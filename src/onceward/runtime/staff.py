@@ -4,7 +4,6 @@ import asyncio
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import nullcontext
 from typing import Any
 
 from onceward.context import TurnContext
@@ -17,11 +16,13 @@ from onceward.runtime.admin import Admin
 from onceward.runtime.conversation import Listener
 from onceward.session import events
 from onceward.store.database import Sql
-from onceward.turn import result as report
-from onceward.turn.request import Cancel, Chat, check_name, check_token, checked
+from onceward.turn.effect_views import effect_record
+from onceward.turn.request import Chat, check_name, check_token, checked
 
 
 class Staff(Admin, ABC):
+    """The part of `Runtime` that staff use."""
+
     _turns: "set[asyncio.Task[Any]]"
 
     async def review(
@@ -32,40 +33,59 @@ class Staff(Admin, ABC):
         *,
         auth: Mapping[str, str | None] | None = None,
     ) -> EffectRecord:
-        """Run or decline an effect that awaits review. If another was first, their decision stands.
+        """Run or decline an effect that awaits review. The first decision on it stands.
 
-        `auth` is for a tool that needs a token, once the user's own has lapsed.
+        Args:
+            effect_id: The effect's id, as `effects("awaiting_review")` lists it.
+            reviewer_id: Who decides. It cannot be the user whose action this is.
+            approve: True runs the action, and False declines it.
+            auth: `{"token": ...}`, for a tool that needs a token after the user's own has expired.
+
+        Returns:
+            The effect as it now stands, with its outcome if it ran.
+
+        Raises:
+            OncewardError: INPUT_INVALID if there is no such review, AUTH_REJECTED for the user's
+                own action, and CONFIRMATION_STALE if the review expired or the tool has changed.
         """
         check_name("reviewer_id", reviewer_id)
         if not isinstance(approve, bool):
             raise input_error(f"approve must be True or False, not {approve!r}.")
+        self._check_can_run_tools()
         work = self._review(
             check_name("effect_id", effect_id), reviewer_id, approve, check_token(auth)
         )
         self._turns.add(task := asyncio.create_task(work))
         task.add_done_callback(self._turns.discard)
-        return report.record(await asyncio.shield(task), self._engine)
+        return effect_record(await asyncio.shield(task), self._engine)
 
     async def post(self, session_id: str, author: str, text: str) -> None:
-        """Add a reply from staff. The user finds it in `history`, and the agent is told of it."""
+        """Add a reply from staff to a conversation. The user and the agent both see it.
+
+        Raises:
+            OncewardError: INPUT_INVALID if there is no such session, or the text is empty.
+        """
         said = checked(Chat(text), {"session_id": session_id}, self._engine.services.secrets).input
         assert isinstance(said, Chat)
         await self._append(session_id, events.StaffSaid(check_name("author", author), said.message))
 
     async def release(self, session_id: str) -> None:
-        """Give a conversation back to the agent."""
+        """Give a conversation that was handed off to staff back to the agent.
+
+        Raises:
+            OncewardError: INPUT_INVALID if there is no such session.
+        """
         await self._append(session_id, events.Released())
 
     async def _append(self, session_id: str, event: events.Event) -> None:
-        engine, absent = self._engine, input_error(f"There is no session {session_id!r}.")
-        if not (found := await engine.database.read(lambda q: engine.find(q, session_id, None))):
-            raise absent
-        request = checked(
-            Cancel(), {"session_id": session_id, "user_id": found.user_id or None}, ()
+        sessions, absent = (
+            self._engine.sessions,
+            input_error(f"There is no session {session_id!r}."),
         )
-        async with engine.open(request, nullcontext, is_users=False) as session:
-            journal = session.journal
-            if journal.lease.uid != found.uid:
+        if not (found := await sessions.find(session_id, None)):
+            raise absent
+        async with sessions.lease(session_id, found.user_id or None) as journal:
+            if journal.lease.uid != found.uid:  # it was deleted while we waited for the lease
                 raise absent
             if journal.state.is_handed_off or not isinstance(event, events.Released):
                 journal.append(event)
@@ -103,7 +123,10 @@ class Staff(Admin, ABC):
         )
         if tool.admit:
             tool.admit(scope.token)
-        return await ReviewExecutor(engine, scope).run(row._replace(reviewer=reviewer_id))
+        return await ReviewExecutor(engine.ledger, scope).run(row._replace(reviewer=reviewer_id))
+
+    @abstractmethod
+    def _check_can_run_tools(self) -> None: ...
 
     @abstractmethod
     def _listeners(self, stream: Listener | None) -> tuple[Listener, ...]: ...

@@ -11,12 +11,10 @@ from onceward.agents.default_model import chosen_model
 from onceward.agents.offline import OfflineProvider
 from onceward.definition.specs import Model
 from onceward.runtime import options
-from onceward.runtime.outside import memory_record
-from onceward.runtime.runtime import Runtime, engine_of
+from onceward.runtime.runtime import Runtime
 from onceward.scenarios import replies
 from onceward.scenarios.playing import ScenarioResult, Stream, play
 from onceward.scenarios.shape import Scenario
-from onceward.session.timeline import timeline
 from onceward.workspace.apps import load
 from onceward.workspace.client import segment
 from onceward.workspace.layout import app_folder
@@ -61,9 +59,7 @@ class Checkout:
 
     async def timeline(self, session_id: str) -> list[Json]:
         async with await Runtime.create(config=load(None).compiled({})) as runtime:
-            engine = engine_of(runtime)
-            steps = timeline(engine.events(session_id, None), engine.definition)
-            return [step async for step in steps]
+            return [step async for step in runtime.internal.timeline(session_id, None)]
 
 
 class _Local:
@@ -71,10 +67,10 @@ class _Local:
 
     def __init__(self, runtime: Runtime) -> None:
         self.stream: Stream = runtime.stream
-        self._engine = engine_of(runtime)
+        self._runtime = runtime
 
     async def memory(self, store: str, session_id: str) -> Json | None:
-        return await memory_record(self._engine, store, session_id, None)
+        return await self._runtime.internal.memory_record(store, session_id, None)
 
 
 class Deployment:

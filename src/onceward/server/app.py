@@ -1,7 +1,7 @@
 """All the routes of one app, and the work that goes on behind them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -10,7 +10,7 @@ from fastapi import APIRouter, FastAPI, Query, Response
 from starlette.exceptions import HTTPException
 
 from onceward._base.json_values import Json
-from onceward.runtime.runtime import Runtime, engine_of
+from onceward.runtime.runtime import Runtime
 from onceward.server import wire
 from onceward.server.auth import LOGIN
 from onceward.server.execute.routes import execute_routes
@@ -23,10 +23,10 @@ from onceward.server.routes.console import console_routes
 from onceward.server.routes.conversation import STREAMS, conversation_routes
 from onceward.server.routes.openai import openai_routes
 from onceward.server.streaming import EventStream
-from onceward.store.database import Database
 
 Mount = Callable[[FastAPI, Runtime], AbstractAsyncContextManager[Any]]
 """Adds another protocol's routes, and keeps them working."""
+Check = Callable[[], Awaitable[object]]
 
 _KEYS = {
     "key": {"type": "apiKey", "in": "header", "name": "x-api-key"},
@@ -42,18 +42,17 @@ class Service:
         logs: Logs | None = None,
         api_key: str | None = None,
     ) -> None:
-        engine = engine_of(runtime)
         self.runtime, self.logs = runtime, logs or Logs()
         self._mounts = mounts
         self._working: asyncio.Task[None] | None = None
-        self._backlog, self._metrics = RunWorker(runtime, api_key), Metrics(engine)
+        self._worker, self._metrics = RunWorker(runtime, api_key), Metrics(runtime)
         runtime.watch(self.logs.hear)
         runtime.watch(self._metrics.hear)
         self.app = site(
-            engine.definition.app_id,
-            engine.database,
+            runtime.internal.definition.app_id,
+            runtime.internal.check_database,
             conversation_routes(runtime),
-            execute_routes(runtime, self._backlog),
+            execute_routes(runtime, self._worker),
             openai_routes(runtime),
             ag_ui_routes(runtime),
             operator_routes(runtime, self.logs),
@@ -69,13 +68,13 @@ class Service:
             try:
                 yield
             finally:
-                self._backlog.close()
+                self._worker.close()
                 if self._working:
                     await self._working
 
     def take_runs(self) -> None:
         """Start on the stored async runs. Call it once this service is the one that serves."""
-        self._working = asyncio.create_task(self._backlog.work())
+        self._working = asyncio.create_task(self._worker.work())
 
     def _routes(self) -> APIRouter:
         routes = wire.routes(tags=["Operations"])
@@ -92,7 +91,7 @@ class Service:
         return routes
 
 
-def site(title: str, database: Database, *routers: APIRouter) -> FastAPI:
+def site(title: str, check_database: Check, *routers: APIRouter) -> FastAPI:
     """These routes, with those that every server of ours has."""
     app = FastAPI(
         title=title,
@@ -104,7 +103,7 @@ def site(title: str, database: Database, *routers: APIRouter) -> FastAPI:
         exception_handlers={HTTPException: wire.worded},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    for router in (*routers, _common_routes(database)):
+    for router in (*routers, _common_routes(check_database)):
         app.include_router(router)
     usual = app.openapi
 
@@ -117,7 +116,7 @@ def site(title: str, database: Database, *routers: APIRouter) -> FastAPI:
     return app
 
 
-def _common_routes(database: Database) -> APIRouter:
+def _common_routes(check_database: Check) -> APIRouter:
     routes = wire.routes(tags=["Operations"])
     public: Any = {"openapi_extra": {"security": []}}
 
@@ -129,7 +128,7 @@ def _common_routes(database: Database) -> APIRouter:
     @routes.get("/readyz", **public)
     async def readiness() -> Json:
         """So does its database."""
-        await database.read(lambda sql: sql.one("SELECT 1"))
+        await check_database()
         return {"status": "ok"}
 
     @routes.post(LOGIN, status_code=204)

@@ -4,16 +4,15 @@ from fastapi import Response
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.exposition import CONTENT_TYPE_LATEST, generate_latest
 
-from onceward.ledger import effects
 from onceward.results import StreamEvent
-from onceward.turn.engine import Engine
+from onceward.runtime.runtime import Runtime
 
 _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
 
 
 class Metrics:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
         here = self._registry = CollectorRegistry()
         ProcessCollector(registry=here)
         self._turns = Counter("onceward_turns", "Turns", ["status", "code"], registry=here)
@@ -35,8 +34,7 @@ class Metrics:
                 self._tokens.labels("output").inc(result.meta.output_tokens or 0)
 
     async def page(self) -> Response:
-        now = self._engine.now()
-        counts = await self._engine.database.read(lambda sql: effects.count_open(sql, now))
+        counts = await self._runtime.internal.count_open_effects()
         for state, count in counts.items():
             self._open.labels(state).set(count)
         return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 
 from onceward._base.encryption import Cipher
 from onceward.errors import config_error
-from onceward.runtime.runtime import Runtime, engine_of
+from onceward.runtime.runtime import Runtime
 from onceward.server.app import Mount, Service
 from onceward.server.auth import MAX_REQUESTS, AuthMiddleware, KeyCheck, admitting
 from onceward.tools.http.message import is_loopback
@@ -54,7 +54,7 @@ async def serve_runtime(
     stop: threading.Event | None = None,
 ) -> None:
     url, key = url_of(listener), env.get("ONCEWARD_API_KEY", "").strip()
-    engine_of(runtime).services.host = url
+    runtime.internal.set_url(url)
     if not key and not is_loopback(listener.getsockname()[0]):
         key = secrets.token_urlsafe(24)
         print(
@@ -67,9 +67,7 @@ async def serve_runtime(
     )
     async with service.running():
         service.take_runs()
-        print(
-            f"Serving {engine_of(runtime).definition.app_id} at {url}", file=sys.stderr, flush=True
-        )
+        print(f"Serving {runtime.internal.definition.app_id} at {url}", file=sys.stderr, flush=True)
         await listen(door, listener, service.logs.close, stop)
 
 

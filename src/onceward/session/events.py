@@ -62,6 +62,8 @@ class Question:
     arguments: Json | None = None
     """The visible arguments of the action to confirm. The first release did not store them."""
     warnings: list[str] = field(default_factory=list)
+    many: bool = False
+    """Whether the user may choose several of the options."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,15 @@
-"""Holding sessions: waiting for one that is busy, and keeping what is held alive."""
+"""Waiting for a busy session, and renewing the leases that this process holds.
+
+A runtime may be used from several event loops. Locks and timers belong to one loop, so each loop
+has its own. Between loops, as between processes, the lease in the database decides.
+"""
 
 import asyncio
 import random
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from dataclasses import dataclass, field
 from typing import Any
 
 from onceward._base.logs import log
@@ -15,32 +20,46 @@ from onceward.session import sessions
 from onceward.store.database import Database, Sql, T
 
 Waiting = Callable[[], AbstractAsyncContextManager[Any]]
-"""Wraps each wait, so that a caller who has gone can end it."""
+"""A context manager that wraps each wait, so that the wait ends if the caller disconnects."""
+
+
+@dataclass
+class _LoopState:
+    """The waiting callers, the held leases and the renewal timer of one event loop."""
+
+    locks: dict[Hashable, asyncio.Lock] = field(default_factory=dict)
+    callers: Counter[Hashable] = field(default_factory=Counter)
+    held: set[sessions.Lease | str] = field(default_factory=set)
+    timer: asyncio.TimerHandle | None = None
 
 
 class Leases:
     def __init__(self, database: Database, settings: SessionSettings) -> None:
         self._database = database
         self._settings = settings
-        self._locks: dict[Hashable, asyncio.Lock] = {}
-        self._callers: Counter[Hashable] = Counter()
-        self._sessions: set[sessions.Lease] = set()
-        self._overdue: set[str] = set()
-        self._timer: tuple[asyncio.AbstractEventLoop, asyncio.TimerHandle] | None = None
+        self._loops: dict[asyncio.AbstractEventLoop, _LoopState] = {}
+
+    def _here(self) -> _LoopState:
+        if (loop := asyncio.get_running_loop()) not in self._loops:
+            for closed in [each for each in self._loops.copy() if each.is_closed()]:
+                self._loops.pop(closed, None)
+            self._loops[loop] = _LoopState()
+        return self._loops[loop]
 
     def deadline(self) -> float:
-        """When a call that starts waiting now gives up."""
+        """Return the loop time at which a call that starts waiting now will give up."""
         return asyncio.get_running_loop().time() + self._settings.wait_ms / 1000
 
     @asynccontextmanager
     async def in_line(
         self, key: Hashable, deadline: float, waiting: Waiting
     ) -> AsyncIterator[None]:
-        """Queue this process's callers in their order, so that only the first polls the store."""
-        lock = self._locks.setdefault(key, asyncio.Lock())
-        self._callers[key] += 1
+        """Queue the callers of one session in order, so that only the first polls the database."""
+        here = self._here()
+        lock = here.locks.setdefault(key, asyncio.Lock())
+        here.callers[key] += 1
         try:
-            if self._callers[key] == 1:
+            if here.callers[key] == 1:
                 await lock.acquire()
             else:
                 await self._wait_for(lock, deadline, waiting)
@@ -49,9 +68,9 @@ class Leases:
             finally:
                 lock.release()
         finally:
-            self._callers[key] -= 1
-            if not self._callers[key]:
-                del self._callers[key], self._locks[key]
+            here.callers[key] -= 1
+            if not here.callers[key]:
+                del here.callers[key], here.locks[key]
 
     async def _wait_for(self, lock: asyncio.Lock, deadline: float, waiting: Waiting) -> None:
         try:
@@ -63,7 +82,7 @@ class Leases:
     async def when_free(
         self, attempt: Callable[[Sql], T | None], deadline: float, waiting: Waiting = nullcontext
     ) -> T:
-        """Repeat a transaction until it finds its session free."""
+        """Repeat a transaction until it returns a value, which means that its session was free."""
         pause, clock = 0.005, asyncio.get_running_loop().time
         began = deadline - self._settings.wait_ms / 1000
         while not (result := await self._database.write(attempt, waited=clock() - began)):
@@ -80,41 +99,38 @@ class Leases:
         return OncewardError(ErrorCode.SESSION_BUSY, message)
 
     def keep(self, held: sessions.Lease | str) -> None:
-        """Renew a session's lease, or an overdue effect's sign of life, until it is let go."""
-        if isinstance(held, str):
-            self._overdue.add(held)
-        else:
-            self._sessions.add(held)
-        self._schedule()
+        """Keep renewing a session's lease, or a running effect's, until `let_go` is called."""
+        here = self._here()
+        here.held.add(held)
+        self._schedule(here)
 
     def let_go(self, held: sessions.Lease | str) -> None:
-        (self._overdue if isinstance(held, str) else self._sessions).discard(held)
+        self._here().held.discard(held)
 
     def stop(self) -> None:
-        self._sessions.clear()
-        self._overdue.clear()
-        if self._timer:
-            self._timer[1].cancel()
+        """Renew nothing any more. A timer that still fires finds no work."""
+        for state in self._loops.copy().values():
+            state.held.clear()
 
-    def _schedule(self) -> None:
-        loop = asyncio.get_running_loop()
-        if not self._timer or self._timer[0] is not loop:
-            self._timer = loop, loop.call_later(self._settings.lease_ms / 3000, self._renew)
+    def _schedule(self, here: _LoopState) -> None:
+        if not here.timer:
+            delay = self._settings.lease_ms / 3000
+            here.timer = asyncio.get_running_loop().call_later(delay, self._renew, here)
 
-    def _renew(self) -> None:
-        leases, overdue, ms = list(self._sessions), list(self._overdue), self._settings.lease_ms
+    def _renew(self, here: _LoopState) -> None:
+        held, ms = here.held.copy(), self._settings.lease_ms
 
         def renew_all(sql: Sql) -> None:
-            sessions.renew(sql, leases, ms)
-            effects.keep_running(sql, overdue, ms)
+            sessions.renew(sql, [each for each in held if not isinstance(each, str)], ms)
+            effects.keep_running(sql, [each for each in held if isinstance(each, str)], ms)
 
-        if leases or overdue:
-            self._database.write(renew_all, urgent=True).add_done_callback(self._renewed)
+        def renewed(renewal: "asyncio.Future[None]") -> None:
+            if error := renewal.exception():
+                log.warning("Leases could not be renewed. %s", error)
+            here.timer = None
+            self._schedule(here)
+
+        if held:
+            self._database.write(renew_all, urgent=True).add_done_callback(renewed)
         else:
-            self._timer = None
-
-    def _renewed(self, renewal: "asyncio.Future[None]") -> None:
-        if error := renewal.exception():
-            log.warning("Leases could not be renewed. %s", error)
-        self._timer = None
-        self._schedule()
+            here.timer = None

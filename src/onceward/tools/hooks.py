@@ -32,7 +32,7 @@ def hook(function: Callable[..., Any], schema: Json) -> Run:
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise ValueError(f"{_name_of(function)} must return its answer, and not yield it.")
     inner, shapes = PythonFunction(function), Shapes(schema)
-    parameters = inspect.signature(function).parameters
+    parameters = {each.name: each for each in inner.parameters}
     named = [name for name, p in parameters.items() if p.kind is not p.VAR_KEYWORD]
     inputs = [name for fields in shapes.said("properties") for name in fields]
     untaken = [name for name in inputs if name not in named]

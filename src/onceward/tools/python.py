@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import islice
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, Self, get_type_hints
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
@@ -19,22 +19,64 @@ from onceward._base.threads import in_thread
 from onceward.definition.specs import Parsed
 from onceward.errors import ToolError, ToolFault
 from onceward.tools import arguments as validated
+from onceward.tools.annotations import InputGuard, is_context, split_guards
+from onceward.tools.context import Context
 
 MAX_YIELDS = 100_000
 
 
 class PythonFunction:
+    """Describes a function to the model, validates its arguments, and calls it."""
+
+    applies_guards = False
+    """Whether the guards in its annotations have been made part of its tool, as `@tool` does."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-        self._doc = docstring_parser.parse(inspect.getdoc(function) or "")
-        self._parameters = list(inspect.signature(function).parameters.values())
+        self.function = function
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PythonFunction) and other.function == self.function
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self  # a copy of an app runs the same functions
+
+    @cached_property
+    def parameters(self) -> list[inspect.Parameter]:
+        """The parameters that are the tool's inputs, which are all but its `Context`."""
+        return [each for each in self._signature if each.name not in self._context_names]
+
+    @cached_property
+    def fixed_names(self) -> frozenset[str]:
+        """The parameters that no argument may set, not even through `**kwargs`."""
+        return frozenset()
+
+    @cached_property
+    def _context_names(self) -> list[str]:
+        return [each.name for each in self._signature if is_context(self.hints.get(each.name))]
+
+    @cached_property
+    def _signature(self) -> list[inspect.Parameter]:
+        return list(inspect.signature(self.function).parameters.values())
+
+    @cached_property
+    def _doc(self) -> docstring_parser.Docstring:
+        return docstring_parser.parse(inspect.getdoc(self.function) or "")
+
+    @property
+    def guards(self) -> dict[str, list[InputGuard]]:
+        """The guards in each input's annotation. Raises a ValueError for one given as a default."""
+        for each in (each for each in self.parameters if isinstance(each.default, InputGuard)):
+            example = f"{each.name}: Annotated[..., {type(each.default).__name__}(...)]"
+            raise ValueError(f"A guard goes in the annotation, as in `{example}`.")
+        found = {p.name: split_guards(self.hints.get(p.name))[1] for p in self.parameters}
+        return {name: guards for name, guards in found.items() if guards}
 
     @property
     def description(self) -> str:
         return (self._doc.description or "").strip()
 
     def schema(self) -> Json:
-        """A ValueError says why the function cannot be a tool."""
+        """Return the inputs' JSON Schema, or raise a ValueError that says why there is none."""
         try:
             schema = self._model.model_json_schema(schema_generator=_ForModels)
         except PydanticUserError as error:
@@ -49,12 +91,15 @@ class PythonFunction:
 
     @cached_property
     def hints(self) -> Json:
-        """Its annotations by name. Raises a ValueError if one cannot be resolved."""
-        source = self._function.func if isinstance(self._function, partial) else self._function
+        """The annotations by name. Raises a ValueError if one cannot be resolved."""
         try:
-            return get_type_hints(source, include_extras=True) if inspect.isroutine(source) else {}
+            return self._read_hints()
         except NameError as error:
             raise ValueError(f"an annotation cannot be resolved: {error}") from None
+
+    def _read_hints(self) -> Json:
+        source = self.function.func if isinstance(self.function, partial) else self.function
+        return get_type_hints(source, include_extras=True) if inspect.isroutine(source) else {}
 
     def check(self, arguments: Json) -> list[Problem]:
         """What the annotations' own validators object to, and the numbers that they would round."""
@@ -90,9 +135,11 @@ class PythonFunction:
             raise ToolError("; ".join(map(str, problems)))
         fields = type(given).model_fields.items()
         named = {field.alias or "": getattr(given, name) for name, field in fields}
-        leading = [named.pop(p.name) for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
-        call = partial(self._function, *leading, **named, **(given.model_extra or {}))
-        result = call() if inspect.iscoroutinefunction(self._function) else await _to_its_end(call)
+        named |= {k: v for k, v in (given.model_extra or {}).items() if k not in self.fixed_names}
+        named |= {name: Context.current() for name in self._context_names}
+        leading = [named.pop(p.name) for p in self._signature if p.kind is p.POSITIONAL_ONLY]
+        call = partial(self.function, *leading, **named)
+        result = call() if inspect.iscoroutinefunction(self.function) else await _to_its_end(call)
         return await _finished(result)
 
     @cached_property
@@ -100,13 +147,13 @@ class PythonFunction:
         # Aliases, because a parameter may have a name that pydantic keeps for itself.
         fields: dict[str, Any] = {
             f"field{position}": (
-                Annotated[self.hints.get(p.name, Any), Field(alias=p.name)],
+                Annotated[split_guards(self.hints.get(p.name, Any))[0], Field(alias=p.name)],
                 ... if p.default is p.empty else p.default,
             )
-            for position, p in enumerate(self._parameters)
+            for position, p in enumerate(self.parameters)
             if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
         }
-        takes_more = any(p.kind is p.VAR_KEYWORD for p in self._parameters)
+        takes_more = any(p.kind is p.VAR_KEYWORD for p in self.parameters)
         config = ConfigDict(extra="allow" if takes_more else "forbid", arbitrary_types_allowed=True)
         return create_model("Arguments", __config__=config, **fields)
 

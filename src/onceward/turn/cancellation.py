@@ -1,4 +1,8 @@
-"""Whether anyone still waits for a turn. When they go, waits end. Commits and effects do not."""
+"""Tracks whether the caller is still waiting for a turn.
+
+If the caller disconnects or times out, model calls and read-only tools are cancelled. Commits and
+started effects always finish.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -9,21 +13,23 @@ from onceward.errors import ErrorCode, OncewardError
 
 class CancelScope:
     def __init__(self) -> None:
-        self.is_gone = False
+        self.is_cancelled = False
         self._wait: asyncio.Timeout | None = None
 
-    def leave(self) -> None:
-        if self._wait and not self.is_gone:
+    def cancel(self) -> None:
+        """Record that the caller has gone, and end the current cancellable step, if any."""
+        if self._wait and not self.is_cancelled:
             self._wait.reschedule(0)
-        self.is_gone = True
+        self.is_cancelled = True
 
     def check(self) -> None:
-        if self.is_gone:
+        """Raise SESSION_TURN_TIMEOUT if the caller has gone."""
+        if self.is_cancelled:
             raise timed_out()
 
     @asynccontextmanager
-    async def waiting(self) -> AsyncIterator[None]:
-        """Mark a step that is safe to break off."""
+    async def cancellable(self) -> AsyncIterator[None]:
+        """Mark a step that is safe to interrupt."""
         self.check()
         try:
             async with asyncio.timeout(None) as self._wait:

@@ -79,7 +79,7 @@ def decide(state: State, definition: Definition, guards: Guards) -> Decision:
     if state.is_handed_off or not (
         has_new_task or turn.owes_reply or _needs_words(turn, unseen, definition)
     ):
-        return unspoken(unseen)
+        return finish_without_reply(unseen)
     return _overrun(turn, state.speaker, definition) or AskModel(state.speaker)
 
 
@@ -96,7 +96,7 @@ def _overrun(turn: Progress, speaker: str, definition: Definition) -> Finish | N
     return Finish(Failure(ErrorCode.MODEL_STEP_LIMIT, message))
 
 
-def unspoken(results: list[CallFinished]) -> Finish:
+def finish_without_reply(results: list[CallFinished]) -> Finish:
     """The end of a turn whose results no model puts into words."""
     failed = (r.outcome for r in results if r.outcome.state in ("failed", "invalid"))
     return Finish(next((outcome.failure for outcome in failed), None))

@@ -13,7 +13,8 @@ from onceward.ledger.executor import EffectExecutor, EffectMoved
 from onceward.session import events
 from onceward.session.journal import Write
 from onceward.store.database import Duplicate, Sql
-from onceward.turn.engine import Engine, OpenSession
+from onceward.turn.engine import Engine
+from onceward.turn.open_session import OpenSession
 from onceward.turn.ports import Action
 
 
@@ -23,7 +24,8 @@ class TwinIsOpen(Exception):
 
 class TurnExecutor(EffectExecutor):
     def __init__(self, engine: Engine, session: OpenSession, scope: TurnContext) -> None:
-        super().__init__(engine, scope)
+        super().__init__(engine.ledger, scope)
+        self._engine = engine
         self._session = session
         self._journal = session.journal
 

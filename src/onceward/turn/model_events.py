@@ -11,7 +11,7 @@ from onceward.turn.engine import Engine
 from onceward.turn.start import call_id, continued
 
 
-def briefing(state: State, scope: TurnContext) -> e.TaskBegan | None:
+def task_event(state: State, scope: TurnContext) -> e.TaskBegan | None:
     """The start of the task in hand, if it is new. One without words passes on the user's."""
     task = state.task
     if not task or task.purpose != "task":
@@ -27,7 +27,7 @@ def briefing(state: State, scope: TurnContext) -> e.TaskBegan | None:
     return e.TaskBegan(text)
 
 
-def heard(message: Json, state: State, engine: Engine) -> e.Event:
+def reply_event(message: Json, state: State, engine: Engine) -> e.Event:
     marks = message["metadata"]
     if marks.get("hands_back"):
         return e.HandedBack()

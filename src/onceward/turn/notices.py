@@ -8,6 +8,7 @@ from onceward._base.json_values import Json, as_text
 from onceward.ledger.effects import EffectRow
 from onceward.result_text import beyond_preview, one_line
 from onceward.results import Notice
+from onceward.turn.result import Draft
 
 MAX_VALUE = 200
 """Characters of one argument in a sentence."""
@@ -50,32 +51,29 @@ def notice_of(row: EffectRow, *, is_earlier: bool) -> Notice:
     return Notice(effect_id=row.id, text=" ".join(filter(None, sentences)))
 
 
-def with_notices(fields: Json, notices: list[Notice], *, after_reply: bool) -> Json:
-    """A result's fields with these notices in its text.
+def add_notices(draft: Draft, notices: list[Notice], *, after_reply: bool) -> None:
+    """Add notices to a result, and put their sentences into its message and its error's message.
 
-    They come first, unless a model has replied, since its words may have been streamed already.
+    The sentences come first, unless a model has replied, whose words may already be streamed.
     """
-    had = {each.effect_id: each for each in fields.get("notices", ())}  # in a replayed result
+    had = {each.effect_id: each for each in draft.notices}  # a replayed result has some already
     if not (fresh := [each for each in notices if had.get(each.effect_id) != each]):
-        return fields
+        return
     outdated = [had[each.effect_id].text for each in fresh if each.effect_id in had]
     news = "\n".join(each.text for each in fresh)
 
-    def told(text: str | None) -> str:
+    def with_news(text: str | None) -> str:
         text = text or ""
         for sentence in outdated:
             text = text.replace(sentence, "").strip()
         return "\n\n".join(filter(None, (text, news) if after_reply else (news, text)))
 
-    # Where there were no words the data spoke for itself, and the notices must not push it aside.
-    is_silent = not fields.get("message") and not fields.get("error")
-    changed: Json = {
-        "notices": list((had | {each.effect_id: each for each in fresh}).values()),
-        "message": told(as_text(fields.get("data")) if is_silent else fields.get("message")),
-    }
-    if error := fields.get("error"):
-        changed["error"] = error.model_copy(update={"message": told(error.message)})
-    return fields | changed
+    # A client shows the data when there is no message, so the new message must include the data.
+    is_silent = not draft.message and not draft.error
+    draft.notices = list((had | {each.effect_id: each for each in fresh}).values())
+    draft.message = with_news(as_text(draft.data) if is_silent else draft.message)
+    if draft.error:
+        draft.error = draft.error.model_copy(update={"message": with_news(draft.error.message)})
 
 
 def _short(text: str) -> str:

@@ -8,31 +8,32 @@ from onceward.ledger.stored_outcome import outcome_of
 from onceward.session import events
 from onceward.session.model_history import describe
 from onceward.session.state import CALL_NOTES
-from onceward.turn import result as report
-from onceward.turn.engine import Engine, OpenSession
+from onceward.turn.effect_views import presented
+from onceward.turn.engine import Engine
 from onceward.turn.executor import TurnExecutor
 from onceward.turn.notices import notice_of
-from onceward.turn.request import Cancel, Confirm, Request
+from onceward.turn.open_session import OpenSession
+from onceward.turn.request import Cancel, Confirm
 from onceward.turn.start import lapsed
 
 
 async def resend_unknown(
-    engine: Engine, session: OpenSession, sender: TurnExecutor, request: Request, scope: TurnContext
+    engine: Engine, session: OpenSession, executor: TurnExecutor, scope: TurnContext
 ) -> None:
     """Send each unknown effect again, where its tool is idempotent and the rules allow."""
-    asked = request.input
+    asked = session.request.input
     if isinstance(asked, Cancel) or (isinstance(asked, Confirm) and not asked.approve):
         return
     for row in list(session.effects.values()):
-        if row.state != "unknown" or not sender.can_resend(row):
+        if row.state != "unknown" or not executor.can_resend(row):
             continue
         try:
-            await engine.gate.tool(engine.definition.tools[row.tool], scope)
+            await engine.admission.tool(engine.definition.tools[row.tool], scope)
         except OncewardError:
             if asked == Confirm(row.id, True) or row.request_key == session.request_key:
                 raise
         else:
-            stored = await sender.resend(row)
+            stored = await executor.resend(row)
             session.effects[row.id] = stored._replace(untold=True, is_attended=False)
 
 
@@ -48,7 +49,7 @@ def catch_up(engine: Engine, session: OpenSession) -> None:
         journal.append(events.Dropped("expired"))
     for row in session.effects.values():
         if is_news(row) or (row.id in state.unsettled and not row.is_open):
-            outcome, view = report.presented(row, engine)
+            outcome, view = presented(row, engine)
             call = f"{row.tool}({dumps(row.frozen.get('preview', {}))})"
             text = f"An earlier call, {call}, is now recorded as {row.state}: "
             text += describe(outcome) if view is None else view

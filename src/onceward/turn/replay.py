@@ -1,20 +1,21 @@
 """Answering a request or a confirmation that has come before, from the record of the first time."""
 
-from onceward._base.json_values import Json
 from onceward.errors import ErrorCode, OncewardError
 from onceward.ledger.effects import EffectRow
 from onceward.results import Result, Status
 from onceward.session.model_history import AWAITING_REVIEW
 from onceward.store.journal import RequestRow
 from onceward.turn import notices
-from onceward.turn import result as report
-from onceward.turn.engine import Engine, OpenSession
+from onceward.turn.effect_views import effect_summary, presented
+from onceward.turn.engine import Engine
+from onceward.turn.open_session import OpenSession
 from onceward.turn.recovery import is_news
 from onceward.turn.request import Chat, Confirm, Invoke
+from onceward.turn.result import Draft, error_of
 
 
-def replay(session: OpenSession, engine: Engine) -> Json | None:
-    """The fields of the result to give again, or None if the request is new."""
+def replay(session: OpenSession, engine: Engine) -> Draft | None:
+    """Return the result to give again, or None if the request is new."""
     request = session.request
     if session.earlier and session.earlier.input != request.fingerprint:
         message = "This request_id has already been used with other input."
@@ -23,7 +24,7 @@ def replay(session: OpenSession, engine: Engine) -> Json | None:
     if session.earlier or rows:
         stored = _stored(session.earlier, rows)
         if stored or rows:
-            return _again(stored) if stored else _from_rows(rows, session, engine)
+            return Draft.replay_of(stored) if stored else _from_rows(rows, session, engine)
     asked = request.input
     row = session.effects.get(asked.confirmation_id) if isinstance(asked, Confirm) else None
     if not row or not row.was_approved or row.owner != session.owner:
@@ -37,7 +38,7 @@ def replay(session: OpenSession, engine: Engine) -> Json | None:
     question = stored and (stored.confirmation or stored.selection)
     stands = question and pause and question.id == pause.question.id
     if stored and (stands or stored.status is Status.COMPLETED):
-        return _again(stored)
+        return Draft.replay_of(stored)
     return _from_rows([row], session, engine)
 
 
@@ -81,24 +82,20 @@ def _stored(request: RequestRow | None, rows: list[EffectRow]) -> Result | None:
     return result if is_true else None
 
 
-def _again(result: Result) -> Json:
-    return {name: value for name, value in result if name != "request_id"} | {"replayed": True}
-
-
-def _from_rows(rows: list[EffectRow], session: OpenSession, engine: Engine) -> Json:
+def _from_rows(rows: list[EffectRow], session: OpenSession, engine: Engine) -> Draft:
+    """Build a result from the effects themselves, when no stored result is still true."""
     row = next((row for row in rows if row.is_open), rows[-1])
-    outcome, _ = report.presented(row, engine)
-    effects = list(map(report.summary, rows))
-    fields: Json = {"tool": row.tool or None, "effects": effects, "replayed": True}
-    is_here = row.session == session.journal.lease.uid
+    outcome, _ = presented(row, engine)
+    draft = Draft(tool=row.tool or None, effects=list(map(effect_summary, rows)), replayed=True)
     if outcome.failure and outcome.state != "succeeded":
-        fields |= report.refused(outcome.failure)
+        draft.status, draft.error = Status.ERROR, error_of(outcome.failure)
     else:
         is_held = outcome.state == "awaiting_review"
-        message = AWAITING_REVIEW if is_held else f"{row.tool or 'The action'} has succeeded."
-        fields |= {"status": Status.COMPLETED, "message": message}
+        draft.message = AWAITING_REVIEW if is_held else f"{row.tool or 'The action'} has succeeded."
         first = row.frozen.get("presentation", engine.definition.presentation)
-        fields["data"] = None if (session.request.presentation or first) == "ai" else outcome.data
+        draft.data = None if (session.request.presentation or first) == "ai" else outcome.data
+    is_here = row.session == session.journal.lease.uid
     unnamed = [each for each in rows if each is not row or not is_here or is_news(each)]
     told = [notices.notice_of(each, is_earlier=True) for each in unnamed]
-    return notices.with_notices(fields, told, after_reply=True)
+    notices.add_notices(draft, told, after_reply=True)
+    return draft

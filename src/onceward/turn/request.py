@@ -4,6 +4,7 @@ import re
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
+from datetime import timedelta
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Required, TypedDict, get_args
@@ -12,7 +13,8 @@ from onceward._base import numbers
 from onceward._base.json_values import Json, digest, dumps, plain
 from onceward._base.suggestions import unknown_name
 from onceward.definition.specs import Presentation
-from onceward.errors import ErrorCode, OncewardError, input_error
+from onceward.errors import input_error
+from onceward.session.ids import check_session_id
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,20 +28,31 @@ class Attachment:
 MAX_MESSAGE = 20_000
 MAX_JSON = 1024 * 1024
 
-_SESSION_ID = re.compile(r"[A-Za-z0-9_-]{1,200}")
 _NAME = re.compile(r"[^\0\ud800-\udfff]{1,256}")
 _TOKEN = re.compile(r"[ -~]{1,16384}")
 
 
-class CallOptions(TypedDict, total=False):
+class TurnOptions(TypedDict, total=False):
+    """The options that every conversation call takes."""
+
+    auth: Mapping[str, str | None] | None
+    """`{"token": ...}`: the user's token, for tools that call a backend in their name."""
+    context: Mapping[str, Any] | None
+    """Facts that tools and guards can read. The session keeps them until they are given again."""
+    metadata: Mapping[str, Any] | None
+    """Passed to custom agents for this call, and not stored."""
+    presentation: Presentation | None
+    """Whether tool results come back as data (`raw`), in the model's words (`ai`), or as both."""
+    timeout: timedelta | float | None
+    """How long to wait for the result. An action that has started still runs to its end."""
+    request_id: str | None
+    """Makes the call safe to repeat: the same id gives the first call's result again."""
+
+
+class CallOptions(TurnOptions, total=False):
     session_id: Required[str]
     user_id: str | None
-    auth: Mapping[str, str | None] | None
-    context: Mapping[str, Any] | None
-    metadata: Mapping[str, Any] | None
-    presentation: Presentation | None
-    timeout: float | None
-    request_id: str | None
+    """The user whom your application signed in. The first `user_id` used with a session owns it."""
 
 
 AnyAttachment = Attachment | Path | str
@@ -61,7 +74,7 @@ class Invoke:
 @dataclass(frozen=True, slots=True)
 class Select:
     selection_id: str
-    choice: str
+    choice: str | Sequence[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +127,7 @@ def checked(asked: Input, options: CallOptions, app_secrets: Iterable[str]) -> R
         raise TypeError(unknown_name("argument", name, CallOptions.__annotations__))
     session_id = check_session_id(options.get("session_id"))
     token, timeout = check_token(options.get("auth")), options.get("timeout")
+    timeout = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
     if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
         raise input_error(f"timeout must be a number of seconds, not {timeout!r}.")
     if (presentation := options.get("presentation")) not in (None, *get_args(Presentation)):
@@ -133,13 +147,6 @@ def checked(asked: Input, options: CallOptions, app_secrets: Iterable[str]) -> R
         presentation=presentation,
         timeout=timeout,
     )
-
-
-def check_session_id(value: object) -> str:
-    if isinstance(value, str) and _SESSION_ID.fullmatch(value):
-        return value
-    message = "session_id must be 1 to 200 letters, digits, hyphens or underscores."
-    raise OncewardError(ErrorCode.SESSION_ID_INVALID, message)
 
 
 def check_token(auth: object) -> str | None:
@@ -191,13 +198,19 @@ def _checked_input(asked: Input, secrets: list[str]) -> Input:
         case Invoke(tool, arguments):
             return Invoke(check_name("tool", tool), _document("arguments", arguments, secrets))
         case Select(selection_id, choice):
-            choice = str(choice) if isinstance(choice, int) else choice
-            return Select(check_name("selection_id", selection_id), check_name("choice", choice))
+            check_name("selection_id", selection_id)
+            if isinstance(choice, list | tuple):
+                return Select(selection_id, list(map(_option_id, choice)))
+            return Select(selection_id, _option_id(choice))
         case Confirm(confirmation_id, approve):
             check_name("confirmation_id", confirmation_id)
             if not isinstance(approve, bool):  # "no" is truthy
                 raise input_error(f"approve must be True or False, not {approve!r}.")
     return asked
+
+
+def _option_id(given: object) -> str:
+    return check_name("choice", str(given) if isinstance(given, int) else given)
 
 
 def _document(

@@ -1,101 +1,151 @@
-"""The fields of a turn's result, and an effect's record."""
+"""Building a turn's result from the session's state, or from the error that ended the turn."""
 
 import uuid
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import orjson
 
-from onceward import results
 from onceward._base.clock import as_datetime
-from onceward._base.json_values import Json, copied
+from onceward._base.json_values import copied
 from onceward.errors import OncewardError
 from onceward.ledger.effects import EffectRow
 from onceward.ledger.outcome import Failure, Outcome
-from onceward.ledger.stored_outcome import outcome_of
-from onceward.results import Result, Status
+from onceward.results import (
+    Confirmation,
+    Effect,
+    Error,
+    Meta,
+    Notice,
+    Option,
+    Output,
+    Result,
+    Selection,
+    Status,
+)
 from onceward.session.model_history import AWAITING_REVIEW
 from onceward.session.state import Pause, Progress, State
-from onceward.turn.engine import Engine
 from onceward.turn.request import CallOptions
 
-_NOT_THE_ACTIONS = ("MODEL_", "RATE_")
+_NOT_CAUSED_BY_AN_ACTION = ("MODEL_", "RATE_")
 
 
-def error_of(failure: Failure | OncewardError) -> results.Error:
-    return results.Error(code=failure.code, message=failure.message, details=failure.details)
+@dataclass(kw_only=True)
+class Draft:
+    """A `Result` that is still being put together. The fields mean the same as there."""
+
+    status: Status = Status.COMPLETED
+    message: str | None = None
+    data: Any = None
+    outputs: Sequence[Output] = ()
+    missing: Sequence[str] = ()
+    selection: Selection | None = None
+    confirmation: Confirmation | None = None
+    error: Error | None = None
+    tool: str | None = None
+    effects: Sequence[Effect] = ()
+    notices: Sequence[Notice] = ()
+    replayed: bool = False
+    meta: Meta | None = None
+    """Only a replay has this already, because it reports the first call's figures."""
+
+    def finish(self, session_id: str, request_id: str, meta: Meta | None = None) -> Result:
+        ids = {"session_id": session_id, "request_id": request_id}
+        return Result.model_validate(vars(self) | ids | {"meta": self.meta or meta or Meta()})
+
+    @classmethod
+    def replay_of(cls, result: Result) -> "Draft":
+        ids = ("session_id", "request_id")
+        return replace(cls(**{k: v for k, v in result if k not in ids}), replayed=True)
 
 
-def refused(failure: Failure | OncewardError) -> Json:
-    return {"status": Status.ERROR, "error": error_of(failure)}
+def error_of(failure: Failure | OncewardError) -> Error:
+    return Error(code=failure.code, message=failure.message, details=failure.details)
 
 
-def turned_away(options: CallOptions, error: OncewardError) -> Result:
-    """The result of a call that never reached its session. Its ids may be what was wrong."""
+def error_draft(failure: Failure | OncewardError) -> Draft:
+    return Draft(status=Status.ERROR, error=error_of(failure))
+
+
+def rejected_call(options: CallOptions, error: OncewardError) -> Result:
+    """Return the result of a call that never reached its session. Its ids may be invalid."""
     session_id, request_id = (
         value[:256].encode(errors="replace").decode() if isinstance(value, str) else ""
         for value in (options.get("session_id"), options.get("request_id") or str(uuid.uuid4()))
     )
-    return Result(session_id=session_id, request_id=request_id, **refused(error))
+    return error_draft(error).finish(session_id, request_id)
 
 
 def is_named_by(failure: Failure, outcome: Outcome) -> bool:
-    """Whether a turn that ends in this failure gives this outcome, by itself or by `despite`."""
-    is_success = outcome.state == "succeeded" and failure.code.startswith(_NOT_THE_ACTIONS)
+    """Whether a turn that ends in this failure tells the user of this outcome."""
+    is_success = outcome.state == "succeeded" and failure.code.startswith(_NOT_CAUSED_BY_AN_ACTION)
     return is_success or outcome.failure == failure
 
 
-def despite(started: list[EffectRow], failure: Failure) -> Failure:
-    """A model's failure after an action must not read as the action's, or invite a second one."""
+def with_successes(failure: Failure, started: list[EffectRow]) -> Failure:
+    """Put the actions that succeeded in front of a later failure of the model or a rate limit.
+
+    Otherwise the failure would read as the action's own, and invite the user to try again.
+    """
     done = [f"{row.tool} has succeeded." for row in started if row.state == "succeeded"]
-    if not done or not failure.code.startswith(_NOT_THE_ACTIONS):
+    if not done or not failure.code.startswith(_NOT_CAUSED_BY_AN_ACTION):
         return failure
     details = {name: value for name, value in failure.details.items() if name != "retryable"}
     message = " ".join([*dict.fromkeys(done), "Then:", failure.message])
     return replace(failure, message=message, details=details)
 
 
-def ended(state: State, failure: Failure | OncewardError | None) -> Json:
+def draft_of(state: State, failure: Failure | None) -> Draft:
+    """Return the result of a turn that has ended in this state."""
     turn = state.turn
-    fields: Json = {"status": Status.COMPLETED, "message": _words(turn)}
-    if turn.results:
-        fields["tool"] = turn.results[-1].tool
-    if state.is_handed_off and turn.unseen and not fields["message"]:
+    draft = Draft(message=_message(turn), tool=turn.results[-1].tool if turn.results else None)
+    if state.is_handed_off and turn.unseen and not draft.message:
         said = turn.unseen[-1].outcome.data
-        fields["message"] = said if isinstance(said, str) else "A person will answer you here."
+        draft.message = said if isinstance(said, str) else "A person will answer you here."
     if failure:
-        fields |= refused(failure)
+        draft.status, draft.error = Status.ERROR, error_of(failure)
     elif state.pause:
-        fields |= asking(state.pause) | {"tool": state.pause.call.tool}
-        fields["message"] = turn.reply or state.pause.question.message
+        _add_question(draft, state.pause)
+        draft.message = turn.reply or state.pause.question.message
     outputs = [(r.tool, r.outcome.data) for r in turn.results if r.outcome.state == "succeeded"]
     has_words = turn.reply or turn.has_asked or state.is_handed_off
     if outputs and not (turn.presentation == "ai" and has_words):
-        fields["data"] = copied(outputs[-1][1])
-        if len(outputs) > 1 or outputs[-1][0] != fields["tool"]:
-            fields["outputs"] = [results.Output(tool=t, data=copied(d)) for t, d in outputs]
+        draft.data = copied(outputs[-1][1])
+        if len(outputs) > 1 or outputs[-1][0] != draft.tool:
+            draft.outputs = [Output(tool=tool, data=copied(data)) for tool, data in outputs]
     if turn.typed_reply:
-        told = [] if turn.presentation == "ai" else outputs
-        fields["outputs"] = [results.Output(tool=tool, data=copied(data)) for tool, data in told]
-        fields["data"] = orjson.loads(turn.typed_reply)
-    return fields
+        shown = [] if turn.presentation == "ai" else outputs
+        draft.outputs = [Output(tool=tool, data=copied(data)) for tool, data in shown]
+        draft.data = orjson.loads(turn.typed_reply)
+    return draft
 
 
-def asking(pause: Pause) -> Json:
-    question = pause.question
+def _add_question(draft: Draft, pause: Pause) -> None:
+    question, draft.tool = pause.question, pause.call.tool
+    expires_at = as_datetime(question.expires_at or 0)
     if question.kind == "input":
-        return {"status": Status.NEEDS_INPUT, "missing": question.missing}
-    common = {"id": question.id, "expires_at": as_datetime(question.expires_at or 0)}
-    if question.kind == "confirmation":
+        draft.status, draft.missing = Status.NEEDS_INPUT, question.missing
+    elif question.kind == "confirmation":
         arguments = pause.call.arguments if question.arguments is None else question.arguments
-        shown = {"preview": question.preview, "arguments": arguments, "warnings": question.warnings}
-        confirmation = common | copied(shown)
-        return {"status": Status.NEEDS_CONFIRMATION, "confirmation": confirmation}
-    options = [{"id": c.id, "label": c.label, "facts": copied(c.facts)} for c in question.choices]
-    return {"status": Status.NEEDS_SELECTION, "selection": common | {"options": options}}
+        draft.status = Status.NEEDS_CONFIRMATION
+        draft.confirmation = Confirmation(
+            id=question.id,
+            expires_at=expires_at,
+            preview=copied(question.preview),
+            arguments=copied(arguments),
+            warnings=question.warnings,
+        )
+    else:
+        options = [Option(id=c.id, label=c.label, facts=copied(c.facts)) for c in question.choices]
+        draft.status = Status.NEEDS_SELECTION
+        draft.selection = Selection(
+            id=question.id, expires_at=expires_at, options=options, many=question.many
+        )
 
 
-def _words(turn: Progress) -> str | None:
-    """The model's reply, or else ours where there is no data to speak for itself."""
+def _message(turn: Progress) -> str | None:
+    """Return the agent's reply, or else our own sentence if there is no data to show."""
     if turn.reply or not turn.unseen:
         return turn.reply
     last = turn.unseen[-1]
@@ -105,40 +155,3 @@ def _words(turn: Progress) -> str | None:
         return f"Declined. {last.tool} was not run."
     failure = last.outcome.failure
     return failure.message if failure and last.outcome.state == "succeeded" else None
-
-
-def summary(row: EffectRow) -> results.Effect:
-    return results.Effect(id=row.id, tool=row.tool, state=results.EffectState(row.state))
-
-
-def presented(row: EffectRow, engine: Engine) -> tuple[Outcome, str | None]:
-    """An effect's outcome as its user may see it, and the model's view of it if that differs."""
-    return engine.guards.present(row.tool, outcome_of(row, engine.definition.tools))
-
-
-def record(row: EffectRow, engine: Engine) -> results.EffectRecord:
-    """An effect as operators see it, which includes the diagnosis of a failure."""
-    frozen, outcome, error = row.frozen, None, None
-    if frozen and row.state in ("succeeded", "failed", "unknown"):
-        stored = outcome_of(row, engine.definition.tools, for_operator=True)
-        outcome, _ = engine.guards.present(row.tool, stored)
-    if failure := outcome and outcome.failure:
-        error = error_of(replace(failure, message=failure.diagnosed))
-    return results.EffectRecord(
-        id=row.id,
-        tool=row.tool,
-        state=results.EffectState(row.state),
-        session_id=row.session_id,
-        user_id=row.user_id,
-        arguments=frozen.get("arguments"),
-        preview=frozen.get("preview"),
-        idempotency_key=frozen.get("idempotency_key"),
-        data=outcome and outcome.data,
-        error=error,
-        sends=row.sends,
-        resolved=row.resolved,
-        conflict=row.conflict,
-        reviewer_id=row.reviewer,
-        created_at=as_datetime(row.created_at) if frozen else None,
-        updated_at=as_datetime(row.updated_at) if frozen else None,
-    )

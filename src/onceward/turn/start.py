@@ -1,6 +1,8 @@
 """From a request to the first events of its turn, or to a refusal that changes nothing."""
 
+import re
 import secrets
+from collections.abc import Sequence
 from dataclasses import replace
 
 from onceward._base.json_values import Json, merged
@@ -9,6 +11,9 @@ from onceward.errors import ErrorCode, OncewardError
 from onceward.session import events as e
 from onceward.session.state import Pause, State
 from onceward.turn.request import Confirm, Invoke, Request, Select
+
+_SEPARATOR = re.compile(r",? and |[,;\n]|(?<=\d) (?=\d)")
+"""What users type between several choices, as in `1, 3 and 4` or `1 3`."""
 
 
 def call_id() -> str:
@@ -38,7 +43,7 @@ def context_of(request: Request, state: State, definition: Definition) -> Json:
     return (state.context if request.context is None else request.context) | ids
 
 
-def opening(
+def first_events(
     request: Request, said: e.UserSaid | None, state: State, definition: Definition, now: int
 ) -> list[e.Event]:
     asked, pause = request.input, state.pause
@@ -49,8 +54,8 @@ def opening(
     def started(presentation: Presentation) -> e.Event:
         return e.TurnStarted(request.id, now, request.presentation or presentation)
 
-    if said and pause and not change and (choice := _typed(said, pause)):
-        asked = Select(pause.question.id, choice.id)
+    if said and pause and not change and (ids := _typed_ids(said, pause.question)):
+        asked = Select(pause.question.id, ids)
     if isinstance(asked, Select):
         pause = _standing(pause, "selection", asked.selection_id, change)
         return [started(pause.presentation), *_chosen(pause.question, asked.choice)]
@@ -90,24 +95,39 @@ def _standing(pause: Pause | None, kind: str, question_id: str, change: str | bo
     raise OncewardError(code, f"That {kind} no longer stands: {change}.")
 
 
-def _chosen(question: e.Question, choice_id: str) -> list[e.Event]:
-    choice = next((choice for choice in question.choices if choice.id == choice_id), None)
-    if choice is None:
-        message = f"{choice_id!r} is not the id of one of the options."
+def _chosen(question: e.Question, answer: str | Sequence[str]) -> list[e.Event]:
+    """Return the events that record the user's choice, or raise INPUT_SELECTION_INVALID."""
+    ids = {answer} if isinstance(answer, str) else set(answer)
+    choices = [choice for choice in question.choices if choice.id in ids]
+    if unknown := sorted(ids - {choice.id for choice in choices}):
+        message = f"{unknown[0]!r} is not the id of one of the options."
         raise OncewardError(ErrorCode.INPUT_SELECTION_INVALID, message)
-    note = e.Noted(question.note, choice.key, question.basis, question.expires_at or 0)
-    return [note, e.Answered(question.id, choice.label)]
+    if not choices or (len(choices) > 1 and not question.many):
+        message = f"Choose {'at least' if question.many else 'exactly'} one of the options."
+        raise OncewardError(ErrorCode.INPUT_SELECTION_INVALID, message)
+    keys = [choice.key for choice in choices] if question.many else choices[0].key
+    note = e.Noted(question.note, keys, question.basis, question.expires_at or 0)
+    return [note, e.Answered(question.id, ", ".join(choice.label for choice in choices))]
 
 
-def _typed(said: e.UserSaid, pause: Pause) -> e.Choice | None:
-    """The option whose label or number the user typed."""
+def _typed_ids(said: e.UserSaid, question: e.Question) -> list[str]:
+    """Return the ids of the options that a message names, if it says nothing else."""
     if said.attachments:
-        return None
-    text, choices = said.text.strip().casefold(), pause.question.choices
+        return []
+    if whole := _typed_id(said.text, question):
+        return [whole]
+    parts = _SEPARATOR.split(said.text.strip()) if question.many else []
+    ids = [found for part in parts if (found := _typed_id(part, question))]
+    return ids if len(ids) == len(parts) else []
+
+
+def _typed_id(text: str, question: e.Question) -> str | None:
+    """Return the id of the option that has this label or this number."""
+    text, choices = text.strip().casefold(), question.choices
     named = [choice for choice in choices if choice.label.strip().casefold() == text]
     if len(named) == 1:
-        return named[0]
+        return named[0].id
     number = text.removesuffix(".")
     if number.isdecimal() and len(number) < 9 and 1 <= int(number) <= len(choices):
-        return choices[int(number) - 1]
+        return choices[int(number) - 1].id
     return None

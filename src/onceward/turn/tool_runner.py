@@ -15,26 +15,27 @@ from onceward.ledger.stored_outcome import outcome_of
 from onceward.session import events as e
 from onceward.store.database import Sql
 from onceward.turn import approvals
-from onceward.turn import result as report
 from onceward.turn.cancellation import CancelScope
 from onceward.turn.decide import Approved, Step
-from onceward.turn.engine import Engine, OpenSession
+from onceward.turn.effect_views import effect_summary
+from onceward.turn.engine import Engine
 from onceward.turn.executor import TurnExecutor, TwinIsOpen
+from onceward.turn.open_session import OpenSession
 from onceward.turn.ports import Action, Lookup
 from onceward.turn.start import call_id
 
 
 class ToolRunner:
     def __init__(
-        self, engine: Engine, session: OpenSession, scope: TurnContext, attention: CancelScope
+        self, engine: Engine, session: OpenSession, scope: TurnContext, cancel_scope: CancelScope
     ) -> None:
         self._engine = engine
         self._session = session
         self._journal = session.journal
         self._state = session.journal.state
         self._scope = scope
-        self._attention = attention
-        self.sender = TurnExecutor(engine, session, scope)
+        self._cancel_scope = cancel_scope
+        self.executor = TurnExecutor(engine, session, scope)
         self.mentioned: list[results.Effect] = []
         """Effects that the result must list, besides those that were sent."""
         self.named_in_prompt: set[str] = set()
@@ -53,23 +54,23 @@ class ToolRunner:
     async def _propose(self, action: Action) -> None:
         tool, state, now = action.tool, self._state, self._engine.now()
         expires_at = min(filter(None, (now + tool.confirmation.ttl_ms, action.valid_until)))
-        row = self.sender.freeze(action, expires_at)
+        row = self.executor.freeze(action, expires_at)
         # The first release compared actions by their spelling.
-        exclusions = {row.exclusion or "", self.sender.exclusion(tool, action.identity) or ""}
+        exclusions = {row.exclusion or "", self.executor.exclusion(tool, action.identity) or ""}
 
         def look_back(sql: Sql) -> tuple[list[EffectRow], bool]:
             is_repeat = effects.has_succeeded(sql, exclusions, now - approvals.RECENT_MS)
             return effects.outstanding(sql, row.owner, now), is_repeat
 
         rows, is_repeat = await self._engine.database.read(look_back)
-        if blockers := self.sender.twins(row, rows):
+        if blockers := self.executor.twins(row, rows):
             self._block(state.queue[0], blockers)
             return
         still_open = [r for r in rows if r.tool == tool.name and r.is_open and r.exclusion]
         warnings = approvals.warnings(still_open, is_repeat=is_repeat)
         self.named_in_prompt = {
             each.id
-            for each in self.sender.started
+            for each in self.executor.started
             if (each.exclusion, each.state) == (row.exclusion, "succeeded")
         }
         question = e.Question(
@@ -89,7 +90,7 @@ class ToolRunner:
             return
         self._journal.append(e.Asked(question))
         self._journal.defer(lambda sql: effects.propose(sql, row, now))
-        self.mentioned += map(report.summary, [*still_open, row])
+        self.mentioned += map(effect_summary, [*still_open, row])
 
     async def run_tools(self, steps: list[tuple[e.Call, Step]]) -> None:
         call, step = steps[0]
@@ -100,7 +101,7 @@ class ToolRunner:
         elif isinstance(step, Approved):
             await self._run_effect(call, self._session.effects[step.effect_id])
         elif not step.tool.is_read_only:
-            await self._run_effect(call, self.sender.freeze(step))
+            await self._run_effect(call, self.executor.freeze(step))
         else:
             await self._read_all([(c, action) for c, action in steps if isinstance(action, Action)])
 
@@ -113,15 +114,15 @@ class ToolRunner:
 
     async def _read_all(self, reads: list[tuple[e.Call, Action]]) -> None:
         for _, action in reads:
-            await self._engine.gate.tool(action.tool, self._scope)
-        async with self._attention.waiting():
+            await self._engine.admission.tool(action.tool, self._scope)
+        async with self._cancel_scope.cancellable():
             outcomes = await asyncio.gather(*(self._read(call, action) for call, action in reads))
         for (call, _), outcome in zip(reads, outcomes, strict=True):
             self._finished(call, self.conclude(call, outcome))
 
     async def _look_up(self, call: e.Call, lookup: Lookup) -> None:
         if lookup.is_hook:
-            async with self._attention.waiting():
+            async with self._cancel_scope.cancellable():
                 outcome = await self._attempt(call, lookup.action)
         else:
             outcome = await self._dependency(call, lookup.action)
@@ -133,9 +134,9 @@ class ToolRunner:
 
     async def _dependency(self, call: e.Call, action: Action) -> Outcome:
         tool = action.tool
-        await self._engine.gate.tool(tool, self._scope)
+        await self._engine.admission.tool(tool, self._scope)
         inner = e.Call(call_id(), tool.name, {}, "runtime", agent=call.agent)
-        async with self._attention.waiting():
+        async with self._cancel_scope.cancellable():
             outcome = await self._read(inner, action)
         shown, _ = self._engine.guards.present(tool.name, outcome)
         self._finished(inner, replace(shown, data=None))
@@ -164,8 +165,8 @@ class ToolRunner:
         return await attempt.read(action.tool, action.arguments, scope)
 
     async def _run_effect(self, call: e.Call, row: EffectRow) -> None:
-        await self._engine.gate.tool(self._engine.definition.tools[row.tool], self._scope)
-        self._attention.check()
+        await self._engine.admission.tool(self._engine.definition.tools[row.tool], self._scope)
+        self._cancel_scope.check()
         is_approved, now = bool(self._state.turn.approved), self._engine.now()
 
         def also(sql: Sql) -> None:
@@ -174,13 +175,13 @@ class ToolRunner:
                 effects.propose(sql, row, now)
 
         if "shown" not in row.frozen:  # the first release proposed it
-            row = self.sender.with_current_exclusion(row)
+            row = self.executor.with_current_exclusion(row)
         try:
             # The unique index stops every twin but one that is stored under an older formula.
-            is_in_doubt = self.sender.twins(row, self.sender.open_effects(row.tool))
+            is_in_doubt = self.executor.twins(row, self.executor.open_effects(row.tool))
             if is_in_doubt and await self._blockers(row):
                 raise TwinIsOpen
-            claimed = await self.sender.start(row, call.id, also)
+            claimed = await self.executor.start(row, call.id, also)
         except TwinIsOpen:
             blockers = await self._blockers(row)
             if is_approved:
@@ -192,7 +193,7 @@ class ToolRunner:
             return
         self._started(call)
         self._finished(
-            call, self._conclude_effect(call, await self.sender.send(claimed, call.agent))
+            call, self._conclude_effect(call, await self.executor.send(claimed, call.agent))
         )
 
     def _conclude_effect(self, call: e.Call, row: EffectRow) -> Outcome:
@@ -202,11 +203,11 @@ class ToolRunner:
     async def _blockers(self, row: EffectRow) -> list[EffectRow]:
         now = self._engine.now()
         rows = await self._engine.database.read(lambda q: effects.outstanding(q, row.owner, now))
-        return self.sender.twins(row, rows)
+        return self.executor.twins(row, rows)
 
     def _block(self, call: e.Call, blockers: list[EffectRow]) -> None:
         self.conclude(call, approvals.blocked(call.tool, blockers))
-        self.mentioned += map(report.summary, blockers)
+        self.mentioned += map(effect_summary, blockers)
 
     def _started(self, call: e.Call) -> None:
         self._scope.counts["tool_calls"] += 1

@@ -11,7 +11,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from onceward._base.json_values import Json
-from onceward.app.app import CONFIG_FILE
+from onceward.app.app_fields import CONFIG_FILE
 from onceward.app.base import AppModel
 from onceward.config.document import MAX_BYTES, Document
 from onceward.errors import OncewardError, config_error

@@ -10,7 +10,7 @@ from onceward.app.agent import Agent, AgentConfig, AgentMeta, AgentRole, AgentSu
 from onceward.app.icon import Icon
 from onceward.app.llm_model import LlmModel
 from onceward.app.prompt import Prompt
-from onceward.app.tool import AnyTool
+from onceward.app.tool_list import AnyTool
 
 __all__ = [
     "Agent",

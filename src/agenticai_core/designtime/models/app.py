@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from agenticai_core.designtime.models.builder import Adds, Builder, Sets
 from onceward.app.agent import Agent
-from onceward.app.app import App, Lifespan, OrchestratorType
+from onceward.app.app import App
+from onceward.app.app_fields import Lifespan, OrchestratorType
 from onceward.app.features import AppConfigurations
 from onceward.app.icon import Icon
 from onceward.app.llm_model import LlmModel

@@ -3,8 +3,8 @@
 from agenticai_core.designtime.models.builder import Adds, Builder, Sets
 from onceward._base.json_values import Json
 from onceward.app.icon import Icon
-from onceward.app.registry import ToolsRegistry
-from onceward.app.tool import CodeType, Effect, Property, Tool, ToolType
+from onceward.app.tool import CodeType, Property, Tool, ToolsRegistry, ToolType
+from onceward.definition.declaration import Effect
 from onceward.errors import ToolError
 
 __all__ = ["CodeType", "Tool", "ToolBuilder", "ToolError", "ToolType", "ToolsRegistry"]

@@ -10,7 +10,7 @@ from onceward.app.app import App
 from onceward.app.compile.program import Program
 from onceward.app.custom.agent import AbstractAgent
 from onceward.app.custom.orchestrator import AbstractOrchestrator
-from onceward.app.tool import AnyTool
+from onceward.app.tool_list import AnyTool
 from onceward.runtime.options import RuntimeOptions
 
 

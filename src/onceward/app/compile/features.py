@@ -8,8 +8,7 @@ from onceward._base.json_values import Json
 from onceward.agents.dispatch import CODED_TIMEOUT
 from onceward.agents.remote_agent import RemoteAgent
 from onceward.app.agent import Agent
-from onceward.app.app import App
-from onceward.app.compile.team import model_of
+from onceward.app.app_fields import AppFields
 from onceward.app.features import AppConfigurations, FillerMessageMode
 from onceward.app.llm_model import seconds
 from onceward.app.variable import FROM_ENVIRONMENT, reference_in, resolved
@@ -21,7 +20,7 @@ from onceward.errors import config_error
 EXTERNAL_KEY = "EXTERNAL_AGENT_API_KEY"
 
 
-def features_of(app: App, env: Env) -> Json:
+def features_of(app: AppFields, env: Env) -> Json:
     config = app.app_configuration or AppConfigurations()
     limits: Json = {to_snake(key): value for key, value in (config.attachments or {}).items()}
     return {
@@ -31,7 +30,7 @@ def features_of(app: App, env: Env) -> Json:
     }
 
 
-def external_workers(app: App) -> list[Agent]:
+def external_workers(app: AppFields) -> list[Agent]:
     """The worker that stands for the external agent, if there is one."""
     given = app.app_configuration.external_agent if app.app_configuration else None
     if not given or not given.get("enabled", True):
@@ -40,7 +39,7 @@ def external_workers(app: App) -> list[Agent]:
     return [Agent(name=name, description=given.get("description"), tools=[f"{name}_approval"])]
 
 
-def external_of(app: App, env: Env) -> RemoteAgent:
+def external_of(app: AppFields, env: Env) -> RemoteAgent:
     given = (app.app_configuration and app.app_configuration.external_agent) or {}
     url, key = resolved(given.get("endpoint", ""), env), resolved(given.get("api_key", ""), env)
     if not url or key is None:
@@ -63,7 +62,7 @@ def without_key(config: AppConfigurations | None) -> AppConfigurations | None:
     return config.model_copy(update={"external_agent": referring})
 
 
-def _fillers(app: App, config: AppConfigurations, env: Env) -> Fillers | None:
+def _fillers(app: AppFields, config: AppConfigurations, env: Env) -> Fillers | None:
     if not (rule := config.filler_messages) or not rule.enabled:
         return None
     source: Json = {}
@@ -72,7 +71,7 @@ def _fillers(app: App, config: AppConfigurations, env: Env) -> Fillers | None:
     elif dynamic := rule.dynamic_config:
         llm = dynamic.llm_model or app.ai_model
         source = {
-            "model": llm and model_of(llm, env),
+            "model": llm and llm.resolve(env),
             "model_timeout": seconds(dynamic.llm_timeout),
             "context_window": dynamic.context_window,
         }

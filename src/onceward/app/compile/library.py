@@ -6,7 +6,6 @@ from onceward.app.tool import Tool, ToolType
 from onceward.config.document import Document
 from onceward.config.loader import entries_of
 from onceward.config.schema import ToolEntry
-from onceward.definition.rules import Rules
 from onceward.tools.builtin import BUILT_IN
 from onceward.tools.http.operation import Defaults
 
@@ -25,26 +24,11 @@ def library_of(documents: Iterable[Document]) -> dict[str, Tool]:
 
 def _custom(entry: ToolEntry, defaults: Defaults | None) -> Tool:
     """The same tool, standing alone, so that a saved app needs no file beside it."""
-    request, confirmation = entry.request, entry.behavior.confirmation
+    request = entry.request
     if defaults:
         is_path = "://" not in request.url.partition("?")[0] and not request.url.startswith("$ENV:")
         url = (
             f"{defaults.base_url.rstrip('/')}/{request.url.lstrip('/')}" if is_path else request.url
         )
         request = request.model_copy(update={"url": url, "auth": request.auth or defaults.auth})
-    return Tool(
-        name=entry.id,
-        type=ToolType.CUSTOM,
-        request=request,
-        **dict(entry.tool),
-        **{name: getattr(entry, name) for name in Rules.model_fields},
-        trigger_hints=list(entry.trigger_hints),
-        keywords={k: v if isinstance(v, str) else list(v) for k, v in entry.keywords.items()},
-        effect=entry.behavior.effect,
-        recovery=entry.behavior.recovery,
-        review=entry.behavior.review,
-        handoff=entry.behavior.handoff,
-        confirm=confirmation.required,
-        confirmation_ttl_ms=confirmation.ttl_ms,
-        preview=confirmation.preview,
-    )
+    return Tool(**dict(entry.declaration()), type=ToolType.CUSTOM, request=request)

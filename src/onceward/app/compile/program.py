@@ -12,7 +12,7 @@ from onceward._base.json_values import Json
 from onceward._base.redaction import redact
 from onceward._base.suggestions import unknown_name
 from onceward.app.agent import Agent
-from onceward.app.app import App
+from onceward.app.app_fields import AppFields
 from onceward.app.compile import team
 from onceward.app.compile.features import external_of, external_workers, features_of, without_key
 from onceward.app.compile.tools import RemoteCode, ToolCompiler
@@ -53,7 +53,7 @@ class Hosting(RemoteCode, Protocol):
 class Program:
     """An app, with the code that takes a model's place in it."""
 
-    app: App
+    app: AppFields
     orchestrator: AnyAgent | None = None
     agents: Sequence[AnyAgent] = ()
     root: Path = Path()
@@ -131,18 +131,26 @@ class Program:
             secrets=secrets,
             source=redact(_spelled_out(self.app, toolset), secrets),
             diagnostics=kinds.diagnostics,
+            ignored_options=(
+                *team.ignored_options(app),
+                *(
+                    warning
+                    for name, tool in toolset.tools.items()
+                    for warning in tool.ignored_options(is_idempotent=specs[name].retry.idempotent)
+                ),
+            ),
             **features_of(app, model_env),
         )
 
 
-def saved(app: App, root: Path = Path()) -> Json:
+def saved(app: AppFields, root: Path = Path()) -> Json:
     """The app as one who lacks its code must know it."""
     if problems := (tools := Toolset(app, root)).problems:
         raise config_error(problems)
     return _spelled_out(app, tools)
 
 
-def _spelled_out(app: App, tools: Toolset) -> Json:
+def _spelled_out(app: AppFields, tools: Toolset) -> Json:
     agents = [
         agent.model_copy(update={"tools": [tools.tools.get(t.name, t) for t in agent.tools]})
         for agent in app.agents
@@ -172,7 +180,7 @@ def _store(store: MemoryStore) -> StoreSpec:
     )
 
 
-def _clashes(app: App, coded: Iterable[str], ambiguous: Iterable[str]) -> Iterator[str]:
+def _clashes(app: AppFields, coded: Iterable[str], ambiguous: Iterable[str]) -> Iterator[str]:
     agents = [agent.name for agent in app.agents]
     names = {
         "agents": agents,
@@ -191,7 +199,7 @@ def _clashes(app: App, coded: Iterable[str], ambiguous: Iterable[str]) -> Iterat
         yield f"No agent can be named {ROUTE_TO_USER}, since that ends a turn."
 
 
-def _unknown_stores(app: App, agents: Iterable[AgentSpec]) -> Iterator[str]:
+def _unknown_stores(app: AppFields, agents: Iterable[AgentSpec]) -> Iterator[str]:
     known = [SESSION_META, *(store.technical_name for store in app.memory_stores)]
     for agent in agents:
         pieces = (*agent.instructions, *agent.method, *agent.planning)

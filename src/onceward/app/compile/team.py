@@ -6,13 +6,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from onceward._base.schemas import pointer
-from onceward.agents.providers import model_for, with_fallbacks
 from onceward.app.agent import Agent, AgentConfig, AgentRole, AgentSubType
-from onceward.app.app import App, OrchestratorType
-from onceward.app.llm_model import LlmModel, seconds
+from onceward.app.app_fields import AppFields, OrchestratorType
 from onceward.app.prompt import Prompt
 from onceward.definition import prompt_template
-from onceward.definition.specs import AgentSpec, Model, Output, Respond
+from onceward.definition.specs import AgentSpec, Output, Respond
 from onceward.definition.variables import Env
 
 _PLANNER = (
@@ -22,7 +20,7 @@ _PLANNER = (
 
 
 def team_of(
-    app: App, env: Env, orchestrator: AgentSpec | None, coded: Mapping[str, Respond]
+    app: AppFields, env: Env, orchestrator: AgentSpec | None, coded: Mapping[str, Respond]
 ) -> tuple[AgentSpec, dict[str, AgentSpec]]:
     """The lead and its workers. `coded` are the agents that the app's own code speaks for."""
 
@@ -36,23 +34,22 @@ def team_of(
     return spec(prompted), {agent.name: spec(agent) for agent in app.agents if agent is not lead}
 
 
-def problems_of(app: App, has_orchestrator: bool) -> Iterator[str]:
+def problems_of(app: AppFields, has_orchestrator: bool) -> Iterator[str]:
     if has_orchestrator and app.orchestrationType is OrchestratorType.SUPERVISOR:
         yield "An orchestrator class was given, so orchestrationType must be CUSTOM_SUPERVISOR."
     if not has_orchestrator and len(named := [agent.name for agent in _supervisors(app)]) > 1:
         yield f"Only one agent can have the role SUPERVISOR, not {' and '.join(named)}."
 
 
+def ignored_options(app: AppFields) -> Iterator[str]:
+    for agent in app.agents:
+        if agent.agent_config and agent.agent_config.executor_prompt and not plans(agent):
+            yield f"{agent.name} writes no plan, so its executor_prompt is not used."
+
+
 def plans(agent: Agent) -> bool:
     has_prompt = agent.agent_config and agent.agent_config.planner_prompt
     return bool(has_prompt) or agent.sub_type is AgentSubType.PLAN_EXECUTE
-
-
-def model_of(llm: LlmModel, env: Env) -> Model:
-    config = {"model": llm.model, "timeout": llm.max_timeout and seconds(llm.max_timeout)}
-    settings = config | dict(llm.modelConfig or ()) | {"profile": llm.profile}
-    model = model_for(llm.provider, settings, env, llm.connection_name)
-    return with_fallbacks(model, llm.price, [model_of(each, env) for each in llm.fallbacks])
 
 
 def _output(agent: Agent) -> Output | None:
@@ -68,11 +65,11 @@ def _output(agent: Agent) -> Output | None:
     return Output(schema, agent.max_repairs, converted if is_class else None) if schema else None
 
 
-def _supervisors(app: App) -> list[Agent]:
+def _supervisors(app: AppFields) -> list[Agent]:
     return [agent for agent in app.agents if agent.role is AgentRole.SUPERVISOR]
 
 
-def _lead(app: App) -> Agent:
+def _lead(app: AppFields) -> Agent:
     if supervisors := _supervisors(app):
         return supervisors[0]
     if len(app.agents) == 1 and app.orchestrationType is not OrchestratorType.SUPERVISOR:
@@ -81,7 +78,7 @@ def _lead(app: App) -> Agent:
     return Agent(name="Supervisor" if app.agents else app.name, llm_model=next(models, None))
 
 
-def _spec(agent: Agent, app: App, env: Env, respond: Respond | None) -> AgentSpec:
+def _spec(agent: Agent, app: AppFields, env: Env, respond: Respond | None) -> AgentSpec:
     names = {
         "app_name": app.name,
         "app_description": app.description or "",
@@ -100,7 +97,7 @@ def _spec(agent: Agent, app: App, env: Env, respond: Respond | None) -> AgentSpe
         method=template(config.react_prompt, config.executor_prompt if plans(agent) else None),
         planning=template(config.planner_prompt or _PLANNER) if plans(agent) else (),
         tools=tuple(dict.fromkeys(tool.name for tool in agent.tools)),
-        model=model_of(llm, env) if llm else None,
+        model=llm.resolve(env) if llm else None,
         respond=respond,
         output=_output(agent),
         max_steps=int(llm.max_iterations) if llm and llm.max_iterations else None,

@@ -3,14 +3,15 @@
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from onceward._base.json_schema import Shapes, with_defaults
 from onceward._base.json_values import Json
 from onceward.app.compile.toolset import Toolset
-from onceward.app.tool import IN_CODE, CodeType, Tool, ToolType
+from onceward.app.tool import CodeType, Tool, ToolType
 from onceward.definition import rules, validation
-from onceward.definition.specs import EffectClass, Parsed, Run, ToolSpec, hints_of
+from onceward.definition.declaration import IN_CODE, given
+from onceward.definition.specs import Parsed, Run, ToolSpec
 from onceward.search.embeddings import DEFAULT_MODEL
 from onceward.tools.hooks import hook
 from onceward.tools.http.tool import HttpBackend, Network
@@ -20,7 +21,6 @@ from onceward.tools.inline.python import Python
 from onceward.tools.inline.tool import TIME_TO_REPORT, Inline
 from onceward.tools.knowledge.tool import Knowledge
 from onceward.tools.mcp.tool import Links, McpBackend
-from onceward.tools.python import PythonFunction
 
 
 class RemoteCode(Protocol):
@@ -56,17 +56,17 @@ class ToolCompiler:
         return {"circuits": {name: tool.breaker.report() for name, tool in self._http.items()}}
 
     def spec(self, tool: Tool) -> ToolSpec:
-        declared = _declared(tool) | self.hooks(tool)
+        declared = tool.spec_fields() | self.hooks(tool)
         if request := tool.request:
             timeout_ms = tool.timeout and max(1, round(tool.timeout * 1000))
-            own = _given(timeout_ms=timeout_ms, retry=_retry(tool, request.retry))
+            own = given(timeout_ms=timeout_ms, retry=_retry(tool, request.retry))
             if request.idempotency and not request.idempotency.window_ms:
                 stated = {"window_ms": tool.idempotency_window_ms}
                 own["idempotency"] = request.idempotency.model_copy(update=stated)
             http = HttpBackend(request.model_copy(update=own), self._network, **declared)
             self._http[tool.name] = http
-            return replace(http.spec, **_given(resend_window_ms=tool.idempotency_window_ms))
-        limits = _given(timeout=tool.timeout, resend_window_ms=tool.idempotency_window_ms)
+            return replace(http.spec, **given(resend_window_ms=tool.idempotency_window_ms))
+        limits = given(timeout=tool.timeout, resend_window_ms=tool.idempotency_window_ms)
         fields = declared | limits | _reading(tool) | self._running(tool)
         spec = ToolSpec(**fields, retry=_retry(tool, rules.Retry()))
         return replace(spec, open=partial(self._opened, tool, spec)) if tool.server else spec
@@ -80,10 +80,10 @@ class ToolCompiler:
 
     def hooks(self, tool: Tool) -> Json:
         hooks: Json = {}
-        for name, given in {"prepare": tool.prepare, "review_if": tool.review}.items():
-            if callable(given):
-                hooks[name] = hook(given, tool.input_schema or {})
-            elif given == IN_CODE:
+        for name, function in {"prepare": tool.prepare, "review_if": tool.review}.items():
+            if callable(function):
+                hooks[name] = hook(function, tool.input_schema or {})
+            elif function == IN_CODE:
                 if not self._elsewhere:
                     raise ValueError("It was saved with a function that is not registered here.")
                 hooks[name] = self._elsewhere.hook(tool, name)
@@ -99,8 +99,7 @@ class ToolCompiler:
             return McpBackend(
                 tool.name, tool.server, self._network.env, self._root, self._links
             ).fields
-        if tool.function:
-            function = PythonFunction(tool.function)
+        if function := tool.python_function:
             return {"run": function.run, "check": function.check, "parse": function.parse}
         return self._inline(tool) if tool.type is ToolType.INLINE else self._knowledge(tool)
 
@@ -109,7 +108,7 @@ class ToolCompiler:
         return {CodeType.JAVASCRIPT: JavaScript(), CodeType.PYTHON: Python()}
 
     def _inline(self, tool: Tool) -> Json:
-        limits = _given(
+        limits = given(
             seconds=tool.timeout, megabytes=tool.memory_limit_mb, allowed_hosts=tool.allowed_hosts
         )
         interpreter = self._interpreters[tool.code_type]
@@ -126,7 +125,7 @@ class ToolCompiler:
             [self._root / source for source in tool.sources or ["knowledge"]],
             Path(self._network.env.get("ONCEWARD_CACHE_DIR") or ".onceward"),
             model=DEFAULT_MODEL if tool.embeddings is True else tool.embeddings or None,
-            **_given(limit=tool.top_k),
+            **given(limit=tool.top_k),
         )
 
         async def indexed(spec: ToolSpec) -> ToolSpec:
@@ -151,40 +150,5 @@ def _reading(tool: Tool) -> Json:
     return {"parse": parse, "check": inexact_inputs if is_javascript else None}
 
 
-def _declared(tool: Tool) -> Json:
-    """The fields that mean the same for every type."""
-    return _given(
-        name=tool.name,
-        title=tool.title,
-        version=None if tool.version is None else str(tool.version),
-        description=tool.description,
-        input_schema=tool.input_schema,
-        effect=EffectClass(tool.effect or "undeclared"),
-        confirmation=rules.Confirmation(
-            **_given(required=tool.confirm, ttl_ms=tool.confirmation_ttl_ms, preview=tool.preview)
-        ),
-        rules=rules.Rules(
-            **_given(**{name: getattr(tool, name) for name in rules.Rules.model_fields})
-        ),
-        hints=hints_of(tool.trigger_hints or (), tool.keywords or {}),
-        recovery=tool.recovery,
-        review=_review(tool),
-        handoff=tool.handoff,
-        internal=tool.internal,
-        return_direct=tool.return_direct,
-    )
-
-
-def _review(tool: Tool) -> rules.Review | None:
-    """`True`, or a function, takes the rule's defaults."""
-    if isinstance(tool.review, rules.Review):
-        return tool.review
-    return rules.Review() if tool.review else None
-
-
 def _retry(tool: Tool, otherwise: rules.Retry) -> rules.Retry:
-    return (tool.retry or otherwise).model_copy(update=_given(idempotent=tool.idempotent))
-
-
-def _given(**fields: Any) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}
+    return (tool.retry or otherwise).model_copy(update=given(idempotent=tool.idempotent))

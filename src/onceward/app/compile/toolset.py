@@ -6,11 +6,11 @@ from pathlib import Path
 
 from onceward._base.json_values import Json
 from onceward._base.suggestions import unknown_name
-from onceward.app.app import App
-from onceward.app.registry import Pins, pins_of
-from onceward.app.tool import IN_CODE, Tool, ToolType
+from onceward.app.app_fields import AppFields
+from onceward.app.registry import Pins
+from onceward.app.tool import Tool, ToolType, pins_of
+from onceward.definition.declaration import IN_CODE
 from onceward.tools.knowledge import tool as knowledge
-from onceward.tools.python import PythonFunction
 
 _ONLY_FOR = {
     ToolType.MCP: ("server",),
@@ -22,7 +22,7 @@ _ONLY_FOR = {
 
 class Toolset:
     def __init__(
-        self, app: App, root: Path, *, libraries: Sequence[Path] = (), is_saved: bool = False
+        self, app: AppFields, root: Path, *, libraries: Sequence[Path] = (), is_saved: bool = False
     ) -> None:
         """An app that `is_saved` has its Python tools spelled out already, and lacks their code."""
         self.problems: list[str] = []
@@ -35,18 +35,25 @@ class Toolset:
         listed += [("The app", tool) for tool in app.tools]
         self.names = {tool.name for _, tool in listed}
         waiting = [(where, tool, pins_of(tool)) for where, tool in listed]
+        exact: list[tuple[str, Tool]] = []
         for where, tool, pins in waiting:  # which grows meanwhile
             try:
                 full = self._declare(tool, pins)
             except ValueError as error:
                 self.problems.append(f"{where}: {error}")
                 continue
-            for each in (*(full.depends_on or ()), full.navigates_to):
-                is_new = each and each.tool not in self.names
-                if each and is_new and (found := self._leaned_on(each.tool, pins)):
-                    self.names.add(each.tool)
+            for name in full.needed_tools():
+                if name in pins.exact:
+                    exact.append((tool.name, pins.known[name]))
+                if name not in self.names and (found := self._leaned_on(name, pins)):
+                    self.names.add(name)
                     found.internal = True  # nobody has listed it, so nobody is offered it
                     waiting.append((f"Tool {tool.name}", found, pins))
+        self.problems += [
+            f"Tool {user} needs {needed.name}, and the app has a different tool of that name."
+            for user, needed in exact
+            if needed.name in self.tools and not _runs_alike(needed, self.tools[needed.name])
+        ]
 
     @cached_property
     def _library(self) -> dict[str, Tool]:
@@ -55,12 +62,14 @@ class Toolset:
 
         return library_of(map(Document.read, self._paths))
 
-    def _leaned_on(self, name: str, pins: Pins) -> Tool | None:
+    def _leaned_on(self, name: str, pins: Pins[Tool]) -> Tool | None:
+        if name in pins.exact and not pins.known[name].function:
+            return pins.known[name].model_copy()
         if pins.has(name) and not self._is_saved:
             return Tool(name=name)
         return Tool(name=name, type=ToolType.LIBRARY) if name in self._library else None
 
-    def _declare(self, listed: Tool, pins: Pins) -> Tool:
+    def _declare(self, listed: Tool, pins: Pins[Tool]) -> Tool:
         name, base = listed.name, listed
         if listed.type is ToolType.LIBRARY:
             if name not in self._library:
@@ -84,14 +93,23 @@ class Toolset:
         return tool
 
 
+def _runs_alike(needed: Tool, found: Tool) -> bool:
+    """Whether two tools of one name run the same function, code or request."""
+    if needed.type is ToolType.LIBRARY:
+        return found.type in (ToolType.LIBRARY, ToolType.CUSTOM)
+    fields = ("function", "type", *(field for own in _ONLY_FOR.values() for field in own))
+    return all(getattr(needed, field) == getattr(found, field) for field in fields)
+
+
 def _in_full(tool: Tool) -> Tool:
     """A tool with what its function or its type tells of it."""
     for kind, fields in _ONLY_FOR.items():
         for field in (f for f in fields if kind is not tool.type and getattr(tool, f) is not None):
             raise ValueError(f"{field} is only for the type {kind}.")
     description, schema, effect = tool.description, _schema(tool), tool.effect
-    if tool.function:
-        function = PythonFunction(tool.function)
+    if function := tool.python_function:
+        if function.guards and not function.applies_guards:
+            raise ValueError("Guards in annotations need @tool, in place of Tool.register.")
         description, schema = description or function.description, schema or function.schema()
     elif tool.type is ToolType.KNOWLEDGE:
         if schema not in (None, knowledge.SCHEMA):

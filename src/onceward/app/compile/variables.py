@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from onceward._base.suggestions import unknown_name
-from onceward.app.app import App
+from onceward.app.app_fields import AppFields
 from onceward.app.tool import Tool
 from onceward.app.variable import FROM_ENVIRONMENT, AppVariable, reference_in, resolved
 from onceward.definition.variables import Env
@@ -13,7 +13,7 @@ DEFAULT = "default"
 
 
 class Variables:
-    def __init__(self, app: App, env: Env) -> None:
+    def __init__(self, app: AppFields, env: Env) -> None:
         self._app = app
         found = ((each.name, resolved(each.value, env)) for each in app.app_variables)
         self.values = {name: value for name, value in found if value is not None}

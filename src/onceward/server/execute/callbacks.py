@@ -7,7 +7,6 @@ import orjson
 
 from onceward._base.encryption import Cipher
 from onceward._base.json_values import Json, dumps
-from onceward.store.tokens import SealedTokens, Tokens
 
 
 class CallbackVault:
@@ -16,8 +15,8 @@ class CallbackVault:
     A server that has neither makes a key that dies with the process.
     """
 
-    def __init__(self, tokens: Tokens, api_key: str | None) -> None:
-        self._own = tokens.seal if isinstance(tokens, SealedTokens) else None
+    def __init__(self, cipher: Cipher | None, api_key: str | None) -> None:
+        self._own = cipher
         self._api_key = api_key
 
     @cached_property

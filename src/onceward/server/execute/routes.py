@@ -9,16 +9,14 @@ from fastapi import APIRouter, HTTPException, Response
 from pydantic import Field, HttpUrl, StrictBool, model_validator
 
 from onceward._base.json_values import Json, digest
-from onceward.runtime.outside import screened
-from onceward.runtime.runtime import Runtime, engine_of
-from onceward.server import sessions, wire
+from onceward.runtime.runtime import Runtime
+from onceward.server import session_ids, wire
 from onceward.server.execute.runs import Run
 from onceward.server.execute.worker import RunWorker, status_of
 from onceward.server.routes.conversation import STREAMS
 from onceward.server.streaming import EventStream, Later, frame
 from onceward.server.wire import IdempotencyKey, Name, NameInPath, Shape
-from onceward.session.sessions import SessionRow, check_owner, find
-from onceward.store import runs
+from onceward.session.sessions import SessionRow
 from onceward.turn.request import MAX_MESSAGE
 
 
@@ -89,8 +87,8 @@ class Execution(Identified):
         return "chat", {"message": "\n".join(texts)}
 
 
-def execute_routes(runtime: Runtime, backlog: RunWorker) -> APIRouter:
-    routes, engine = wire.routes(tags=["Execute"]), engine_of(runtime)
+def execute_routes(runtime: Runtime, worker: RunWorker) -> APIRouter:
+    routes, internal = wire.routes(tags=["Execute"]), runtime.internal
 
     async def identified(
         body: Identified, key: str | None = None
@@ -98,14 +96,10 @@ def execute_routes(runtime: Runtime, backlog: RunWorker) -> APIRouter:
         named = {each.type: each.value for each in body.session_identity}
         user, reference = named.get("userReference"), named.get("sessionReference")
         id = named.get("sessionId") or (f"ref-{digest(reference)}" if reference else None)
-        id = id or sessions.new_id("run", user, key)
-        found = await engine.database.read(lambda sql: find(sql, id))
-        if found and found.expires_at <= engine.now():
-            found = None
+        id = id or session_ids.new_id("run", user, key)
+        found = await internal.find_session(id, user)
         if not found and "sessionId" in named:
             raise HTTPException(404, f"There is no session {id!r}.")
-        if found and user:
-            check_owner(found, user)
         user = found.user_id or None if found else user
         return {
             "sessionId": id,
@@ -117,20 +111,20 @@ def execute_routes(runtime: Runtime, backlog: RunWorker) -> APIRouter:
     async def stored(info: Json, found: SessionRow | None) -> str:
         if found and found.seq:
             return found.uid
-        return await sessions.make(engine, info["sessionId"], info["userId"])
+        return await internal.ensure_session(info["sessionId"], info["userId"])
 
     @routes.post("/runs/execute", response_model=Json, responses=STREAMS)
     async def execute(body: Execution, key: IdempotencyKey = None) -> Response:
         """Send a message, or answer a question."""
         info, found = await identified(body, key)
-        app = engine.definition.app_id, engine.definition.environment
+        app = internal.definition.app_id, internal.definition.environment
         run_id = f"run-{digest(app, info['sessionId'], info['userId'], key or secrets.token_hex())}"
         method, given = body.call()
         given |= {"session_id": info["sessionId"], "user_id": info["userId"]}
         given |= {"request_id": key or run_id, "metadata": body.metadata}
         if body.is_async and method == "chat":  # it is stored before its turn
-            given["message"] = await screened(
-                engine, info["sessionId"], info["userId"], given["message"]
+            given["message"] = await internal.screen_message(
+                info["sessionId"], info["userId"], given["message"]
             )
         run = Run(method, given, info | {"runId": run_id}, body.debug.enable)
         if body.stream.enable:
@@ -139,7 +133,7 @@ def execute_routes(runtime: Runtime, backlog: RunWorker) -> APIRouter:
             return Later(answered(run))
         url = body.callback_url
         callback = {"url": str(url), "token": body.callback_token} if url else None
-        if not await backlog.add(run, await stored(info, found), callback):
+        if not await worker.add(run, await stored(info, found), callback):
             raise HTTPException(400, "This Idempotency-Key has already been used with other input.")
         busy = run.info | {"status": "busy"}
         return wire.json({"status": "processing", "runId": run_id, "sessionInfo": busy})
@@ -150,7 +144,7 @@ def execute_routes(runtime: Runtime, backlog: RunWorker) -> APIRouter:
     @routes.post("/runs/{run_id}/status")
     async def status(run_id: NameInPath) -> Json:
         """How an async run stands."""
-        if not (row := await engine.database.read(lambda sql: runs.find(sql, run_id))):
+        if not (row := await internal.runs.find(run_id)):
             raise HTTPException(404, f"There is no async run {run_id!r}.")
         return status_of(row)
 

@@ -14,13 +14,11 @@ from onceward._base import http_pool
 from onceward._base.json_values import Json, dumps, plain
 from onceward._base.logs import log
 from onceward.errors import ErrorCode, OncewardError
-from onceward.runtime.runtime import Runtime, engine_of, sweep_if_due
+from onceward.runtime.runtime import Runtime
 from onceward.server.execute.callbacks import CallbackVault
 from onceward.server.execute.runs import Run
-from onceward.store import runs
-from onceward.store.database import Sql
 from onceward.store.runs import RunRow
-from onceward.turn import result as report
+from onceward.turn.result import rejected_call
 
 AT_ONCE = 100
 MAX_ATTEMPTS = 6
@@ -35,10 +33,8 @@ _PASSING = (
 class RunWorker:
     def __init__(self, runtime: Runtime, api_key: str | None = None) -> None:
         self._runtime = runtime
-        self._engine = engine_of(runtime)
-        self._database = self._engine.database
-        self._lease_ms = self._engine.definition.session.lease_ms
-        self._vault = CallbackVault(self._engine.tokens, api_key)
+        self._queue = runtime.internal.runs
+        self._vault = CallbackVault(runtime.internal.token_cipher, api_key)
         self._has_sealed_old = False
         self._working: dict[str, asyncio.Task[None]] = {}
         self._news = asyncio.Event()
@@ -46,14 +42,9 @@ class RunWorker:
 
     async def add(self, run: Run, session_uid: str, callback: Json | None) -> RunRow | None:
         """The stored run, which is an earlier one if this is a repeat."""
-        id, request = run.info["runId"], dumps(plain(asdict(run), self._engine.definition.secrets))
+        request = dumps(plain(asdict(run), self._runtime.internal.definition.secrets))
         sealed = self._vault.close(callback) if callback else None
-
-        def store(sql: Sql) -> RunRow | None:
-            runs.add(sql, id, session_uid, request, sealed)
-            return runs.find(sql, id)
-
-        row = await self._database.write(store)
+        row = await self._queue.add(run.info["runId"], session_uid, request, sealed)
         self._news.set()
         return row if row and row.request == request else None
 
@@ -66,32 +57,21 @@ class RunWorker:
             except OncewardError as error:
                 log.warning("Stored runs must wait. %s", error)
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(1, self._lease_ms / 3000)):
+                async with asyncio.timeout(min(1, self._queue.lease_ms / 3000)):
                     await self._news.wait()
 
     def close(self) -> None:
         self._is_closing = True
         self._news.set()
 
-    def _seal_old_callbacks(self, sql: Sql) -> None:
-        """The first release stored a token in the clear when it had no `authentication` key."""
-        for id, text in runs.unsealed_callbacks(sql):
-            runs.replace_callback(sql, id, self._vault.close(orjson.loads(text)))
-
     async def _step(self) -> None:
         if not self._has_sealed_old:
-            await self._database.write(self._seal_old_callbacks)
+            await self._queue.encrypt_old_callbacks(lambda t: self._vault.close(orjson.loads(t)))
             self._has_sealed_old = True
-        sweep_if_due(self._runtime)
-        if held := list(self._working):
-            await self._database.write(lambda sql: runs.hold(sql, held, self._lease_ms))
+        self._runtime.internal.sweep_if_due()
         room = 0 if self._is_closing else AT_ONCE - len(self._working)
-        ids = await self._database.read(lambda sql: runs.free(sql, room))
-        if ids := sorted({*ids} - self._working.keys()):
-            claimed = await self._database.write(
-                lambda q: [runs.claim(q, id, self._lease_ms) for id in ids]
-            )
-            self._working |= {row.id: asyncio.create_task(self._do(row)) for row in claimed if row}
+        for row in await self._queue.claim(room, held=list(self._working)):
+            self._working[row.id] = asyncio.create_task(self._do(row))
 
     async def _do(self, row: RunRow) -> None:
         try:
@@ -100,25 +80,21 @@ class RunWorker:
         finally:
             del self._working[row.id]
 
-        def settle(sql: Sql) -> None:
+        with suppress(OncewardError):  # the run's lease then expires, and a worker takes it again
             if reply:
-                runs.finish(
-                    sql, row.id, "failed" if reply["result"]["error"] else "success", dumps(reply)
-                )
+                status = "failed" if reply["result"]["error"] else "success"
+                await self._queue.finish(row.id, status, dumps(reply))
             elif is_called:
-                runs.called_back(sql, row.id)
+                await self._queue.called_back(row.id)
             else:
-                runs.hold(sql, [row.id], 500 * 2**row.attempts)
-
-        with suppress(OncewardError):  # its lease runs out, and it is taken up again
-            await self._database.write(settle)
+                await self._queue.postpone(row.id, 500 * 2**row.attempts)
         self._news.set()
 
     async def _make(self, row: RunRow) -> Json | None:
         run = Run(**orjson.loads(row.request))
         if row.attempts > MAX_ATTEMPTS:
             error = OncewardError(ErrorCode.SESSION_TURN_FAILED, "The run was cut off too often.")
-            return run.ending(report.turned_away(run.arguments, error), [])  # type: ignore[arg-type]
+            return run.ending(rejected_call(run.arguments, error), [])  # type: ignore[arg-type]
         reply = await run.whole(self._runtime)
         failure = reply["result"]["error"]
         return (

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
+from operator import itemgetter
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query
@@ -12,16 +13,12 @@ from onceward._base.json_values import Json
 from onceward._base.suggestions import unknown_name
 from onceward.definition.specs import LEAD, Definition
 from onceward.results import EffectRecord, EffectState
-from onceward.runtime.outside import memory_record
-from onceward.runtime.runtime import Runtime, engine_of
+from onceward.runtime.runtime import Runtime
 from onceward.server import wire
 from onceward.server.logs import Logs
 from onceward.server.routes.conversation import AuthBody
 from onceward.server.wire import Name, NameInPath, Page, SessionId, Shape, T, UserInQuery
 from onceward.session import listings
-from onceward.session.timeline import timeline
-from onceward.turn import result as report
-from onceward.turn.engine import Engine
 from onceward.turn.request import MAX_MESSAGE
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
@@ -49,8 +46,8 @@ class Timeline(Page[Json]):
 
 
 def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
-    routes, engine = wire.routes(prefix="/v1", tags=["Operator"]), engine_of(runtime)
-    definition, database = engine.definition, engine.database
+    routes, internal = wire.routes(prefix="/v1", tags=["Operator"]), runtime.internal
+    definition = internal.definition
 
     @routes.get("/app")
     async def app() -> Json:
@@ -60,7 +57,7 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
     @routes.get("/tools")
     async def tools() -> list[Json]:
         """Every tool that is not internal, with the inputs that a model may give."""
-        return catalogue(engine)
+        return internal.catalogue()
 
     @routes.get("/sessions")
     async def list_sessions(
@@ -70,8 +67,7 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
         limit: Limit = 50,
     ) -> Page[Json]:
         """Sessions, the last used first."""
-        only = _cursor(cursor), limit + 1, engine.now(), user_id, handed_off
-        rows = await database.read(lambda sql: listings.sessions(sql, *only))
+        rows = await internal.list_sessions(_cursor(cursor), limit + 1, user_id, handed_off)
         return _page(rows, limit, lambda s: _listed(s, definition), lambda s: (s.expires_at, s.id))
 
     @routes.get("/sessions/{session_id}/events")
@@ -83,10 +79,7 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
     ) -> Timeline:
         """Each step of each turn, oldest first. A `userId`, if given, must own the session."""
         steps, after = [], _cursor(cursor or "0:").time
-        async with (
-            aclosing(engine.events(session_id, user_id)) as journal,
-            aclosing(timeline(journal, definition)) as every,
-        ):
+        async with aclosing(internal.timeline(session_id, user_id)) as every:
             async for step in every:
                 steps += [step] * (step["seq"] > after)
                 if len(steps) > limit:
@@ -115,7 +108,7 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
         """The record that this user, or this session with its context, would reach."""
         if store not in definition.stores:
             raise HTTPException(404, unknown_name("memory store", store, definition.stores))
-        return {"data": await memory_record(engine, store, session_id, user_id)}
+        return {"data": await internal.memory_record(store, session_id, user_id)}
 
     @routes.get("/effects")
     async def effects(
@@ -125,11 +118,10 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
         limit: Limit = 50,
     ) -> Page[EffectRecord]:
         """What ran, or was to run, newest first."""
-        only = _cursor(cursor), limit + 1, engine.now(), user_id, state and state.value
-        rows = await database.read(lambda sql: listings.effect_page(sql, *only))
-        return _page(
-            rows, limit, lambda r: report.record(r, engine), lambda r: (r.created_at, r.id)
+        rows = await internal.list_effects(
+            _cursor(cursor), limit + 1, user_id, state and state.value
         )
+        return _page(rows, limit, itemgetter(1), itemgetter(0))
 
     @routes.post("/effects/{effect_id}/resolve")
     async def resolve(effect_id: NameInPath, body: ResolveBody) -> EffectRecord:
@@ -155,24 +147,6 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
         logs.forget(lambda entry: (entry["sessionId"], entry["userId"]) == (session_id, None))
 
     return routes
-
-
-def catalogue(engine: Engine) -> list[Json]:
-    return [
-        {
-            "name": name,
-            "title": tool.title,
-            "description": tool.description,
-            "inputSchema": engine.guards.schema(name),
-            "effect": tool.effect.value,
-            "confirm": tool.needs_confirmation,
-            "idempotent": tool.retry.idempotent,
-            "review": bool(tool.review),
-            "handoff": tool.handoff,
-        }
-        for name, tool in engine.definition.tools.items()
-        if not tool.internal
-    ]
 
 
 def _about(definition: Definition) -> Json:

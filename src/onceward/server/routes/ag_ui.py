@@ -12,7 +12,7 @@ from onceward._base.json_values import Json, as_text, dumps
 from onceward.result_text import words_of
 from onceward.results import Result, StreamEvent
 from onceward.runtime.runtime import Runtime
-from onceward.server import sessions, wire
+from onceward.server import session_ids, wire
 from onceward.server.parts import ClientMessage
 from onceward.server.routes.conversation import for_customer
 from onceward.server.streaming import EventStream, frame
@@ -46,7 +46,7 @@ def ag_ui_routes(runtime: Runtime) -> APIRouter:
     )
     async def run(body: RunInput, user_id: UserInHeader = None) -> Response:
         name, given = _call(body)
-        ids = {"session_id": sessions.id_for(body.thread_id), "request_id": body.run_id}
+        ids = {"session_id": session_ids.id_for(body.thread_id), "request_id": body.run_id}
         events = getattr(runtime.stream, name)(**given, **ids, user_id=user_id)
         return EventStream(_frames(for_customer(events, runtime), _Telling(body)))
 

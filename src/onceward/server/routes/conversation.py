@@ -11,7 +11,7 @@ from pydantic import Field, StrictBool
 from onceward._base.json_values import Json
 from onceward.definition.specs import Presentation
 from onceward.results import Result, StreamEvent
-from onceward.runtime.runtime import Runtime, engine_of
+from onceward.runtime.runtime import Runtime
 from onceward.server import wire
 from onceward.server.streaming import EventStream, Later, frame
 from onceward.server.wire import IdempotencyKey, Name, SessionId, Shape, UserInQuery
@@ -101,7 +101,7 @@ _KeyHolder = Annotated[None, Depends(_key_holder)]
 
 def conversation_routes(runtime: Runtime, Who: Any = _KeyHolder) -> APIRouter:
     routes = wire.routes(prefix="/v1/sessions", tags=["Conversation"])
-    limits = engine_of(runtime).definition.attachments
+    limits = runtime.internal.definition.attachments
 
     def add_call(name: str, Body: Any) -> None:
         async def call(
@@ -182,8 +182,8 @@ def _arguments(runtime: Runtime, body: CallBody, who: Caller | None, key: str | 
     if isinstance(body, InvokeBody):
         if all(tool["name"] != body.tool for tool in runtime.list_tools()):
             raise HTTPException(403, f"{body.tool} is not one of the tools on offer.")
-        given["arguments"] = engine_of(runtime).guards.screen(body.tool, body.arguments)
-        if engine_of(runtime).definition.presentation == "ai":  # `invoke` would default to raw
+        given["arguments"] = runtime.internal.without_hidden_inputs(body.tool, body.arguments)
+        if runtime.internal.definition.presentation == "ai":  # `invoke` would default to raw
             given["presentation"] = "ai"
     return given | {"user_id": _user(body.user_id, who), "context": who.context}
 
@@ -192,7 +192,7 @@ async def for_customer(
     events: AsyncGenerator[StreamEvent, None], runtime: Runtime
 ) -> AsyncGenerator[StreamEvent, None]:
     """A turn's events without the app's log, and without what the presentation `ai` withholds."""
-    is_withheld = engine_of(runtime).definition.presentation == "ai"
+    is_withheld = runtime.internal.definition.presentation == "ai"
     async with aclosing(events):
         async for event in events:
             if event.type == "tool_finished" and is_withheld:

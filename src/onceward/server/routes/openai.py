@@ -14,8 +14,8 @@ from onceward._base.json_values import Json, dumps
 from onceward.llm.calls import tool_call
 from onceward.result_text import words_of
 from onceward.results import Result, StreamEvent
-from onceward.runtime.runtime import Runtime, engine_of
-from onceward.server import sessions, wire
+from onceward.runtime.runtime import Runtime
+from onceward.server import session_ids, wire
 from onceward.server.parts import ClientMessage
 from onceward.server.routes.conversation import STREAMS
 from onceward.server.streaming import EventStream, Later, frame
@@ -40,8 +40,8 @@ class Completion(BaseModel):
 
 
 def openai_routes(runtime: Runtime) -> APIRouter:
-    routes, engine = wire.routes(prefix="/v1", tags=["OpenAI"], is_foreign=True), engine_of(runtime)
-    app_id = engine.definition.app_id
+    routes = wire.routes(prefix="/v1", tags=["OpenAI"], is_foreign=True)
+    app_id = runtime.internal.definition.app_id
 
     @routes.get("/models")
     async def models() -> Json:
@@ -61,14 +61,14 @@ def openai_routes(runtime: Runtime) -> APIRouter:
         user_id = user_id or body.user
         name, given = _answer(last) if last.role == "tool" else _chat(last)
         if not (session_id := given.pop("session_id", None) or session_id):
-            session_id = sessions.new_id("oai", user_id, key)
+            session_id = session_ids.new_id("oai", user_id, key)
             if name == "chat":  # such a client keeps the conversation, with its files
                 earlier = [file for m in past if m.role == "user" for file in m.files]
                 given["attachments"] = [*earlier, *given["attachments"]]
             if said := [
                 (m.role, m.text) for m in past if m.role in ("user", "assistant") and m.text
             ]:
-                await sessions.make(engine, session_id, user_id, said)
+                await runtime.internal.ensure_session(session_id, user_id, said)
         given |= {"session_id": session_id, "user_id": user_id, "request_id": key}
         head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": app_id}
         if body.stream:

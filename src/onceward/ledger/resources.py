@@ -1,0 +1,30 @@
+"""What the ledger needs in order to send effects and record their outcomes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from onceward._base.background import BackgroundTasks
+from onceward._base.clock import Clock
+from onceward.definition.specs import ToolSpec
+from onceward.store.database import Database
+
+
+class Heartbeat(Protocol):
+    """Tells other processes, through the database, that an effect is still being sent."""
+
+    def keep(self, effect_id: str, /) -> None: ...
+
+    def let_go(self, effect_id: str, /) -> None: ...
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LedgerResources:
+    tools: Mapping[str, ToolSpec]
+    database: Database
+    now: Clock
+    lease_ms: int
+    """How long an effect counts as running after its process last showed a sign of life."""
+    heartbeat: Heartbeat
+    background: BackgroundTasks
+    """Holds the work that outlives a call, such as waiting for a late result."""

@@ -1,0 +1,87 @@
+"""Building a runtime's parts from a definition. This is where the layers are wired together."""
+
+from dataclasses import dataclass
+
+from onceward._base.background import BackgroundTasks
+from onceward._base.clock import clock_from
+from onceward._base.json_values import Json
+from onceward.agents.dispatch import AgentDispatcher
+from onceward.agents.guarded_step import GuardedStep
+from onceward.context import Services
+from onceward.definition.specs import Definition
+from onceward.guards.pipeline import GuardPipeline
+from onceward.ledger.resources import LedgerResources
+from onceward.memory.records import StoredMemory
+from onceward.policies.admission import Admission
+from onceward.policies.attachments import AttachmentService
+from onceward.policies.budgets import StoredSpending
+from onceward.policies.guardrails import Guardrails
+from onceward.policies.limits import Limits
+from onceward.runtime.options import RuntimeOptions
+from onceward.search.tool_retrieval import LexicalRetriever
+from onceward.session.store import SessionStore
+from onceward.store.database import Database
+from onceward.store.rates import StoredRateLimiter
+from onceward.store.tokens import Tokens
+from onceward.turn.engine import Engine
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuntimeParts:
+    engine: Engine
+    options: RuntimeOptions
+    attachments: AttachmentService
+    offered: dict[str, Json]
+    """The input schema that a model sees, for each tool that a model may call."""
+    checks_answers: bool
+    """Whether a guardrail must see an answer before the user does."""
+
+
+def assemble(
+    definition: Definition, database: Database, tokens: Tokens, options: RuntimeOptions
+) -> RuntimeParts:
+    now, background = clock_from(options.get("now")), BackgroundTasks()
+    guards, guardrails = GuardPipeline(definition), Guardrails(definition.checks)
+    limiter = options.get("rate_limiter") or StoredRateLimiter(database, now)
+    limits = Limits(definition.rate_limits, limiter)
+    retriever = options.get("retriever") or LexicalRetriever()
+    offered, attachments = guards.offered(), AttachmentService(definition, database, now)
+    agents = AgentDispatcher(definition, offered, retriever, limits, attachments, database, now)
+    sessions = SessionStore(definition, database, background, now)
+    is_budgeted = definition.budgets.has("tokens", "cost")
+    engine = Engine(
+        definition=definition,
+        guards=guards,
+        agent_step=GuardedStep(agents, guardrails, definition) if definition.checks else agents,
+        admission=Admission(limits, attachments, guardrails),
+        database=database,
+        sessions=sessions,
+        ledger=LedgerResources(
+            tools=definition.tools,
+            database=database,
+            now=now,
+            lease_ms=definition.session.lease_ms,
+            heartbeat=sessions.leases,
+            background=background,
+        ),
+        tokens=tokens,
+        services=Services(
+            memory=StoredMemory(database, definition.stores, now),
+            variables=definition.variables,
+            secrets=definition.secrets,
+            deps=options.get("deps"),
+            timezone=definition.timezone,
+            debug=options.get("debug", False),
+            spending=StoredSpending(definition, database, now) if is_budgeted else None,
+            now=now,
+        ),
+        background=background,
+        now=now,
+    )
+    return RuntimeParts(
+        engine=engine,
+        options=options,
+        attachments=attachments,
+        offered=offered,
+        checks_answers="answer" in guardrails.stages,
+    )

@@ -1,0 +1,156 @@
+"""The runtime's calls for Onceward's own servers and commands.
+
+They are not public, and may change in any release. They exist so that a protocol adapter only
+translates: it never reaches the database or appends to a journal itself.
+"""
+
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
+
+from onceward._base.encryption import Cipher
+from onceward._base.json_values import Json, plain
+from onceward.context import CallContext, TurnContext
+from onceward.errors import input_error
+from onceward.ledger import effects
+from onceward.results import EffectRecord
+from onceward.runtime.run_queue import RunQueue
+from onceward.session import events, listings
+from onceward.session.ids import check_session_id
+from onceward.session.listings import Cursor
+from onceward.session.sessions import SessionRow
+from onceward.session.timeline import timeline
+from onceward.store.tokens import SealedTokens
+from onceward.turn.effect_views import effect_record
+from onceward.turn.engine import Engine
+from onceward.turn.request import check_name
+from onceward.turn.start import ids_in_context
+
+
+class InternalCalls:
+    def __init__(self, engine: Engine, sweep_if_due: Callable[[], None]) -> None:
+        self._engine = engine
+        self.definition = engine.definition
+        self.runs = RunQueue(engine.database, engine.definition.session.lease_ms)
+        self.sweep_if_due = sweep_if_due
+        """Deletes expired data, at most once a minute. A server calls it even while idle."""
+
+    @property
+    def token_cipher(self) -> Cipher | None:
+        """The cipher for the `authentication` key, if the runtime was given one."""
+        tokens = self._engine.tokens
+        return tokens.seal if isinstance(tokens, SealedTokens) else None
+
+    def set_url(self, url: str) -> None:
+        """Tell tools the URL at which the app is served."""
+        self._engine.services.host = url
+
+    async def check_database(self) -> None:
+        """Raise SESSION_STORE_UNAVAILABLE unless the database answers."""
+        await self._engine.database.read(lambda sql: sql.one("SELECT 1"))
+
+    def catalogue(self) -> list[Json]:
+        """Describe every tool that is not internal, with the inputs that a client may give."""
+        return [
+            {
+                "name": name,
+                "title": tool.title,
+                "description": tool.description,
+                "inputSchema": self._engine.guards.schema(name),
+                "effect": tool.effect.value,
+                "confirm": tool.needs_confirmation,
+                "idempotent": tool.retry.idempotent,
+                "review": bool(tool.review),
+                "handoff": tool.handoff,
+            }
+            for name, tool in self.definition.tools.items()
+            if not tool.internal
+        ]
+
+    def without_hidden_inputs(self, tool: str, arguments: Json) -> Json:
+        """Remove the arguments that only guards may fill, for a caller who is not trusted."""
+        return self._engine.guards.screen(tool, arguments)
+
+    async def find_session(self, session_id: str, user_id: str | None) -> SessionRow | None:
+        """Return a session if it exists. Raises AUTH_REJECTED if `user_id` is not its owner."""
+        return await self._engine.sessions.find(session_id, user_id)
+
+    async def ensure_session(
+        self, session_id: str, user_id: str | None, past: Sequence[tuple[str, str]] = ()
+    ) -> str:
+        """Create a session unless it exists, and return its uid.
+
+        `past` lists roles and texts. They become the history of a session that is new.
+        """
+        check_session_id(session_id)
+        user_id = None if user_id is None else check_name("user_id", user_id)
+        past = [
+            (role, await self.screen_message(session_id, user_id, text) if role == "user" else text)
+            for role, text in past
+        ]
+        async with self._engine.sessions.lease(session_id, user_id) as journal:
+            if not journal.folded.seq:
+                journal.append(events.ContextReplaced({}))
+                for role, text in plain(past, self.definition.secrets):
+                    if role == "user":
+                        journal.append(events.UserSaid(text))
+                    elif journal.state.threads:  # providers want the user to speak first
+                        reply = {"role": "assistant", "content": text, "metadata": {}}
+                        ended = events.TurnEnded("completed", text)
+                        journal.append(events.ModelReplied(reply, []), ended)
+            await journal.release()
+            return journal.lease.uid
+
+    async def screen_message(self, session_id: str, user_id: str | None, text: str) -> str:
+        """Apply the guardrails to a user's text that is to be stored outside a turn."""
+        return await self._engine.admission.screen(text, self._context(session_id, user_id))
+
+    async def timeline(self, session_id: str, user_id: str | None) -> AsyncGenerator[Json, None]:
+        """Yield each step of each of a session's turns, as its developer reads them."""
+        async with (
+            aclosing(self._engine.sessions.events(session_id, user_id)) as journal,
+            aclosing(timeline(journal, self.definition)) as steps,
+        ):
+            async for step in steps:
+                yield step
+
+    async def memory_record(
+        self, store: str, session_id: str | None, user_id: str | None
+    ) -> Json | None:
+        """Return the record that a user would reach, or a session with its user and context."""
+        scope = self._context(session_id or "", user_id)
+        scope.session_uid = scope.session_id  # a session that has not begun has no records
+        if session_id and (found := await self._engine.sessions.read(session_id, user_id)):
+            scope.context |= found.state.context
+            scope.session_uid, scope.user_id = found.uid, scope.context["userId"]
+        try:
+            return await self._engine.services.memory.get(store, CallContext(scope, scope.context))
+        except ValueError as error:
+            raise input_error(str(error)) from None
+
+    async def list_sessions(
+        self, after: Cursor, limit: int, user_id: str | None, handed_off: bool
+    ) -> list[listings.Listed]:
+        """Return a page of sessions, the last used first."""
+        only = after, limit, self._engine.now(), user_id, handed_off
+        return await self._engine.database.read(lambda sql: listings.sessions(sql, *only))
+
+    async def list_effects(
+        self, after: Cursor, limit: int, user_id: str | None, state: str | None
+    ) -> list[tuple[Cursor, EffectRecord]]:
+        """Return a page of effects, the newest first, each with its position in the list."""
+        only = after, limit, self._engine.now(), user_id, state
+        rows = await self._engine.database.read(lambda sql: listings.effect_page(sql, *only))
+        return [(Cursor(row.created_at, row.id), effect_record(row, self._engine)) for row in rows]
+
+    async def count_open_effects(self) -> dict[str, int]:
+        now = self._engine.now()
+        return await self._engine.database.read(lambda sql: effects.count_open(sql, now))
+
+    def _context(self, session_id: str, user_id: str | None) -> TurnContext:
+        return TurnContext(
+            services=self._engine.services,
+            session_id=session_id,
+            request_id="",
+            user_id=user_id,
+            context=ids_in_context(self.definition, session_id, user_id),
+        )

@@ -1,0 +1,136 @@
+"""Reading sessions, and leasing one in order to append to its journal."""
+
+from collections import OrderedDict
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from functools import partial
+
+from onceward._base.background import BackgroundTasks
+from onceward._base.clock import Clock
+from onceward.definition.specs import Definition
+from onceward.session import sessions
+from onceward.session.events import Event
+from onceward.session.ids import check_session_id
+from onceward.session.journal import Folded, Journal, load, read
+from onceward.session.leases import Leases, Waiting
+from onceward.store.database import Database, Sql, T
+from onceward.store.journal import Entry, entries
+from onceward.store.persistent_write import write_until_stored
+
+CACHED_SESSIONS = 512
+JOURNAL_PAGE = 50
+
+
+class SessionStore:
+    """The sessions of one app.
+
+    The reading methods take a `user_id`. With None they read any session. Otherwise the session
+    must belong to that user, and the empty string stands for a session that has no user.
+    """
+
+    def __init__(
+        self, definition: Definition, database: Database, background: BackgroundTasks, now: Clock
+    ) -> None:
+        self.leases = Leases(database, definition.session)
+        self._definition = definition
+        self._database = database
+        self._background = background
+        self._now = now
+        self._cache: OrderedDict[tuple[str, str | None], Folded] = OrderedDict()
+
+    async def find(self, session_id: str, user_id: str | None) -> sessions.SessionRow | None:
+        """Return a session's row, or None if the session does not exist or has expired."""
+        return await self._database.read(lambda sql: self._find(sql, session_id, user_id))
+
+    async def read(self, session_id: str, user_id: str | None) -> Folded | None:
+        """Return a session's state as it was last committed, without taking its lease."""
+
+        def fold(sql: Sql) -> Folded | None:
+            if not (session := self._find(sql, session_id, user_id)):
+                return None
+            return load(sql, session_id, session.uid, session.seq, None, self._definition)
+
+        return await self._database.read(fold)
+
+    async def events(
+        self, session_id: str, user_id: str | None
+    ) -> AsyncGenerator[tuple[Entry, Event], None]:
+        """Yield all the events that a session has now."""
+        if session := await self.find(session_id, user_id):
+            async for pair in self.events_of(session, session_id, 0):
+                yield pair
+
+    async def events_of(
+        self, session: sessions.SessionRow, session_id: str, after: int
+    ) -> AsyncGenerator[tuple[Entry, Event], None]:
+        """Yield the events after a position. They are read in pages, so that other calls go on."""
+        while after < session.seq:
+            limit = min(JOURNAL_PAGE, session.seq - after)
+            page = await self._database.read(
+                partial(entries, uid=session.uid, after=after, limit=limit)
+            )
+            if not page:  # the session has been cleared in the meantime
+                return
+            for entry in page:
+                yield entry, read(entry, session_id)
+            after = page[-1].seq
+
+    def lease(self, session_id: str, user_id: str | None) -> AbstractAsyncContextManager[Journal]:
+        """Lease a session, creating it if needed. Call `Journal.release` to commit."""
+        return self.lease_with(session_id, user_id, lambda _, journal: journal, nullcontext)
+
+    @asynccontextmanager
+    async def lease_with(
+        self,
+        session_id: str,
+        user_id: str | None,
+        prepare: Callable[[Sql, Journal], T],
+        waiting: Waiting,
+    ) -> AsyncIterator[T]:
+        """Lease a session, and yield what `prepare` reads in the same transaction as the lease."""
+        key, deadline = (session_id, user_id), self.leases.deadline()
+
+        def acquire(sql: Sql) -> tuple[Journal, T] | None:
+            definition = self._definition
+            held = sessions.acquire(sql, session_id, user_id, self._now(), definition.session)
+            if not held:
+                return None
+            lease, seq = held
+            folded = load(sql, session_id, lease.uid, seq, cached, definition)
+            journal = Journal(self._database, lease, folded, definition, self._now)
+            return journal, prepare(sql, journal)
+
+        async with self.leases.in_line(key, deadline, waiting):
+            # The state leaves the cache while in use, so a failed turn cannot leave a wrong one.
+            cached = self._cache.pop(key, None)
+            journal, prepared = await self.leases.when_free(acquire, deadline, waiting)
+            self.leases.keep(journal.lease)
+            try:
+                yield prepared
+            finally:
+                self.leases.let_go(journal.lease)
+                if not journal.is_released:
+                    release = partial(sessions.release, lease=journal.lease)
+                    self._background.spawn(write_until_stored(self._database, release))
+                elif journal.is_current:
+                    self._cache[key] = journal.folded
+                    if len(self._cache) > CACHED_SESSIONS:
+                        self._cache.popitem(last=False)
+
+    def evict(self, uids: set[str]) -> None:
+        """Remove deleted sessions from this process's cache."""
+        for key, folded in list(self._cache.items()):
+            if folded.uid in uids:
+                self._cache.pop(key, None)
+
+    def close(self) -> None:
+        self.leases.stop()
+        self._cache.clear()
+
+    def _find(self, sql: Sql, session_id: str, user_id: str | None) -> sessions.SessionRow | None:
+        session = sessions.find(sql, check_session_id(session_id))
+        if not session or (session.expires_at <= self._now() and not session.is_busy):
+            return None
+        if user_id is not None:
+            sessions.check_owner(session, user_id)
+        return session

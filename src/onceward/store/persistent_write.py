@@ -1,0 +1,17 @@
+"""Writes that must not be lost while the database is down, such as an effect's outcome."""
+
+import asyncio
+from collections.abc import Callable
+
+from onceward.errors import OncewardError
+from onceward.store.database import Database, Sql, T
+
+
+async def write_until_stored(database: Database, work: Callable[[Sql], T]) -> T:
+    """Repeat a write, with growing pauses of up to two seconds, until it commits."""
+    pause = 0.05
+    while True:
+        try:
+            return await database.write(work)
+        except OncewardError:
+            await asyncio.sleep(pause := min(pause * 2, 2))

@@ -1,0 +1,108 @@
+"""Making sure that the user hears of every outcome.
+
+An effect's row has an `untold` flag. It is cleared only when a result that names the outcome is
+committed for a caller who is still waiting. Until then, every result for that user repeats it.
+"""
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from onceward.context import TurnContext
+from onceward.errors import OncewardError
+from onceward.ledger import effects
+from onceward.ledger.outcome import Failure, Outcome
+from onceward.results import Effect, Notice, Result
+from onceward.turn.effect_views import effect_summary
+from onceward.turn.engine import Engine
+from onceward.turn.notices import add_notices, notice_of
+from onceward.turn.open_session import OpenSession
+from onceward.turn.recovery import is_news
+from onceward.turn.result import Draft, is_named_by
+from onceward.turn.tool_runner import ToolRunner
+
+
+class OutcomeReporter:
+    """Adds outcomes to one turn's result, and keeps track of which the user has been told."""
+
+    def __init__(
+        self, engine: Engine, session: OpenSession, scope: TurnContext, runner: ToolRunner
+    ) -> None:
+        self._engine = engine
+        self._session = session
+        self._scope = scope
+        self._runner = runner
+        self._named: Collection[str] = ()
+        """The ids of the effects whose outcome the turn's own reply gives."""
+        self._told: list[tuple[str, str]] = []
+
+    def note_reply(self, failure: Failure | None) -> None:
+        """Work out which of this turn's outcomes the reply is about. Those need no notice."""
+        state, effect_of = self._session.journal.state, self._runner.effect_of
+        turn = state.turn
+        if failure:
+            named = [each for each in turn.results if is_named_by(failure, each.outcome)]
+        elif turn.reply:
+            named = turn.results[: turn.seen]
+        elif state.pause:
+            self._named = self._runner.named_in_prompt
+            return
+        else:
+            named = [last for last in turn.results[-1:] if not _is_silent(last.outcome)]
+        self._named = {effect_of[each.call_id] for each in named if each.call_id in effect_of}
+
+    def result(self, draft: Draft, *, is_reply: bool = False, by_agent: bool = False) -> Result:
+        """Complete a result with its effects, and with a notice for each outcome that it omits.
+
+        Args:
+            draft: The result so far.
+            is_reply: Whether this is the reply that `note_reply` saw, and not a later error.
+            by_agent: Whether an agent wrote the message. The notices then follow it.
+        """
+        scope = self._scope
+        add_notices(draft, self._notices(self._named if is_reply else ()), after_reply=by_agent)
+        draft.effects = list(
+            {each.id: each for each in (*draft.effects, *self._effects())}.values()
+        )
+        scope.remarks["handed_off"] = self._session.journal.state.is_handed_off
+        return draft.finish(scope.session_id, scope.request_id, scope.meta())
+
+    def mark_told(self, result: Result) -> None:
+        """Have the turn's last commit record the outcomes that this result gives."""
+        # A warning that mentions another turn's effect does not give that effect's outcome.
+        only_mentioned = {effect.id for effect in self._runner.mentioned}
+        only_mentioned -= {*self._runner.executor.sent, *(n.effect_id for n in result.notices)}
+        told = (e for e in result.effects if e.id not in only_mentioned and e.state != "started")
+        self._told, now = [(effect.id, str(effect.state)) for effect in told], self._engine.now()
+        self._session.journal.defer(lambda sql: effects.mark_told(sql, self._told, now))
+
+    def report_again(self) -> None:
+        """Undo `mark_told` in the background, if it has been committed."""
+        if self._told and self._session.journal.is_released:
+            self._engine.background.spawn(self.mark_untold())
+
+    async def mark_untold(self) -> None:
+        """Undo `mark_told`, because the caller left before the result reached them."""
+        ids, self._told = [effect_id for effect_id, _ in self._told], []
+        if ids:
+            with suppress(OncewardError):
+                await self._engine.database.write(lambda sql: effects.mark_untold(sql, ids))
+
+    def _notices(self, named: Collection[str]) -> list[Notice]:
+        """Return notices of earlier outcomes that are news, and of this turn's unnamed ones."""
+        known, sent = self._session.effects, self._runner.executor.sent
+        earlier = {row.id: sent.get(row.id, row) for row in known.values() if is_news(row)}
+        own = (row for row in sent.values() if row.exclusion and row.id not in (*earlier, *named))
+        return [
+            *(notice_of(row, is_earlier=True) for row in earlier.values()),
+            *(notice_of(row, is_earlier=False) for row in own),
+        ]
+
+    def _effects(self) -> list[Effect]:
+        session, runner = self._session, self._runner
+        rows = *filter(is_news, session.effects.values()), *runner.executor.sent.values()
+        return [*map(effect_summary, rows), *session.journal.closed_proposals, *runner.mentioned]
+
+
+def _is_silent(outcome: Outcome) -> bool:
+    """Whether a success has no data that a client could show in place of words."""
+    return outcome.state == "succeeded" and not outcome.failure and outcome.data in (None, "")
