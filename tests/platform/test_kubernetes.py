@@ -10,7 +10,7 @@ import aiohttp
 import pytest
 
 from onceward.platform.sandbox_keeper import Load, SandboxKeeper
-from onceward.platform.sandboxes.base import Box, Order
+from onceward.platform.sandboxes.base import SandboxInstance, SandboxSpec
 from onceward.platform.sandboxes.kubernetes import Cluster, KubernetesSandbox
 from onceward.sandbox import protocol
 from onceward.workspace.archive import Archive
@@ -91,7 +91,7 @@ async def test_the_manifests_apply_and_the_sandbox_keeps_its_objects(kubectl, tm
         found = json.loads(kubectl(f"get {KINDS} -l onceward/replica=r1 -o json"))["items"]
         return {(each["kind"], each["metadata"]["name"]): each for each in found}
 
-    first = await sandbox.start(order := Order("one", "key", None, print))
+    first = await sandbox.start(order := SandboxSpec("one", "key", None, print))
     assert (len(ours()), await first.failure()) == (4, None)
     assert "egress" not in ours()["NetworkPolicy", "app-one"]["spec"]
 
@@ -109,7 +109,7 @@ async def test_the_manifests_apply_and_the_sandbox_keeps_its_objects(kubectl, tm
     )
     assert ours()["NetworkPolicy", "app-one"]["spec"]["egress"] == [{}]
 
-    await sandbox.start(Order("two", "key", None, print))
+    await sandbox.start(SandboxSpec("two", "key", None, print))
     await first.stop()
     assert {name for _, name in ours()} == {"app-two"}
     await sandbox.prepare()
@@ -117,10 +117,10 @@ async def test_the_manifests_apply_and_the_sandbox_keeps_its_objects(kubectl, tm
     assert "onceward" in kubectl("get deployments -o name")
 
 
-class Plain(Box):
+class Plain(SandboxInstance):
     """What a kubelet would run, on loopback."""
 
-    has_site = False
+    has_site_packages = False
 
     def __init__(self, order):
         *_, secret, _, deployment = KubernetesSandbox(None, "image", 512).objects(order)
@@ -145,20 +145,20 @@ class Plain(Box):
 async def test_the_pods_command_takes_its_app_and_requirements_from_the_platform(tmp_path):
     class Kubelet:
         async def start(self, order):
-            self.box = Plain(order)
-            return self.box
+            self.instance = Plain(order)
+            return self.instance
 
     project = Project("app")
     project.edit("src/tools/add.py", "    return f", "    import tiny\n    return tiny.WORD or f")
     (site := tmp_path / "site").mkdir()
     (site / "tiny.py").write_text("WORD = 'sent'")
-    guest = SandboxKeeper(kubelet := Kubelet(), lambda *_: None)
+    keeper = SandboxKeeper(kubelet := Kubelet(), lambda *_: None)
     opening = {"entry": "src/app.py", "tools": ["add"], "variables": {}}
-    await guest.start(Load(Archive(project.archive()), site, opening))
+    await keeper.start(Load(Archive(project.archive()), site, opening))
     try:
         call = {"tool": "add", "part": "run", "arguments": {"a": 1, "b": 2}, "timeout": 5}
-        assert await guest.call("run", call, 1) == "sent"
-        async with aiohttp.request("POST", f"{kubelet.box.url}/mcp") as stranger:
+        assert await keeper.call("run", call, 1) == "sent"
+        async with aiohttp.request("POST", f"{kubelet.instance.url}/mcp") as stranger:
             assert stranger.status == 401
     finally:
-        await guest.stop()
+        await keeper.stop()

@@ -1,4 +1,4 @@
-"""Which addresses the platform will connect to for an app."""
+"""Decides which IP addresses the platform may connect to on behalf of an app."""
 
 from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
@@ -8,7 +8,10 @@ _TRANSLATED = IPv6Network("64:ff9b::/96"), IPv6Network("::/96"), IPv6Network("::
 
 
 def permits(allowed: Sequence[Network], address: str) -> bool:
-    """Public ones, and those in the operator's networks."""
+    """Return whether `address` is public, or is in one of the operator's `allowed` networks.
+
+    A NAT64, IPv4-mapped or IPv4-compatible address is judged by the IPv4 address inside it.
+    """
     ip = ip_address(address.partition("%")[0])
     if any(ip in network for network in allowed):
         return True

@@ -1,4 +1,7 @@
-"""An app's requirements, installed once for each set. Only wheels, so no code of theirs runs."""
+"""Installs an app's requirements, once for each distinct set.
+
+Only wheels are installed, so no code of a requirement runs outside the sandbox.
+"""
 
 import asyncio
 import hashlib
@@ -25,12 +28,17 @@ from onceward.workspace.archive import Archive
 FILE = "requirements.txt"
 TIME_TO_INSTALL = 600
 SUPPLIED = "onceward"
+"""The distribution that the platform itself provides, which is never installed for an app."""
 
 
 async def installed(archive: Archive, cache: Path) -> Path | None:
-    """The folder that holds them, or None if there are none."""
+    """Install the archive's `requirements.txt` and `lib/*.whl`, unless `cache` has them already.
+
+    Returns the folder that holds the packages, or None if the app has no requirements. Raises an
+    OncewardError if a requirement is refused or cannot be installed.
+    """
     text = archive.read(FILE).decode("utf-8-sig", "replace") if FILE in archive.names else ""
-    wanted = list(_named(text.splitlines(), FILE))
+    wanted = list(_checked_requirements(text.splitlines(), FILE))
     wheels = {
         name: archive.read(path)
         for path in archive.names
@@ -40,17 +48,19 @@ async def installed(archive: Archive, cache: Path) -> Path | None:
     if not wanted and not wheels:
         return None
     for name, data in wheels.items():
-        list(_named(_needs(name, data), name))
-    # What the platform has comes first on the path, so any other version of it would be ignored.
-    ours = sorted({f"{d.name}=={d.version}" for d in distributions() if d.name != SUPPLIED})
+        list(_checked_requirements(_dependencies_of(name, data), name))
+    # The platform's own packages come first on the sandbox's path, so a different version of one
+    # would be ignored. Pinning them makes pip report the conflict.
+    pinned = sorted({f"{d.name}=={d.version}" for d in distributions() if d.name != SUPPLIED})
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in wheels.items()}
-    folder = cache / digest(sorted(wanted), hashes, ours, sys.version)
+    folder = cache / digest(sorted(wanted), hashes, pinned, sys.version)
     if not folder.exists():
-        await _install(wanted, wheels, ours, folder)
+        await _install(wanted, wheels, pinned, folder)
     return folder
 
 
-def _named(lines: Iterable[str], source: str) -> Iterator[str]:
+def _checked_requirements(lines: Iterable[str], source: str) -> Iterator[str]:
+    """Yield the requirements in `lines`, refusing pip options, URLs and file names."""
     for line in filter(None, (f" {line}".partition(" #")[0].strip() for line in lines)):
         try:
             requirement = Requirement(line)
@@ -67,7 +77,8 @@ def _named(lines: Iterable[str], source: str) -> Iterator[str]:
             yield str(requirement)
 
 
-def _needs(name: str, wheel: bytes) -> list[str]:
+def _dependencies_of(name: str, wheel: bytes) -> list[str]:
+    """Return the `Requires-Dist` entries of a wheel, after checking its unpacked size."""
     try:
         with zipfile.ZipFile(io.BytesIO(wheel)) as files:
             if sum(each.file_size for each in files.infolist()) > 500 * 2**20:
@@ -80,12 +91,12 @@ def _needs(name: str, wheel: bytes) -> list[str]:
 
 
 async def _install(
-    wanted: list[str], wheels: dict[str, bytes], ours: list[str], folder: Path
+    wanted: list[str], wheels: dict[str, bytes], pinned: list[str], folder: Path
 ) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as name:
         work = Path(name)
-        (work / "ours.txt").write_text("\n".join(ours))
+        (work / "ours.txt").write_text("\n".join(pinned))
         for wheel, data in wheels.items():
             (work / wheel).write_bytes(data)
         process = await asyncio.create_subprocess_exec(
@@ -118,5 +129,5 @@ async def _install(
             said = output.decode(errors="replace").strip()[-2000:]
             raise config_error([f"The requirements cannot be installed as wheels:\n{said}"])
         (work / "site").mkdir(exist_ok=True)
-        with suppress(OSError):  # another release has installed the same meanwhile
+        with suppress(OSError):  # Another release has installed the same set in the meantime.
             (work / "site").rename(folder)

@@ -1,4 +1,4 @@
-"""The platform's end of MCP with one sandbox. A call is one POST, and is never sent again."""
+"""The platform's MCP client for one sandbox. Each call is one POST, which is never retried."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -11,13 +11,13 @@ import orjson
 from onceward._base.json_values import Json
 from onceward._base.sse import EventDecoder
 from onceward.errors import ToolFault
-from onceward.platform.sandboxes.base import Box
+from onceward.platform.sandboxes.base import SandboxInstance
 from onceward.sandbox import protocol
 
 REVISION = "2026-07-28"
 MAX_REPLY = 64 * 2**20
 MAX_QUESTIONS = 200
-"""At once, in one call."""
+"""The most questions that one call may have waiting for an answer at the same time."""
 LONGEST_CALL = 86_400
 _META = {
     "io.modelcontextprotocol/protocolVersion": REVISION,
@@ -25,41 +25,61 @@ _META = {
     "io.modelcontextprotocol/logLevel": "debug",
 }
 
-Logs = Callable[[str, str, str], None]
-Answers = Callable[[list[Any]], Awaitable[Any]]
+LogHandler = Callable[[str, str, str], None]
+"""Takes the logger name, level and message of an entry that the app's code logs."""
+QuestionHandler = Callable[[list[Any]], Awaitable[Any]]
+"""Answers a question from the sandbox, such as `["get", store]`."""
 
 
-class Unreached(Exception):
-    """Nothing was sent."""
+class SandboxUnreachable(Exception):
+    """No connection to the sandbox could be made, so nothing was sent and a retry is safe."""
 
 
 class SandboxClient:
-    def __init__(self, box: Box, key: str) -> None:
+    """Calls one sandbox instance. Replies are untrusted, so their size and shape are checked."""
+
+    def __init__(self, instance: SandboxInstance, key: str) -> None:
         self._client = aiohttp.ClientSession(
-            box.url,
-            connector=box.connector(),
+            instance.url,
+            connector=instance.connector(),
             headers={"x-api-key": key},
             timeout=aiohttp.ClientTimeout(LONGEST_CALL, sock_connect=5),
             auto_decompress=False,
         )
 
     async def is_open(self, seconds: float) -> bool | None:
-        """Whether its app is loaded, or None if it does not answer."""
+        """Return whether the app is loaded, or None if no answer comes within `seconds`."""
         with suppress(aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError):
             async with asyncio.timeout(seconds), self._request("GET", "/state") as response:
                 return bool(orjson.loads(await response.content.read(100))["isOpen"])
         return None
 
     async def send_files(self, name: str, zipped: bytes) -> None:
+        """Upload a ZIP file for the sandbox to unpack. `name` is `app` or `site`."""
         try:
             async with self._request("PUT", f"/files/{name}", data=zipped) as response:
                 response.raise_for_status()
         except aiohttp.ClientError as error:
-            raise ToolFault(f"Its files could not be unpacked ({type(error).__name__}).") from None
+            raise ToolFault(
+                f"The sandbox could not unpack the app's files ({type(error).__name__})."
+            ) from None
 
     async def call(
-        self, name: str, arguments: Json, log: Logs | None = None, answer: Answers | None = None
+        self,
+        name: str,
+        arguments: Json,
+        log: LogHandler | None = None,
+        answer: QuestionHandler | None = None,
     ) -> Any:
+        """Call one of the tools that `onceward.sandbox.protocol` lists, and return the result.
+
+        While the call runs, log entries are passed to `log` and questions to `answer`. An exception
+        of the app's code is raised again here.
+
+        Raises:
+            SandboxUnreachable: Nothing was sent.
+            ToolFault: The call failed, or the reply was cut off or unreadable.
+        """
         params = {"name": name, "arguments": arguments, "_meta": _META}
         headers = {
             "accept": "application/json, text/event-stream",
@@ -71,11 +91,13 @@ class SandboxClient:
         body = orjson.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
         try:
             async with self._request("POST", "/mcp", data=body, headers=headers) as response:
-                ending = await self._ending(response, log, answer)
+                ending = await self._read_ending(response, log, answer)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
-            raise Unreached from None
+            raise SandboxUnreachable from None
         except (aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError):
-            raise ToolFault("The app's sandbox broke off.", retryable=True) from None
+            raise ToolFault(
+                "The app's sandbox did not send a complete, readable reply.", retryable=True
+            ) from None
         return protocol.result_of(ending)
 
     async def close(self) -> None:
@@ -84,9 +106,13 @@ class SandboxClient:
     def _request(self, method: str, path: str, **options: Any) -> Any:
         return self._client.request(method, path, allow_redirects=False, **options)
 
-    async def _ending(
-        self, response: aiohttp.ClientResponse, log: Logs | None, answer: Answers | None
+    async def _read_ending(
+        self,
+        response: aiohttp.ClientResponse,
+        log: LogHandler | None,
+        answer: QuestionHandler | None,
     ) -> Json:
+        """Read a reply, handle the log entries and questions in it, and return its ending."""
         decoder, whole, size = EventDecoder(), bytearray(), 0
         answering: set[asyncio.Task[None]] = set()
         try:
@@ -118,10 +144,10 @@ class SandboxClient:
             for task in answering:
                 task.cancel()
 
-    async def _answer(self, question: Json, answer: Answers) -> None:
+    async def _answer(self, question: Json, answer: QuestionHandler) -> None:
         try:
             reply = {"result": await answer(question["ask"])}
         except Exception as error:
             reply = {"error": str(error)}
-        with suppress(Unreached, ToolFault):
+        with suppress(SandboxUnreachable, ToolFault):
             await self.call("answer", {"id": question.get("id"), **reply})

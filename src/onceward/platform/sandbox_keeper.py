@@ -1,4 +1,4 @@
-"""One release's sandbox: started, loaded with its app, watched, and started again if it fails."""
+"""Keeps one release's sandbox running: starts it, loads the app, and restarts it on failure."""
 
 import asyncio
 import secrets
@@ -11,44 +11,59 @@ from typing import Any
 
 from onceward._base.json_values import Json
 from onceward.errors import OncewardError, ToolError, ToolFault, config_error
-from onceward.platform.sandbox_client import Answers, Logs, SandboxClient, Unreached
-from onceward.platform.sandboxes.base import Box, Order, Sandbox
+from onceward.platform.sandbox_client import (
+    LogHandler,
+    QuestionHandler,
+    SandboxClient,
+    SandboxUnreachable,
+)
+from onceward.platform.sandboxes.base import Sandbox, SandboxInstance, SandboxSpec
 from onceward.workspace.archive import Archive, packed
 
 TIME_TO_LISTEN = 180
+"""Seconds that a new sandbox is given to start listening."""
 TIME_TO_OPEN = 600
+"""Seconds that a sandbox is given to receive the app's files and load the app."""
 TIME_TO_ANSWER = 60
-"""Seconds. An app whose loop is blocked for longer than this is taken to hang."""
+"""Seconds allowed for a health check. An app that blocks its event loop longer is restarted."""
 MAX_BACK_OFF = 60
+"""The longest wait between two attempts to start, in seconds."""
 
 
 @dataclass(frozen=True)
 class Load:
-    """What a sandbox is given."""
+    """Everything that is loaded into a sandbox each time it starts."""
 
     archive: Archive
-    site: Path | None
-    opening: Json
-    """The arguments of `open`."""
+    site_packages: Path | None
+    """The folder with the app's installed requirements, or None if the app has none."""
+    open_arguments: Json
+    """The arguments of the sandbox's `open` tool."""
 
 
 class SandboxKeeper:
-    def __init__(self, sandbox: Sandbox, note: Callable[[str, str, str], None]) -> None:
+    """Owns a release's sandbox, checks its health every second, and passes calls to it."""
+
+    def __init__(self, sandbox: Sandbox, log: Callable[[str, str, str], None]) -> None:
         self.error: str | None = None
-        """Why it is down."""
+        """Why the sandbox is down, or None if it has not failed."""
         self._sandbox = sandbox
-        self._note = note
-        self._running: tuple[Box, SandboxClient] | None = None
-        self._is_up, self._is_doubted = asyncio.Event(), asyncio.Event()
+        self._log = log
+        self._running: tuple[SandboxInstance, SandboxClient] | None = None
+        self._is_up, self._needs_check = asyncio.Event(), asyncio.Event()
         self._watcher: asyncio.Task[None] | None = None
         self._printed: deque[str] = deque(maxlen=20)
 
     async def start(self, load: Load) -> None:
-        """An OncewardError gives the app's own reason for not starting."""
+        """Start the sandbox, load the app, and begin the health checks.
+
+        Raises an OncewardError with the app's own reason if the app does not start.
+        """
         await self._boot(load)
         self._watcher = asyncio.create_task(self._watch(load))
 
     async def stop(self) -> None:
+        """End the health checks and remove the sandbox."""
         if self._watcher:
             self._watcher.cancel()
             await asyncio.wait([self._watcher])
@@ -58,14 +73,19 @@ class SandboxKeeper:
         self,
         name: str,
         arguments: Json,
-        patience: float,
-        log: Logs | None = None,
-        answer: Answers | None = None,
+        max_wait: float,
+        log: LogHandler | None = None,
+        answer: QuestionHandler | None = None,
         *,
         has_effect: bool = False,
     ) -> Any:
-        """Waits `patience` seconds for a sandbox that is down. An effect is heard to its end."""
-        give_up = asyncio.get_running_loop().time() + patience
+        """Call one of the sandbox's tools, as `SandboxClient.call` does.
+
+        If the sandbox is down, wait up to `max_wait` seconds for it, and then raise a ToolError.
+        With `has_effect`, a call that has been sent is awaited to its end even if the caller is
+        cancelled.
+        """
+        give_up = asyncio.get_running_loop().time() + max_wait
         while True:
             try:
                 async with asyncio.timeout_at(give_up):
@@ -78,28 +98,33 @@ class SandboxKeeper:
                 continue
             sent = asyncio.create_task(running[1].call(name, arguments, log, answer))
             try:
-                return await (_to_its_end(sent) if has_effect else sent)
-            except Unreached:
+                return await (_await_despite_cancellation(sent) if has_effect else sent)
+            except SandboxUnreachable:
                 if running is self._running:
                     self._is_up.clear()
-                    self._is_doubted.set()
+                    self._needs_check.set()
 
     async def _boot(self, load: Load) -> None:
-        order = Order(secrets.token_hex(6), secrets.token_urlsafe(24), load.site, self._print)
+        """Start a new instance and load the app. On failure, remove the instance again."""
+        spec = SandboxSpec(
+            secrets.token_hex(6), secrets.token_urlsafe(24), load.site_packages, self._print
+        )
         self._printed.clear()
-        box = await self._sandbox.start(order)
-        self._running = box, (link := SandboxClient(box, order.key))
+        instance = await self._sandbox.start(spec)
+        self._running = instance, (client := SandboxClient(instance, spec.key))
         try:
             async with asyncio.timeout(TIME_TO_LISTEN) as deadline:
-                while await link.is_open(1) is None:
-                    if failure := await box.failure():
+                while await client.is_open(1) is None:
+                    if failure := await instance.failure():
                         raise ToolFault(f"The sandbox did not start: {failure}.")
-                    await asyncio.sleep(0.05 if box.has_site else 1)
+                    await asyncio.sleep(0.05 if instance.has_site_packages else 1)
                 deadline.reschedule(asyncio.get_running_loop().time() + TIME_TO_OPEN)
-                await link.send_files("app", load.archive.data)
-                if load.site and not box.has_site:
-                    await link.send_files("site", await asyncio.to_thread(_zipped, load.site))
-                await link.call("open", load.opening)
+                await client.send_files("app", load.archive.data)
+                if load.site_packages and not instance.has_site_packages:
+                    await client.send_files(
+                        "site", await asyncio.to_thread(_zipped, load.site_packages)
+                    )
+                await client.call("open", load.open_arguments)
         except BaseException as error:
             await self._discard()
             if not isinstance(error, Exception):
@@ -111,11 +136,14 @@ class SandboxKeeper:
         self._is_up.set()
 
     async def _watch(self, load: Load) -> None:
+        """Restart the sandbox whenever it fails, with exponential back-off."""
         loop, failures = asyncio.get_running_loop(), 0
         while True:
             since = loop.time()
-            self.error = f"The sandbox is being started again, because {await self._failure()}."
-            self._note("platform", "ERROR", self.error)
+            self.error = (
+                f"The sandbox is being started again, because {await self._wait_for_failure()}."
+            )
+            self._log("platform", "ERROR", self.error)
             await self._discard()
             failures = failures + 1 if loop.time() - since < MAX_BACK_OFF else 1
             while not self._is_up.is_set():
@@ -124,21 +152,21 @@ class SandboxKeeper:
                     await self._boot(load)
                 except (OncewardError, OSError) as error:
                     self.error, failures = str(error), failures + 1
-                    self._note("platform", "ERROR", self.error)
+                    self._log("platform", "ERROR", self.error)
 
-    async def _failure(self) -> str:
-        """Waits for one."""
+    async def _wait_for_failure(self) -> str:
+        """Check the sandbox's health until a check fails, and return the reason."""
         assert self._running
-        box, link = self._running
-        while await link.is_open(TIME_TO_ANSWER):
+        instance, client = self._running
+        while await client.is_open(TIME_TO_ANSWER):
             self._is_up.set()
             with suppress(TimeoutError):
                 async with asyncio.timeout(1):
-                    await self._is_doubted.wait()
-            self._is_doubted.clear()
+                    await self._needs_check.wait()
+            self._needs_check.clear()
         self._is_up.clear()
         with suppress(OncewardError):
-            return await box.failure() or "it stopped answering"
+            return await instance.failure() or "it stopped answering"
         return "it stopped answering"
 
     async def _discard(self) -> None:
@@ -148,23 +176,26 @@ class SandboxKeeper:
             try:
                 await asyncio.shield(running[0].stop())
             except OncewardError as error:
-                self._note("platform", "ERROR", f"A sandbox could not be removed. {error}")
+                self._log("platform", "ERROR", f"A sandbox could not be removed. {error}")
             finally:
                 await running[1].close()
 
     def _print(self, line: str) -> None:
         self._printed.append(line[:500])
-        self._note("sandbox", "INFO", line)
+        self._log("sandbox", "INFO", line)
 
 
-async def _to_its_end(call: "asyncio.Task[Any]") -> Any:
-    """It outlasts its timeout, as a thread does, so that a late result is kept."""
+async def _await_despite_cancellation(call: "asyncio.Task[Any]") -> Any:
+    """Await a call even after a timeout has cancelled the wait, so that a late result is kept.
+
+    A local tool that runs in a thread outlasts its timeout in the same way.
+    """
     try:
         return await asyncio.shield(call)
     except asyncio.CancelledError:
         try:
             return await call
-        except Unreached:
+        except SandboxUnreachable:
             raise ToolError("Nothing was run: the app's sandbox is down.") from None
 
 

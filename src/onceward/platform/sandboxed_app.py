@@ -1,4 +1,4 @@
-"""A saved app whose code is in a sandbox: each piece of that code, as a call of the guest."""
+"""Stand-ins for a deployed app's code, each of which calls the real code in the sandbox."""
 
 import base64
 from collections import ChainMap
@@ -21,30 +21,37 @@ from onceward.tools.inline.fetch import allowed, fetch
 from onceward.tools.inline.tool import TIME_TO_REPORT, Inline
 from onceward.workspace.archive import Manifest
 
-PATIENCE = 15
-"""Seconds that a call waits for a sandbox that is being started again."""
+TIME_TO_WAIT = 15
+"""Seconds that a call waits for a sandbox that is restarting."""
 
 
 class SandboxedApp:
+    """Supplies the compiler with the tools, hooks, guardrails and agents of a deployed app.
+
+    This class implements the `Hosting` protocol of `onceward.app.compile.program`.
+    """
+
     def __init__(
         self,
-        guest: SandboxKeeper,
+        keeper: SandboxKeeper,
         manifest: Manifest,
         connections: dict[str, str],
         libraries: Sequence[Path],
     ) -> None:
-        """`connections` may be changed later, and that takes effect at once."""
+        """Keep a reference to `connections`, so that later changes take effect at once."""
         self.libraries = libraries
         self.tools: list[str] = []
-        """Those that the sandbox is to run."""
-        self._guest = guest
+        """The names of the tools that the sandbox must load. Compiling the app fills the list."""
+        self._keeper = keeper
         self._manifest = manifest
         self._connections = connections
 
     def for_models(self, env: Env) -> Env:
+        """Return `env` overlaid with the connections granted to the app, for models only."""
         return ChainMap(self._connections, dict(env))
 
     def tool(self, tool: Tool) -> Json:
+        """Return the `ToolSpec` fields that run `tool` in the sandbox, and add it to `tools`."""
         self.tools.append(tool.name)
         if tool.type is not ToolType.INLINE:
             return {"run": partial(self._run, tool, "run", tool.timeout or 30)}
@@ -53,24 +60,30 @@ class SandboxedApp:
         return {"run": run, "timeout": seconds, "target": [tool.func, tool.allowed_hosts]}
 
     def hook(self, tool: Tool, name: str) -> Run:
+        """Return a function that runs the tool's hook `name` in the sandbox."""
         return partial(self._run, tool, name, tool.timeout or 30)
 
     def check(self, position: int, stage: Stage) -> Check:
+        """Return a check that runs one stage of the guardrail at `position` in the sandbox."""
+
         async def run(value: Any) -> Any:
-            given = {"tool": f"\0{position}", "part": stage, "arguments": value}  # no tool's name
-            return await self._call("run", given | {"timeout": TIME_TO_CHECK}, PATIENCE)
+            # The NUL prefix keeps a guardrail's name apart from every tool's name.
+            given = {"tool": f"\0{position}", "part": stage, "arguments": value}
+            return await self._call("run", given | {"timeout": TIME_TO_CHECK}, TIME_TO_WAIT)
 
         return Check(stage, run)
 
     def responders(self) -> tuple[AgentSpec | None, dict[str, Respond]]:
+        """Return the custom orchestrator, if any, and the custom agents by name."""
         name = self._manifest.orchestrator
         lead = AgentSpec(name=name, respond=partial(self._respond, LEAD)) if name else None
         return lead, {name: partial(self._respond, name) for name in self._manifest.custom_agents}
 
     async def text_of(self, kind: str, data: bytes) -> str:
+        """Extract a document's text in the sandbox. Raises a ValueError if that fails."""
         try:
             given = {"kind": kind, "data": base64.b64encode(data).decode()}
-            return str(await self._guest.call("read", given, PATIENCE))
+            return str(await self._keeper.call("read", given, TIME_TO_WAIT))
         except ToolFault as error:
             raise ValueError(str(error).rstrip(".")) from None
 
@@ -78,12 +91,13 @@ class SandboxedApp:
         given = {"tool": tool.name, "part": part, "arguments": arguments, "timeout": seconds}
         has_effect = part == "run" and tool.effect != "read-only"
         return await self._call(
-            "run", given, min(PATIENCE, seconds / 2), tool.allowed_hosts or (), has_effect
+            "run", given, min(TIME_TO_WAIT, seconds / 2), tool.allowed_hosts or (), has_effect
         )
 
     async def _respond(self, agent: str, messages: list[Json]) -> Json:
-        reply = await self._call("respond", {"agent": agent, "messages": messages}, PATIENCE)
-        # Only what a coded agent can say: the sandbox is not trusted with the loop's own marks.
+        reply = await self._call("respond", {"agent": agent, "messages": messages}, TIME_TO_WAIT)
+        # Copy only the text and the tool calls. The sandbox is not trusted to set the metadata
+        # that the loop itself puts on messages.
         calls = [
             tool_call("", str(each["function"]["name"]), str(each["function"]["arguments"]))
             for each in tool_calls(reply)
@@ -98,39 +112,43 @@ class SandboxedApp:
         self,
         name: str,
         given: Json,
-        patience: float,
+        max_wait: float,
         hosts: Collection[str] = (),
         has_effect: bool = False,
     ) -> Any:
-        scope = current.get()
-        answer = partial(_answer, scope, hosts)
-        given = given | {"scope": _described(scope)}
-        return await self._guest.call(
-            name, given, patience, scope.log, answer, has_effect=has_effect
+        call_context = current.get()
+        answer = partial(_answer, call_context, hosts)
+        given = given | {"scope": _context_as_json(call_context)}
+        return await self._keeper.call(
+            name, given, max_wait, call_context.log, answer, has_effect=has_effect
         )
 
 
-def _described(scope: CallContext) -> Json:
+def _context_as_json(call_context: CallContext) -> Json:
+    """Return the parts of a call's context that the sandbox needs to rebuild the context."""
     request = "session_id", "request_id", "user_id", "token", "metadata"
     call = "context", "values", "idempotency_key", "tool", "agent", "prepared"
     return {
-        "variables": dict(scope.variables),
-        "host": scope.request.services.host,
-        "request": {name: getattr(scope.request, name) for name in request},
-        "call": {name: getattr(scope, name) for name in call},
+        "variables": dict(call_context.variables),
+        "host": call_context.request.services.host,
+        "request": {name: getattr(call_context.request, name) for name in request},
+        "call": {name: getattr(call_context, name) for name in call},
     }
 
 
-async def _answer(scope: CallContext, hosts: Collection[str], question: list[Any]) -> Any:
-    """Whose memory it is comes from the call in hand, and never from the sandbox."""
-    memory = scope.request.services.memory
+async def _answer(call_context: CallContext, hosts: Collection[str], question: list[Any]) -> Any:
+    """Carry out a memory operation or a fetch that the sandbox asks for during a call.
+
+    The user and session whose memory is used come from the current call, never from the sandbox.
+    """
+    memory = call_context.request.services.memory
     match question:
         case ["get", str(store)]:
-            return await memory.get(store, scope)
+            return await memory.get(store, call_context)
         case ["merge", str(store), dict(fields)]:
-            return await memory.merge(store, plain(fields), scope)
+            return await memory.merge(store, plain(fields), call_context)
         case ["delete", str(store)]:
-            return await memory.delete(store, scope)
+            return await memory.delete(store, call_context)
         case ["fetch", {"url": str(url)} as request]:
             return await fetch({**request, "url": allowed(url, hosts)})
-    raise ValueError("That cannot be asked.")
+    raise ValueError("A sandbox can ask the platform only for a memory operation or a fetch.")

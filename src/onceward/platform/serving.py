@@ -1,4 +1,4 @@
-"""A platform from its start to its stop."""
+"""Starts the platform, serves its API, and shuts it down in order."""
 
 import asyncio
 import fcntl
@@ -12,8 +12,8 @@ from pathlib import Path
 
 from onceward.errors import config_error
 from onceward.platform.api.access import access_routes
+from onceward.platform.api.authorization import Authorizer
 from onceward.platform.api.gateway import Gateway
-from onceward.platform.api.guard import Guard
 from onceward.platform.api.releases import release_routes
 from onceward.platform.release import Site
 from onceward.platform.sandboxes.base import Sandbox
@@ -35,22 +35,29 @@ async def serve(
     sandbox: Sandbox,
     libraries: Sequence[Path],
 ) -> None:
+    """Serve the platform on `listener` until the process is told to stop.
+
+    `data` is the folder for the platform's key and caches, which only one platform can use at a
+    time. `libraries` are the `config.yml` files whose tools every app can list.
+    """
     url = url_of(listener)
-    with _alone_in(data):
+    with _lock_data_folder(data):
         await sandbox.prepare()
         database = await open_database(database_url, "", "", PLATFORM)
         try:
             supervisor = Supervisor(Site(database, sandbox, data, url, _secret(data), libraries))
-            lock = KeyCheck(Guard(database, await _admin_hash(supervisor)).admits, supervisor.seal)
+            key_check = KeyCheck(
+                Authorizer(database, await _admin_hash(supervisor)).admits, supervisor.cipher
+            )
             routes = release_routes(supervisor), access_routes(supervisor)
             own = site("Onceward", database, *routes, console_routes(is_platform=True))
-            door = AuthMiddleware(Gateway(supervisor, own), lock, capacity(os.environ))
+            protected = AuthMiddleware(Gateway(supervisor, own), key_check, capacity(os.environ))
             reconciling = asyncio.create_task(supervisor.reconcile())
             print(
                 sandbox.notice, f"The platform is at {url}", sep="\n", file=sys.stderr, flush=True
             )
             try:
-                await listen(door, listener, supervisor.end_streams)
+                await listen(protected, listener, supervisor.end_streams)
             finally:
                 reconciling.cancel()
                 await supervisor.close()
@@ -59,7 +66,7 @@ async def serve(
 
 
 @contextmanager
-def _alone_in(data: Path) -> Iterator[None]:
+def _lock_data_folder(data: Path) -> Iterator[None]:
     data.mkdir(0o700, parents=True, exist_ok=True)
     with (data / "lock").open("w") as file:
         try:
@@ -72,8 +79,11 @@ def _alone_in(data: Path) -> Iterator[None]:
 
 
 def _secret(data: Path) -> str:
-    """The key that seals what is stored. It is never in the database."""
-    if given := _key_in("ONCEWARD_SECRET_KEY"):
+    """Return the key that encrypts stored secrets, creating `secret.key` if none is configured.
+
+    The key is never kept in the database.
+    """
+    if given := _key_from_env("ONCEWARD_SECRET_KEY"):
         return given
     if not (path := data / "secret.key").exists():
         path.touch(0o600)
@@ -82,21 +92,32 @@ def _secret(data: Path) -> str:
 
 
 async def _admin_hash(supervisor: Supervisor) -> str:
-    database, seal = supervisor.database, supervisor.seal
-    if not seal.open(await database.write(lambda q: access.settle(q, "seal", seal.close("seal")))):
+    """Check that the encryption key fits the database, and return the hash of the admin key.
+
+    Without ONCEWARD_ADMIN_KEY, the first start generates an admin key and prints it once.
+    """
+    database, cipher = supervisor.database, supervisor.cipher
+    if not cipher.open(
+        await database.write(lambda q: access.get_or_set(q, "seal", cipher.close("seal")))
+    ):
         raise config_error(
-            ["This database is sealed under another ONCEWARD_SECRET_KEY or secret.key."]
+            [
+                "This database was encrypted with a different key. Restore the original "
+                "ONCEWARD_SECRET_KEY, or the original secret.key in the --data folder."
+            ]
         )
-    if given := _key_in("ONCEWARD_ADMIN_KEY"):
+    if given := _key_from_env("ONCEWARD_ADMIN_KEY"):
         return access.hashed(given)
-    made = access.new_key()
-    stored = await database.write(lambda sql: access.settle(sql, "admin", access.hashed(made)))
-    if stored == access.hashed(made):
-        print(f"The admin key, shown only now: {made}", file=sys.stderr)
+    generated = access.new_key()
+    stored = await database.write(
+        lambda sql: access.get_or_set(sql, "admin", access.hashed(generated))
+    )
+    if stored == access.hashed(generated):
+        print(f"The admin key, shown only now: {generated}", file=sys.stderr)
     return stored
 
 
-def _key_in(name: str) -> str:
+def _key_from_env(name: str) -> str:
     if (key := os.environ.get(name, "").strip()) and len(key) < MIN_KEY_LENGTH:
         raise config_error([f"{name} must have {MIN_KEY_LENGTH} characters or more."])
     return key

@@ -1,7 +1,7 @@
-"""Making what runs in this process match what the database says should run.
+"""Keeps the releases that run in this process in line with the desired state in the database.
 
-An environment is pointed at a release only once that is healthy here. Other replicas, and this one
-after a restart, find the change and follow it.
+An environment is pointed at a new release only after that release has started successfully here.
+Other replicas, and this replica after a restart, read the change from the database and follow it.
 """
 
 import asyncio
@@ -29,29 +29,36 @@ from onceward.workspace.archive import Archive
 T = TypeVar("T")
 
 INTERVAL = 1.0
+"""Seconds between two readings of the desired state."""
 STARTS_AT_ONCE = 4
 
 log = logging.getLogger("agent_platform")
 
 
 @dataclass
-class Slot:
-    """One environment in this process."""
+class EnvironmentState:
+    """What this process is running for one environment."""
 
     release: Release | None = None
     release_id: str | None = None
     error: str | None = None
+    """Why the desired release last failed to start."""
     failures: int = 0
     retry_at: float = 0
+    """The time on the event loop's clock before which a failed start is not tried again."""
     logs: Logs = field(default_factory=Logs)
-    changing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Held while the environment's release is being changed."""
 
 
 class Supervisor:
+    """Starts, replaces and stops the releases of all environments in this process."""
+
     def __init__(self, site: Site) -> None:
         self.database = site.database
-        self.seal = Cipher(site.secret, "platform")
-        self.slots: defaultdict[tuple[str, str], Slot] = defaultdict(Slot)
+        self.cipher = Cipher(site.secret, "platform")
+        self.states: defaultdict[tuple[str, str], EnvironmentState] = defaultdict(EnvironmentState)
+        """The state of each environment, by app id and environment name."""
         self._site = site
         self._connections: defaultdict[str, dict[str, str]] = defaultdict(dict)
         self._starts = asyncio.Semaphore(STARTS_AT_ONCE)
@@ -65,46 +72,55 @@ class Supervisor:
         variables: Mapping[str, str],
         commit: Callable[[Sql, str], T],
     ) -> T:
-        """Start a release. If it is healthy, have `commit` store its id, and move traffic to it."""
+        """Start a release for the environment `name`, and move traffic to it once it is healthy.
+
+        Before traffic moves, `commit` is called in a transaction to store the new release's id, and
+        its result is returned. If the start or the commit fails, the old release keeps serving.
+        Cancelling the caller does not interrupt the change.
+        """
         return await asyncio.shield(
             self._spawn(self._release(app, name, archive, variables, commit))
         )
 
     async def version(self, wanted: Environment) -> tuple[Archive, dict[str, str]]:
-        """The archive and the variables that an environment runs with."""
+        """Return the archive and the decrypted variables that an environment is to run with."""
         number = wanted.versions[-1]
         if not (
             found := await self.database.read(lambda sql: apps.version(sql, wanted.app, number))
         ):
             raise config_error([f"{wanted.app} has no version {number}."])
-        variables = orjson.loads(self.seal.open(wanted.variables or found[1]) or "")
+        variables = orjson.loads(self.cipher.open(wanted.variables or found[1]) or "")
         return await asyncio.to_thread(Archive, found[0]), variables
 
-    async def follow(self, app: str, name: str) -> Slot:
-        """Bring one environment into line, unless it has failed to start too lately."""
-        async with (slot := self.slots[app, name]).changing:
+    async def follow(self, app: str, name: str) -> EnvironmentState:
+        """Start or stop an environment's release to match the database, and return its state.
+
+        After a failed start, no new attempt is made until the back-off has passed.
+        """
+        async with (state := self.states[app, name]).lock:
             desired = await self.database.read(lambda sql: apps.environment(sql, app, name))
             if not desired or not desired.release:
-                await self._swap(slot, None, None)
-            elif desired.release != slot.release_id and _now() >= slot.retry_at:
+                await self._swap(state, None, None)
+            elif desired.release != state.release_id and _now() >= state.retry_at:
                 try:
-                    release = await self._started(app, name, *await self.version(desired))
+                    release = await self._start_release(app, name, *await self.version(desired))
                 except (OncewardError, OSError) as error:
-                    slot.error, slot.failures = str(error), slot.failures + 1
-                    slot.retry_at = _now() + min(MAX_BACK_OFF, 2 ** min(slot.failures, 10))
+                    state.error, state.failures = str(error), state.failures + 1
+                    state.retry_at = _now() + min(MAX_BACK_OFF, 2 ** min(state.failures, 10))
                 else:
-                    self._swap(slot, release, desired.release)
-        return slot
+                    self._swap(state, release, desired.release)
+        return state
 
-    def standing(self, desired: Environment) -> Json:
-        slot = self.slots[desired.app, desired.name]
-        error = slot.error or (slot.release and slot.release.guest.error)
+    def status_of(self, desired: Environment) -> Json:
+        """Return an environment's versions and its status in this process, as the API shows."""
+        state = self.states[desired.app, desired.name]
+        error = state.error or (state.release and state.release.guest.error)
         if not desired.release:
             status, error = "stopped", None
         elif error:
             status = "failing"
         else:
-            status = "running" if slot.release_id == desired.release else "starting"
+            status = "running" if state.release_id == desired.release else "starting"
         return {
             "appId": desired.app,
             "name": desired.name,
@@ -116,7 +132,7 @@ class Supervisor:
         }
 
     async def reconcile(self) -> None:
-        """For as long as the platform runs."""
+        """Poll the database and follow every change in the desired state, until cancelled."""
         while True:
             try:
                 await self.refresh_connections()
@@ -126,30 +142,34 @@ class Supervisor:
             except OncewardError as error:
                 log.warning("The desired state cannot be read. %s", error)
             else:
-                for key in {*desired, *self.slots}:
-                    slot = self.slots[key]
-                    if desired.get(key) != slot.release_id and not slot.changing.locked():
+                for key in {*desired, *self.states}:
+                    state = self.states[key]
+                    if desired.get(key) != state.release_id and not state.lock.locked():
                         self._spawn(self.follow(*key))
             await asyncio.sleep(INTERVAL)
 
     async def refresh_connections(self) -> None:
+        """Reload the granted connections, in place, so that running releases see the change."""
         granted: defaultdict[str, dict[str, str]] = defaultdict(dict)
-        for app, name, sealed in await self.database.read(access.grants):
-            # Both are always set, so that an app cannot send the key to an address of its own.
-            key, url = orjson.loads(self.seal.open(sealed) or "")
+        for app, name, encrypted in await self.database.read(access.grants):
+            # The URL is set even when it is empty. Otherwise an app could supply a URL of its own
+            # and have the operator's key sent there.
+            key, url = orjson.loads(self.cipher.open(encrypted) or "")
             granted[app] |= dict(zip(connection_variables(name), (key, url or ""), strict=True))
         for app in {*granted, *self._connections}:
             self._connections[app].clear()
             self._connections[app].update(granted[app])
 
     def end_streams(self) -> None:
-        for slot in self.slots.values():
-            slot.logs.close()
+        """End all log streams, which would otherwise keep the server from shutting down."""
+        for state in self.states.values():
+            state.logs.close()
 
     async def close(self) -> None:
+        """Wait for the changes in progress, and then stop every release."""
         while self._tasks:
             await asyncio.wait(self._tasks)
-        await asyncio.gather(*(self._swap(slot, None, None) for slot in self.slots.values()))
+        await asyncio.gather(*(self._swap(state, None, None) for state in self.states.values()))
 
     async def _release(
         self,
@@ -159,20 +179,23 @@ class Supervisor:
         variables: Mapping[str, str],
         commit: Callable[[Sql, str], T],
     ) -> T:
-        async with (slot := self.slots[app, name]).changing:
-            release, id = await self._started(app, name, archive, variables), secrets.token_hex(8)
+        async with (state := self.states[app, name]).lock:
+            release, id = (
+                await self._start_release(app, name, archive, variables),
+                secrets.token_hex(8),
+            )
             try:
                 committed = await self.database.write(lambda sql: commit(sql, id))
             except BaseException:
                 await release.stop()
                 raise
-            self._swap(slot, release, id)
+            self._swap(state, release, id)
             return committed
 
-    async def _started(
+    async def _start_release(
         self, app: str, name: str, archive: Archive, variables: Mapping[str, str]
     ) -> Release:
-        release = Release(self._site, app, name, logs := self.slots[app, name].logs)
+        release = Release(self._site, app, name, logs := self.states[app, name].logs)
         try:
             async with self._starts:
                 await release.start(archive, variables, self._connections[app])
@@ -182,10 +205,12 @@ class Supervisor:
         logs.note("platform", "INFO", "A release has started.")
         return release
 
-    def _swap(self, slot: Slot, release: Release | None, id: str | None) -> "asyncio.Future[Any]":
-        """New requests go to `release` at once. The future is the old one's draining."""
-        old, slot.release, slot.release_id = slot.release, release, id
-        slot.error, slot.failures, slot.retry_at = None, 0, 0
+    def _swap(
+        self, state: EnvironmentState, release: Release | None, id: str | None
+    ) -> "asyncio.Future[Any]":
+        """Send new requests to `release`. Return a future that ends when the old one stops."""
+        old, state.release, state.release_id = state.release, release, id
+        state.error, state.failures, state.retry_at = None, 0, 0
         if release:
             release.take_traffic()
         return self._spawn(old.stop() if old else asyncio.sleep(0))

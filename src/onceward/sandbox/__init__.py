@@ -1,5 +1,6 @@
-"""What runs inside a platform's sandbox: the app's own code, behind a bare MCP server.
+"""The program inside a platform's sandbox: an app's own code behind a minimal MCP server.
 
-It has no journal, database or provider key. It asks for memory and `fetch` on the stream of the
-call in hand, so it needs no address of the platform, and what it may reach ends with that call.
+The sandbox has no journal, database or provider key. To use memory or `fetch`, it sends a question
+on the response stream of the current call. It therefore needs no address of the platform, and its
+access ends when that call ends.
 """

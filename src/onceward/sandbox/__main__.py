@@ -1,4 +1,4 @@
-"""The sandbox's entry command. It is set up by the variables in `protocol`."""
+"""The command that runs in a sandbox. The environment variables in `protocol` configure it."""
 
 import asyncio
 import logging
@@ -18,18 +18,19 @@ from onceward.server.auth import AuthMiddleware, KeyCheck, admitting
 
 
 def _listener(address: str) -> socket.socket:
+    """Listen on `address`, which is the absolute path of a Unix socket or `HOST:PORT`."""
     if not address.startswith("/"):
         host, _, port = address.rpartition(":")
         return serve.bound(host, int(port))
-    threading.Thread(target=_end_with_platform, daemon=True).start()
+    threading.Thread(target=_exit_with_platform, daemon=True).start()
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(address)
     listener.listen(4096)
     return listener
 
 
-def _end_with_platform() -> None:
-    """The platform holds our standard input open, so that ends even when it is killed."""
+def _exit_with_platform() -> None:
+    """Exit when standard input closes, which happens even if the platform is killed."""
     while os.read(0, 1):
         pass
     if os.getpgrp() == os.getpid():
@@ -39,17 +40,18 @@ def _end_with_platform() -> None:
 
 async def _serve(scratch: Path) -> None:
     server = SandboxServer(scratch)
-    door = AuthMiddleware(
+    protected = AuthMiddleware(
         server.app, KeyCheck(admitting(os.environ.pop(protocol.KEY))), sys.maxsize
     )
     try:
         async with server.running():
-            await serve.listen(door, _listener(os.environ[protocol.LISTEN]))
+            await serve.listen(protected, _listener(os.environ[protocol.LISTEN]))
     finally:
         await server.executor.close()
 
 
 def main() -> None:
+    """Apply the memory limit, add the app's requirements to the path, and serve until stopped."""
     if limit := int(os.environ.get(protocol.MEMORY, 0)):
         import resource
 
@@ -57,7 +59,8 @@ def main() -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if requirements := os.environ.get(protocol.SITE):
         site.addsitedir(requirements)
-    logging.getLogger("onceward").addHandler(logging.NullHandler())  # the platform has those
+    # The app's log entries reach the platform on each call's stream, so they are not also printed.
+    logging.getLogger("onceward").addHandler(logging.NullHandler())
     with tempfile.TemporaryDirectory() as scratch:
         asyncio.run(_serve(Path(scratch).resolve()))
 

@@ -1,7 +1,8 @@
-"""What a platform and its sandbox agree on, besides MCP.
+"""What the platform and a sandbox agree on beyond MCP itself.
 
-The tools are `open`, `run`, `respond`, `read` and `answer`. Each gives an ending: a `result`, a
-`fault`, or what was `raised`.
+The sandbox offers the tools `open`, `run`, `respond`, `read` and `answer`. Each returns an
+"ending": a JSON object that has a `result`, a `fault` (the fields of a ToolFault), or the name of
+another exception that was `raised`.
 """
 
 from typing import Any
@@ -10,16 +11,22 @@ from onceward._base.json_values import Json
 from onceward.errors import ErrorCode, ToolError, ToolFault, ToolRaised
 
 ASKS = "onceward/ask"
-"""The logger of those notifications that are questions. Each is met by a call of `answer`."""
+"""The logger name that marks a log notification as a question. The platform calls `answer`."""
 MAX_MESSAGE = 128 * 2**20
 KEY, LISTEN, SITE, MEMORY = (
     f"ONCEWARD_SANDBOX_{name}" for name in ("KEY", "LISTEN", "SITE", "MEMORY")
 )
-"""Its environment variables: its key, a socket's path or HOST:PORT, its requirements, and bytes."""
+"""The environment variables that configure a sandbox.
+
+KEY holds its API key, LISTEN a socket's path or HOST:PORT, SITE the folder with the app's
+requirements, and MEMORY its memory limit in bytes.
+"""
 COMMAND = ("-P", "-m", "onceward.sandbox")
+"""The arguments for Python that start the sandbox's server."""
 
 
 def ending_of(error: BaseException) -> Json:
+    """Return the ending that reports `error` to the platform."""
     if not isinstance(error, ToolFault):
         return {"raised": type(error).__name__, "message": str(error)}
     return {
@@ -31,7 +38,7 @@ def ending_of(error: BaseException) -> Json:
 
 
 def result_of(ending: Json) -> Any:
-    """The result in an ending. If it has none, this raises what was raised in the sandbox."""
+    """Return the result in an ending, or raise the error that the ending reports."""
     if "result" in ending:
         return ending["result"]
     try:
@@ -42,6 +49,7 @@ def result_of(ending: Json) -> Any:
 
 
 def _error_in(ending: Json) -> Exception:
+    """Rebuild the reported error. The sandbox is untrusted, so only `TOOL_` codes are kept."""
     if not (fault := ending.get("fault")):
         raised: Exception = type(ending["raised"], (Raised,), {})(ending["message"])
         return raised
@@ -57,4 +65,4 @@ def _error_in(ending: Json) -> Exception:
 
 
 class Raised(Exception):
-    """An exception of the app's code. Each bears the name that it had there."""
+    """An exception from the app's code, rebuilt as a subclass with the original class name."""

@@ -1,4 +1,4 @@
-"""The sandbox's routes: its files, its health, and its MCP tools."""
+"""The sandbox's HTTP server: a health check, file upload, and the MCP tools."""
 
 import asyncio
 import importlib
@@ -27,9 +27,12 @@ from onceward.sandbox.executor import Executor
 
 _TOOLS = ("open", "run", "respond", "read", "answer")
 Questions = dict[str, "asyncio.Future[Json]"]
+"""The questions that are waiting for the platform's answer, by id."""
 
 
 class SandboxServer:
+    """Serves the sandbox's routes as `app`, and unpacks uploaded files under `scratch`."""
+
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
         self._questions: Questions = {}
@@ -44,13 +47,14 @@ class SandboxServer:
         )
 
     def running(self) -> AbstractAsyncContextManager[None]:
+        """Return a context manager within which `app` also serves MCP."""
         return self._transports.mounted(self.app, protocol.MAX_MESSAGE)
 
     async def _state(self, _: Request) -> Response:
         return JSONResponse({"isOpen": self.executor.is_open})
 
     async def _files(self, request: Request) -> Response:
-        """`app` or `site`, as a ZIP that the platform has checked."""
+        """Unpack `app` or `site` (the requirements) from a ZIP file that the platform checked."""
         folder = self._scratch / request.path_params["name"]
         zipfile.ZipFile(io.BytesIO(await request.body())).extractall(folder)
         if folder.name == "site":
@@ -61,21 +65,22 @@ class SandboxServer:
     async def _call(
         self, context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
+        """Run a tool, and stream its log entries and questions to the platform meanwhile."""
         arguments = dict(params.arguments or {})
         if params.name == "answer":
             if (waiting := self._questions.get(arguments["id"])) and not waiting.done():
                 waiting.set_result(arguments)
             return types.CallToolResult(content=[], structured_content={"result": None})
-        line = _Line(self._questions)
+        channel = _PlatformChannel(self._questions)
         if about := arguments.pop("scope", None):
-            current.set(line.scope(about, self.executor.deps))
+            current.set(channel.call_context(about, self.executor.deps))
         work = asyncio.create_task(self._ending(params.name, arguments))
-        work.add_done_callback(lambda _: line.outgoing.put_nowait(None))
+        work.add_done_callback(lambda _: channel.outgoing.put_nowait(None))
         try:
-            while entry := await line.outgoing.get():
+            while entry := await channel.outgoing.get():
                 await self._transports.log(context, entry)
         finally:
-            line.close()
+            channel.close()
             work.cancel()
         return types.CallToolResult(content=[], structured_content=work.result())
 
@@ -88,8 +93,11 @@ class SandboxServer:
             return protocol.ending_of(error)
 
 
-class _Line:
-    """One call's way back to the platform. Any thread may use it."""
+class _PlatformChannel:
+    """Carries one call's log entries and questions to the platform. Any thread may use it.
+
+    The channel also stands in for the memory service, by turning each operation into a question.
+    """
 
     def __init__(self, questions: Questions) -> None:
         self.outgoing: asyncio.Queue[Json | None] = asyncio.Queue()
@@ -97,7 +105,8 @@ class _Line:
         self._loop = asyncio.get_running_loop()
         self._closed: asyncio.Future[Json] = self._loop.create_future()
 
-    def scope(self, about: Json, deps: Any) -> CallContext:
+    def call_context(self, about: Json, deps: Any) -> CallContext:
+        """Build the context that the app's code sees from the platform's description."""
         services = Services(
             memory=self,
             variables={"": about["variables"]},
@@ -105,11 +114,16 @@ class _Line:
             host=about["host"],
             fetch=self._fetch,
         )
-        request = TurnContext(services=services, listeners=(self._hear,), **about["request"])
+        request = TurnContext(
+            services=services, listeners=(self._forward_event,), **about["request"]
+        )
         return CallContext(request, **about["call"])
 
     def close(self) -> None:
-        self._closed.set_result({"error": "The request that this belongs to has ended."})
+        """Fail the questions that are still waiting, and any that are asked later."""
+        self._closed.set_result(
+            {"error": "Memory and fetch cannot be used after the call has ended."}
+        )
 
     async def get(self, store: str, scope: CallContext) -> Any:
         return await self._ask("get", store)
@@ -123,16 +137,16 @@ class _Line:
     async def _fetch(self, request: Json) -> Any:
         return await self._ask("fetch", request)
 
-    def _hear(self, event: StreamEvent) -> None:
+    def _forward_event(self, event: StreamEvent) -> None:
         self._loop.call_soon_threadsafe(self.outgoing.put_nowait, event.data)
 
     async def _ask(self, *question: Any) -> Any:
-        asking = asyncio.run_coroutine_threadsafe(self._answered(question), self._loop)
+        asking = asyncio.run_coroutine_threadsafe(self._send_question(question), self._loop)
         if "error" in (answer := await asyncio.wrap_future(asking)):
             raise ValueError(answer["error"])
         return answer["result"]
 
-    async def _answered(self, question: tuple[Any, ...]) -> Json:
+    async def _send_question(self, question: tuple[Any, ...]) -> Json:
         waiting = self._questions[id := secrets.token_hex(12)] = self._loop.create_future()
         self.outgoing.put_nowait(
             {"level": "DEBUG", "logger": protocol.ASKS, "id": id, "ask": question}

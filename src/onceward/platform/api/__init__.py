@@ -1,1 +1,1 @@
-"""The platform over HTTP."""
+"""The platform's HTTP API."""

@@ -1,4 +1,4 @@
-"""The routes for keys and connections."""
+"""The routes that manage app keys and model connections."""
 
 from fastapi import APIRouter, HTTPException
 from pydantic import Field, HttpUrl
@@ -17,64 +17,78 @@ class NewKey(Shape):
 
 
 class Connection(Shape):
+    """A model provider's API key and, optionally, its URL."""
+
     api_key: str = Field(pattern=r"^[!-~]{1,4096}$")
     base_url: HttpUrl | None = None
 
 
 def access_routes(supervisor: Supervisor) -> APIRouter:
+    """Return the router for keys, connections and grants."""
     routes, database = wire.routes(prefix="/api/v2", tags=["Access"]), supervisor.database
 
     @routes.get("/apps/{app_id}/keys")
     async def keys(app_id: IdInPath) -> list[Json]:
-        return await database.read(lambda sql: access.keys(sql, _known(sql, app_id)))
+        """List an app's keys by id and label. The keys themselves are not stored."""
+        return await database.read(lambda sql: access.keys(sql, _existing_app(sql, app_id)))
 
     @routes.post("/apps/{app_id}/keys")
     async def create_key(app_id: IdInPath, body: NewKey) -> Json:
-        """The key is given only now."""
+        """Create a key for an app. This response is the only place where the key is shown."""
         return await database.write(
-            lambda q: access.add_key(q, _known(q, app_id), body.label, now())
+            lambda q: access.add_key(q, _existing_app(q, app_id), body.label, now())
         )
 
     @routes.delete("/apps/{app_id}/keys/{key_id}", status_code=204)
     async def revoke_key(app_id: IdInPath, key_id: IdInPath) -> None:
-        _check(await database.write(lambda sql: access.revoke_key(sql, app_id, key_id)), "key")
+        _require_found(
+            await database.write(lambda sql: access.revoke_key(sql, app_id, key_id)), "key"
+        )
 
     @routes.get("/connections")
     async def connections() -> list[Json]:
+        """List the connections, each with the apps that it is granted to."""
         found = await database.read(access.connections)
         return [{"name": name, "apps": granted} for name, granted in sorted(found.items())]
 
     @routes.put("/connections/{name}", status_code=204)
     async def put_connection(name: NameInPath, body: Connection) -> None:
-        sealed = supervisor.seal.close(dumps([body.api_key, body.base_url and str(body.base_url)]))
-        await database.write(lambda sql: access.put_connection(sql, name, sealed))
+        encrypted = supervisor.cipher.close(
+            dumps([body.api_key, body.base_url and str(body.base_url)])
+        )
+        await database.write(lambda sql: access.put_connection(sql, name, encrypted))
         await supervisor.refresh_connections()
 
     @routes.delete("/connections/{name}", status_code=204)
     async def delete_connection(name: NameInPath) -> None:
-        _check(await database.write(lambda sql: access.delete_connection(sql, name)), "connection")
+        _require_found(
+            await database.write(lambda sql: access.delete_connection(sql, name)), "connection"
+        )
         await supervisor.refresh_connections()
 
     @routes.put("/apps/{app_id}/connections/{name}", status_code=204)
     async def grant(app_id: IdInPath, name: NameInPath) -> None:
-        """Let an app's models use a connection. Only the admin key can."""
-        _check(name in await database.read(access.connections), "connection")
-        await database.write(lambda sql: access.grant(sql, name, _known(sql, app_id)))
+        """Let an app's models use a connection. Requires the admin key."""
+        _require_found(name in await database.read(access.connections), "connection")
+        await database.write(lambda sql: access.grant(sql, name, _existing_app(sql, app_id)))
         await supervisor.refresh_connections()
 
     @routes.delete("/apps/{app_id}/connections/{name}", status_code=204)
     async def withdraw(app_id: IdInPath, name: NameInPath) -> None:
-        _check(await database.write(lambda sql: access.withdraw(sql, name, app_id)), "grant")
+        """Stop an app's models from using a connection. Requires the admin key."""
+        _require_found(
+            await database.write(lambda sql: access.withdraw(sql, name, app_id)), "grant"
+        )
         await supervisor.refresh_connections()
 
     return routes
 
 
-def _known(sql: Sql, app: str) -> str:
-    _check(bool(apps.newest(sql, app)), "app")
+def _existing_app(sql: Sql, app: str) -> str:
+    _require_found(bool(apps.newest(sql, app)), "app")
     return app
 
 
-def _check(is_there: bool, what: str) -> None:
-    if not is_there:
+def _require_found(is_found: bool, what: str) -> None:
+    if not is_found:
         raise HTTPException(404, f"There is no such {what}.")

@@ -1,4 +1,4 @@
-"""Passing a request on to the release that serves its environment."""
+"""Routes each request for an environment to the release that serves the environment."""
 
 import re
 
@@ -17,36 +17,41 @@ _SERVED = re.compile(
 
 
 class Gateway:
-    def __init__(self, supervisor: Supervisor, otherwise: ASGIApp) -> None:
+    """An ASGI app that passes requests under an environment's path to its release.
+
+    All other requests, including an environment's `rollback` and `logs`, go to `fallback`.
+    """
+
+    def __init__(self, supervisor: Supervisor, fallback: ASGIApp) -> None:
         self._supervisor = supervisor
-        self._otherwise = otherwise
+        self._fallback = fallback
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if found := _SERVED.fullmatch(scope["path"]):
-            served = await serving(self._supervisor, found[2], found[3])
+            served = await _release_for(self._supervisor, found[2], found[3])
             await served({**scope, "root_path": found[1]}, receive, send)
         else:
-            await self._otherwise(scope, receive, send)
+            await self._fallback(scope, receive, send)
 
 
-async def serving(supervisor: Supervisor, app: str, name: str) -> ASGIApp:
-    """The release, waited for if it is starting, or else a refusal."""
-    if (slot := supervisor.slots.get((app, name))) and slot.release:
-        return slot.release
+async def _release_for(supervisor: Supervisor, app: str, name: str) -> ASGIApp:
+    """Return an environment's release, waiting if it is starting, or else an error response."""
+    if (state := supervisor.states.get((app, name))) and state.release:
+        return state.release
     try:
         desired = await supervisor.database.read(lambda sql: apps.environment(sql, app, name))
         if not desired or not desired.release:
             return wire.refusal(404, f"{app} has no running environment {name!r}.")
-        slot = await supervisor.follow(app, name)
+        state = await supervisor.follow(app, name)
     except OncewardError as error:
         return wire.refusal_of(error)
-    return slot.release or wire.refusal(
-        503, f"{name} is not running. {slot.error}", retry_after="5"
+    return state.release or wire.refusal(
+        503, f"{name} is not running. {state.error}", retry_after="5"
     )
 
 
-class Forwarded(Response):
-    """The answer of an environment's route to another body."""
+class ForwardedResponse(Response):
+    """A response that is made by sending the request, with a new path and body, to a release."""
 
     def __init__(self, supervisor: Supervisor, app: str, name: str, path: str, body: bytes) -> None:
         super().__init__()
@@ -62,5 +67,5 @@ class Forwarded(Response):
         kept = ("type", "asgi", "http_version", "method", "scheme", "server", "client")
         headers = [(name, value) for name, value in scope["headers"] if name != b"content-length"]
         inner = {"path": self._path, "query_string": b"", "headers": headers}
-        served = await serving(*self._target)
+        served = await _release_for(*self._target)
         await served({name: scope.get(name) for name in kept} | inner, replayed, send)

@@ -1,4 +1,4 @@
-"""The routes that deploy an app, move its environments, and say how they stand."""
+"""The routes that deploy apps, publish and roll back environments, and report their status."""
 
 import asyncio
 import re
@@ -10,8 +10,8 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from onceward._base.clock import clock_from
 from onceward._base.json_values import Json, digest, dumps
-from onceward.platform.api.gateway import NAME, Forwarded
-from onceward.platform.api.guard import check_opens, holder
+from onceward.platform.api.authorization import app_of_key, check_access
+from onceward.platform.api.gateway import NAME, ForwardedResponse
 from onceward.platform.store import access, apps
 from onceward.platform.store.apps import Environment
 from onceward.platform.supervisor import Supervisor
@@ -31,14 +31,18 @@ now = clock_from(None)
 
 
 class Publication(Shape):
-    version: Number | None = Field(default=None, description="By default, the newest.")
+    version: Number | None = Field(
+        default=None, description="The version to run. By default, the newest."
+    )
     description: Line | None = None
-    variables: dict[str, str] | None = Field(default=None, description="Replace all that it has.")
+    variables: dict[str, str] | None = Field(
+        default=None, description="If given, these replace all of the environment's variables."
+    )
 
 
 class Rollback(Shape):
     version: Number | None = Field(
-        default=None, description="By default, the one that it had before."
+        default=None, description="The version to return to. By default, the previous one."
     )
 
 
@@ -53,13 +57,15 @@ class HostedExecution(Execution):
 
 
 def app_id_for(name: str) -> str:
+    """Return the id of the app with this name: a readable slug followed by a hash of the name."""
     slug = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40]
     return f"{slug or 'app'}-{digest(name)[:8]}"
 
 
 def release_routes(supervisor: Supervisor) -> APIRouter:
+    """Return the router for apps, versions and environments."""
     routes, database = wire.routes(tags=["Releases"]), supervisor.database
-    one = "/api/v2/apps/{app_id}/environments/{name}"
+    environment_path = "/api/v2/apps/{app_id}/environments/{name}"
 
     async def newest(app_id: str) -> int:
         if not (number := await database.read(lambda sql: apps.newest(sql, app_id))):
@@ -75,12 +81,14 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
         return found
 
     async def move(wanted: Environment) -> Json:
+        """Start a release for `wanted`, store `wanted` if it starts, and return the status."""
+
         def commit(sql: Sql, release: str) -> Environment:
-            apps.point(sql, moved := wanted._replace(release=release))
+            apps.put_environment(sql, moved := wanted._replace(release=release))
             return moved
 
         version = await supervisor.version(wanted)
-        return supervisor.standing(
+        return supervisor.status_of(
             await supervisor.release(wanted.app, wanted.name, *version, commit)
         )
 
@@ -92,40 +100,44 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
     async def deploy(
         request: Request, archive: UploadFile, variables: Annotated[str, Form()] = "{}"
     ) -> Json:
-        """Add a version and point `draft` at it. Unless it starts, nothing is stored."""
+        """Add a version and run it in `draft`. If the version fails to start, nothing is stored."""
         try:
             given = TypeAdapter(dict[str, str]).validate_json(variables)
         except ValidationError:
             raise HTTPException(400, "variables must be a JSON object of strings.") from None
         checked = await asyncio.to_thread(Archive, await archive.read())
-        check_opens(request, app_id := app_id_for(checked.manifest.name))
+        check_access(request, app_id := app_id_for(checked.manifest.name))
 
         def commit(sql: Sql, release: str) -> tuple[Environment, str | None]:
             number = apps.add_version(
-                sql, app_id, checked, supervisor.seal.close(dumps(given)), now()
+                sql, app_id, checked, supervisor.cipher.close(dumps(given)), now()
             )
             draft = apps.environment(sql, app_id, DRAFT) or Environment(app_id, DRAFT)
             draft = draft._replace(
                 versions=(*draft.versions, number), variables=None, release=release
             )
-            apps.point(sql, draft)
+            apps.put_environment(sql, draft)
             if number > 1:
                 return draft, None
             return draft, access.add_key(sql, app_id, "first", now())["key"]
 
         draft, key = await supervisor.release(app_id, DRAFT, checked, given, commit)
-        standing = supervisor.standing(draft)
+        status = supervisor.status_of(draft)
         return {
             "appId": app_id,
-            "version": standing["version"],
+            "version": status["version"],
             "appKey": key,
-            "environment": standing,
+            "environment": status,
         }
 
     @routes.post("/undeploy/")
     async def undeploy(request: Request, body: Undeployment) -> Json:
-        """Stop an app's environments. `purge` deletes it, unless an effect of it is unsettled."""
-        check_opens(request, app_id := body.app_id)
+        """Stop all of an app's environments.
+
+        With `purge`, also delete the app and its data. Purging is refused while any effect of the
+        app is unsettled.
+        """
+        check_access(request, app_id := body.app_id)
         await newest(app_id)
 
         def check_settled(sql: Sql) -> None:
@@ -139,27 +151,27 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
         if body.purge:
             await database.read(check_settled)
             await database.write(lambda sql: apps.purge(sql, app_id), bulk=True)
-            for key in [key for key in supervisor.slots if key[0] == app_id]:
-                del supervisor.slots[key]
+            for key in [key for key in supervisor.states if key[0] == app_id]:
+                del supervisor.states[key]
         return {"appId": app_id, "purged": body.purge}
 
     @routes.post("/execute/", response_model=Json, responses=STREAMS)
     async def execute(request: Request, body: HostedExecution) -> Response:
-        """An environment's `/runs/execute`."""
-        check_opens(request, body.app_id)
+        """Forward the request to the `/runs/execute` route of the environment that it names."""
+        check_access(request, body.app_id)
         rest = body.model_dump(mode="json", by_alias=True, exclude={"app_id", "environment"})
-        return Forwarded(
+        return ForwardedResponse(
             supervisor, body.app_id, body.environment, "/runs/execute", orjson.dumps(rest)
         )
 
     @routes.get("/api/v2/apps")
     async def list_apps(request: Request) -> list[Json]:
-        """Those that the key opens, with their environments."""
+        """List the apps that the key can access, with their environments."""
         found, every = await database.read(lambda sql: (apps.listed(sql), apps.environments(sql)))
         return [
-            app | {"environments": [supervisor.standing(e) for e in every if e.app == app["id"]]}
+            app | {"environments": [supervisor.status_of(e) for e in every if e.app == app["id"]]}
             for app in found
-            if holder(request) in (None, app["id"])
+            if app_of_key(request) in (None, app["id"])
         ]
 
     @routes.get("/api/v2/apps/{app_id}")
@@ -170,51 +182,55 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
 
     @routes.get("/api/v2/apps/{app_id}/versions")
     async def versions(app_id: IdInPath) -> list[Json]:
-        """The newest first."""
+        """List an app's versions, newest first."""
         return await database.read(lambda sql: apps.versions(sql, app_id))
 
     @routes.get("/api/v2/apps/{app_id}/environments")
     async def environments(app_id: IdInPath) -> list[Json]:
         return list(
-            map(supervisor.standing, await database.read(lambda q: apps.environments(q, app_id)))
+            map(supervisor.status_of, await database.read(lambda q: apps.environments(q, app_id)))
         )
 
-    @routes.get(one)
+    @routes.get(environment_path)
     async def environment(app_id: IdInPath, name: IdInPath) -> Json:
-        """How it stands in the replica that answers. Under this path are all of an app's routes."""
-        return supervisor.standing(await existing(app_id, name))
+        """Get an environment's status in the replica that answers.
 
-    @routes.put(one)
+        The app's own routes are all served under this path.
+        """
+        return supervisor.status_of(await existing(app_id, name))
+
+    @routes.put(environment_path)
     async def publish(app_id: IdInPath, name: IdInPath, body: Publication) -> Json:
-        """Point it at a version, once that is healthy."""
+        """Create or update an environment. Traffic moves once the version has started."""
         number = body.version or await newest(app_id)
         wanted = await stored(app_id, name) or Environment(app_id, name)
         if wanted.versions[-1:] != (number,):
             wanted = wanted._replace(versions=(*wanted.versions, number))
         if body.variables is not None:
-            wanted = wanted._replace(variables=supervisor.seal.close(dumps(body.variables)))
+            wanted = wanted._replace(variables=supervisor.cipher.close(dumps(body.variables)))
         if body.description is not None:
             wanted = wanted._replace(description=body.description)
         return await move(wanted)
 
-    @routes.delete(one, status_code=204)
+    @routes.delete(environment_path, status_code=204)
     async def stop_environment(app_id: IdInPath, name: IdInPath) -> None:
-        """Stop it. Its data stays."""
+        """Stop an environment. Its data is kept."""
         await stop(app_id, (await existing(app_id, name)).name)
 
-    @routes.post(f"{one}/rollback")
+    @routes.post(f"{environment_path}/rollback")
     async def rollback(app_id: IdInPath, name: IdInPath, body: Rollback | None = None) -> Json:
-        had = (found := await existing(app_id, name)).versions[:-1]
+        """Return an environment to its previous version, or to the version given."""
+        history = (found := await existing(app_id, name)).versions[:-1]
         if body and (number := body.version):
-            had = (*(each for each in had if each < number), number)
-        if not had:
+            history = (*(each for each in history if each < number), number)
+        if not history:
             raise HTTPException(409, f"{name} has had no earlier version.")
-        return await move(found._replace(versions=had))
+        return await move(found._replace(versions=history))
 
-    @routes.get(f"{one}/logs")
+    @routes.get(f"{environment_path}/logs")
     async def logs(app_id: IdInPath, name: IdInPath) -> list[Json]:
-        """The latest entries in the replica that answers, with its sandbox's output."""
+        """List the latest log entries and sandbox output in the replica that answers."""
         await existing(app_id, name)
-        return list(supervisor.slots[app_id, name].logs.recent)
+        return list(supervisor.states[app_id, name].logs.recent)
 
     return routes

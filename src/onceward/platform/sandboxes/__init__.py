@@ -1,1 +1,4 @@
-"""Where an app's code runs. Each kind starts the same command, and gives a way to reach it."""
+"""The places where an app's code can run.
+
+Every kind of sandbox starts the same command, and gives the platform a way to connect to it.
+"""

@@ -1,4 +1,4 @@
-"""The one interface of the sandboxes, and what the two that run on this machine share."""
+"""The interface of all sandboxes, and the code shared by the process and gVisor sandboxes."""
 
 import asyncio
 import atexit
@@ -19,61 +19,71 @@ import aiohttp
 from onceward._base.json_values import digest
 
 TIME_TO_STOP = 5
+"""Seconds that a sandbox's process is given to exit before it is killed."""
 
 
 @dataclass(frozen=True)
-class Order:
+class SandboxSpec:
+    """What is needed to start one sandbox instance."""
+
     name: str
-    """Never used again."""
+    """A unique name. A restarted sandbox gets a new name."""
     key: str = field(repr=False)
-    site: Path | None
-    """Its installed requirements."""
+    """The API key that the sandbox requires of every call."""
+    site_packages: Path | None
+    """The folder with the app's installed requirements, or None if the app has none."""
     output: Callable[[str], None]
-    """Takes each line that it prints."""
+    """Called with each line that the sandbox prints."""
 
 
-class Box(ABC):
+class SandboxInstance(ABC):
     """One sandbox that has been started."""
 
     url = "http://sandbox"
-    has_site = True
-    """Otherwise its requirements must be sent to it."""
+    has_site_packages = True
+    """Whether the sandbox can read the app's requirements. If not, they must be uploaded."""
 
     @abstractmethod
-    def connector(self) -> aiohttp.BaseConnector: ...
+    def connector(self) -> aiohttp.BaseConnector:
+        """Return a new aiohttp connector that reaches the sandbox at `url`."""
 
     @abstractmethod
     async def failure(self) -> str | None:
-        """Why it will never answer, if that is known."""
+        """Return why the sandbox will never answer, or None if no such reason is known."""
 
     @abstractmethod
-    async def stop(self) -> None: ...
+    async def stop(self) -> None:
+        """Stop the sandbox and remove everything that was created for it."""
 
 
 class Sandbox(ABC):
+    """A kind of sandbox, which starts an instance for each release."""
+
     notice: str
-    """What the operator is told of it."""
+    """A description of the isolation, which is printed for the operator at start."""
 
     @abstractmethod
     async def prepare(self) -> None:
-        """Check that it can work here, and remove what an earlier life of this platform left."""
+        """Check that sandboxes can run here, and remove what an earlier run left behind."""
 
     @abstractmethod
-    async def start(self, order: Order) -> Box: ...
+    async def start(self, spec: SandboxSpec) -> SandboxInstance:
+        """Start an instance. The instance may not be listening yet when this returns."""
 
 
-class Child(Box):
-    """A process that listens on a socket in `folder`, and ends when its standard input does."""
+class ChildProcess(SandboxInstance):
+    """A local process that listens on a Unix socket and exits when its standard input closes."""
 
-    def __init__(self, process: Process, folder: Path, order: Order) -> None:
+    def __init__(self, process: Process, folder: Path, spec: SandboxSpec) -> None:
         self._process = process
         self._folder = folder
-        self._relay = asyncio.create_task(self._pass_on(order.output))
+        self._relay = asyncio.create_task(self._relay_output(spec.output))
 
     @classmethod
     async def spawn(
-        cls, command: Sequence[str | Path], env: dict[str, str], folder: Path, order: Order
+        cls, command: Sequence[str | Path], env: dict[str, str], folder: Path, spec: SandboxSpec
     ) -> Self:
+        """Run `command` in `folder`, in a new process group that `stop` can kill as a whole."""
         process = await asyncio.create_subprocess_exec(
             *command,
             env=env,
@@ -83,10 +93,10 @@ class Child(Box):
             stderr=STDOUT,
             start_new_session=True,
         )
-        return cls(process, folder, order)
+        return cls(process, folder, spec)
 
     def connector(self) -> aiohttp.BaseConnector:
-        return _Socket(self._folder / "run")
+        return _SocketConnector(self._folder / "run")
 
     async def failure(self) -> str | None:
         code = self._process.returncode
@@ -104,36 +114,44 @@ class Child(Box):
         self._relay.cancel()
         await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)
 
-    async def _pass_on(self, output: Callable[[str], None]) -> None:
+    async def _relay_output(self, output: Callable[[str], None]) -> None:
         assert self._process.stdout
         while not self._process.stdout.at_eof():
-            with suppress(ValueError):  # a line past the limit is dropped
+            with suppress(ValueError):  # A line over the stream's size limit is dropped.
                 if line := (await self._process.stdout.readline()).rstrip():
                     output(line.decode(errors="replace"))
             await asyncio.sleep(0)
         await self._process.wait()
 
 
-class _Socket(aiohttp.UnixConnector):
-    """The sandbox can write to its socket's folder, so a link there is never followed."""
+class _SocketConnector(aiohttp.UnixConnector):
+    """Connects to a sandbox's Unix socket without ever following a symbolic link.
+
+    The sandbox can write to the folder in which it creates the socket. The socket is therefore
+    moved out of that folder before the first connection, and is deleted if it is a link.
+    """
 
     def __init__(self, folder: Path) -> None:
         super().__init__(str(folder / "sock"), limit=0, force_close=True)
-        self._theirs = folder / "sock"
+        self._created = folder / "sock"
         self._path = str(folder.with_name("sock"))
 
     async def connect(self, *arguments: Any, **options: Any) -> Any:
-        ours = Path(self._path)
-        if not ours.exists():
+        moved = Path(self._path)
+        if not moved.exists():
             with suppress(OSError):
-                self._theirs.rename(ours)
-                if ours.is_symlink():
-                    ours.unlink()
+                self._created.rename(moved)
+                if moved.is_symlink():
+                    moved.unlink()
         return await super().connect(*arguments, **options)
 
 
 def scratch_for(data: Path) -> Path:
-    """An empty folder for sandboxes. It is not under `data`: a socket's path must be short."""
+    """Create an empty folder for the sandboxes of the platform that keeps its files in `data`.
+
+    The folder is in the temporary directory, not under `data`, because the path of a Unix socket
+    must be short. It is removed when the process exits.
+    """
     folder = Path(tempfile.gettempdir(), f"onceward-{digest(os.getuid(), str(data))[:10]}")
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(0o700)

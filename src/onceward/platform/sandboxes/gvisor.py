@@ -1,4 +1,8 @@
-"""gVisor's `runsc`: its own kernel, a read-only root, no privileges, and by default no network."""
+"""A sandbox that uses gVisor's `runsc`.
+
+The app gets its own kernel, a read-only root file system and no privileges. By default it has no
+network.
+"""
 
 import asyncio
 import os
@@ -12,7 +16,13 @@ import orjson
 
 from onceward._base.json_values import Json
 from onceward.errors import config_error
-from onceward.platform.sandboxes.base import Box, Child, Order, Sandbox, scratch_for
+from onceward.platform.sandboxes.base import (
+    ChildProcess,
+    Sandbox,
+    SandboxInstance,
+    SandboxSpec,
+    scratch_for,
+)
 from onceward.sandbox import protocol
 
 NOBODY = 65534
@@ -21,6 +31,12 @@ _SDK = ("onceward", "agent_core", "agent_runtime", "agenticai_core", "plugins")
 
 
 class GvisorSandbox(Sandbox):
+    """Runs each app in a gVisor container that is limited to `megabytes` of memory.
+
+    The container can read the system's libraries, the Python installation and the SDK. It shares
+    the host's network if `has_network` is true. The platform must run as root.
+    """
+
     def __init__(self, data: Path, megabytes: int, has_network: bool) -> None:
         self._data = data
         self._megabytes = megabytes
@@ -47,20 +63,22 @@ class GvisorSandbox(Sandbox):
             await _run(*self._runsc, "delete", "--force", name)
         self._scratch = scratch_for(self._data)
 
-    async def start(self, order: Order) -> Box:
-        folder = self._scratch / order.name
+    async def start(self, spec: SandboxSpec) -> SandboxInstance:
+        folder = self._scratch / spec.name
         for name in ("run", "root"):
             (folder / name).mkdir(0o755, parents=True)
         os.chown(folder / "run", NOBODY, NOBODY)
-        (folder / "config.json").write_bytes(orjson.dumps(self._bundle(order, folder)))
+        (folder / "config.json").write_bytes(orjson.dumps(self._bundle(spec, folder)))
         flags = [f"--network={'host' if self._has_network else 'none'}", "--host-uds=create"]
-        command = [*self._runsc, *flags, "run", f"--bundle={folder}", order.name]
-        box = await _Container.spawn(command, {"PATH": os.environ["PATH"]}, folder, order)
-        box.runsc, box.name = self._runsc, order.name
-        return box
+        command = [*self._runsc, *flags, "run", f"--bundle={folder}", spec.name]
+        instance = await _Container.spawn(command, {"PATH": os.environ["PATH"]}, folder, spec)
+        instance.runsc, instance.name = self._runsc, spec.name
+        return instance
 
-    def _bundle(self, order: Order, folder: Path) -> Json:
-        def bound(source: Path, target: str | None = None, mode: str = "ro") -> Json:
+    def _bundle(self, spec: SandboxSpec, folder: Path) -> Json:
+        """Return the container's OCI runtime configuration, the content of `config.json`."""
+
+        def bind_mount(source: Path, target: str | None = None, mode: str = "ro") -> Json:
             place = {"source": str(source.resolve()), "destination": target or str(source)}
             return place | {"type": "bind", "options": ["rbind", mode]}
 
@@ -68,9 +86,9 @@ class GvisorSandbox(Sandbox):
             "PATH": "/usr/bin:/bin",
             "HOME": "/tmp",
             "PYTHONUNBUFFERED": "1",
-            protocol.KEY: order.key,
+            protocol.KEY: spec.key,
             protocol.LISTEN: "/run/sock",
-            protocol.SITE: "/site" if order.site else "",
+            protocol.SITE: "/site" if spec.site_packages else "",
         }
         limit = self._megabytes << 20
         return {
@@ -93,9 +111,9 @@ class GvisorSandbox(Sandbox):
                     "source": "tmpfs",
                     "options": ["mode=1777"],
                 },
-                *map(bound, self._shared),
-                *([bound(order.site, "/site")] if order.site else []),
-                bound(folder / "run", "/run", "rw"),
+                *map(bind_mount, self._shared),
+                *([bind_mount(spec.site_packages, "/site")] if spec.site_packages else []),
+                bind_mount(folder / "run", "/run", "rw"),
             ],
             "linux": {
                 "namespaces": [{"type": kind} for kind in ("pid", "ipc", "uts", "mount")],
@@ -104,7 +122,9 @@ class GvisorSandbox(Sandbox):
         }
 
 
-class _Container(Child):
+class _Container(ChildProcess):
+    """A `runsc run` process, whose container is also deleted when it is stopped."""
+
     runsc: list[str]
     name: str
 
@@ -116,5 +136,6 @@ class _Container(Child):
 
 
 async def _run(*command: str) -> str:
+    """Run a command and return its standard output, whatever its exit status."""
     process = await asyncio.create_subprocess_exec(*command, stdout=PIPE, stderr=DEVNULL)
     return (await process.communicate())[0].decode()

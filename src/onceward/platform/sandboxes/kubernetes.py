@@ -1,6 +1,14 @@
-"""A pod for each release and replica, behind a Service and a NetworkPolicy.
+"""A sandbox that runs a pod for each release and replica, behind a Service and a NetworkPolicy.
 
-The objects belong to the replica's own pod, so the cluster removes them if that goes.
+The objects are owned by the replica's own pod, so the cluster deletes them when that pod goes.
+
+`Cluster` is written by hand because it needs only about 40 lines, on the aiohttp that is already
+installed, for three kinds of request: apply an object, delete by label, and list pods. On top of
+Onceward's dependencies, `kubernetes` 37.0.3 adds 13 packages, 134 MB and 1.5 s to import, and
+`kubernetes_asyncio` 37.3.0 adds 7 packages, 56 MB and 0.5 s. `lightkube` 1.0.2 adds only 9 MB and
+0.06 s, but that is still 8 packages in place of 40 lines. It is the library to consider if this
+module comes to need more of the API. (Sizes include bytecode. Times are the median CPU time of five
+imports of the client with the core, apps and networking APIs, on Python 3.11.)
 """
 
 import os
@@ -15,27 +23,29 @@ import orjson
 
 from onceward._base.json_values import Json
 from onceward.errors import config_error
-from onceward.platform.sandboxes.base import Box, Order, Sandbox
+from onceward.platform.sandboxes.base import Sandbox, SandboxInstance, SandboxSpec
 from onceward.sandbox import protocol
 
 ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 PORT = 8080
 NOBODY = 65534
-_RESOURCES = {  # in the order that they are made, so that no pod runs before its policy
+_RESOURCES = {  # Created in this order, so that no pod runs before its NetworkPolicy exists.
     "NetworkPolicy": ("networking.k8s.io/v1", "networkpolicies"),
     "Secret": ("v1", "secrets"),
     "Service": ("v1", "services"),
     "Deployment": ("apps/v1", "deployments"),
 }
-_HOPELESS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CrashLoopBackOff")
+_FATAL_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CrashLoopBackOff")
 
 
 class Cluster:
-    """The API server, as a pod's service account reaches it."""
+    """A client of the Kubernetes API server that signs in with the pod's service account."""
 
     def __init__(self, account: Path = ACCOUNT, env: Mapping[str, str] = os.environ) -> None:
         if not (host := env.get("KUBERNETES_SERVICE_HOST")) or not account.exists():
-            raise config_error(["The kubernetes sandbox works only from a pod of that cluster."])
+            raise config_error(
+                ["The kubernetes sandbox works only when the platform itself runs in a pod."]
+            )
         self.namespace = (account / "namespace").read_text().strip()
         self._account = account
         self._url = (
@@ -46,9 +56,14 @@ class Cluster:
     async def call(
         self, method: str, version: str, path: str, body: Json | None = None, **query: str
     ) -> Json:
+        """Send a request for `path` in the pod's namespace, and return the JSON reply.
+
+        `version` is an API version, such as `apps/v1`. Raises an OncewardError if the server
+        refuses the request or does not answer.
+        """
         group = "api" if version == "v1" else "apis"
         url = f"{self._url}/{group}/{version}/namespaces/{self.namespace}/{path}"
-        token = (self._account / "token").read_text().strip()  # it rotates
+        token = (self._account / "token").read_text().strip()  # The cluster rotates the token.
         headers = {
             "authorization": f"Bearer {token}",
             "content-type": "application/apply-patch+yaml",
@@ -68,42 +83,49 @@ class Cluster:
             raise config_error([f"Kubernetes refused {method} {path}: {reply.get('message')}"])
         return reply
 
-    async def apply(self, made: Json) -> None:
-        version, plural = _RESOURCES[made["kind"]]
-        path = f"{plural}/{made['metadata']['name']}"
-        await self.call("PATCH", version, path, made, fieldManager="onceward", force="true")
+    async def apply(self, manifest: Json) -> None:
+        """Create or update an object with server-side apply."""
+        version, plural = _RESOURCES[manifest["kind"]]
+        path = f"{plural}/{manifest['metadata']['name']}"
+        await self.call("PATCH", version, path, manifest, fieldManager="onceward", force="true")
 
     async def remove(self, selector: str) -> None:
+        """Delete the sandbox objects of every kind that match a label selector."""
         for version, plural in reversed(_RESOURCES.values()):
             await self.call("DELETE", version, plural, labelSelector=selector)
 
 
 @dataclass
 class KubernetesSandbox(Sandbox):
+    """Runs each app in a pod of `image` that is limited to `megabytes` of memory."""
+
     cluster: Cluster
     image: str
     megabytes: int
     has_network: bool = False
     runtime_class: str | None = None
     replica: str = socket.gethostname()
+    """The name of the pod in which this replica of the platform runs."""
     replica_uid: str | None = None
+    """The UID of the replica's pod. If it is given, that pod owns the sandboxes' objects."""
     notice = "Apps run in pods. Their isolation rests on the cluster enforcing NetworkPolicy."
 
     async def prepare(self) -> None:
         await self.cluster.remove(f"onceward/replica={self.replica}")
 
-    async def start(self, order: Order) -> Box:
-        box = _Pod(self.cluster, f"app-{order.name}")
+    async def start(self, spec: SandboxSpec) -> SandboxInstance:
+        instance = _Pod(self.cluster, f"app-{spec.name}")
         try:
-            for made in self.objects(order):
-                await self.cluster.apply(made)
+            for manifest in self.objects(spec):
+                await self.cluster.apply(manifest)
         except BaseException:
-            await box.stop()
+            await instance.stop()
             raise
-        return box
+        return instance
 
-    def objects(self, order: Order) -> list[Json]:
-        name = f"app-{order.name}"
+    def objects(self, spec: SandboxSpec) -> list[Json]:
+        """Return the manifests of one sandbox, in the order in which they must be applied."""
+        name = f"app-{spec.name}"
         own = {"onceward/sandbox": name}
         metadata: Json = {"name": name, "labels": own | {"onceward/replica": self.replica}}
         if self.replica_uid:
@@ -125,7 +147,7 @@ class KubernetesSandbox(Sandbox):
                     "egress": [{}] if self.has_network else [],
                 }
             },
-            "Secret": {"stringData": {protocol.KEY: order.key}},
+            "Secret": {"stringData": {protocol.KEY: spec.key}},
             "Service": {"spec": {"selector": own, "ports": [{"port": PORT}]}},
             "Deployment": {
                 "spec": {"replicas": 1, "selector": {"matchLabels": own}, "template": template}
@@ -164,8 +186,10 @@ class KubernetesSandbox(Sandbox):
         } | ({"runtimeClassName": self.runtime_class} if self.runtime_class else {})
 
 
-class _Pod(Box):
-    has_site = False
+class _Pod(SandboxInstance):
+    """A sandbox's pod, which the platform reaches through the pod's Service."""
+
+    has_site_packages = False
 
     def __init__(self, cluster: Cluster, name: str) -> None:
         self.url = f"http://{name}.{cluster.namespace}.svc:{PORT}"
@@ -183,7 +207,9 @@ class _Pod(Box):
             each["state"] for pod in pods for each in pod["status"].get("containerStatuses", ())
         )
         reasons = (state.get("waiting", {}).get("reason") for state in states)
-        return next((f"its pod is in {reason}" for reason in reasons if reason in _HOPELESS), None)
+        return next(
+            (f"its pod is in {reason}" for reason in reasons if reason in _FATAL_REASONS), None
+        )
 
     async def stop(self) -> None:
         await self._cluster.remove(self._selector)

@@ -1,1 +1,1 @@
-"""What the platform has been told: its desired state. Secrets arrive here sealed or hashed."""
+"""The platform's desired state in SQL. Callers encrypt or hash secrets before they are stored."""

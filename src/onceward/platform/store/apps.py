@@ -1,4 +1,4 @@
-"""Apps, their versions, which never change, and their environments."""
+"""Queries for apps, their immutable versions, and their environments."""
 
 import base64
 import hashlib
@@ -11,22 +11,25 @@ from onceward._base.json_values import Json, dumps
 from onceward.store.database import Sql
 from onceward.workspace.archive import Archive
 
-_STORED = ("sessions", "effects", "memory", "rates", "attachments")
+_RUNTIME_TABLES = ("sessions", "effects", "memory", "rates", "attachments")
 
 
 class Environment(NamedTuple):
+    """The desired state of one of an app's environments, such as `draft`."""
+
     app: str
     name: str
     description: str = ""
     versions: tuple[int, ...] = ()
-    """Those that it has had, the present one last."""
+    """The numbers of the versions that the environment has run. The last is the current one."""
     variables: str | None = None
-    """Sealed. With none of its own, it has those that its version was deployed with."""
+    """The encrypted variables, or None to use those that the version was deployed with."""
     release: str | None = None
-    """Changes whenever it must be started anew. A stopped one has none."""
+    """An id that changes whenever the environment must be restarted. None means stopped."""
 
 
 def listed(sql: Sql) -> list[Json]:
+    """Return all apps, ordered by name."""
     rows = sql.all("SELECT id, name, newest, created_at FROM onceward_apps ORDER BY name, id")
     return [
         {"id": r[0], "name": r[1], "newest": r[2], "createdAt": as_datetime(r[3])} for r in rows
@@ -34,11 +37,16 @@ def listed(sql: Sql) -> list[Json]:
 
 
 def newest(sql: Sql, app: str) -> int | None:
+    """Return the number of an app's newest version, or None if there is no such app."""
     row = sql.one("SELECT newest FROM onceward_apps WHERE id = :id", id=app)
     return int(row[0]) if row else None
 
 
 def add_version(sql: Sql, app: str, archive: Archive, variables: str, now: int) -> int:
+    """Store an archive with its encrypted variables, and return the new version's number.
+
+    The first version creates the app.
+    """
     [(number,)] = sql.all(
         """INSERT INTO onceward_apps AS a VALUES (:id, :name, 1, :now)
         ON CONFLICT (id) DO UPDATE SET newest = a.newest + 1, name = :name RETURNING newest""",
@@ -61,6 +69,7 @@ def add_version(sql: Sql, app: str, archive: Archive, variables: str, now: int) 
 
 
 def versions(sql: Sql, app: str) -> list[Json]:
+    """Return a summary of each version of an app, newest first. Variables are only named."""
     query = """SELECT number, created_at, sha256, manifest FROM onceward_versions
         WHERE app = :id ORDER BY number DESC"""
     return [
@@ -75,13 +84,14 @@ def versions(sql: Sql, app: str) -> list[Json]:
 
 
 def version(sql: Sql, app: str, number: int) -> tuple[bytes, str] | None:
-    """Its archive, and its sealed variables."""
+    """Return a version's archive and encrypted variables, or None if there is no such version."""
     query = "SELECT archive, variables FROM onceward_versions WHERE app = :id AND number = :number"
     row = sql.one(query, id=app, number=number)
     return (base64.b64decode(row[0]), row[1]) if row else None
 
 
 def environments(sql: Sql, app: str | None = None) -> list[Environment]:
+    """Return the environments of one app, or of all apps."""
     query = (
         f"SELECT * FROM onceward_environments {'WHERE app = :id' * bool(app)} ORDER BY app, name"
     )
@@ -93,7 +103,8 @@ def environment(sql: Sql, app: str, name: str) -> Environment | None:
     return next((each for each in environments(sql, app) if each.name == name), None)
 
 
-def point(sql: Sql, desired: Environment) -> None:
+def put_environment(sql: Sql, desired: Environment) -> None:
+    """Create or replace an environment. Only the last 100 entries of its `versions` are kept."""
     sql.change(
         """INSERT INTO onceward_environments
         VALUES (:id, :name, :description, :had, :variables, :release)
@@ -106,19 +117,21 @@ def point(sql: Sql, desired: Environment) -> None:
 
 
 def stop(sql: Sql, app: str, name: str | None) -> list[str]:
-    """One environment, or all of an app's. Gives their names."""
+    """Mark one environment of an app as stopped, or all if `name` is None. Return their names."""
     only = "AND name = :name" * bool(name)
     statement = f"UPDATE onceward_environments SET release = NULL WHERE app = :id {only}"
     return [each for (each,) in sql.all(f"{statement} RETURNING name", id=app, name=name)]
 
 
 def count_open_effects(sql: Sql, app: str) -> int:
+    """Count an app's effects that await review, are running, or have an unknown outcome."""
     query = """SELECT COUNT(*) FROM onceward_effects
         WHERE app = :id AND state IN ('awaiting_review', 'started', 'unknown')"""
     return int(sql.all(query, id=app)[0][0])
 
 
 def purge(sql: Sql, app: str) -> None:
-    for table in _STORED:
+    """Delete an app with its versions, environments, keys, grants and runtime data."""
+    for table in _RUNTIME_TABLES:
         sql.change(f"DELETE FROM onceward_{table} WHERE app = :id", id=app)
     sql.change("DELETE FROM onceward_apps WHERE id = :id", id=app)

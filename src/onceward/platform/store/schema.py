@@ -1,4 +1,7 @@
-"""The platform's tables, beside the runtime's. A released step never changes: add another."""
+"""The platform's tables, which share a database with the runtime's tables.
+
+Never edit a migration that has been released. Add another.
+"""
 
 from onceward.store.migrations import Migrations
 
