@@ -1,4 +1,4 @@
-"""Checks on what users say, what models ask for, and what they answer."""
+"""Guardrails: checks on users' messages, and on models' tool calls and answers."""
 
 from collections.abc import Awaitable
 from functools import partial
@@ -13,14 +13,18 @@ from onceward.definition.guardrails import BuiltIn, Check, Stage
 
 
 class Guardrail(AppModel):
-    """Each function returns None to pass, or what to use instead, or raises `Blocked`."""
+    """Your own checks on a conversation. Give at least one of the three functions.
+
+    Each function may be sync or async. It returns None to let the value pass, returns a replacement
+    for the text or the arguments, or raises `Blocked`. Any other exception also blocks the value.
+    """
 
     on_message: Hook | None = None
-    """Takes the user's text."""
+    """Called with the text of the user's message."""
     on_tool_call: Hook | None = None
-    """Takes a tool's name and its arguments."""
+    """Called with the name and the arguments of a tool that a model wants to call."""
     on_answer: Hook | None = None
-    """Takes the text that the user is about to be shown."""
+    """Called with the text that the user is about to be shown."""
 
     @model_validator(mode="after")
     def _checks_something(self) -> Self:
@@ -34,14 +38,19 @@ class Guardrail(AppModel):
 
     @property
     def hooks(self) -> dict[Stage, Hook]:
+        """The functions that were given, by stage."""
         return {stage: hook for stage in get_args(Stage) if (hook := getattr(self, f"on_{stage}"))}
 
     @property
     def checks(self) -> list[Check]:
-        """A ValueError says that it was read from JSON, which holds no code."""
+        """The functions as checks that the runtime can run.
+
+        Raises:
+            ValueError: The guardrail was loaded from JSON, which holds no code.
+        """
         if IN_CODE in self.hooks.values():
             raise ValueError(
-                "A guardrail was saved with functions, and JSON cannot bring them back."
+                "A guardrail's functions cannot be loaded from JSON. Load the app from its code."
             )
         return [Check(stage, partial(_run, hook)) for stage, hook in self.hooks.items()]
 

@@ -1,4 +1,4 @@
-"""How an app, an agent or a tool is pictured."""
+"""The icon of an app, an agent or a tool."""
 
 from typing import Literal
 
@@ -8,7 +8,11 @@ IconType = Literal["human", "logo", "icon"]
 
 
 class Icon(AppModel):
+    """How the console pictures an app, an agent or a tool."""
+
     name: str = ""
+    """The icon's name, which the console shows as a tooltip."""
     color: str | None = None
-    """A CSS colour or gradient."""
+    """The background, as a CSS colour or gradient."""
     type: IconType = "icon"
+    """The style of the icon."""

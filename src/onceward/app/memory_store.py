@@ -1,4 +1,4 @@
-"""What an app remembers, for whom, and for how long."""
+"""Memory stores: what an app remembers, for whom, and for how long."""
 
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -12,34 +12,55 @@ StoreType = Literal["hotpath", "persistent", "global"]
 
 
 class Scope(LenientEnum):
+    """Who shares a record of a memory store."""
+
     USER_SPECIFIC = "USER_SPECIFIC"
+    """Each user has one record, which all of that user's sessions share."""
     APPLICATION_WIDE = "APPLICATION_WIDE"
+    """All users and sessions share one record."""
     SESSION_LEVEL = "SESSION_LEVEL"
+    """Each session has one record, which is deleted with the session."""
 
 
 class NamespaceType(LenientEnum):
+    """Whether a namespace's value is read from the call's context, or is used as written."""
+
     DYNAMIC = "DYNAMIC"
     STATIC = "STATIC"
 
 
 class RetentionPeriod(LenientEnum):
+    """The unit of a retention policy. `MONTH` is 30 days."""
+
     SESSION = "SESSION"
+    """A record is kept for as long as the session that last wrote it."""
     DAY = "DAY"
     WEEK = "WEEK"
     MONTH = "MONTH"
 
 
 class Namespace(AppModel):
-    """Divides a store further. A dynamic value, such as `{tenant}`, is read from the context."""
+    """Divides a memory store further, so that each value of the namespace has its own records."""
 
     name: Name
+    """The namespace's name, which is part of each record's key."""
     type: NamespaceType = NamespaceType.DYNAMIC
+    """Whether `value` is read from the call's context (`DYNAMIC`) or is used as written."""
     value: Name
+    """A fixed text, or a placeholder such as `{tenant}` that names a key of the call's context.
+
+    `{user_id}`, `{session_id}` and `{app_id}` also work. If the context lacks the key, reading or
+    writing the store fails.
+    """
     description: str | None = None
+    """A note for people who read the app's definition."""
 
 
 class RetentionPolicy(AppModel):
-    """So many periods from a record's last write."""
+    """How long a record is kept after its last write.
+
+    `RetentionPolicy.SESSION`, `.DAY`, `.WEEK` and `.MONTH` are ready-made policies of one period.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -49,7 +70,9 @@ class RetentionPolicy(AppModel):
     MONTH: ClassVar["RetentionPolicy"]
 
     type: RetentionPeriod
+    """The unit of time."""
     value: Annotated[int, Field(ge=1, le=36_500)] = 1
+    """The number of units. It is ignored for `SESSION`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -57,7 +80,8 @@ class RetentionPolicy(AppModel):
         return {"type": given} if isinstance(given, str) else given
 
 
-for _period in RetentionPeriod:  # unvalidated, so that importing builds no validator
+# `model_construct` skips validation, so that importing this module does not build a validator.
+for _period in RetentionPeriod:
     setattr(RetentionPolicy, _period, RetentionPolicy.model_construct(type=_period, value=1))
 
 
@@ -70,14 +94,23 @@ def _fits_templates(name: str) -> str:
 
 
 class MemoryStore(AppModel):
+    """A store that holds one JSON record for each user, for each session, or for the whole app."""
+
     name: Name
+    """The name that is shown to people."""
     technical_name: Annotated[Name, AfterValidator(_fits_templates)]
-    """What code and templates call it."""
+    """The name that code and prompt templates use. It has no spaces, dots, brackets or braces."""
     type: StoreType = "persistent"
-    """A label. All three are equally durable."""
+    """A label only. All three types are equally durable."""
     description: str | None = None
+    """A note on what the store holds."""
     schema_definition: JsonSchema
+    """The JSON Schema of a record. It is enforced only if `strict_schema` is true."""
     strict_schema: bool = False
+    """Whether to refuse a write after which the record would break `schema_definition`."""
     namespaces: list[Namespace] = Field(default=[])
+    """Further divisions of the store, such as one for each tenant."""
     scope: Scope
+    """Who shares a record."""
     retention_policy: RetentionPolicy
+    """How long a record is kept after its last write."""

@@ -1,4 +1,4 @@
-"""An agent that the app's own code speaks for."""
+"""The base class for agents that are implemented in Python and not by a model."""
 
 import inspect
 from abc import ABC, abstractmethod
@@ -12,7 +12,16 @@ from onceward.errors import config_error
 
 
 class AbstractAgent(ABC):
-    """One instance serves every session, so keep what is a session's in memory stores."""
+    """An agent whose steps your own code decides. Subclass it and implement `_handle_message`.
+
+    One instance serves every session, so keep per-session data in memory stores and not on `self`.
+
+    Args:
+        name: The agent's name. The default is the class name. A custom agent must have the name
+            of the app's `Agent` that it replaces.
+        agents: Descriptions of the app's agents.
+        description: What the agent does.
+    """
 
     def __init__(
         self,
@@ -26,10 +35,26 @@ class AbstractAgent(ABC):
 
     @abstractmethod
     async def _handle_message(self, conversation: list[MessageItem]) -> MessageItem | str:
-        """The next step: a reply, a `ToolCall` or an `ErrorMessage`."""
+        """Decide the agent's next step.
+
+        Args:
+            conversation: The conversation so far, oldest item first.
+
+        Returns:
+            A reply as a string or a `MessageItem`, a `ToolCall` to run one of the agent's tools, or
+            an `ErrorMessage` to fail the turn.
+        """
 
     async def process_request(self, request: AgentRequest) -> AgentResponse:
-        """`_handle_message`, with whatever it raises turned into a response."""
+        """Pass a request's conversation to `_handle_message`, and wrap the outcome.
+
+        Args:
+            request: The request that holds the conversation.
+
+        Returns:
+            A response with one item. If `_handle_message` raises an exception or returns an
+            unsupported type, the item is an `ErrorMessage` and the status is `error`.
+        """
         try:
             item = await call_hook(self._handle_message, request.message.messages)
             if isinstance(item, str):
@@ -49,7 +74,7 @@ AnyAgent = AbstractAgent | type[AbstractAgent]
 
 
 def built(given: AnyAgent, agents: list[AgentMeta]) -> AbstractAgent:
-    """An instance. A class is given the app's agents, if it takes them."""
+    """Return `given` as an instance. A class receives `agents` if its constructor accepts them."""
     if isinstance(given, AbstractAgent):
         return given
     if not (isinstance(given, type) and issubclass(given, AbstractAgent)):

@@ -1,4 +1,4 @@
-"""A conversation on its way to or from an agent."""
+"""The request and response objects that carry a conversation to and from a custom agent."""
 
 import time
 import uuid
@@ -7,23 +7,38 @@ from pydantic import Field
 
 from onceward._base.json_values import Json
 from onceward.app.base import AppModel
-from onceward.app.custom.messages import (
-    MessageItem,
-)
+from onceward.app.custom.messages import MessageItem
 
 
 class AgentMessage(AppModel):
+    """A list of conversation items, with their sender and recipient."""
+
     id: str = Field(default_factory=lambda: str(uuid.uuid4()))
+    """A unique id. The default is a random UUID."""
     messages: list[MessageItem] = Field(default=[])
+    """The conversation's items, oldest first."""
     sender_id: str = ""
+    """The user's id in a request, and the agent's name in a response."""
     recipient_id: str | None = None
+    """The agent's name in a request, and the user's id in a response."""
     sender_type: str = "user"
+    """`user` in a request, and `agent` in a response."""
     name: str | None = None
+    """An optional label, which the runtime neither sets nor reads."""
     metadata: Json = Field(default={})
+    """The `metadata` of the call. A response adds `in_response_to`, the request's message id."""
     timestamp: float = Field(default_factory=time.time)
+    """When the message was created, in seconds since the Unix epoch."""
 
     def create_response(self, message_item: MessageItem) -> "AgentMessage":
-        """A message of this one item, going back the other way."""
+        """Create the reply to this message.
+
+        Args:
+            message_item: The reply's only item.
+
+        Returns:
+            A new message with the sender and the recipient swapped.
+        """
         return AgentMessage(
             messages=[message_item],
             sender_id=self.recipient_id or "",
@@ -34,11 +49,18 @@ class AgentMessage(AppModel):
 
 
 class AgentRequest(AppModel):
+    """The argument of `AbstractAgent.process_request`."""
+
     message: AgentMessage
+    """The conversation that the agent is to continue."""
 
 
 class AgentResponse(AppModel):
+    """The result of `AbstractAgent.process_request`."""
+
     message: AgentMessage
+    """A message whose last item is the agent's next step."""
     status: str = "success"
-    """Or `error`."""
+    """`success` or `error`."""
     error: str | None = None
+    """The error's text, if the status is `error`."""

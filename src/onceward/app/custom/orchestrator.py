@@ -1,4 +1,4 @@
-"""A supervisor that the app's own code speaks for."""
+"""The base class for a supervisor that is implemented in Python and not by a model."""
 
 from abc import abstractmethod
 
@@ -7,12 +7,21 @@ from onceward.app.custom.messages import MessageItem
 
 
 class AbstractOrchestrator(AbstractAgent):
-    """It is built once, as `cls(agents=[AgentMeta, ...])`, and asked at each step of a turn."""
+    """A supervisor whose routing your own code decides. Implement `_handle_message`.
+
+    The class is instantiated once, as `cls(agents=[AgentMeta, ...])`, and the instance is asked
+    what to do at each step of a turn.
+    """
 
     @abstractmethod
     async def _handle_message(self, conversation: list[MessageItem]) -> MessageItem | str:
-        """Return `ToolCall(agent_name, message=task)` or `ToolCall("route_to_user", message=...)`.
+        """Decide which agent works next, or answer the user.
 
-        The last item has the role `user`, or else the role `tool` and the `name` of the worker
-        whose reply it is.
+        Args:
+            conversation: The conversation so far. The last item is either the user's message, with
+                the role `user`, or a worker's reply, with the role `tool` and the worker's `name`.
+
+        Returns:
+            `ToolCall(agent_name, message=task)` to give a worker a task, or
+            `ToolCall("route_to_user", message=text)` to answer the user.
         """

@@ -1,4 +1,4 @@
-"""A custom agent in a model's place: the loop's messages become its items, and back."""
+"""Lets a custom agent take a model's place, by translating the loop's messages to and from it."""
 
 from onceward._base.json_values import Json, as_text, dumps, plain
 from onceward.app.custom.agent import AbstractAgent
@@ -13,6 +13,8 @@ ROUTE_TO_USER = "route_to_user"
 
 
 class Responder:
+    """Takes the loop's messages, asks a custom agent, and returns an assistant message."""
+
     def __init__(self, agent: AbstractAgent) -> None:
         self.agent = agent
 
@@ -29,21 +31,22 @@ class Responder:
 
 
 def _item(message: Json) -> MessageItem | None:
-    """Only what was said. Calls, and results that are still to come, are the loop's business."""
-    role, marks = message["role"], message.get("metadata") or {}
-    if "author" in marks:
-        return MessageItem(role="assistant", content=marks["text"], name=marks["author"])
+    """Convert a message to an item. Return None for tool calls and for results still pending."""
+    role, metadata = message["role"], message.get("metadata") or {}
+    if "author" in metadata:
+        return MessageItem(role="assistant", content=metadata["text"], name=metadata["author"])
     is_said = opens_exchange(message) or (role == "assistant" and not tool_calls(message))
-    if is_said or marks.get("done"):
+    if is_said or metadata.get("done"):
         documents = (part.get("text") for part in message.get("multipart_content", ()))
         content = "\n\n".join(filter(None, [message["content"], *documents]))
-        return MessageItem(role=role, content=content, name=marks.get("tool_name"))
+        return MessageItem(role=role, content=content, name=metadata.get("tool_name"))
     return None
 
 
 def _reply(item: MessageItem) -> Json:
     if isinstance(item, ErrorMessage):
-        # An error that was never raised is the author's own words. One that was caught is not.
+        # An error that was never raised is a message that the author wrote, so it may be shown.
+        # An error that was caught is raised again, and handled like any unexpected exception.
         raise item.error if item.error.__traceback__ else ToolError(item.error)
     if not isinstance(item, ToolCall):
         return {"role": "assistant", "content": item.text, "metadata": {}}
