@@ -1,1 +1,1 @@
-"""`config.yml`: its shape, its loader, and making one from an OpenAPI document."""
+"""`config.yml`: its schema, its loader, and an importer that writes one from OpenAPI."""

@@ -1,6 +1,7 @@
-"""A YAML 1.2 or JSON file as JSON values, with the line of each.
+"""Reads a YAML 1.2 or JSON file as JSON values, and finds the line of each value.
 
-Dates stay text. Duplicate keys are refused, and so is a file that is, or expands to, too much.
+Dates stay text. A file is refused if it has duplicate keys, is too large, or would become too large
+when its aliases are expanded.
 """
 
 import json
@@ -28,18 +29,21 @@ _TAG = "tag:yaml.org,2002:"
 
 
 class Document:
-    """Making one raises an OncewardError that names the file and line of what is wrong."""
+    """A parsed file, with its content in `value` and the `name` that error messages use."""
 
     def __init__(self, name: str, source: Any) -> None:
-        """`source` is the file's content, or values that have been read already."""
+        """Parse `source`, which is a file's content or values that have already been parsed.
+
+        Raises an OncewardError that names the file and, where it is known, the line of the mistake.
+        """
         self.name = name
         self._text = ""
         try:
             if isinstance(source, str | bytes):
                 self._text = _decoded(source.encode() if isinstance(source, str) else source)
                 source = self._parsed()
-            self.value = plain(source, inexact=_nearest)
-        except _AtLine as error:
+            self.value = plain(source, inexact=_nearest_float)
+        except _LineError as error:
             raise config_error([f"{name}:{error.line}: {error}"]) from None
         except RecursionError:
             raise config_error([f"{name}: it nests more than {MAX_DEPTH} deep."]) from None
@@ -48,6 +52,7 @@ class Document:
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> Self:
+        """Read and parse the file at `path`, or raise an OncewardError."""
         try:
             with Path(path).open("rb") as file:
                 return cls(str(path), file.read(MAX_BYTES + 1))
@@ -55,8 +60,8 @@ class Document:
             raise config_error([f"{path}: {error.strerror}."]) from None
 
     def line(self, place: Iterable[str | int]) -> int | None:
-        """The line of the value at these keys, or of the nearest thing above it."""
-        with suppress(_AtLine):
+        """Return the line of the value at `place`, or of its nearest parent that exists."""
+        with suppress(_LineError):
             if node := self._root:
                 mark = node.start_mark
                 for step in place:
@@ -69,9 +74,12 @@ class Document:
         return None
 
     def _parsed(self) -> Any:
-        with suppress(ValueError):  # JSON is YAML, but its own parser is a hundred times faster
+        # JSON is valid YAML, but the JSON parser is about a hundred times faster.
+        with suppress(ValueError):
             return json.loads(self._text, object_pairs_hook=_without_duplicates)
-        return _Values(len(self._text) + ALIAS_ALLOWANCE).of(self._root) if self._root else None
+        return (
+            _ValueBuilder(len(self._text) + ALIAS_ALLOWANCE).of(self._root) if self._root else None
+        )
 
     @cached_property
     def _root(self) -> Node | None:
@@ -82,7 +90,7 @@ class Document:
         except MaxDepthExceededError:
             raise RecursionError from None
         except YAMLError as error:
-            # Its own text quotes the line, which may hold a secret.
+            # Avoid `str(error)`, which quotes the line and so may reveal a secret.
             mark = getattr(error, "problem_mark", None)
             line = (
                 mark.line + 1
@@ -90,20 +98,20 @@ class Document:
                 else self._text.count("\n", 0, getattr(error, "position", 0)) + 1
             )
             said = [getattr(error, part, None) for part in ("context", "problem", "reason")]
-            raise _AtLine(
+            raise _LineError(
                 line, f"This is not valid YAML: {', '.join(filter(None, said))}."
             ) from None
         return root
 
 
-class _AtLine(Exception):
+class _LineError(Exception):
     def __init__(self, line: int, message: str) -> None:
         super().__init__(message)
         self.line = line
 
 
-class _Values:
-    """Builds values from nodes, paying for each as often as an alias repeats it."""
+class _ValueBuilder:
+    """Builds values from YAML nodes, and charges each use of an alias to a size budget."""
 
     def __init__(self, budget: int) -> None:
         self._budget = budget
@@ -115,7 +123,7 @@ class _Values:
             value, cost = self._built[id(node)]
             self._budget -= cost
             if self._budget < 0:
-                raise _at(node, "Aliases make this document too large.")
+                raise _error_at(node, "Aliases make this document too large.")
             return value
         before = self._budget
         value = self._build(node)
@@ -134,34 +142,37 @@ class _Values:
         if kind in ("null", "bool", "int", "float"):
             with suppress(ValueError, KeyError, YAMLError):
                 return self._constructor.construct_object(node)
-        raise _at(node, f"A value with the tag {kind} cannot be read. Put it in quotes.")
+        raise _error_at(node, f"A value with the tag {kind} cannot be read. Put it in quotes.")
 
     def _mapping(self, node: MappingNode) -> dict[str, Any]:
         inherited: dict[str, Any] = {}
         own: dict[str, Any] = {}
         for key, item in node.value:
             if not isinstance(key, ScalarNode):
-                raise _at(key, "A key must be text. Quote a value that starts with a brace.")
+                raise _error_at(key, "A key must be text. Quote a value that starts with a brace.")
             value = self.of(item)
             if key.tag == f"{_TAG}merge":
                 for other in value if isinstance(value, list) else [value]:
                     if not isinstance(other, dict):
-                        raise _at(key, "Only mappings can be merged.")
+                        raise _error_at(key, "Only mappings can be merged.")
                     inherited = other | inherited
             elif key.value in own:
-                raise _at(key, f"The key {key.value!r} is given twice.")
+                raise _error_at(key, f"The key {key.value!r} is given twice.")
             else:
                 own[key.value] = value
         return inherited | own
 
 
-def _nearest(number: str) -> float | None:
-    """API descriptions write bounds such as 1e30 out in full, and those need not be exact."""
+def _nearest_float(number: str) -> float | None:
+    """Round a number to a float, or return None if it is out of range.
+
+    API descriptions write bounds such as 1e30 out in full, and those need not be exact.
+    """
     return value if math.isfinite(value := float(number)) else None
 
 
-def _at(node: Node, message: str) -> _AtLine:
-    return _AtLine(node.start_mark.line + 1, message)
+def _error_at(node: Node, message: str) -> _LineError:
+    return _LineError(node.start_mark.line + 1, message)
 
 
 def _decoded(data: bytes) -> str:
@@ -170,7 +181,7 @@ def _decoded(data: bytes) -> str:
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        raise _AtLine(data.count(b"\n", 0, error.start) + 1, "Save the file as UTF-8.") from None
+        raise _LineError(data.count(b"\n", 0, error.start) + 1, "Save the file as UTF-8.") from None
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A config's mistakes, collected so that all are reported at once, each with its line."""
+"""Collects the mistakes in a file, so that all are reported at once, each with its line."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +19,8 @@ _SHAPES = {"model_type": "a mapping", "dict_type": "a mapping", "tuple_type": "a
 
 
 class Mistakes:
+    """The mistakes found in one document. A place is the keys and indexes that lead to a value."""
+
     def __init__(self, document: Document) -> None:
         self._document = document
         self._found: dict[tuple[Place, str], None] = {}
@@ -28,33 +30,37 @@ class Mistakes:
 
     @contextmanager
     def at(self, *place: str | int) -> Iterator[None]:
-        """Take a ValueError as a mistake in this place, and go on."""
+        """Record a ValueError from the `with` block as a mistake at `place`, and suppress it."""
         try:
             yield
         except ValueError as error:
-            if all(str(error) != message for _, message in self._found):  # one unset variable, once
+            # Report a message only once, such as that of an unset variable used in many places.
+            if all(str(error) != message for _, message in self._found):
                 self.add(place, str(error))
 
     def read(self, model: type[M], value: Any, *place: str | int) -> M | None:
+        """Validate the value at `place` as `model`, or record its mistakes and return None."""
         try:
             return model.model_validate(value)
         except ValidationError as failure:
             errors = failure.errors()
-        meant = {
+        # A misspelled key is reported as unknown, so do not also report the right key as missing.
+        misspelled = {
             (*error["loc"][:-1], key)
             for error in errors
             if error["type"] == "extra_forbidden"
             for key in get_close_matches(str(error["loc"][-1]), _keys_at(model, error["loc"]), 1)
         }
-        # A list whose only item is wrong is reported as too short as well.
-        holders = {error["loc"][:n] for error in errors for n in range(len(error["loc"]))}
-        echoes = {"missing": meant, "too_short": holders}
+        # Pydantic also calls a list too short when its only item is wrong. Leave that out too.
+        parents = {error["loc"][:n] for error in errors for n in range(len(error["loc"]))}
+        redundant = {"missing": misspelled, "too_short": parents}
         for error in errors:
-            if error["loc"] not in echoes.get(error["type"], ()):
-                self.add((*place, *error["loc"]), _worded(error, model))
+            if error["loc"] not in redundant.get(error["type"], ()):
+                self.add((*place, *error["loc"]), _message_for(error, model))
         return None
 
     def raise_any(self) -> None:
+        """Raise an OncewardError that lists the mistakes in line order, if there are any."""
         lined = [(self._document.line(place), place, message) for place, message in self._found]
         problems = [
             f"{self._document.name}{f':{line}' if line else ''}: {_dotted(place)}{message}"
@@ -64,8 +70,8 @@ class Mistakes:
             raise config_error(problems)
 
 
-def _worded(error: ErrorDetails, model: type[BaseModel]) -> str:
-    """No value is quoted, in case it is a secret."""
+def _message_for(error: ErrorDetails, model: type[BaseModel]) -> str:
+    """Describe a Pydantic error without quoting the value, which may be a secret."""
     if error["type"] == "extra_forbidden":
         return unknown_name("key", error["loc"][-1], _keys_at(model, error["loc"]))
     if error["type"] == "missing":
@@ -77,7 +83,7 @@ def _worded(error: ErrorDetails, model: type[BaseModel]) -> str:
 
 
 def _keys_at(model: type[BaseModel], place: Place) -> list[str]:
-    """The keys that may stand where the last of `place` does."""
+    """Return the keys that are allowed in the mapping that holds the last key of `place`."""
     for step in place[:-1]:
         if field := model.model_fields.get(str(step)):
             model = next(_models_in(field.annotation), model)

@@ -1,1 +1,1 @@
-"""Scenarios: conversations written down, with what each step should lead to."""
+"""Scenarios: scripted conversations that test an app, with the expected outcome of each step."""

@@ -1,4 +1,4 @@
-"""How what happened in a step differs from what was expected."""
+"""Compares what happened in a scenario's step with what was expected."""
 
 from collections.abc import Iterator
 from difflib import ndiff
@@ -15,7 +15,11 @@ from onceward.scenarios.shape import Expectation
 def differences(
     expected: Expectation, result: Result, calls: list[Json], memory: Json
 ) -> Iterator[str]:
-    """`calls` are the tools that ran, each as its name with its arguments."""
+    """Yield a message for each way in which a step's outcome differs from `expected`.
+
+    `calls` are the tools that ran, each as `{name: arguments}`. `memory` holds the current record
+    of each store that `expected` names.
+    """
     if result.error and not expected.error and expected.status != "error":
         yield f"It failed with {result.error.code}: {result.error.message}"
     actual = {
@@ -49,7 +53,10 @@ def differences(
 
 
 def _narrowed(actual: Any, expected: Any) -> Any:
-    """Without the keys that nothing is expected of. An empty object expects that there are none."""
+    """Return `actual` without the keys that `expected` does not mention.
+
+    If `expected` is an empty object, all keys are kept, so that only an empty object matches.
+    """
     if isinstance(actual, dict) and isinstance(expected, dict) and expected:
         return {key: _narrowed(actual[key], expected[key]) for key in expected if key in actual}
     if isinstance(actual, list) and isinstance(expected, list) and len(actual) == len(expected):
@@ -58,7 +65,10 @@ def _narrowed(actual: Any, expected: Any) -> Any:
 
 
 def _were_called(expected: list[Any], calls: list[Json]) -> bool:
-    """In this order, with any others between them. An empty list expects that none was."""
+    """Return whether the expected calls were made in order, allowing other calls between them.
+
+    An empty list expects that no tool was called.
+    """
     left = iter(calls)
     if not expected:
         return not calls

@@ -1,4 +1,4 @@
-"""Playing one scenario to an app, wherever that runs."""
+"""Runs one scenario against an app, whether the app is local or deployed."""
 
 import uuid
 from collections.abc import AsyncGenerator
@@ -14,19 +14,26 @@ from onceward.scenarios.shape import Scenario, Step
 Stream = Calls[AsyncGenerator[StreamEvent, None]]
 
 
-class Player(Protocol):
+class Target(Protocol):
+    """An app that a scenario can be run against."""
+
     stream: Stream
     allows_effects: bool
+    """Whether a step may approve an action. If not, the scenario is skipped at that step."""
 
-    async def memory(self, store: str, session_id: str) -> Json | None: ...
+    async def memory(self, store: str, session_id: str) -> Json | None:
+        """Return the record that a session sees in a memory store, or None if there is none."""
 
 
 class ScenarioResult(NamedTuple):
+    """Why a scenario failed or was skipped. Both fields are None if it passed."""
+
     failure: str | None = None
     skipped: str | None = None
 
 
-async def play(scenario: Scenario, player: Player) -> ScenarioResult:
+async def play(scenario: Scenario, target: Target) -> ScenarioResult:
+    """Run a scenario's steps in a new session, and stop at the first step that fails."""
     session_id = f"scenario-{uuid.uuid4().hex[:12]}"
     ids: Any = {
         "session_id": session_id,
@@ -36,12 +43,12 @@ async def play(scenario: Scenario, player: Player) -> ScenarioResult:
     result = None
     for number, step in enumerate(scenario.steps, 1):
         where = f"Step {number} ({step})"
-        if step.confirm and not player.allows_effects:
+        if step.confirm and not target.allows_effects:
             return ScenarioResult(
                 skipped=f"{where} would run an action, which needs --allow-effects."
             )
         try:
-            events = _call(step, result, player.stream, ids)
+            events = _call(step, result, target.stream, ids)
         except LookupError as error:
             return ScenarioResult(f"{where}: {error}")
         async with aclosing(events):
@@ -49,7 +56,7 @@ async def play(scenario: Scenario, player: Player) -> ScenarioResult:
         result = seen[-1].result
         assert result
         calls = [{e.tool or "": e.arguments} for e in seen if e.type == "tool_started"]
-        memory = {store: await player.memory(store, session_id) for store in step.expect.memory}
+        memory = {store: await target.memory(store, session_id) for store in step.expect.memory}
         if found := list(differences(step.expect, result, calls, memory)):
             return ScenarioResult("\n".join([f"{where}:", *found]))
     return ScenarioResult()
@@ -58,6 +65,10 @@ async def play(scenario: Scenario, player: Player) -> ScenarioResult:
 def _call(
     step: Step, last: Result | None, stream: Stream, ids: Any
 ) -> AsyncGenerator[StreamEvent, None]:
+    """Start a step's call.
+
+    Raise a LookupError if `last` offers nothing that the step can answer.
+    """
     if step.say is not None:
         return stream.chat(message=step.say, **ids)
     if step.invoke:
@@ -70,5 +81,6 @@ def _call(
         for option in last.selection.options:
             if step.choose in (option.label, option.id):
                 return stream.select(selection_id=last.selection.id, choice=option.id, **ids)
-        raise LookupError(f"The options are: {', '.join(o.label for o in last.selection.options)}.")
-    raise LookupError(f"That was not asked. The status is {last and last.status}.")
+        labels = ", ".join(option.label for option in last.selection.options)
+        raise LookupError(f"There is no such option. The options are: {labels}.")
+    raise LookupError(f"The app did not ask for this answer. The status is {last and last.status}.")

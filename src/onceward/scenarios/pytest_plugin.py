@@ -1,4 +1,4 @@
-"""pytest collects each YAML file under a `scenarios` folder, and runs it as `test --local` does."""
+"""A pytest plugin that runs each YAML file under `scenarios/` as `onceward test --local` does."""
 
 import subprocess
 import sys
@@ -13,21 +13,25 @@ from onceward.workspace.layout import USUAL_PLACES, app_folder
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     root = app_folder(file_path)
-    # Other tools keep scenarios too, so there must be an app beside them.
-    is_ours = root and any((root / name).exists() for name in USUAL_PLACES)
-    if is_ours and file_path.suffix in (".yaml", ".yml"):
+    # Other tools also use folders named `scenarios`, so collect only those next to an app.
+    has_app = root and any((root / name).exists() for name in USUAL_PLACES)
+    if has_app and file_path.suffix in (".yaml", ".yml"):
         return ScenarioFile.from_parent(parent, path=file_path)
     return None
 
 
 class ScenarioFile(pytest.File):
+    """A scenario's file, which is collected as a single test."""
+
     def collect(self) -> Iterator[pytest.Item]:
         yield ScenarioItem.from_parent(self, name=self.path.stem)
 
 
 class ScenarioItem(pytest.Item):
+    """The test that runs one scenario."""
+
     def runtest(self) -> None:
-        """In a process of its own, since two apps' modules and tools may share names."""
+        """Run the scenario in a new process, since two apps may share module and tool names."""
         root = app_folder(self.path)
         command = [sys.executable, "-m", "onceward", "test", "--local", str(self.path)]
         done = subprocess.run(command, cwd=root, capture_output=True, encoding="utf-8", check=False)

@@ -1,4 +1,4 @@
-"""A model's replies, kept beside a scenario so that it can be played again with no key."""
+"""Records a model's replies next to a scenario, so that it can be replayed without an API key."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -18,15 +18,17 @@ from onceward.testing import ScriptedModel
 
 
 def beside(scenario: Path) -> Path:
+    """Return the path of the file that holds a scenario's recorded replies."""
     return scenario.with_suffix(".replies.json")
 
 
 def write(scenario: Path, replies: list[Json]) -> None:
-    """Each has `text`, and `calls` with a `tool` and its `arguments`."""
+    """Save a scenario's replies. Each has `text`, and `calls` with a `tool` and its `arguments`."""
     beside(scenario).write_bytes(orjson.dumps(replies, option=orjson.OPT_INDENT_2) + b"\n")
 
 
 def replayed(scenario: Path) -> ScriptedModel:
+    """Return a model that gives a scenario's recorded replies in order."""
     try:
         return ScriptedModel(
             *(
@@ -42,22 +44,26 @@ def replayed(scenario: Path) -> ScriptedModel:
 
 
 def recording(definition: Definition, into: list[Json]) -> Definition:
-    def tapped(model: Model | None) -> Any:
+    """Return a copy of `definition` whose models append each of their replies to `into`."""
+
+    def wrap(model: Model | None) -> Any:
         if not model:
             return None
-        others = tuple(map(tapped, model.fallbacks))
+        others = tuple(map(wrap, model.fallbacks))
         config = {"recorded": model, "into": into, "max_retries": 0}
         return Model(_Recorder, config, others, model.price)
 
     def agent(spec: AgentSpec) -> AgentSpec:
         return replace(
-            spec, model=tapped(spec.model), presentation_model=tapped(spec.presentation_model)
+            spec, model=wrap(spec.model), presentation_model=wrap(spec.presentation_model)
         )
 
     return definition.with_agents(agent)
 
 
 class _Recorder:
+    """A provider that forwards each request to the real model and records the reply."""
+
     name = "recorder"
 
     async def call_api_async(self, native: list[Json], state: Json) -> Step:

@@ -1,14 +1,16 @@
-"""From a stored session's timeline to a scenario, with the replies that its model gave."""
+"""Turns a stored session into a scenario."""
 
 from onceward._base.json_values import Json
 
 
 def scenario_of(timeline: list[Json]) -> tuple[Json, list[Json]]:
+    """Return a scenario that repeats a session's timeline, and the replies that the model gave."""
     steps: list[Json] = []
     replies = []
     for event in timeline:
         match event:
             case {"type": "turn"}:
+                # A turn is a cancellation unless a `user` or `invoke` event follows.
                 steps.append({"cancel": True, "expect": {}})
             case {"type": "user" | "invoke"} if steps:
                 steps[-1] = _action(event) | {"expect": {}}

@@ -1,4 +1,4 @@
-"""The shape of a scenario's file."""
+"""The schema of a scenario's YAML file."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -20,23 +20,31 @@ Object = dict[str, JsonValue]
 
 
 class Expectation(Declared):
-    """Of an object, only the keys that are written are compared."""
+    """What a step should lead to. In an object, only the keys that are written are compared."""
 
     status: Status | None = None
     error: ErrorCode | None = None
     tools: (
         tuple[str | Annotated[dict[str, Object], Field(min_length=1, max_length=1)], ...] | None
     ) = None
+    """Tools that must run in this order, each as a name or as `{name: arguments}`."""
     text: Texts = ()
+    """Phrases that the reply must contain, in any letter case."""
     not_text: Texts = ()
+    """Phrases that the reply must not contain, in any letter case."""
     data: JsonValue = None
     preview: Object | None = None
     options: Texts | None = None
+    """The labels of the options that the user is offered."""
     effects: dict[str, str] | None = None
+    """The state of each effect, by the name of its tool."""
     memory: dict[str, Object | None] = Field(default={})
+    """The record in each named memory store after the step."""
 
 
 class Step(Declared):
+    """One action of the user, with its expected outcome."""
+
     say: Text | None = None
     invoke: str | None = None
     arguments: Object | None = None
@@ -50,7 +58,7 @@ class Step(Declared):
         if sum(getattr(self, name) is not None for name in _ACTIONS) != 1:
             raise ValueError(f"a step has exactly one of {', '.join(_ACTIONS)}")
         if self.arguments is not None and not self.invoke:
-            raise ValueError("arguments are for invoke")
+            raise ValueError("arguments can be given only with invoke")
         return self
 
     def __str__(self) -> str:
@@ -58,15 +66,26 @@ class Step(Declared):
 
 
 class Scenario(Declared):
+    """A conversation to run as a test."""
+
     steps: tuple[Step, ...] = Field(min_length=1)
-    user: str | None = Field(default=None, description="By default, a new one for each run.")
+    user: str | None = Field(
+        default=None, description="The user's id. By default, each run has a new user."
+    )
     context: Object | None = None
-    app: str | None = Field(default=None, description="For --local: its file, if not the usual.")
-    env: dict[str, Text] = Field(default={}, description="For --local: more variables.")
-    model: Literal["offline"] | None = Field(default=None, description="For --local.")
+    app: str | None = Field(
+        default=None, description="With --local: the app's file, if it is not in a usual place."
+    )
+    env: dict[str, Text] = Field(
+        default={}, description="With --local: extra environment variables."
+    )
+    model: Literal["offline"] | None = Field(
+        default=None, description="With --local: use the offline model in place of the app's."
+    )
 
 
 def read(path: Path) -> Scenario:
+    """Read a scenario's file. Raise an OncewardError that lists every mistake with its line."""
     mistakes = Mistakes(document := Document.read(path))
     scenario: Any = mistakes.read(Scenario, document.value)
     mistakes.raise_any()

@@ -1,4 +1,7 @@
-"""What every request passes first. It stands outside the routes, so that none can be forgotten."""
+"""Authentication and the limit on concurrent requests.
+
+Both are middleware around the whole app, so that no route can be left unprotected by mistake.
+"""
 
 import hmac
 from collections.abc import Awaitable, Callable
@@ -19,21 +22,26 @@ MAX_REQUESTS = 2000
 _PUBLIC = ("/", "/healthz", "/readyz")
 
 Admits = Callable[[str, Request], Awaitable[bool]]
-"""Whether a key opens what a request asks for."""
+"""Takes a key and a request, and returns whether the key may access what is requested."""
 
 
 class KeyCheck(NamedTuple):
+    """How a server checks keys."""
+
     admits: Admits
-    seal: Cipher | None = None
-    """For cookies."""
+    cipher: Cipher | None = None
+    """Encrypts the key in the login cookie. Without a cipher, cookies are not used."""
 
 
 def is_public(request: Request) -> bool:
+    """Return whether a request needs no key: a health check, or a file of the console."""
     path = request.scope["path"]
     return request.method in ("GET", "HEAD") and (path in _PUBLIC or path.startswith("/console/"))
 
 
 def admitting(key: str) -> Admits:
+    """Return a check that accepts only `key`, compared in constant time."""
+
     async def admits(given: str, _: Request) -> bool:
         return hmac.compare_digest(given.encode(), key.encode())
 
@@ -41,46 +49,57 @@ def admitting(key: str) -> Admits:
 
 
 class AuthMiddleware:
+    """ASGI middleware that checks each request's key, and handles signing in and out.
+
+    The key comes from `x-api-key`, a Bearer token or the login cookie. Without a `key_check`, a
+    request is accepted only if its Host is loopback and no other site's page sent it. Beyond
+    `max_requests` at once, requests that are not public get a 503.
+    """
+
     def __init__(
-        self, app: ASGIApp, lock: KeyCheck | None, max_requests: int = MAX_REQUESTS
+        self, app: ASGIApp, key_check: KeyCheck | None, max_requests: int = MAX_REQUESTS
     ) -> None:
         """With no `lock`, only this machine's own programs and pages get in."""
         self._app = app
-        self._lock = lock
-        self._room = max_requests
+        self._key_check = key_check
+        self._free_slots = max_requests
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
         request = Request(scope)
-        if self._room <= 0 and not is_public(request):
+        if self._free_slots <= 0 and not is_public(request):
             full = wire.refusal(503, "The server is at its capacity. Try again.", retry_after="1")
             await full(scope, receive, send)
             return
-        self._room -= 1
+        self._free_slots -= 1
         try:
-            await (await self._answer(request) or self._app)(scope, receive, send)
+            await (await self._intercept(request) or self._app)(scope, receive, send)
         finally:
-            self._room += 1
+            self._free_slots += 1
 
-    async def _answer(self, request: Request) -> Response | None:
-        """Our own reply, or None to let the request in."""
+    async def _intercept(self, request: Request) -> Response | None:
+        """Return a refusal or a login response, or None to pass the request on to the app."""
         is_login = request.scope["path"] == LOGIN
-        if not self._lock:
-            if not (is_loopback(_host(request)) and _is_from_here(request)):
-                return wire.refusal(403, "A server with no key takes no foreign Host or Origin.")
+        if not self._key_check:
+            if not (is_loopback(_host(request)) and _is_same_origin(request)):
+                message = (
+                    "This server has no API key, so it accepts only requests to localhost "
+                    "that come from no other origin."
+                )
+                return wire.refusal(403, message)
             return Response(status_code=204) if is_login else None
         if is_public(request):
             request.scope["onceward.locked"] = True
             return None
-        admits, seal = self._lock
+        admits, cipher = self._key_check
         try:
-            if not (key := _key(request, seal)) or not await admits(key, request):
-                message = "Send a key that opens this, as x-api-key or as a Bearer token."
+            if not (key := _key_of(request, cipher)) or not await admits(key, request):
+                message = "Send a key with access to this route, as x-api-key or a Bearer token."
                 return wire.refusal(401, message, www_authenticate="Bearer")
         except OncewardError as error:
             return wire.refusal_of(error)
-        return _logged(request, seal.close(key)) if is_login and seal else None
+        return _login_response(request, cipher.close(key)) if is_login and cipher else None
 
 
 def _host(request: Request) -> str:
@@ -90,36 +109,40 @@ def _host(request: Request) -> str:
         return ""
 
 
-def _is_from_here(request: Request) -> bool:
-    """No other site's page sent it."""
+def _is_same_origin(request: Request) -> bool:
+    """Return whether the request was not sent by a page of another origin."""
     origin, site = request.headers.get("origin"), request.headers.get("sec-fetch-site")
-    if site == "same-origin":  # a browser says so, also behind a proxy that changes the Host
+    if site == "same-origin":  # Browsers send this, and it holds even if a proxy changes Host.
         return True
     return origin is None or origin.partition("://")[2] == request.headers.get("host")
 
 
-def _cookie(request: Request) -> str:
-    """Cookies ignore ports, so each port has a name of its own."""
+def _cookie_name(request: Request) -> str:
+    """Return the login cookie's name. It includes the port, since cookies ignore ports."""
     port = request.headers.get("host", "").rpartition(":")[2]
     return f"onceward{port if port.isascii() and port.isdecimal() else ''}"
 
 
-def _key(request: Request, seal: Cipher | None) -> str | None:
+def _key_of(request: Request, cipher: Cipher | None) -> str | None:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if key := request.headers.get("x-api-key") or (scheme.lower() == "bearer" and token.strip()):
         return key
-    cookie = request.cookies.get(_cookie(request))
-    return seal.open(cookie, LOGIN_SECONDS) if seal and cookie and _is_from_here(request) else None
+    cookie = request.cookies.get(_cookie_name(request))
+    return (
+        cipher.open(cookie, LOGIN_SECONDS)
+        if cipher and cookie and _is_same_origin(request)
+        else None
+    )
 
 
-def _logged(request: Request, sealed: str) -> Response:
-    """POST signs in, and DELETE signs out."""
+def _login_response(request: Request, encrypted_key: str) -> Response:
+    """Set the login cookie for a POST, or clear it for a DELETE."""
     if request.method not in ("POST", "DELETE"):
         return wire.refusal(405, "Use POST or DELETE.", allow="POST, DELETE")
     response = Response(status_code=204)
     response.set_cookie(
-        _cookie(request),
-        sealed if request.method == "POST" else "",
+        _cookie_name(request),
+        encrypted_key if request.method == "POST" else "",
         max_age=LOGIN_SECONDS if request.method == "POST" else 0,
         secure=request.scope["scheme"] == "https",
         httponly=True,

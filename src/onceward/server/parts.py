@@ -1,4 +1,7 @@
-"""A message as OpenAI's and AG-UI's clients write it. A file in it is passed on or refused."""
+"""Reads messages in the formats of OpenAI and AG-UI clients.
+
+A file in a message is either passed on as an attachment or refused. It is never ignored.
+"""
 
 import base64
 import binascii
@@ -16,11 +19,12 @@ from onceward.turn.request import Attachment
 class ClientMessage(BaseModel):
     role: str
     content: Any = None
-    """Text or a list of parts. Messages that are not read may hold anything."""
+    """Text or a list of parts. Any value is accepted, because not every message is read."""
     tool_call_id: str | None = ""
 
     @property
     def text(self) -> str:
+        """The message's text, with its text parts joined by line breaks."""
         if not isinstance(self.content, list):
             return self.content if isinstance(self.content, str) else ""
         texts = (part.get("text") for part in self.content if isinstance(part, dict))
@@ -28,12 +32,15 @@ class ClientMessage(BaseModel):
 
     @property
     def files(self) -> list[Attachment]:
-        """Raises an HTTPException at a part that is neither text nor a file given in full."""
+        """The attached files. A part that is not text or an inline file raises an HTTPException."""
         parts = self.content if isinstance(self.content, list) else []
         return [_file(part) for part in parts if not (isinstance(part, dict) and "text" in part)]
 
     def as_chat(self) -> Json:
-        """The arguments of the `chat` that says this. A file may come with no words."""
+        """Return the arguments for `chat`.
+
+        A message with only files gets a text that names them.
+        """
         files = self.files
         named = ", ".join(file.name for file in files)
         return {"message": self.text or (named and f"[Attached: {named}]"), "attachments": files}

@@ -1,4 +1,4 @@
-"""Replies that take their time. When the client goes, they stop, as a cancelled call does."""
+"""Slow and streamed responses. If the client disconnects, their work is cancelled."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Coroutine
@@ -12,14 +12,18 @@ from starlette.types import Receive, Scope, Send
 HEARTBEAT = 15.0
 """Seconds between the comments that keep a proxy from closing a quiet stream."""
 MAX_READY = 32
+"""The most frames that are buffered for a slow client before the producer has to wait."""
 
 
 def frame(data: object, event: str | None = None) -> bytes:
+    """Encode `data` as JSON in one server-sent event, which is named `event` if that is given."""
     named = b"event: %s\n" % event.encode() if event else b""
     return b"%sdata: %s\n\n" % (named, orjson.dumps(data))
 
 
 class Later(Response):
+    """A response that `work` produces. `work` is cancelled if the client disconnects first."""
+
     def __init__(self, work: Coroutine[Any, Any, Response]) -> None:
         super().__init__()
         self._work = work
@@ -32,6 +36,8 @@ class Later(Response):
 
 
 class EventStream(Response):
+    """A response that streams `frames` as server-sent events, with heartbeats in between."""
+
     media_type = "text/event-stream"
 
     def __init__(self, frames: AsyncGenerator[bytes, None], **headers: str) -> None:
@@ -42,10 +48,10 @@ class EventStream(Response):
         self._frames = frames
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await _while_connected(self._pour(send), receive)
+        await _while_connected(self._send_frames(send), receive)
 
-    async def _pour(self, send: Send) -> None:
-        """Frames that are ready together go in one write, so a busy server makes fewer."""
+    async def _send_frames(self, send: Send) -> None:
+        """Send the frames, joining those that are ready together so that fewer writes are made."""
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         ready: asyncio.Queue[bytes | None] = asyncio.Queue(MAX_READY)
 
@@ -77,6 +83,8 @@ class EventStream(Response):
 
 
 async def _while_connected(work: Coroutine[Any, Any, None], receive: Receive) -> None:
+    """Run `work` until it ends or the client disconnects."""
+
     async def watch() -> None:
         while (await receive())["type"] != "http.disconnect":
             pass

@@ -1,4 +1,4 @@
-"""What every route shares: how bodies are read, and how a refusal is worded."""
+"""What all routes share: parameter types, JSON body parsing, and the format of error responses."""
 
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Annotated, Any, Generic, TypeVar
@@ -56,54 +56,68 @@ _CODES = {
 
 
 class Shape(BaseModel):
-    """JSON in camelCase. A key that is not known is refused."""
+    """A JSON object with camelCase keys. Unknown keys are refused."""
 
     model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, extra="forbid")
 
 
 class Page(Shape, Generic[T]):
+    """One page of a list."""
+
     items: list[T]
     next: str | None = Field(description="The `cursor` of the next page, if there is one.")
 
 
 class Refusal(Shape):
+    """The body of an error response."""
+
     error: Error
 
 
 def json(content: object, status: int = 200, **headers: str) -> Response:
+    """Return a JSON response. Underscores in the names of `headers` become hyphens."""
     named = {name.replace("_", "-"): value for name, value in headers.items()}
     return Response(orjson.dumps(content), status, named, "application/json")
 
 
 def refusal(status: int, message: str, /, **headers: str) -> Response:
+    """Return an error response, with an error code that follows from `status`."""
     error = Error(code=_CODES.get(status, ErrorCode.INPUT_INVALID), message=message)
     return json({"error": error.to_dict()}, status, **headers)
 
 
 def refusal_of(error: OncewardError | Error, **headers: str) -> Response:
+    """Return the response for `error`, with an HTTP status that follows from its code."""
     body = Error(code=error.code, message=error.message, details=error.details).to_dict()
     return json({"error": body}, _STATUSES.get(error.code, 400), **headers)
 
 
 async def worded(_: Request, error: Exception) -> Response:
+    """Turn an OncewardError, an HTTPException or a validation error into an error response."""
     if isinstance(error, OncewardError):
         return refusal_of(error)
     if isinstance(error, HTTPException):
         return refusal(error.status_code, error.detail, **error.headers or {})
     assert isinstance(error, RequestValidationError)
-    # No value is quoted: it may be huge, or a secret.
+    # Never quote the invalid value, which may be huge or a secret.
     found = [f"{'.'.join(map(str, e['loc']))[:100]}: {e['msg']}" for e in error.errors()[:5]]
     return refusal(422, "; ".join(found))
 
 
 def routes(*, is_foreign: bool = False, **options: Any) -> APIRouter:
-    """A foreign protocol's body has fields that are not read, so its numbers need not be exact."""
+    """Return a router that limits body size, parses JSON strictly and formats errors.
+
+    A body with a number that cannot be held exactly is refused, unless `is_foreign` is true. That
+    option is for other parties' protocols, whose bodies have fields that are never read.
+    """
     kind = _ForeignRoute if is_foreign else _Route
     refusals: Any = {code: {"model": Refusal, "description": "Refused"} for code in ("4XX", "5XX")}
     return APIRouter(route_class=kind, max_body_size=MAX_BODY, responses=refusals, **options)
 
 
 class _Request(Request):
+    """A request whose `json` checks the precision of numbers and the depth of nesting."""
+
     inexact: numbers.Inexact
 
     async def json(self) -> Any:
@@ -119,18 +133,18 @@ class _Request(Request):
 
 
 class _Route(APIRoute):
-    """It words its own refusals, so that they are the same inside another site."""
+    """A route that formats its own errors, so that they stay the same inside another app."""
 
     inexact: numbers.Inexact = staticmethod(numbers.refuse)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        usual: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
+        default_handler: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
 
         async def handle(request: Request) -> Response:
-            ours = _Request(request.scope, request.receive)
-            ours.inexact = self.inexact
+            checked = _Request(request.scope, request.receive)
+            checked.inexact = self.inexact
             try:
-                return await usual(ours)
+                return await default_handler(checked)
             except (OncewardError, RequestValidationError) as error:
                 return await worded(request, error)
 
@@ -138,4 +152,6 @@ class _Route(APIRoute):
 
 
 class _ForeignRoute(_Route):
+    """A route that reads an inexact number as text and does not refuse it."""
+
     inexact: numbers.Inexact = str

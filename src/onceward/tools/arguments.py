@@ -1,4 +1,8 @@
-"""A Python tool's arguments as Pydantic validated them, beside the JSON that they came from."""
+"""Compares a Python tool's validated arguments with the JSON that they came from.
+
+Throughout this module, `value` is validated data as `unpacked` returns it, and `given` is the
+corresponding part of the caller's JSON.
+"""
 
 import dataclasses
 from collections import deque
@@ -17,13 +21,13 @@ _ABSENT = object()
 
 @dataclasses.dataclass(frozen=True)
 class _FromFactory:
-    """The value of a field that has a `default_factory`, which made it unless it was given."""
+    """Marks the value of a field with a `default_factory`, which made it unless it was given."""
 
     value: Any
 
 
 def unpacked(value: Any) -> Any:
-    """Validated values, with each model and dataclass as a dict under its input names."""
+    """Return validated data with each model and dataclass as a dict, keyed by its input names."""
     if isinstance(value, RootModel):
         return unpacked(value.root)
     if isinstance(value, BaseModel):
@@ -53,37 +57,41 @@ def _field(holder: object, name: str, has_factory: object) -> Any:
 
 
 def meant(value: Any, given: Any) -> Any:
-    """The validated values, without those that a factory made."""
+    """Return the validated values without those that a `default_factory` generated."""
     if isinstance(value, dict):
-        return {key: meant(item, its) for key, item, its, made in _fields(value, given) if not made}
+        return {
+            key: meant(item, given_item)
+            for key, item, given_item, is_generated in _fields(value, given)
+            if not is_generated
+        }
     if isinstance(value, list):
-        return [meant(item, its) for item, its in _items(value, given)]
+        return [meant(item, given_item) for item, given_item in _items(value, given)]
     return value
 
 
 def frozen(value: Any, given: Any) -> Any:
-    """The JSON that was given, with what factories made, so that they do not run a second time."""
+    """Return the given JSON plus the values that factories generated, so that none runs twice."""
     if isinstance(value, dict) and isinstance(given, dict):
         return given | {
-            key: shown(item, its) if made else frozen(item, its)
-            for key, item, its, made in _fields(value, given)
-            if its is not _ABSENT or (made and item not in (None, [], {}, set()))
+            key: shown(item, given_item) if is_generated else frozen(item, given_item)
+            for key, item, given_item, is_generated in _fields(value, given)
+            if given_item is not _ABSENT or (is_generated and item not in (None, [], {}, set()))
         }
     if isinstance(value, list) and isinstance(given, list) and len(value) == len(given):
-        return [frozen(item, its) for item, its in _items(value, given)]
+        return [frozen(item, given_item) for item, given_item in _items(value, given)]
     return given
 
 
 def shown(value: Any, given: Any) -> Any:
-    """The validated values as JSON, with their defaults. A number keeps its given spelling."""
+    """Return the validated values as JSON, including defaults. A number stays as it was given."""
     if isinstance(value, dict):
         return {
-            key if isinstance(key, str) else str(plain(key)): shown(item, its)
-            for key, item, its, _ in _fields(value, given)
-            if item is not None or its is not _ABSENT
+            key if isinstance(key, str) else str(plain(key)): shown(item, given_item)
+            for key, item, given_item, _ in _fields(value, given)
+            if item is not None or given_item is not _ABSENT
         }
     if isinstance(value, list):
-        return [shown(item, its) for item, its in _items(value, given)]
+        return [shown(item, given_item) for item, given_item in _items(value, given)]
     if _is_number(value) and _is_number(given) and Decimal(str(value)) == Decimal(str(given)):
         return given
     try:
@@ -93,7 +101,7 @@ def shown(value: Any, given: Any) -> Any:
 
 
 def rounded(value: Any, given: Json) -> Iterator[tuple[Any, ...]]:
-    """The keys that lead to each given integer which changed as it became a float."""
+    """Yield the path of each given integer that lost precision when it became a float."""
     floats = {leaf for leaf in _leaves(value) if isinstance(leaf, float)}
     for keys in unsafe_integers(given):
         number = reduce(getitem, keys, cast(Any, given))
@@ -111,11 +119,16 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 
 def _fields(value: Json, given: Any) -> Iterator[tuple[Any, Any, Any, bool]]:
-    """Each field's name, its value, what was given for it, and whether a factory made it."""
+    """Yield each field's name, value and given value, and whether a factory generated the value."""
     for key, item in value.items():
-        its = given.get(key, _ABSENT) if isinstance(given, dict) else _ABSENT
+        given_item = given.get(key, _ABSENT) if isinstance(given, dict) else _ABSENT
         has_factory = isinstance(item, _FromFactory)
-        yield key, item.value if has_factory else item, its, has_factory and its is _ABSENT
+        yield (
+            key,
+            item.value if has_factory else item,
+            given_item,
+            has_factory and given_item is _ABSENT,
+        )
 
 
 def _items(value: list[Any], given: Any) -> Iterator[tuple[Any, Any]]:

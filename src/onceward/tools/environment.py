@@ -4,7 +4,12 @@ from collections.abc import Iterator, Mapping
 
 
 class EnvironmentVariables(Mapping[str, str]):
-    """`env.NAME`, `env.get("NAME", default)`, `"NAME" in env`. Printing it shows only names."""
+    """A read-only mapping of the app's variables.
+
+    Read a variable as `env.NAME`, `env["NAME"]` or `env.get("NAME", default)`, and test for it with
+    `"NAME" in env`. For a variable that is missing, `env.NAME` raises an AttributeError. Printing
+    the mapping shows only the names, never the values.
+    """
 
     def __init__(self, values: Mapping[str, str]) -> None:
         self._values = values
@@ -13,7 +18,7 @@ class EnvironmentVariables(Mapping[str, str]):
         if name != "_values" and name in self._values:
             return self._values[name]
         raise AttributeError(
-            f"The variable {name} is not among the app's, is outside this tool's namespaces, "
+            f"The variable {name} is not declared by the app, is outside this tool's namespaces, "
             "or refers to an environment variable that is not set."
         )
 
@@ -26,7 +31,8 @@ class EnvironmentVariables(Mapping[str, str]):
     def __len__(self) -> int:
         return len(self._values)
 
-    def keys(self) -> list[str]:  # type: ignore[override]  # a list, which a tool can return
+    def keys(self) -> list[str]:  # type: ignore[override]
+        """Return the names as a list, which unlike a view can be returned from a tool."""
         return list(self._values)
 
     def __repr__(self) -> str:

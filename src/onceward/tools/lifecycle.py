@@ -1,4 +1,4 @@
-"""Opening the tools that must connect or index before they can be used, and closing them."""
+"""Opens the tools that must connect or build an index before use, and closes them."""
 
 from collections.abc import Mapping
 
@@ -10,7 +10,12 @@ from onceward.errors import config_error
 
 
 async def opened(tools: Mapping[str, ToolSpec], *, is_whole: bool = True) -> Mapping[str, ToolSpec]:
-    """A set that `is_whole` is checked again, since a tool may have turned out otherwise."""
+    """Open each tool that needs it, and return all the tools ready for use.
+
+    Opening can change a tool's spec, so the tools are validated against each other again. Pass
+    `is_whole=False` to skip that for a subset of an app's tools. Raises an OncewardError that lists
+    every problem.
+    """
     if not any(tool.open for tool in tools.values()):
         return tools
     ready, problems = {}, []
@@ -26,6 +31,7 @@ async def opened(tools: Mapping[str, ToolSpec], *, is_whole: bool = True) -> Map
 
 
 async def close(tools: Mapping[str, ToolSpec]) -> None:
+    """Close every tool. A failure is logged, and does not keep the other tools from closing."""
     for tool in tools.values():
         try:
             if tool.close:

@@ -1,4 +1,4 @@
-"""The `.kar` format. Nothing in an archive is trusted until it has been checked here."""
+"""The `.kar` archive format. Nothing in an archive is trusted until this module has checked it."""
 
 import io
 import stat
@@ -23,22 +23,29 @@ _BROKEN = (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError, O
 
 
 class Manifest(AppModel):
+    """What a platform must know about an archive besides the app's configuration."""
+
     format: int = FORMAT
     kind: Literal["python", "config"]
     entry: str
+    """The path, within the archive, of the file that defines the app."""
     name: str
-    """The app's `id`, or else its name."""
+    """The app's `id`, or its name if it has no id."""
     orchestrator: str | None = None
+    """The name of the custom orchestrator, if the app has one."""
     custom_agents: tuple[str, ...] = ()
+    """The names of the agents that are implemented in Python."""
     variables: tuple[str, ...] = ()
-    """The environment variables that it refers to."""
+    """The names of the environment variables that the app refers to."""
 
 
 class Archive:
+    """A checked `.kar` file in memory, with its `manifest` and the app's `config`."""
+
     manifest: Manifest
 
     def __init__(self, data: bytes) -> None:
-        """An OncewardError says what is wrong with it."""
+        """Check `data`, and raise an OncewardError if it is not a valid and safe archive."""
         if len(data) > MAX_PACKED:
             raise _refused(f"it is larger than {MAX_PACKED >> 20} MB")
         self.data = data
@@ -70,6 +77,7 @@ class Archive:
         return self._zip.read(name)
 
     def json(self, name: str) -> Json:
+        """Return the JSON object in the file `name`, or raise an OncewardError."""
         if name not in self.names:
             raise _refused(f"it lacks {name}")
         with self._zip.open(name) as file:
@@ -80,7 +88,7 @@ class Archive:
 
 
 def packed(files: Mapping[str, bytes | Path]) -> bytes:
-    """The same files always give the same bytes."""
+    """Return a ZIP file of `files`. The same files always give the same bytes."""
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, content in sorted(files.items()):
             entry = zipfile.ZipInfo(name)
@@ -91,6 +99,7 @@ def packed(files: Mapping[str, bytes | Path]) -> bytes:
 
 
 def _check(entries: list[zipfile.ZipInfo]) -> None:
+    """Refuse entries that are unsafe to unpack, or that exceed the limits."""
     if len(entries) > MAX_FILES:
         raise _refused(f"it has more than {MAX_FILES:,} files")
     if sum(entry.file_size for entry in entries) > MAX_UNPACKED:

@@ -1,4 +1,4 @@
-"""The platform's API, as the command line uses it."""
+"""The command line's client of the platform's API."""
 
 import os
 from collections.abc import Generator, Iterator
@@ -15,25 +15,35 @@ from onceward.workspace.folder import workspace
 
 DEFAULT_HOST = "http://127.0.0.1:8800"
 TIME_TO_RELEASE = 1200
+"""Seconds to wait for a reply. A deploy may have to install requirements and start the app."""
 _EVENTS = "text/event-stream"
 
 
 def segment(name: str) -> str:
+    """Return `name` percent-encoded as one segment of a URL's path."""
     return quote(name, safe="")
 
 
 def app_path(app: str | None) -> str:
+    """Return the API path of an app. The default is the app last deployed from this workspace."""
     if not (app := app or workspace.remembered.get("appId")):
         raise config_error(["Name the app with -a. Nothing has been deployed from here."])
     return f"/api/v2/apps/{segment(app)}"
 
 
 def environment_path(app: str | None, name: str | None) -> str:
+    """Return the API path of an environment. The default is the remembered one, or `draft`."""
     name = name or workspace.remembered.get("environment", "draft")
     return f"{app_path(app)}/environments/{segment(name)}"
 
 
 class Client:
+    """A synchronous client of the platform at ONCEWARD_HOST.
+
+    The key is APP_API_KEY, or else ONCEWARD_ADMIN_KEY, and `as_admin` reverses that order. A
+    refusal or a connection failure is raised as an OncewardError.
+    """
+
     def __init__(self, *, as_admin: bool = False) -> None:
         env, names = os.environ, ["APP_API_KEY", "ONCEWARD_ADMIN_KEY"]
         self.host = (env.get("ONCEWARD_HOST") or env.get("KORE_HOST") or DEFAULT_HOST).rstrip("/")
@@ -45,10 +55,12 @@ class Client:
         self._headers = {"x-api-key": key}
 
     def call(self, method: str, path: str, body: object = None, **options: Any) -> Any:
+        """Send `body` as JSON, and return the decoded reply. `options` are passed to httpx."""
         with self._response(method, path, json=body, **options) as response:
             return orjson.loads(response.read() or b"null")
 
     def events(self, path: str, body: object = None) -> Generator[Any, None, None]:
+        """Yield the decoded server-sent events of a GET, or of a POST if `body` is given."""
         with self._response(
             "GET" if body is None else "POST", path, json=body, accept=_EVENTS
         ) as response:

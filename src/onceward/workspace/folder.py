@@ -1,4 +1,4 @@
-"""The folder that a command is run in: its `.env` files, and what it remembers of a platform."""
+"""The folder that a command runs in: its `.env` files, and what is remembered between commands."""
 
 import os
 import shutil
@@ -14,28 +14,32 @@ from onceward.errors import config_error
 
 TEMPLATE = Path(__file__).with_name("template")
 _DOTTED = ("env", "gitignore", "lib/gitkeep")
-"""Hidden in a workspace, but not in the template, where packaging tools would drop them."""
+"""Names that start with a dot in a workspace. The template omits it, or packaging drops them."""
 
 
 @dataclass
 class Workspace:
+    """An app's folder, with the state that commands keep in `.onceward/workspace.json`."""
+
     root: Path = Path()
     entry: Path | None = None
-    """The app, if `run.py` has named it."""
+    """The app's file, if `run.py` has named it."""
 
     @property
     def env_files(self) -> dict[str, Path]:
+        """The files in the `.env` folder by name, or `.env` itself if it is a file."""
         if (place := self.root / ".env").is_file():
             return {".env": place}
         return {path.name: path for path in sorted(place.glob("*")) if path.is_file()}
 
     def select(self, name: str) -> None:
+        """Make later commands read their variables from `.env/<name>`."""
         if name not in self.env_files:
             raise config_error([unknown_name("file in .env", name, self.env_files)])
         self.remember(env=name)
 
     def load_env(self) -> None:
-        """Add the selected file's variables to the real ones, which win."""
+        """Add the selected file's variables to `os.environ`, except those that are already set."""
         files = self.env_files
         if path := files.get(self.remembered.get("env", "local")) or files.get(".env"):
             for name, value in variables_in(path).items():
@@ -43,16 +47,18 @@ class Workspace:
 
     @property
     def remembered(self) -> Json:
+        """The values that earlier commands stored with `remember`."""
         with suppress(FileNotFoundError, orjson.JSONDecodeError):
-            return dict(orjson.loads(self._notes.read_bytes()))
+            return dict(orjson.loads(self._state_file.read_bytes()))
         return {}
 
     def remember(self, **facts: str) -> None:
-        self._notes.parent.mkdir(exist_ok=True)
-        self._notes.write_bytes(orjson.dumps(self.remembered | facts))
+        """Store values for later commands, such as the id of the deployed app."""
+        self._state_file.parent.mkdir(exist_ok=True)
+        self._state_file.write_bytes(orjson.dumps(self.remembered | facts))
 
     @property
-    def _notes(self) -> Path:
+    def _state_file(self) -> Path:
         return self.root / ".onceward" / "workspace.json"
 
 
@@ -60,7 +66,7 @@ workspace = Workspace()
 
 
 def variables_in(path: Path) -> dict[str, str]:
-    """Values are taken as they are written: nothing in them is expanded."""
+    """Return the variables in a `.env` file. References such as `${NAME}` are not expanded."""
     from dotenv import dotenv_values
 
     try:
@@ -74,11 +80,15 @@ def variables_in(path: Path) -> dict[str, str]:
 
 
 def create(folder: Path) -> None:
+    """Create a workspace from the template, with an app that is named after `folder`.
+
+    Raises an OncewardError if the folder holds visible files, or a hidden file would be replaced.
+    """
     if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
         raise config_error([f"{folder} is not empty."])
     hidden = {name: (folder / name).with_name(f".{Path(name).name}") for name in _DOTTED}
     for path in (path for path in hidden.values() if path.exists()):
-        raise config_error([f"{path} is there already."])
+        raise config_error([f"{path} already exists."])
     shutil.copytree(
         TEMPLATE, folder, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True
     )

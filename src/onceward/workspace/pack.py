@@ -1,4 +1,4 @@
-"""From a workspace to an archive, leaving out its secrets, its state and its caches."""
+"""Packages a workspace as an archive, without its secrets, local state and caches."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -29,7 +29,8 @@ LEFT_OUT = (
     "*.db-*",
     "*.sqlite*",
 )
-_STAND_IN = "https://set-when-deployed.invalid"
+_PLACEHOLDER_VALUE = "https://set-when-deployed.invalid"
+"""The value of every variable while the app is checked. It is a URL, as some must be."""
 
 
 def archive_of(
@@ -38,13 +39,24 @@ def archive_of(
     root: Path,
     env_files: Mapping[str, Mapping[str, str]],
 ) -> Archive:
-    """Refused if the app has a mistake, or a file holds a secret of one of `env_files`."""
+    """Check an app, and package it with the files under `root`.
+
+    Args:
+        program: The loaded app.
+        entry: The file that the app was loaded from.
+        root: The workspace's folder.
+        env_files: The variables of each `.env` file, by the file's name.
+
+    Raises:
+        OncewardError: The app has a mistake, a file is a symbolic link, or a file contains a secret
+            from `env_files`.
+    """
     is_python = isinstance(program, Program)
     config = saved(program.app, root) if isinstance(program, Program) else program.document.value
     names = references(config)
     if isinstance(program, Program):
         program = replace(program, allows_absent=True)
-    definition = program.compiled({"env": dict.fromkeys(names, _STAND_IN)})
+    definition = program.compiled({"env": dict.fromkeys(names, _PLACEHOLDER_VALUE)})
     declared = {agent["name"] for agent in config["agents"]} if is_python else set()
     lead = definition.agent
     has_orchestrator = isinstance(program, Program) and program.orchestrator
@@ -79,13 +91,15 @@ def _files(root: Path) -> Iterator[Path]:
 
 
 def _is_kept(path: Path, root: Path) -> bool:
-    is_ours = path == root / "bin" or (path / "pyvenv.cfg").exists()
-    return not is_ours and not any(fnmatch(path.name, pattern) for pattern in LEFT_OUT)
+    """Return whether a path is packaged. `bin/`, virtual environments and `LEFT_OUT` are not."""
+    is_generated = path == root / "bin" or (path / "pyvenv.cfg").exists()
+    return not is_generated and not any(fnmatch(path.name, pattern) for pattern in LEFT_OUT)
 
 
 def _leaks(
     files: Mapping[str, bytes], env_files: Mapping[str, Mapping[str, str]], config: Json
 ) -> Iterator[str]:
+    """Yield a message for each file that contains the value of a secret variable."""
     secured = {reference_in(v["value"]) for v in config.get("appVariables", ()) if v["isSecured"]}
     for source, variables in env_files.items():
         for name, value in variables.items():

@@ -1,4 +1,4 @@
-"""The environment variables that a saved app refers to. Only these are ever sent to a platform."""
+"""Finds the environment variables that an app refers to. No others are sent to a platform."""
 
 import re
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ _REFERENCE = re.compile(r"\$(?:env\.|ENV:)(\w+)")
 
 
 def references(config: Any) -> list[str]:
+    """Return the sorted names of the variables that a saved app or a `config.yml` refers to."""
     return sorted(set(_within(config)))
 
 
@@ -32,9 +33,11 @@ def _within(value: Any) -> Iterator[str]:
 
 
 def _of_model(provider: str, connection: str | None) -> Iterator[str]:
+    """Yield the variables that a model's provider reads without the app naming them."""
     if issubclass(wire := PROVIDERS[provider_name(provider)], WireProvider):
         yield from (wire.key_variable, wire.url_variable)
         yield from connection_variables(connection) if connection else ()
         for key, variables in wire.variables.items():
-            if not SECRET_NAME.search(key):  # a developer's AWS keys open far more than a model
+            # Other secrets stay local: a developer's AWS keys give access to far more than a model.
+            if not SECRET_NAME.search(key):
                 yield from variables

@@ -1,4 +1,7 @@
-"""Each operation becomes a tool. What cannot is listed with the reason, never dropped silently."""
+"""Turns each operation of an OpenAPI document into a tool.
+
+An operation that cannot become a tool is listed with the reason. None is dropped silently.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -34,15 +37,26 @@ _WINDOW_UNKNOWN = (
 
 @dataclass
 class Imported:
+    """The result of an import: the content of a `config.yml`, and notes for the developer."""
+
     config: Json
     notes: list[str] = field(default_factory=list)
-    """What was left out and why, and what is still to be set."""
+    """What was left out and why, and what the developer still has to set."""
 
 
 def imported(
     document: Document, base_url: str | None = None, key_window_ms: int | None = None
 ) -> Imported:
-    """`key_window_ms` is how long the backend keeps an idempotency key, if the user knows."""
+    """Convert an OpenAPI document into a config.
+
+    Args:
+        document: An OpenAPI 3.0 or 3.1 document.
+        base_url: A URL or `$ENV:NAME` to use in place of the document's servers.
+        key_window_ms: How long the backend keeps an idempotency key, if the user knows.
+
+    Raises:
+        OncewardError: The document as a whole, or `base_url`, cannot be used.
+    """
     api = document.value
     if not isinstance(api, dict) or not re.match(r"3\.[01]\b", str(api.get("openapi"))):
         raise config_error([f"{document.name}: This is not an OpenAPI 3.0 or 3.1 document."])
@@ -50,7 +64,7 @@ def imported(
         return _Importer(api, base_url, key_window_ms).run()
     except (AttributeError, KeyError, TypeError, ValueError):
         raise config_error(
-            [f"{document.name}: Its info, servers or paths are malformed."]
+            [f"{document.name}: The document's info, servers or paths are malformed."]
         ) from None
 
 
@@ -72,7 +86,7 @@ class _Importer:
     def run(self) -> Imported:
         for path, item in (self._api.get("paths") or {}).items():
             for method in _METHODS if not path.startswith("x-") else ():
-                self._try(method, path, item)
+                self._import_operation(method, path, item)
         self._notes += [
             f"Not imported: the webhook {name}." for name in self._api.get("webhooks", ())
         ]
@@ -91,7 +105,8 @@ class _Importer:
         }
         return Imported(config, list(dict.fromkeys(self._notes)))
 
-    def _try(self, method: str, path: str, item: Any) -> None:
+    def _import_operation(self, method: str, path: str, item: Any) -> None:
+        """Add the tool for one method of a path, or a note that says why there is none."""
         label = path
         try:
             if method not in (item := self._components.follow(item)):
@@ -117,8 +132,8 @@ class _Importer:
         for name in re.findall(r"\{([^{}/]+)\}", path):
             parameters.setdefault(("path", name), {"in": "path", "name": name})
         for (place, name), parameter in sorted(parameters.items(), key=lambda p: p[0][0] != "path"):
-            is_ours = place == "header" and name.lower() == auth.get("header", "").lower()
-            if not is_ours and (place != "path" or f"{{{name}}}" in path):
+            is_auth_header = place == "header" and name.lower() == auth.get("header", "").lower()
+            if not is_auth_header and (place != "path" or f"{{{name}}}" in path):
                 inputs.add_parameter(parameter)
         if (body := self._components.follow(operation.get("requestBody"))).get("content"):
             inputs.add_body(body)
@@ -141,6 +156,7 @@ class _Importer:
         return tool
 
     def _id(self, written: str) -> str:
+        """Return a valid tool id, made from `written`, that no other tool has."""
         stem = name = re.sub(r"[^\w-]+", "_", written).strip("_")[:60] or "operation"
         number = 1
         while name in self._tools:
@@ -160,12 +176,12 @@ class _Importer:
         return url | {"allow_insecure_http": True}
 
     def _auth(self, operation: Json) -> Json:
-        """The first way to sign in that a tool can use."""
-        ways = operation.get("security", self._api.get("security")) or [{}]
+        """Return the `auth` for the operation's first security scheme that a tool can use."""
+        alternatives = operation.get("security", self._api.get("security")) or [{}]
         schemes = self._api.get("components", {}).get("securitySchemes", {})
-        if {} in ways:
+        if {} in alternatives:
             return _NO_AUTH
-        for (name,) in (way for way in ways if len(way) == 1):
+        for (name,) in (alternative for alternative in alternatives if len(alternative) == 1):
             scheme = self._components.follow(schemes.get(name))
             kind = str(scheme.get("scheme") or scheme.get("type")).lower()
             variable = re.sub(r"[^A-Z0-9]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).upper())
@@ -177,13 +193,13 @@ class _Importer:
             if kind == "apikey" and scheme.get("in") == "header":
                 self._notes.append(f"Set {variable} to the API key.")
                 return {"type": "api-key", "env": variable, "header": scheme["name"]}
-        names = " or ".join(" with ".join(way) for way in ways)
+        names = " or ".join(" with ".join(alternative) for alternative in alternatives)
         raise Unsupported(
             f"it needs {names}, and a tool sends only a Bearer token or one key header"
         )
 
     def _shared_auth(self) -> Json:
-        """Move the commonest `auth` up to be the default."""
+        """Remove the most common `auth` from the tools, and return it as the `http` default."""
         requests = [tool["request"] for tool in self._tools.values()]
         counted = Counter(tuple(request["auth"].items()) for request in requests)
         common = dict(counted.most_common(1)[0][0]) if counted else _NO_AUTH
@@ -193,7 +209,7 @@ class _Importer:
         return {} if common == _NO_AUTH else {"auth": common}
 
     def _check(self, tool: Json) -> None:
-        """Load the tool as a user would, with every variable taken to be set."""
+        """Raise `Unsupported` unless the tool loads, assuming that all its variables are set."""
         config = {"http": {"base_url": self._base_url}, "tools": [tool]}
         names = [
             tool["request"]["auth"].get("env"),
@@ -208,6 +224,7 @@ class _Importer:
 
 
 def _server(servers: Any) -> str:
+    """Return the URL of the first server, with its variables replaced by their defaults."""
     server: Json = servers[0] if servers else {"url": ""}
     defaults = defaultdict(
         str, {n: v.get("default", "") for n, v in server.get("variables", {}).items()}

@@ -1,4 +1,4 @@
-"""An operation's parameters and body as one input schema, with each value mapped to its place."""
+"""Combines an operation's parameters and body into a tool's single input schema."""
 
 from typing import Any
 
@@ -13,19 +13,24 @@ _FORM = "application/x-www-form-urlencoded"
 
 
 class Inputs:
+    """Collects one operation's inputs, and maps each input to its place in the HTTP request."""
+
     def __init__(self, components: Components) -> None:
         self._components = components
         self._properties: Json = {}
         self._required: list[str] = []
         self.request: Json = {}
-        """What the inputs add to the tool's `request`."""
+        """The keys that the inputs add to the tool's `request`, such as `map` and `styles`."""
         self.left_out: list[str] = []
+        """A description of each optional parameter that a tool cannot send."""
 
     def schema(self) -> Json:
+        """Return the JSON Schema of all the inputs added so far."""
         schema = {"type": "object", "properties": self._properties, "required": self._required}
         return self._components.standalone(schema | {"additionalProperties": False})
 
     def add_parameter(self, parameter: Json) -> None:
+        """Add an OpenAPI parameter. Raise `Unsupported` if it is required but cannot be sent."""
         name, place = str(parameter["name"]), parameter["in"]
         is_required = place == "path" or bool(parameter.get("required"))
         if place == "header" and name.lower() in _NOT_PARAMETERS:
@@ -45,7 +50,10 @@ class Inputs:
             self._map(_PARTS[place], name, json_path.of(own))
 
     def _as_sent(self, parameter: Json, place: str) -> tuple[Json, list[str]]:
-        """A parameter's schema, and its fields if each is sent as a parameter of its own."""
+        """Record a parameter's style, and return its schema and the names of its exploded fields.
+
+        The list of names is empty unless each field is sent as a parameter of its own.
+        """
         schema, names = parameter.get("schema", {"type": "string"}), []
         about, is_query = parameter.get("description", "").strip(), parameter["in"] == "query"
         style = parameter.get("style", "form" if is_query else "simple")
@@ -61,12 +69,16 @@ class Inputs:
             self._set_style(place, None if names else "fields")
         elif not explodes and ("object" in kinds or (is_query and "array" in kinds)):
             self._set_style(place, _JOINED.get(style))
-            if is_query:  # a caller may also have joined the values already
+            if is_query:  # The caller may also pass the values already joined.
                 schema = {"anyOf": [schema, {"type": "string"}]}
         described = {"description": about.strip()} if about else {}
         return (schema if isinstance(schema, dict) else {}) | described, names
 
     def add_body(self, body: Json) -> None:
+        """Add a request body. Raise `Unsupported` if it is neither JSON nor a form.
+
+        Each field of a plain object becomes an input. Any other body becomes one input, `body`.
+        """
         offered = {
             media.partition(";")[0].strip().lower(): v for media, v in body["content"].items()
         }
@@ -92,7 +104,7 @@ class Inputs:
             self._map("body", name, json_path.of(own))
 
     def _add(self, name: str, place: str, schema: Any, is_required: bool) -> str:
-        """Add an input, and return its name. One that is taken gets its place in front."""
+        """Add an input and return its name, which is prefixed with `place` if `name` is taken."""
         while name in self._properties:
             name = f"{place}_{name}"
         self._properties[name] = schema
@@ -104,7 +116,7 @@ class Inputs:
             self.request.setdefault("styles", {})[place] = style
 
     def _kinds(self, schema: Any) -> set[str]:
-        """The JSON types that a schema allows, in any branch."""
+        """Return the JSON types that a schema allows, in any `anyOf` or `oneOf` branch too."""
         known = self._components.flattened(schema)
         branches = [*known.get("anyOf", ()), *known.get("oneOf", ())]
         kinds = {"object"} if known.keys() & {"properties", "additionalProperties"} else set()
@@ -122,7 +134,7 @@ class Inputs:
 
 
 def _form_style(encoding: Json) -> str | None:
-    """How a form's field is written, by the media type's `encoding` for it."""
+    """Return the style of a form field, given the field's OpenAPI `encoding` object."""
     if not encoding.keys() & {"style", "explode"}:
         return "json" if "json" in encoding.get("contentType", "") else None
     if (style := encoding.get("style", "form")) == "deepObject":

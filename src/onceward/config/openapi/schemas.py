@@ -1,4 +1,4 @@
-"""OpenAPI's schemas as JSON Schema that stands alone."""
+"""Converts OpenAPI's schemas into self-contained JSON Schema."""
 
 import re
 from collections import Counter
@@ -10,25 +10,36 @@ from onceward._base.json_schema import keys_of
 from onceward._base.json_values import Json
 
 INLINE_DEPTH = 6
-"""References within references are written out this deep, and go to `$defs` beyond."""
+"""Nested references are inlined to this depth. Deeper ones are put in `$defs`."""
 
-_ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
-_MANY = ("allOf", "anyOf", "oneOf", "prefixItems")
-_NAMED = ("properties", "patternProperties", "dependentSchemas")
+_SCHEMA_KEYWORDS = (
+    "items",
+    "additionalProperties",
+    "not",
+    "if",
+    "then",
+    "else",
+    "contains",
+    "propertyNames",
+)
+_LIST_KEYWORDS = ("allOf", "anyOf", "oneOf", "prefixItems")
+_MAPPING_KEYWORDS = ("properties", "patternProperties", "dependentSchemas")
 _DROPPED = {"example", "examples", "xml", "externalDocs", "discriminator", "deprecated", "nullable"}
 _DROPPED |= {"readOnly", "writeOnly", "$id", "$schema", "$defs", "$comment", "$anchor"}
 
 
 class Unsupported(Exception):
-    """Why an operation cannot be imported."""
+    """An operation cannot be imported. The message gives the reason."""
 
 
 class Components:
+    """Resolves the `$ref` references within one OpenAPI document."""
+
     def __init__(self, document: Json) -> None:
         self._document = document
 
     def follow(self, value: Any) -> Json:
-        """An object, with its chain of references followed."""
+        """Return the object at the end of a chain of references, or `{}` if there is no object."""
         seen = set()
         while isinstance(value, dict) and isinstance(reference := value.get("$ref"), str):
             if reference in seen:
@@ -38,13 +49,13 @@ class Components:
         return value if isinstance(value, dict) else {}
 
     def flattened(self, written: Any, depth: int = 0) -> Json:
-        """An object's schema, with its `allOf` merged in where the parts are plain objects."""
+        """Return a schema with its `allOf` parts merged, provided that they are plain objects."""
         schema = self.follow(written)
         if depth > INLINE_DEPTH or not schema.get("allOf"):
             return schema
         parts = [self.flattened(part, depth + 1) for part in schema["allOf"]]
         parts.append({key: value for key, value in schema.items() if key != "allOf"})
-        if any(key in part for part in parts for key in _MANY):
+        if any(key in part for part in parts for key in _LIST_KEYWORDS):
             return schema
         merged: Json = {key: value for part in parts for key, value in part.items()}
         fields: Json = {}
@@ -58,17 +69,22 @@ class Components:
         )
 
     def writable(self, schema: Json) -> Json:
-        """An object's schema without the fields that only the server sets."""
+        """Return an object's schema without the `readOnly` fields, which only the server sets."""
         fields = schema.get("properties", {})
-        if not (theirs := {name for name in fields if self.follow(fields[name]).get("readOnly")}):
+        if not (
+            read_only := {name for name in fields if self.follow(fields[name]).get("readOnly")}
+        ):
             return schema
         return schema | {
-            "properties": {name: field for name, field in fields.items() if name not in theirs},
-            "required": [name for name in schema.get("required", ()) if name not in theirs],
+            "properties": {name: field for name, field in fields.items() if name not in read_only},
+            "required": [name for name in schema.get("required", ()) if name not in read_only],
         }
 
     def standalone(self, schema: Json) -> Json:
-        """What is used once is written in place. The rest, cycles included, is in `$defs`."""
+        """Return a schema that no longer refers to the OpenAPI document.
+
+        A schema that is referred to once is inlined. The others, including cycles, go in `$defs`.
+        """
         uses = self._uses(schema)
         names: dict[str, str] = {}
         waiting: list[str] = []
@@ -76,7 +92,9 @@ class Components:
         def convert(node: Any, depth: int) -> Any:
             if not isinstance(node, dict):
                 return node
-            own = _modern(_mapped(self.writable(node), lambda inner: convert(inner, depth)))
+            own = _as_json_schema(
+                _map_subschemas(self.writable(node), lambda inner: convert(inner, depth))
+            )
             if not isinstance(reference := own.pop("$ref", None), str):
                 return own
             if uses[reference] == 1 and depth < INLINE_DEPTH:
@@ -88,16 +106,17 @@ class Components:
             return {"$ref": f"#/$defs/{names[reference]}"} | own
 
         result: Json = convert(schema, 0)
-        for reference in waiting:  # which grows meanwhile
+        for reference in waiting:  # `convert` appends to this list during the loop.
             result.setdefault("$defs", {})[names[reference]] = convert(self._target(reference), 0)
         return result
 
     def _uses(self, schema: Json) -> Counter[str]:
+        """Count the uses of each reference that can be reached from `schema`."""
         uses: Counter[str] = Counter()
         waiting = [schema]
         for node in waiting:
             if isinstance(node, dict):
-                _mapped(self.writable(node), waiting.append)
+                _map_subschemas(self.writable(node), waiting.append)
                 if isinstance(reference := node.get("$ref"), str):
                     uses[reference] += 1
                     waiting += [self._target(reference)] if uses[reference] == 1 else []
@@ -115,21 +134,21 @@ class Components:
         return value if isinstance(value, dict) else {}
 
 
-def _mapped(schema: Json, change: Callable[[Any], Any]) -> Json:
-    """A schema with each schema directly inside it changed."""
+def _map_subschemas(schema: Json, change: Callable[[Any], Any]) -> Json:
+    """Return a copy of a schema with `change` applied to each direct subschema."""
     result = dict(schema)
     for key, value in schema.items():
-        if key in _ONE:
+        if key in _SCHEMA_KEYWORDS:
             result[key] = change(value)
-        elif key in _MANY:
+        elif key in _LIST_KEYWORDS:
             result[key] = [change(each) for each in value]
-        elif key in _NAMED:
+        elif key in _MAPPING_KEYWORDS:
             result[key] = {name: change(each) for name, each in value.items()}
     return result
 
 
-def _modern(schema: Json) -> Json:
-    """One level of a schema, with OpenAPI 3.0's own keywords put in today's terms."""
+def _as_json_schema(schema: Json) -> Json:
+    """Translate OpenAPI 3.0 keywords at the top level of a schema, and drop those not needed."""
     result = {k: v for k, v in schema.items() if k not in _DROPPED and not k.startswith("x-")}
     if schema.get("nullable") and isinstance(schema.get("type"), str):
         result["type"] = [schema["type"], "null"]

@@ -1,4 +1,4 @@
-"""An imported config as YAML that is pleasant to edit."""
+"""Writes an imported config as YAML that is easy to edit by hand."""
 
 import io
 import re
@@ -21,7 +21,7 @@ _MODELS = """
 
 
 class _Representer(RoundTripRepresenter):
-    """Writes null out, since an empty value looks like an oversight."""
+    """Writes None as `null`, because an empty value looks like an oversight."""
 
 
 _Representer.add_representer(
@@ -30,6 +30,7 @@ _Representer.add_representer(
 
 
 def as_yaml(result: Imported) -> str:
+    """Return the text of a `config.yml`, with the import's notes as comments at the top."""
     config = dict(result.config)
     tools = [_dumped([tool]) for tool in config.pop("tools")]
     notes = "".join(f"# {''.join(filter(str.isprintable, note))}\n" for note in result.notes)
@@ -47,7 +48,10 @@ def _dumped(value: Any) -> str:
 
 
 def _styled(value: Any, depth: int) -> Any:
-    """A copy in which short values stand on one line. Nothing is shared, so there is no alias."""
+    """Return a copy in which short nested values are written on one line.
+
+    The copy shares no objects, so the YAML contains no aliases.
+    """
     styled: CommentedMap | CommentedSeq
     if isinstance(value, dict):
         styled = CommentedMap({key: _styled(item, depth + 1) for key, item in value.items()})

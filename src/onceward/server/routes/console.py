@@ -1,4 +1,4 @@
-"""The console's files. They hold no data, so they need no key."""
+"""Serves the console's static files. They contain no data, so they need no key."""
 
 import base64
 import hashlib
@@ -20,6 +20,7 @@ _MEDIA = {
 
 
 def console_routes(is_platform: bool) -> APIRouter:
+    """Return the router for the console, which is told whether it runs on a platform."""
     routes = wire.routes(include_in_schema=False)
 
     @routes.get("/console/site.json")
@@ -45,6 +46,7 @@ def _files() -> dict[str, Path]:
 
 @cache
 def _headers() -> dict[str, str]:
+    """Return the security headers. The policy allows one inline script, the import map, by hash."""
     [import_map] = re.findall(rb'"importmap">(.*)</script>', (FOLDER / "index.html").read_bytes())
     hashed = base64.b64encode(hashlib.sha256(import_map).digest()).decode()
     policy = (

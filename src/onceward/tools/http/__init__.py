@@ -1,1 +1,1 @@
-"""An HTTP operation as a tool."""
+"""Tools that call an HTTP operation."""

@@ -1,6 +1,6 @@
-"""Sending one request, and telling from how it ended whether anything can have happened.
+"""Sends one HTTP request, and decides from the outcome whether the backend may have acted.
 
-A `ToolError` means that nothing did. Any other `ToolFault` leaves that open.
+A `ToolError` means that the backend did not act. After any other `ToolFault`, it may have.
 """
 
 from collections.abc import Collection
@@ -19,16 +19,17 @@ from onceward.tools.http.operation import Operation
 NOT_CONNECTED = (
     aiohttp.ClientConnectorError,
     aiohttp.ConnectionTimeoutError,
-    aiohttp.ClientHttpProxyError,  # the proxy would not open a tunnel
+    aiohttp.ClientHttpProxyError,  # The proxy refused to open a tunnel.
 )
+"""The errors that mean that no connection was made, so the request was not sent."""
 _TIMED_OUT = (408, 460, 499)
-"""Gateways give these when they stop waiting, also for a request that they have passed on."""
+"""Statuses of a gateway that stopped waiting, possibly after it passed the request on."""
 
 
 def is_refusal(status: int) -> bool:
-    """Whether a status proves that the backend did not act.
+    """Return whether a status proves that the backend did not act.
 
-    A redirect does not: frameworks answer with 303 or 307 after the handler has done its work.
+    A redirect is no such proof: frameworks answer with 303 or 307 after the handler has run.
     """
     return 400 <= status < 500 and status not in _TIMED_OUT
 
@@ -41,6 +42,15 @@ async def exchange(
     is_read_only: bool,
     private: Collection[str],
 ) -> Any:
+    """Send a request without following redirects, and return the decoded response body.
+
+    Unless `is_read_only`, the request is sent at most once. `private` lists the JSON paths to
+    remove from an error's body before the body is quoted.
+
+    Raises:
+        ToolError: The backend was not reached, or refused the request.
+        ToolFault: The request failed in another way, and the backend may have acted.
+    """
     seconds = operation.timeout_ms / 1000
     once = SendOnce()
     guard: list[aiohttp.ClientMiddlewareType] = [] if is_read_only else [once]
@@ -56,11 +66,11 @@ async def exchange(
             middlewares=[*client._middlewares, *guard],
         ) as response:
             if response.status >= 300:
-                raise await _refusal(response, operation.max_response_bytes, private)
+                raise await _error_for_status(response, operation.max_response_bytes, private)
             return await _output(response, operation.max_response_bytes, is_read_only)
     except NOT_CONNECTED as error:
-        if once.may_have_arrived:  # so this came from a host's middleware, after the send
-            raise _broken(error) from None
+        if once.may_have_arrived:  # The application's own middleware failed after the send.
+            raise _connection_broke(error) from None
         reason = f": {http_pool.NOT_PERMITTED}" if http_pool.NOT_PERMITTED in str(error) else ""
         unreached = f"The backend could not be reached{reason}."
         raise ToolError(unreached, retryable=True, diagnosis=why_not_connected(error)) from None
@@ -68,11 +78,14 @@ async def exchange(
         late = f"The backend gave no answer within {seconds:g} s."
         raise ToolFault(late, code=ErrorCode.TOOL_TIMEOUT, retryable=True) from None
     except aiohttp.ClientError as error:
-        raise _broken(error) from None
+        raise _connection_broke(error) from None
 
 
 class SendOnce:
-    """aiohttp sends a GET, PUT or DELETE again when its connection drops. An effect must not be."""
+    """An aiohttp middleware that lets a request be sent only once.
+
+    aiohttp resends a GET, PUT or DELETE when the connection drops, which would repeat an effect.
+    """
 
     has_sent = False
     may_have_arrived = False
@@ -91,20 +104,21 @@ class SendOnce:
 
 
 def why_not_connected(error: Exception) -> str:
-    if isinstance(error, aiohttp.ClientHttpProxyError):  # its text has the proxy's URL
+    """Describe a connection failure for the operator, without revealing a proxy's URL."""
+    if isinstance(error, aiohttp.ClientHttpProxyError):  # Its text includes the proxy's URL.
         return f"The proxy answered {error.status}."
     return str(error)
 
 
-def _broken(error: aiohttp.ClientError) -> ToolFault:
-    # Only the kind is named: the error's text can quote the URL, and with it hidden inputs.
+def _connection_broke(error: aiohttp.ClientError) -> ToolFault:
+    # Name only the error's class. Its text can quote the URL, which may contain hidden inputs.
     return ToolFault(
         f"The connection to the backend broke ({type(error).__name__}).", retryable=True
     )
 
 
 async def _output(response: aiohttp.ClientResponse, limit: int, is_read_only: bool) -> Any:
-    """The backend has said yes, so from here on only the output can be at fault."""
+    """Read a successful response. The backend has acted, so only the output can be at fault."""
     try:
         return await _content(response, limit)
     except (ValueError, LookupError, RecursionError) as error:
@@ -115,9 +129,10 @@ async def _output(response: aiohttp.ClientResponse, limit: int, is_read_only: bo
         raise ToolFault("it was cut short.", code=ErrorCode.TOOL_OUTPUT_INVALID) from None
 
 
-async def _refusal(
+async def _error_for_status(
     response: aiohttp.ClientResponse, limit: int, private: Collection[str]
 ) -> ToolFault:
+    """Return the error for a status of 300 or above. A 5xx body goes only to the diagnosis."""
     status, said = response.status, ""
     with suppress(
         ValueError, TypeError, LookupError, RecursionError, aiohttp.ClientError, TimeoutError
@@ -128,7 +143,7 @@ async def _refusal(
     diagnosis = None
     if status < 400:
         said = "A redirect is never followed."
-    elif status >= 500:  # the body is the backend's own unexpected exception
+    elif status >= 500:  # The body may describe an internal exception of the backend.
         said, diagnosis = "", said[:1000] or None
     return (ToolError if is_refusal(status) else ToolFault)(
         f"The backend answered {status}. {said[:1000]}".strip(),
@@ -140,6 +155,7 @@ async def _refusal(
 
 
 async def capped_body(response: aiohttp.ClientResponse, limit: int) -> bytearray:
+    """Read a response's body, or raise a ValueError once it exceeds `limit` bytes."""
     body = bytearray()
     while block := await response.content.readany():
         body += block

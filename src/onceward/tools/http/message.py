@@ -1,4 +1,7 @@
-"""From an operation and a call's values to a request. A value stays a value, whatever it holds."""
+"""Builds an HTTP request from an operation and the values of a call.
+
+Each value is encoded or refused, so that no value can change the structure of the request.
+"""
 
 import ipaddress
 import re
@@ -18,21 +21,25 @@ from onceward.tools.http.styles import form, joined
 
 _PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
 _CONTROL = re.compile(r"[\0-\x1f\x7f-\x9f\u2028\u2029]")
-_AS_WRITTEN = "/%:@!$&'()*+,;=?[]"
+_SAFE_CHARACTERS = "/%:@!$&'()*+,;=?[]"
 _MEDIA = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class HttpRequest:
+    """A request that is ready to send. It has no `repr`, because its headers may hold secrets."""
+
     url: str
-    """Already encoded."""
+    """The URL, already percent-encoded."""
     headers: dict[str, str]
     body: bytes | None
 
 
 class RequestTemplate:
+    """An operation's URL and mappings, from which a request is built for each call."""
+
     def __init__(self, operation: Operation, url: str) -> None:
-        """A ValueError says what is wrong with the URL."""
+        """Parse `url`, and raise a ValueError that gives the reason if it cannot be used."""
         self._operation = operation
         self.origin, self._path, self._query = _split(url, operation.allow_insecure_http)
         names, declared = _PLACEHOLDER.findall(self._path), operation.map
@@ -47,29 +54,30 @@ class RequestTemplate:
 
     @property
     def values(self) -> dict[str, Source]:
-        """What does not come from the input, and so must be frozen beside it."""
+        """The sources other than the tool's input, whose values must be frozen with the input."""
         sources = self.sources.items()
         return {".".join(place): each for place, each in sources if each.source != "tool-input"}
 
     def check(self, arguments: Json) -> list[Problem]:
-        """The inputs that cannot be sent where they are mapped to."""
+        """Return a problem for each argument that cannot be sent in its path segment or header."""
         problems = []
         for (part, _), source in self.sources.items():
             if source.source == "tool-input" and part in ("path", "headers"):
                 value, keys = json_path.read(source.path, arguments), json_path.parse(source.path)
-                if objection := _objection(part, value):
+                if reason := _why_unsendable(part, value):
                     at = pointer(keys) if isinstance(keys, tuple) else ""
-                    problems.append(Problem(at, objection, missing=bool(at) and value is None))
+                    problems.append(Problem(at, reason, missing=bool(at) and value is None))
         return problems
 
     def fill(self, arguments: Json, values: Json) -> HttpRequest:
+        """Build the request from the arguments and the frozen `values`, or raise a ToolError."""
         parts: dict[str, Json] = {"path": {}, "query": {}, "body": {}, "headers": {}}
         for (part, name), source in self.sources.items():
             is_input = source.source == "tool-input"
             value = json_path.read(source.path, arguments) if is_input else values[f"{part}.{name}"]
-            if objection := _objection(part, value):
-                raise ToolError(f"Nothing was sent: the value for {name} {objection}.")
-            if value is not None or (part == "body" and _is_meant_null(source, arguments)):
+            if reason := _why_unsendable(part, value):
+                raise ToolError(f"Nothing was sent: the value for {name} {reason}.")
+            if value is not None or (part == "body" and _is_explicit_null(source, arguments)):
                 parts[part][name] = value
         texts = {
             (part, name): joined(value, self._operation.styles.get(f"{part}.{name}"))
@@ -102,7 +110,7 @@ class RequestTemplate:
 
 
 def _split(url: str, allow_insecure: bool) -> tuple[str, str, str]:
-    """The origin, the path with its placeholders, and the fixed query."""
+    """Check a URL, and return its origin, its path with the placeholders, and its fixed query."""
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("it must start with https://HOST, or be a path under http.base_url")
@@ -115,13 +123,15 @@ def _split(url: str, allow_insecure: bool) -> tuple[str, str, str]:
     pieces = _PLACEHOLDER.split(parts.path or "/")
     if re.search("[{}]", "".join(pieces)):
         raise ValueError("it has a brace that is not part of a {placeholder}")
-    path = "".join(f"{{{p}}}" if i % 2 else quote(p, _AS_WRITTEN) for i, p in enumerate(pieces))
+    path = "".join(
+        f"{{{p}}}" if i % 2 else quote(p, _SAFE_CHARACTERS) for i, p in enumerate(pieces)
+    )
     origin = f"{parts.scheme}://{parts.netloc.encode('idna').decode()}"
-    return origin, path, quote(parts.query, _AS_WRITTEN)
+    return origin, path, quote(parts.query, _SAFE_CHARACTERS)
 
 
 def checked_url(url: str, allow_insecure: bool) -> str:
-    """A URL that credentials may be sent to, or a ValueError."""
+    """Return `url` if credentials may be sent to it, or else raise a ValueError."""
     try:
         _split(url, allow_insecure)
     except ValueError as error:
@@ -130,26 +140,29 @@ def checked_url(url: str, allow_insecure: bool) -> str:
 
 
 def is_loopback(host: str) -> bool:
+    """Return whether `host` is `localhost` or a loopback IP address."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
 
 
-def _objection(part: str, value: Any) -> str | None:
+def _why_unsendable(part: str, value: Any) -> str | None:
+    """Return why a value cannot be sent in this part of a request, or None if it can be."""
     if part == "headers" and _CONTROL.search(joined(value) + joined(value, "comma")):
         return "holds a line break or control character, which a header cannot"
     if part != "path":
         return None
     if not (text := joined(value)):
         return "is required" if value is None else "is empty, which part of a URL cannot be"
-    # Even encoded, since some servers decode a path before they resolve it.
+    # Encoding a dot segment is not enough, since some servers decode a path before resolving it.
     if {".", ".."} & {*re.split(r"[/\\]", text)}:
         return "holds a dot segment, which part of a URL cannot"
     return None
 
 
-def _is_meant_null(source: Source, arguments: Json) -> bool:
+def _is_explicit_null(source: Source, arguments: Json) -> bool:
+    """Return whether a None value was written as null, as opposed to being left out."""
     if source.source != "tool-input":
         return source.source == "constant"
     keys = json_path.parse(source.path)

@@ -1,4 +1,4 @@
-"""An HTTP operation as a developer declares it."""
+"""The schema of an HTTP operation, as a developer declares it."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -9,7 +9,7 @@ from onceward.definition.rules import RESEND_WINDOW_MS, Mapping, Retry
 from onceward.definition.settings import Count, Declared, Milliseconds
 
 WHOLE_BODY = "$"
-"""The name under which a body that is given as one path is kept."""
+"""The key in `Map.body` that stands for the whole body, when the body is given as one path."""
 
 _HEADER = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _FRAMING = ("host", "content-length", "transfer-encoding", "connection")
@@ -32,8 +32,10 @@ Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
 
 
 class Auth(Declared):
+    """How a request is authenticated."""
+
     type: Literal["none", "session", "api-key"] = Field(
-        default="none", description="`session` sends the call's token as Bearer."
+        default="none", description="`session` sends the user's token as a Bearer token."
     )
     env: str | None = Field(default=None, description="The variable that holds the API key.")
     header: HeaderName = "X-API-Key"
@@ -48,13 +50,17 @@ class Auth(Declared):
 
 
 class Defaults(Declared):
+    """Settings that all HTTP tools share."""
+
     base_url: str = Field(description="A URL, or $ENV:NAME. A tool's url may then be a path.")
     auth: Auth | None = None
 
 
 class Map(Declared):
+    """Where each value in a request's path, query, body and headers comes from."""
+
     path: Mapping = Field(
-        default={}, description="A placeholder left out reads the input of its name."
+        default={}, description="A placeholder that is not listed takes the input of the same name."
     )
     query: Mapping = Field(default={})
     body: Annotated[Mapping, BeforeValidator(_body, json_schema_input_type=Mapping | str)] = Field(
@@ -72,21 +78,25 @@ class Map(Declared):
 
 
 class Idempotency(Declared):
-    """The backend acts once on requests that carry the same key."""
+    """Declares that the backend acts only once on requests that carry the same key."""
 
     header: HeaderName = "Idempotency-Key"
     window_ms: Milliseconds | None = Field(
         default=RESEND_WINDOW_MS,
-        description="How long the backend keeps a key. With null the key is sent, but only once.",
+        description="How long the backend keeps a key. With null, a request is never resent.",
     )
 
 
 class CircuitBreaker(Declared):
+    """Pauses calls for `reset_ms` after the backend has failed repeatedly."""
+
     threshold: Count = Field(default=5, description="Failures in a row that stop further calls.")
     reset_ms: Milliseconds = 30_000
 
 
 class Operation(Declared):
+    """The HTTP request that a tool sends."""
+
     method: Annotated[Method, BeforeValidator(lambda v: v.upper() if isinstance(v, str) else v)]
     url: str
     timeout_ms: Milliseconds = 8000
@@ -95,7 +105,8 @@ class Operation(Declared):
     encoding: Literal["json", "form"] = "json"
     map: Map = Field(default_factory=Map)
     styles: dict[StyledPlace, Style] = Field(
-        default={}, description="How a list or an object is written, by a key such as query.ids."
+        default={},
+        description="How each list or object is serialised, by its place, such as query.ids.",
     )
     auth: Auth | None = None
     retry: Retry = Field(default_factory=Retry)
@@ -104,4 +115,5 @@ class Operation(Declared):
 
     @property
     def is_safe(self) -> bool:
+        """Whether HTTP defines the method as read-only."""
         return self.method in ("GET", "HEAD")

@@ -1,4 +1,4 @@
-"""Lists and objects as text, in a query, a form, a path or a header."""
+"""Serialises lists and objects for a query, a form, a path or a header."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -15,7 +15,7 @@ _encoded = partial(quote, safe="")
 
 
 def joined(value: Any, style: Style | None = None) -> str:
-    """A value for a path or a header. A list is joined by commas."""
+    """Return a value as text for a path or a header. By default, a list is joined with commas."""
     if style == "json" or not isinstance(value, list | dict):
         return as_text(value)
     if isinstance(value, dict) and style == "fields":
@@ -24,7 +24,11 @@ def joined(value: Any, style: Style | None = None) -> str:
 
 
 def form(fields: Json, styles: Mapping[str, Style | None], taken: set[str]) -> str:
-    """Fields as a query or a form. `taken` are the names that the operation itself sets."""
+    """Encode fields as a query string or a form body.
+
+    `taken` holds the names that the operation itself sets. An object in the `fields` style that
+    tries to set one of them raises a ToolError.
+    """
     pairs: list[str] = []
     for name, value in fields.items():
         style = styles.get(name) if isinstance(value, list | dict) else None
@@ -47,7 +51,10 @@ def _listed(value: list[Any] | Json, separator: str, encode: Callable[[str], str
 
 
 def _pairs(name: str, value: Any, is_indexed: bool) -> Iterator[tuple[str, str]]:
-    """A list repeats its name unless it is indexed, and an object nests as `name[key]`."""
+    """Flatten a value into pairs of a name and a text.
+
+    A list repeats its name unless it is indexed or nested, and an object's keys become `name[key]`.
+    """
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _pairs(f"{name}[{key}]", item, is_indexed)

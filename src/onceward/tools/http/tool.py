@@ -1,4 +1,4 @@
-"""An operation with its address, credentials and breaker, in the one tool shape."""
+"""Builds a `ToolSpec` from an HTTP operation, its credentials and its circuit breaker."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,12 +22,12 @@ if TYPE_CHECKING:
     from aiohttp import ClientSession
 
 TIME_TO_REPORT = 0.25
-"""Seconds on top of a request's timeout, so that it is the request that says why it ended."""
+"""Seconds added to the tool's timeout, so that the request times out first and reports why."""
 
 
 @dataclass(frozen=True)
 class Network:
-    """What the HTTP tools of one runtime share."""
+    """The variables, clock, HTTP client and defaults that the HTTP tools of a runtime share."""
 
     env: Env
     now: Clock
@@ -36,10 +36,12 @@ class Network:
 
 
 class HttpBackend:
+    """An HTTP tool. `spec` is the tool as the runtime runs it."""
+
     spec: ToolSpec
 
     def __init__(self, operation: Operation, network: Network, **declared: Any) -> None:
-        """`declared` are the other fields of its ToolSpec. A ValueError says what is wrong."""
+        """Build `spec`, with `declared` as its other fields, or raise a ValueError."""
         self._operation = operation
         self._client = network.client
         defaults = network.defaults
@@ -58,7 +60,9 @@ class HttpBackend:
             operation.idempotency and operation.idempotency.window_ms,
         )
         if operation.idempotency and not window_ms and retry.idempotent:
-            raise ValueError("To be sent again, it must state idempotency.window_ms.")
+            raise ValueError(
+                "retry.idempotent needs idempotency.window_ms: how long the backend keeps a key."
+            )
         where = operation.model_dump(include={"method", "encoding", "map", "idempotency"})
         where |= {"styles": operation.styles} if operation.styles else {}
         written = {name: source.value for name, source in operation.map.headers.items()}
@@ -76,6 +80,7 @@ class HttpBackend:
         )
 
     def flaws(self) -> Iterator[Flaw]:
+        """Yield a flaw for each mapping that reads an input which the tool's schema lacks."""
         for place, source in self._template.sources.items():
             if source.source == "tool-input" and (problem := unknown_input(source.path, self.spec)):
                 yield Flaw(self.spec.name, ("request", "map", *place), problem)
@@ -88,12 +93,13 @@ class HttpBackend:
         from onceward._base import http_pool
         from onceward.tools.http.exchange import exchange
 
-        scope, spec, operation = current.get(), self.spec, self._operation
-        message = self._template.fill(arguments, scope.values)
-        message.headers.update(self._credentials.headers(scope.request.token))
-        if operation.idempotency and scope.idempotency_key:
-            message.headers[operation.idempotency.header.lower()] = scope.idempotency_key
-        # A pooled connection that had gone stale would make an effect unknown for nothing.
+        context, spec, operation = current.get(), self.spec, self._operation
+        message = self._template.fill(arguments, context.values)
+        message.headers.update(self._credentials.headers(context.request.token))
+        if operation.idempotency and context.idempotency_key:
+            message.headers[operation.idempotency.header.lower()] = context.idempotency_key
+        # An effect gets a new connection. If a pooled connection had gone stale, the effect's
+        # outcome would be unknown although the backend never saw the request.
         client = self._client or await http_pool.client(fresh=not spec.is_read_only)
         private = spec.rules.response.private_fields if spec.rules.response else ()
         try:
