@@ -1,4 +1,4 @@
-"""One model request: immutable sessions sent through provider, feature and tool plugins."""
+"""Makes single model requests: immutable sessions go through provider, feature and tool plugins."""
 
 from onceward.llm.core import AgentCore
 from onceward.llm.defaults import ProviderDefaultsAdapter

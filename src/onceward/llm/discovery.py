@@ -1,4 +1,4 @@
-"""Finding plugin classes in modules and in the `agent_core.plugins` entry-point group."""
+"""Finds plugin classes in modules and in the `agent_core.plugins` entry-point group."""
 
 import importlib
 import inspect
@@ -48,7 +48,10 @@ def _installed() -> Iterator[ModuleType | type]:
 
 
 def _classes(module: ModuleType) -> Iterator[type]:
-    """The named classes that a module exports, or without `__all__`, those it defines."""
+    """Yield the classes with a string `name` among those in a module's `__all__`.
+
+    Without `__all__`, look at the public classes defined in the module or its submodules.
+    """
     exported = getattr(module, "__all__", None)
     for name, plugin in inspect.getmembers(module, inspect.isclass):
         own = not name.startswith("_") and f"{plugin.__module__}.".startswith(f"{module.__name__}.")
@@ -65,5 +68,5 @@ def _kind(plugin: type) -> str | None:
     if all(hasattr(plugin, hook) for hook in TOOL_HOOKS):
         return "tool"
     if hasattr(plugin, "process_chunk") or getattr(plugin, "kind", None) == "extension":
-        return None  # an extension belongs to one provider, so it is registered with it
+        return None  # an extension is registered together with its provider
     return "feature" if any(hasattr(plugin, hook) for hook in _FEATURE_HOOKS) else None

@@ -1,4 +1,4 @@
-"""The stored form of a session. Every later release must read what this one writes."""
+"""Serializes sessions. Every later release must be able to read what this release writes."""
 
 import json
 
@@ -10,6 +10,7 @@ FORMAT_VERSION = 1
 
 
 def export_session(session: Session, format: str) -> str:
+    """Return a session as versioned JSON text, or raise `SessionFormatError`."""
     _check_format(format)
     try:
         return json.dumps({"format_version": FORMAT_VERSION, **session.to_dict()}, indent=2)
@@ -18,6 +19,7 @@ def export_session(session: Session, format: str) -> str:
 
 
 def import_session(data: str | bytes, format: str) -> Session:
+    """Parse the output of `export_session`, or raise `SessionFormatError`."""
     _check_format(format)
     try:
         document = json.loads(data.removeprefix("\ufeff") if isinstance(data, str) else data)

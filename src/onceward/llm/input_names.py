@@ -1,4 +1,4 @@
-"""Stand-ins for input names that a provider refuses, such as `$filter` or `ids[]`."""
+"""Substitutes stand-ins for tool input names that a provider rejects, like `$filter` or `ids[]`."""
 
 import re
 from collections.abc import Mapping
@@ -11,15 +11,16 @@ _PLAIN = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 
 
 class InputNames:
-    """Renames the inputs of some tools on the way out, and restores them in the model's calls."""
+    """Renames tool inputs in a request, and restores the original names in the model's calls."""
 
     def __init__(self, tools: list[Json], stand_ins: dict[str, dict[str, str]]) -> None:
-        """`stand_ins` has, for each tool that needs any, the stand-in for each refused name."""
+        """Rename the inputs of `tools`. `stand_ins[tool][input]` is an input's new name."""
         self._stand_ins = stand_ins
         self.tools = [self._declared(tool) for tool in tools]
 
     @classmethod
     def needed_for(cls, config: Mapping[str, Any]) -> Self | None:
+        """Return a renamer for the config's tools, or None if all input names are acceptable."""
         stand_ins = {}
         for tool in (tools := config.get("tools") or []):
             match tool:
@@ -29,11 +30,15 @@ class InputNames:
         return cls(tools, stand_ins) if stand_ins else None
 
     def outgoing(self, messages: list[Json]) -> list[Json]:
+        """Return the messages with stand-ins in the arguments of earlier tool calls."""
         return [_with_names(message, self._stand_ins) for message in messages]
 
     def incoming(self, reply: list[Json]) -> list[Json]:
-        own = {tool: {v: k for k, v in names.items()} for tool, names in self._stand_ins.items()}
-        return [_with_names(message, own) for message in reply]
+        """Return the reply with the original names in the arguments of its tool calls."""
+        originals = {
+            tool: {v: k for k, v in names.items()} for tool, names in self._stand_ins.items()
+        }
+        return [_with_names(message, originals) for message in reply]
 
     def _declared(self, tool: Json) -> Json:
         if not (names := self._stand_ins.get(tool["function"]["name"])):
@@ -46,7 +51,7 @@ class InputNames:
 
 
 def _stand_in(name: str) -> str:
-    """The hash keeps it apart from every other name."""
+    """Return an acceptable name. A hash suffix keeps similar names from colliding."""
     return f"{re.sub(r'[^a-zA-Z0-9_.-]', '_', name)[:58]}_{short_id(name)[:5]}"
 
 
@@ -64,6 +69,6 @@ def _with_names(message: Json, names: dict[str, dict[str, str]]) -> Json:
 def _call(call: Json, names: dict[str, str]) -> Json:
     try:
         arguments = as_text(_renamed(read_arguments(call), names))
-    except ValueError:  # it will not be run, and the model is told why
+    except ValueError:  # a call with broken arguments is never run, so leave it unchanged
         return call
     return call | {"function": call["function"] | {"arguments": arguments}}

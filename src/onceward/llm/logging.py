@@ -1,7 +1,8 @@
-"""Debug logging to standard error, steered by the `LOG_*` variables.
+"""Debug logging to standard error, controlled by the `LOG_*` environment variables.
 
-`logger()` gives None for a level that is off, so a quiet request pays one test per chunk and
-never imports structlog. The host's own logging, structlog's global settings included, is untouched.
+`logger()` returns None for a level that is off, so a request without logging costs one check per
+chunk and never imports structlog. The host application's logging configuration, including
+structlog's global settings, is not changed.
 """
 
 import os
@@ -23,7 +24,10 @@ _CONDITION = re.compile(r"(.+?):(?:(exists|nonempty)|(equals|contains):(.*))", r
 
 
 def logger(level: str, config: Mapping[str, Any]) -> Log | None:
-    """A function that logs at `level` without the secrets in `config`, or None if that is off."""
+    """Return a function that logs at `level`, or None if that level is off.
+
+    The function masks the secrets in `config`.
+    """
     env = os.environ
     if _LEVELS[level] < _LEVELS.get(env.get("LOG_LEVEL", "").strip().upper(), _LEVELS["INFO"]):
         return None
@@ -41,7 +45,7 @@ def logger(level: str, config: Mapping[str, Any]) -> Log | None:
         return {k: redact(v, secrets) for k, v in entry.items() if shown is None or k in shown}
 
     def mask(_logger: object, _method: str, line: Any) -> Any:
-        return redact(line, secrets)  # a provider's own objects show their fields only as text
+        return redact(line, secrets)  # catches secrets in the repr of a provider's objects
 
     bound = structlog.BoundLogger(
         structlog.PrintLogger(sys.stderr),
@@ -67,7 +71,8 @@ def _conditions(text: str) -> list[Callable[[Json], bool]]:
     try:
         return [_condition(part.strip()) for part in text.split(",") if part.strip()]
     except ValueError as error:
-        # Said once and not raised: a slip in a debugging aid must not fail requests.
+        # Only warn, because a typo in a debugging aid must not fail requests. The cache keeps
+        # the warning from repeating.
         print(f"agent_core: LOG_FILTER is ignored because {error}", file=sys.stderr)
         return []
 
@@ -95,7 +100,7 @@ def _condition(text: str) -> Callable[[Json], bool]:
 
 
 def _spellings(value: object) -> tuple[str, ...]:
-    """A value as Python and as JSON would write it."""
+    """Return the ways in which Python and JSON write a value, such as `True` and `true`."""
     if value is None:
         return "None", "null"
     return (str(value), str(value).lower()) if isinstance(value, bool) else (str(value),)

@@ -1,7 +1,7 @@
-"""One request, from messages to reply. Plain, streamed, blocking and async calls all come here.
+"""Runs one model request through the plugins, whether streamed or not, blocking or async.
 
-Plugins are instantiated for each attempt, so no state is shared between requests or retries.
-Every chain of hooks runs the provider first, then its extensions, then the features.
+Plugins are instantiated for each attempt, so no state is shared between requests or retries. Every
+chain of hooks runs the provider first, then its extensions, then the features.
 """
 
 import asyncio
@@ -22,8 +22,9 @@ from onceward.llm.registry import Plugins, configure
 from onceward.llm.toolbox import Toolbox
 
 OnPartial = Callable[[Json], object]
-"""Takes a piece of the reply. It returns False for a piece that nobody will see."""
+"""Receives one piece of the reply. The callback returns False if nobody will see the piece."""
 Try = Callable[[], Awaitable[list[Json]]]
+"""Makes one attempt at a request, and returns the reply."""
 
 _END = object()
 
@@ -35,10 +36,23 @@ async def send(
     on_partial: OnPartial | None = None,
     around_try: Callable[[Try], Awaitable[list[Json]]] = lambda run: run(),
 ) -> list[Json]:
-    """Return the reply to `messages`. With `on_partial`, stream it there as it arrives.
+    """Send `messages` to the model, retrying temporary failures, and return the reply.
 
-    `around_try` makes each try, so it can count them, and can refuse a reply with a ProviderError.
-    A refusal that can be mended is tried again at once, and does not count as a retry.
+    If the provider rejects the request in a way that can be corrected, such as an unsupported
+    setting, the corrected request is sent at once and does not count as a retry. Nothing is retried
+    after part of the reply has been shown.
+
+    Args:
+        plugins: The plugin classes to use.
+        messages: The conversation, as dicts in the core format.
+        config: The request's settings.
+        on_partial: If given, the reply is streamed, and each piece is passed to this callback.
+        around_try: Wraps each attempt, for example to count attempts. The wrapper can reject a
+            reply by raising `ProviderError`.
+
+    Raises:
+        ConfigError: The config is incomplete or invalid.
+        ProviderError: The last attempt failed.
     """
     allowed = config.get("max_retries")
     if allowed is None:
@@ -69,7 +83,7 @@ async def send(
 
 
 class ModelAttempt:
-    """One pass through the plugins."""
+    """One attempt at a request, with its own plugin instances and state."""
 
     def __init__(
         self, plugins: Plugins, config: Mapping[str, Any], on_partial: OnPartial | None = None
@@ -91,6 +105,7 @@ class ModelAttempt:
         self.has_shown_output = False
 
     async def run(self, messages: list[Json]) -> list[Json]:
+        """Run every hook, call the model, and return the reply in the core format."""
         if self._debug:
             self._debug(
                 "core",
@@ -110,14 +125,14 @@ class ModelAttempt:
             await self._call()
             reply = self._finish()
             settle_calls(reply, messages)
-        if self._on_partial and not self._text:  # a provider that cannot stream still shows text
+        if self._on_partial and not self._text:  # nothing was streamed, so pass on the whole text
             for message in reply:
                 if message["role"] == "assistant" and message["content"]:
                     self._on_partial({"role": "assistant", "content": message["content"]})
         return reply
 
     def translate(self, messages: list[Json]) -> None:
-        """Initialise the plugins, and put `messages` in the provider's own form."""
+        """Initialize the plugins, and convert `messages` to the provider's format."""
         self._state = self._provider.init(self._config)
         for hook in self._hooks("init"):
             self._state = hook(self._config, self._state)
@@ -166,7 +181,7 @@ class ModelAttempt:
         last, self._native, self._state = self._provider.finalize(self._native, self._state)
         finals = self._finals + [message for message in last if message not in self._finals]
         in_core_form = not finals
-        if in_core_form:  # the provider gave only pieces, so their sum is its reply
+        if in_core_form:  # the provider gave only partials, so join them to make the reply
             finals = [{"role": "assistant", "content": "".join(self._text), "metadata": {}}]
         for hook in self._hooks("finalize"):
             finals, self._native, self._state = hook(finals, self._native, self._state)
@@ -206,7 +221,7 @@ def _complete(message: Json) -> Json:
 
 
 def _chunks(stream: Any) -> AsyncGenerator[Any, None]:
-    """The chunks of a provider's stream, read in a thread if it blocks."""
+    """Return a provider's stream as an async generator. A blocking stream is read in a thread."""
     return stream if isinstance(stream, AsyncGenerator) else _read_blocking(iter(stream))
 
 

@@ -1,4 +1,4 @@
-"""The plugin classes that a core knows, and which of them serve a given config."""
+"""Keeps the plugin classes that a core has registered, and selects those for a given config."""
 
 import pkgutil
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,7 @@ TOOL_HOOKS = ("get_tool_schemas", "execute_tool")
 
 @dataclass(frozen=True, slots=True)
 class Plugins:
-    """The classes that take part in one request, each kind in the order it runs."""
+    """The plugin classes that take part in one request, each kind in the order in which it runs."""
 
     provider: type
     extensions: tuple[type, ...] = ()
@@ -25,7 +25,7 @@ class Plugins:
 
 @dataclass(slots=True)
 class Registry:
-    """Registering a name again replaces its class."""
+    """The registered plugin classes. Registering a name again replaces the earlier class."""
 
     providers: dict[str, tuple[type, tuple[type, ...]]] = field(default_factory=dict)
     features: tuple[type, ...] = ()
@@ -33,18 +33,22 @@ class Registry:
 
     def add_provider(self, plugin: type, extensions: Iterable[type]) -> None:
         check_provider(plugin)
-        self.providers[plugin_name(plugin)] = plugin, _in_order(extensions)
+        self.providers[plugin_name(plugin)] = plugin, _by_priority(extensions)
 
     def add_feature(self, plugin: type) -> None:
-        self.features = _in_order([*self.features, plugin])
+        self.features = _by_priority([*self.features, plugin])
 
     def add_tool(self, plugin: type) -> None:
         _check_class(plugin)
         if missing := [hook for hook in TOOL_HOOKS if not hasattr(plugin, hook)]:
             raise PluginError(f"The tool plugin {plugin.__name__} needs {' and '.join(missing)}().")
-        self.tools = _in_order([*self.tools, plugin])
+        self.tools = _by_priority([*self.tools, plugin])
 
     def select(self, config: Mapping[str, Any]) -> Plugins:
+        """Return the plugins for a config. Raise `ConfigError` if no provider matches it.
+
+        `config["provider"]` is a name or a class path, and is optional with only one provider.
+        """
         return Plugins(*self._provider(config.get("provider")), self.features, self.tools)
 
     def _provider(self, wanted: object) -> tuple[type, tuple[type, ...]]:
@@ -77,28 +81,33 @@ class Registry:
 
 
 def check_provider(plugin: type) -> None:
+    """Raise `PluginError` unless `plugin` is a class with a hook that contacts a model."""
     _check_class(plugin)
     if not any(hasattr(plugin, hook) for hook in IO_HOOKS):
         raise PluginError(f"The provider {plugin.__name__} needs call_api() or stream_api().")
 
 
 def configure(config: Mapping[str, Any], plugins: Iterable[Any]) -> Json:
-    """Copy `config`, fill in the plugins' defaults, and insist on their required keys."""
-    settled = dict(config)
+    """Return a copy of `config` with the plugins' defaults filled in.
+
+    None and the empty string count as missing. A missing required key raises `ConfigError`.
+    """
+    completed = dict(config)
     for plugin in plugins:
         schema = plugin.get_config_schema() if hasattr(plugin, "get_config_schema") else {}
         for key, rule in schema.items():
-            if settled.get(key) not in (None, "") or not isinstance(rule, Mapping):
+            if completed.get(key) not in (None, "") or not isinstance(rule, Mapping):
                 continue
             if "default" in rule:
-                settled[key] = rule["default"]
+                completed[key] = rule["default"]
             elif rule.get("required"):
                 name = plugin_name(type(plugin))
                 raise ConfigError(f"The plugin {name!r} needs the config key {key!r}.")
-    return settled
+    return completed
 
 
-def _in_order(plugins: Iterable[type]) -> tuple[type, ...]:
+def _by_priority(plugins: Iterable[type]) -> tuple[type, ...]:
+    """Keep the last plugin of each name, and sort by `priority`, lowest first."""
     latest = {plugin_name(_check_class(plugin)): plugin for plugin in plugins}
     return tuple(sorted(latest.values(), key=lambda plugin: getattr(plugin, "priority", 100)))
 

@@ -1,4 +1,4 @@
-"""Tool plugins at work: their schemas, and one result message for every call."""
+"""Collects the schemas of tool plugins and runs their tools, with one result for every call."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -16,19 +16,21 @@ from onceward.llm.registry import configure
 
 
 class _Offer(NamedTuple):
+    """One tool's schema, with the plugin instance and state that run the tool."""
+
     schema: Json
     plugin: Any
     state: Json
 
 
 class Toolbox:
-    """The tools that some plugins offer under one config."""
+    """The tools of some plugins, initialized with one config. Tool names must be unique."""
 
     def __init__(self, plugins: Iterable[type], config: Mapping[str, Any]) -> None:
         self._offers: dict[str, _Offer] = {}
         for plugin in (cls() for cls in plugins):
-            settled = configure(config, [plugin])
-            state = plugin.init(settled) if hasattr(plugin, "init") else {"config": settled}
+            completed = configure(config, [plugin])
+            state = plugin.init(completed) if hasattr(plugin, "init") else {"config": completed}
             for schema in plugin.get_tool_schemas(state):
                 self._add(_Offer(schema, plugin, state))
 
@@ -37,7 +39,8 @@ class Toolbox:
         name = offer.schema.get("function", {}).get("name")
         if not name:
             raise PluginError(
-                f"A schema of {owner!r} is not {{'type': 'function', 'function': ...}}."
+                f"Each tool schema of the plugin {owner!r} must have the form "
+                "{'type': 'function', 'function': {'name': ...}}."
             )
         if name in self._offers:
             first = plugin_name(type(self._offers[name].plugin))
@@ -49,7 +52,7 @@ class Toolbox:
         return [offer.schema for offer in self._offers.values()]
 
     async def execute(self, call: Mapping[str, Any]) -> Json:
-        """Run one call. Whatever goes wrong becomes its result, so the model can react."""
+        """Run one call and return its tool message. A failure becomes an error message."""
         name = call["function"]["name"]
         try:
             content, failed = await self._run(name, read_arguments(call))

@@ -1,4 +1,4 @@
-"""The one HTTP exchange with a model's endpoint. Every failure leaves here as a ProviderError."""
+"""Sends HTTP requests to a model's endpoint, and turns every failure into a `ProviderError`."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
@@ -19,31 +19,35 @@ if TYPE_CHECKING:
 
 MAX_REPLY_BYTES = 64 * 1024 * 1024
 DONE: Json = {"type": "done"}
-"""Stands for the `[DONE]` that ends an OpenAI-style stream."""
+"""The event that represents the `[DONE]` marker at the end of an OpenAI-style stream."""
 
-_PASSING = {"overloaded_error", "api_error", "server_error", "rate_limit_error", "timeout_error"}
-_PASSING |= {"rate_limit_exceeded", "server_is_overloaded"}
-_PASSING |= {"throttlingException", "internalServerException", "serviceUnavailableException"}
-_PASSING |= {"modelStreamErrorException", "modelTimeoutException"}
+_TRANSIENT = {"overloaded_error", "api_error", "server_error", "rate_limit_error", "timeout_error"}
+_TRANSIENT |= {"rate_limit_exceeded", "server_is_overloaded"}
+_TRANSIENT |= {"throttlingException", "internalServerException", "serviceUnavailableException"}
+_TRANSIENT |= {"modelStreamErrorException", "modelTimeoutException"}
 
 Authorize = Callable[[str, dict[str, str], bytes], Awaitable[dict[str, str]]]
-"""From a request's URL, headers and body to the further headers that prove who sends it."""
+"""Takes a request's URL, headers and body, and returns the authentication headers to add."""
 
 
 class Framing(Protocol):
-    """Splits the bytes of a stream into its events, each of which is JSON."""
+    """Splits the bytes of a stream into events, each of which is JSON text."""
 
-    def feed(self, block: bytes) -> list[bytes]: ...
+    def feed(self, block: bytes) -> list[bytes]:
+        """Take the next bytes, and return the events that they complete."""
 
-    def close(self) -> list[bytes]: ...
+    def close(self) -> list[bytes]:
+        """Return any events that remain when the stream has ended."""
 
 
-class Whole(Json):
+class WholeReply(Json):
     """A reply that came as one JSON document, not as a stream of events."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class WireRequest:
+    """An HTTP request to a model's endpoint. The repr omits the fields, which may hold a key."""
+
     url: str
     headers: dict[str, str]
     body: Json
@@ -54,14 +58,20 @@ class WireRequest:
 
     @property
     def origin(self) -> str:
+        """The URL's scheme, host and port, without credentials, for use in error messages."""
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
 
 async def exchange(request: WireRequest) -> AsyncGenerator[Json, None]:
-    """Post the request, and yield each event of a streamed reply or else the `Whole` of it.
+    """Post the request, and yield each event of a streamed reply, or else one `WholeReply`.
 
-    The timeout bounds a plain request, and each silence in a stream.
+    For a plain request, the timeout covers the whole exchange. For a stream, the timeout applies to
+    connecting and to each wait for more data.
+
+    Raises:
+        ConfigError: The body cannot be written as JSON.
+        ProviderError: The connection failed, or the response is an error, malformed or too large.
     """
     import aiohttp
     from yarl import URL
@@ -87,9 +97,9 @@ async def exchange(request: WireRequest) -> AsyncGenerator[Json, None]:
             allow_redirects=False,  # a redirect would carry the key to another host
         ) as response:
             if response.status >= 300:
-                raise await _refusal(request, response)
+                raise await _error_from_response(request, response)
             if not request.stream or response.content_type == "application/json":
-                yield Whole(_document(request, await _read(response)))
+                yield WholeReply(_parse_document(request, await _read(response)))
                 return
             decoder, size = request.framing(), 0
             while True:
@@ -97,7 +107,9 @@ async def exchange(request: WireRequest) -> AsyncGenerator[Json, None]:
                 size = _within_limit(size + len(block))
                 for data in decoder.feed(block) if block else decoder.close():
                     if data.strip():
-                        yield DONE if data == b"[DONE]" else _document(request, data, not block)
+                        yield (
+                            DONE if data == b"[DONE]" else _parse_document(request, data, not block)
+                        )
                 if not block:
                     return
     except TimeoutError:
@@ -118,7 +130,11 @@ async def exchange(request: WireRequest) -> AsyncGenerator[Json, None]:
 
 
 def reported_error(body: Any, status: int | None = None) -> ProviderError:
-    """The error that a provider describes in a body, whether or not the status admitted it."""
+    """Return a `ProviderError` for the error that a response body or a stream event describes.
+
+    Without `status`, a status code is taken from the body if there is one. Providers also report
+    errors inside responses whose HTTP status is 200.
+    """
     if isinstance(body, list) and body:
         body = body[0]
     error = (body.get("error") or body) if isinstance(body, dict) else body
@@ -128,7 +144,7 @@ def reported_error(body: Any, status: int | None = None) -> ProviderError:
         codes = (str(error.get("status_code")), str(error.get("code")))
         status = next((int(code) for code in codes if code.isdigit() and len(code) == 3), None)
     kinds = {str(error.get("type")), str(error.get("code"))}
-    retryable = retry.is_retryable(status) if status else bool(kinds & _PASSING)
+    retryable = retry.is_retryable(status) if status else bool(kinds & _TRANSIENT)
     details = error.get("details")
     details = [d for d in details if isinstance(d, dict)] if isinstance(details, list) else []
     quotas = [str(v.get("quotaId")) for d in details for v in d.get("violations") or ()]
@@ -136,7 +152,7 @@ def reported_error(body: Any, status: int | None = None) -> ProviderError:
     delay = next((str(d["retryDelay"]).rstrip("s") for d in details if "retryDelay" in d), "")
     message = str(error.get("message") or error.get("detail") or body or "no reason given")[:2000]
     if isinstance(inner := error.get("metadata"), dict) and inner.get("raw"):
-        message = f"{message}: {inner['raw']}"[:2000]  # OpenRouter wraps its upstream's refusal
+        message = f"{message}: {inner['raw']}"[:2000]  # OpenRouter nests the upstream error
     is_bad_output = refusals.is_bad_output(kinds)
     is_too_long = not is_bad_output and refusals.is_too_long(status, f"{message} {kinds}")
     return ProviderError(
@@ -149,7 +165,9 @@ def reported_error(body: Any, status: int | None = None) -> ProviderError:
     )
 
 
-async def _refusal(request: WireRequest, response: "aiohttp.ClientResponse") -> ProviderError:
+async def _error_from_response(
+    request: WireRequest, response: "aiohttp.ClientResponse"
+) -> ProviderError:
     raw = await _read(response)
     try:
         body = orjson.loads(raw)
@@ -161,9 +179,13 @@ async def _refusal(request: WireRequest, response: "aiohttp.ClientResponse") -> 
     return error
 
 
-def _document(request: WireRequest, raw: bytes, unfinished: bool = False) -> Json:
+def _parse_document(request: WireRequest, raw: bytes, unfinished: bool = False) -> Json:
+    """Parse a reply or an event, and raise if it is not a JSON object or reports an error.
+
+    `unfinished` means that the stream ended in the middle of this event.
+    """
     try:
-        # Some wires give a call's arguments as an object, whose numbers must not be rounded here.
+        # Some APIs give a call's arguments as an object, whose numbers must not be rounded here.
         may_hold_call = b'"arg' in raw or b'"input"' in raw
         document = numbers.loads(raw, str) if may_hold_call else orjson.loads(raw)
     except orjson.JSONDecodeError:
@@ -179,6 +201,7 @@ def _document(request: WireRequest, raw: bytes, unfinished: bool = False) -> Jso
 
 
 def cut_short() -> ProviderError:
+    """Return the retryable error for a stream that ended too early."""
     return ProviderError("The stream ended before the reply was complete.", retryable=True)
 
 

@@ -1,4 +1,4 @@
-"""Sessions and messages: frozen values that share nothing mutable with their makers."""
+"""Sessions and messages: frozen values that keep their own copies of the data they are given."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
@@ -9,6 +9,7 @@ from onceward._base.json_values import Json
 from onceward.llm.errors import SessionFormatError
 
 MessageRole = Literal["system", "user", "assistant", "tool"]
+"""Who wrote a message. A `tool` message holds the result of a tool call."""
 T = TypeVar("T")
 
 _ROLES = get_args(MessageRole)
@@ -16,7 +17,7 @@ _PART_FIELDS = {"text": None, "image_url": "url", "file": "file_data"}
 
 
 class FrozenList(list[T]):
-    """Reads, compares and concatenates like any list, but cannot be changed."""
+    """A list that can be read, compared and concatenated as usual, but not changed."""
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError("A session's messages cannot be changed. Use AgentCore.add_message().")
@@ -29,18 +30,31 @@ class FrozenList(list[T]):
 
 
 class Reply(list[Json]):
-    """The messages that one request added. A string key reads the last of them."""
+    """The messages that one request added. A string key reads a field of the last message."""
 
     def __getitem__(self, key: str | SupportsIndex | slice) -> Any:
         return self[-1][key] if isinstance(key, str) else super().__getitem__(key)
 
     def get(self, key: str, default: Any = None) -> Any:
+        """Return a field of the last message, or `default` if the message has no such field."""
         return self[-1].get(key, default)
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """One message. `multipart_content` holds images and files that follow its text."""
+    """One immutable message of a conversation.
+
+    Args:
+        role: `system`, `user`, `assistant` or `tool`.
+        content: The message's text, which may be empty.
+        metadata: Extra data. A model's reply may have `tool_calls`, `finish_reason`, `usage`,
+            `reasoning` and `provider_data`. A tool message has `tool_call_id`.
+        multipart_content: OpenAI-style parts of type `text`, `image_url` or `file` that follow the
+            text.
+
+    Raises:
+        SessionFormatError: The role is unknown, or a field, tool call or part is malformed.
+    """
 
     role: MessageRole
     content: str
@@ -60,6 +74,7 @@ class Message:
             object.__setattr__(self, "multipart_content", deepcopy(self.multipart_content))
 
     def to_dict(self) -> Json:
+        """Return a deep copy of the message as a dict, without the fields that are None."""
         data: Json = {"role": self.role, "content": self.content}
         if self.metadata is not None:
             data["metadata"] = deepcopy(self.metadata)
@@ -69,6 +84,11 @@ class Message:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        """Build a message from a mapping such as `to_dict` returns.
+
+        Raises:
+            SessionFormatError: `role` or `content` is missing, or the message is malformed.
+        """
         _expect_keys("a message", data, ("role", "content"))
         return cls(
             data["role"], data["content"], data.get("metadata"), data.get("multipart_content")
@@ -77,7 +97,16 @@ class Message:
 
 @dataclass(frozen=True, slots=True)
 class Session:
-    """A conversation. Every change makes a new session."""
+    """An immutable conversation. `AgentCore` returns a new session for every change.
+
+    Args:
+        session_id: An identifier that the caller chooses.
+        messages: The messages, oldest first. They are kept in a read-only list.
+        metadata: The caller's own data about the session, which is not sent to the model.
+
+    Raises:
+        SessionFormatError: A field or one of the messages has the wrong type.
+    """
 
     session_id: str
     messages: Sequence[Message] = ()
@@ -93,6 +122,7 @@ class Session:
                 _expect(f"messages[{position}]", message, Message)
 
     def to_dict(self) -> Json:
+        """Return a deep copy as a dict with the keys `session_id`, `messages` and `metadata`."""
         return {
             "session_id": self.session_id,
             "messages": [message.to_dict() for message in self.messages],
@@ -101,6 +131,12 @@ class Session:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        """Build a session from a mapping such as `to_dict` returns.
+
+        Raises:
+            SessionFormatError: A key is missing or a value is malformed. For a malformed message,
+                the error gives the message's position.
+        """
         _expect_keys("a session", data, ("session_id", "messages"))
         _expect("messages", data["messages"], list)
         messages = []

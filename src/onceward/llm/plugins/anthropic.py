@@ -1,4 +1,7 @@
-"""Anthropic's Messages wire. Thinking blocks go back unaltered and in their order."""
+"""The provider for Anthropic's Messages API.
+
+Thinking blocks are sent back unaltered and in their original order.
+"""
 
 import base64
 from collections.abc import Mapping
@@ -25,10 +28,18 @@ from onceward.llm.profiles import REASONING_TOKENS
 DEFAULT_MAX_TOKENS = 4096
 CACHED = {"cache_control": {"type": "ephemeral"}}
 _SMALLEST_CACHED_BYTES = 2048
-"""No model caches a prefix that is shorter than about this."""
+"""The approximate size of the shortest prompt prefix that any model caches."""
 
 
 class AnthropicProvider(WireProvider):
+    """Calls Claude through Anthropic's Messages API. The provider's name is `anthropic`.
+
+    The key is `config["api_key"]` or `ANTHROPIC_API_KEY`. To use another endpoint, set
+    `config["base_url"]` or `ANTHROPIC_BASE_URL`, without a version path. Prompt caching is on.
+    `max_tokens` defaults to 4096, plus room for thinking if the model reasons. `WireProvider` lists
+    the other config keys.
+    """
+
     name: ClassVar[str] = "anthropic"
     vendor = "anthropic"
     key_variable = "ANTHROPIC_API_KEY"
@@ -44,6 +55,7 @@ class AnthropicProvider(WireProvider):
         return super().init(config) | {"thinking": BoundThinking()}
 
     def to_native_messages(self, messages: list[Json], state: Json) -> list[Json]:
+        """Convert core messages to Anthropic's format, merging consecutive turns of one role."""
         ids = CallIds(r"[A-Za-z0-9_-]{1,64}")
         system: list[Json] = []
         turns: list[Json] = []
@@ -80,27 +92,28 @@ class AnthropicProvider(WireProvider):
         return blocks
 
     def from_native_messages(self, native: list[Json], state: Json) -> list[Json]:
+        """Convert the reply to one core message, and store the blocks that must be sent back."""
         blocks = [block for message in native for block in message["content"]]
-        # Refused if sent back: empty text, and thinking that was cut off before its signature.
-        sound = [
+        # The API rejects empty text blocks, and thinking that was cut off before its signature.
+        replayable = [
             block
             for block in blocks
             if block.get("text", "x").strip()
             and (block["type"] != "thinking" or block.get("signature"))
         ]
-        has_more = any(block["type"] not in ("text", "tool_use") for block in sound)
-        marks: Json = (
-            {"prefix": prefix} if has_more and (prefix := state["thinking"].prefix) else {}
+        has_other_blocks = any(block["type"] not in ("text", "tool_use") for block in replayable)
+        annotations: Json = (
+            {"prefix": prefix} if has_other_blocks and (prefix := state["thinking"].prefix) else {}
         )
         if state["config"].get("drops_thinking"):
-            marks["restarts_thinking"] = True
+            annotations["restarts_thinking"] = True
         return self._reply(
             state,
             "".join(block["text"] for block in blocks if block["type"] == "text"),
             [(b.get("id", ""), b["name"], as_text(b.get("input"))) for b in blocks if _is_call(b)],
             "".join(block.get("thinking") or "" for block in blocks),
-            sound if has_more else None,
-            **marks,
+            replayable if has_other_blocks else None,
+            **annotations,
         )
 
     def _auth(self, key: str) -> dict[str, str]:
@@ -142,27 +155,28 @@ class AnthropicProvider(WireProvider):
         if state["profile"].binds_thinking:
             body["messages"] = thinking.valid(head, body["messages"])
         if "cache_control" not in state["profile"].refuses:
-            # The tools and the system prompt get a mark of their own, which all sessions share.
+            # A separate cache breakpoint after the tools and the system prompt lets all sessions
+            # share that prefix.
             if system and len(orjson.dumps(head)) >= _SMALLEST_CACHED_BYTES:
                 body["system"] = [{"type": "text", "text": system, **CACHED}]
             self._cache_conversation(body)
-        return self._addressed(body, state), body
+        return self._prepare_url(body, state), body
 
     def _cache_conversation(self, body: Json) -> None:
         body |= CACHED
 
-    def _addressed(self, body: Json, state: Json) -> str:
-        """The request's URL. An endpoint that takes part of the body in its URL moves it there."""
+    def _prepare_url(self, body: Json, state: Json) -> str:
+        """Return the request's URL. A subclass may edit `body`, to move fields into the URL."""
         return f"{state['url']}/v1/messages"
 
 
 class HostedAnthropicProvider(AnthropicProvider):
-    """Claude in a cloud that takes the model in the URL, and the version in the body."""
+    """The base for Claude on clouds that take the model in the URL and the version in the body."""
 
     fixed_headers: ClassVar[Mapping[str, str]] = {}
 
     def _cache_conversation(self, body: Json) -> None:
-        """Not every cloud takes the mark at the top of the body, so it goes on the last block."""
+        """Put `cache_control` on the last block, as not every cloud accepts it at the top level."""
         match body["messages"]:
             case [*earlier, {"role": "user", "content": [*blocks, last]}]:
                 body["messages"] = [*earlier, {"role": "user", "content": [*blocks, last | CACHED]}]

@@ -1,4 +1,4 @@
-"""Decoding a reply on Anthropic's Messages wire."""
+"""Decodes replies from Anthropic's Messages API."""
 
 from contextlib import suppress
 
@@ -19,6 +19,8 @@ _FINISH |= dict.fromkeys(("end_turn", "tool_use", "stop_sequence", "pause_turn")
 
 
 class MessagesDecoder(Decoder):
+    """Assembles the content blocks of one reply, with its usage and finish reason."""
+
     def __init__(self) -> None:
         self._blocks: dict[int, Json] = {}
         self._pieces: dict[tuple[int, str], list[str]] = {}
@@ -31,12 +33,14 @@ class MessagesDecoder(Decoder):
             case "content_block_start":
                 block = self._blocks[chunk["index"]] = dict(chunk["content_block"])
                 return block.get("text") or "", block.get("thinking") or ""
-            case "message_start":  # it may already hold whole blocks, ahead of the numbered ones
+            case "message_start":  # may hold complete blocks that precede the indexed blocks
                 content = chunk["message"].get("content") or []
                 self._blocks = dict(enumerate(content, start=-len(content)))
-                self._note(chunk["message"].get("usage"), chunk["message"].get("stop_reason"))
+                self._record_usage_and_stop(
+                    chunk["message"].get("usage"), chunk["message"].get("stop_reason")
+                )
             case "message_delta":
-                self._note(chunk.get("usage"), chunk["delta"].get("stop_reason"))
+                self._record_usage_and_stop(chunk.get("usage"), chunk["delta"].get("stop_reason"))
             case "message_stop":
                 self.finish_reason = self.finish_reason or "stop"
         return "", ""
@@ -45,7 +49,7 @@ class MessagesDecoder(Decoder):
         if not isinstance(body.get("content"), list):
             raise ProviderError(f"The reply holds no message. Its keys: {', '.join(body)}.")
         self._blocks = dict(enumerate(body["content"]))
-        self._note(body.get("usage"), body.get("stop_reason") or "end_turn")
+        self._record_usage_and_stop(body.get("usage"), body.get("stop_reason") or "end_turn")
 
     def native(self) -> list[Json]:
         blocks = {index: dict(block) for index, block in self._blocks.items()}
@@ -54,7 +58,7 @@ class MessagesDecoder(Decoder):
             if field != "partial_json":
                 block[field] = (block.get(field) or "") + text
             elif text:
-                block["input"] = text  # left as text if it is broken, so that it is never run
+                block["input"] = text  # broken JSON stays text, so that the call is never run
                 with suppress(orjson.JSONDecodeError):
                     block["input"] = numbers.loads(text, str)
         return [{"role": "assistant", "content": list(blocks.values())}]
@@ -71,13 +75,13 @@ class MessagesDecoder(Decoder):
                 self._pieces.setdefault((index, field), []).append(piece)
         return delta.get("text") or "", delta.get("thinking") or ""
 
-    def _note(self, counts: Json | None, stop_reason: str | None) -> None:
+    def _record_usage_and_stop(self, counts: Json | None, stop_reason: str | None) -> None:
         self._counts |= {name: n for name, n in (counts or {}).items() if n is not None}
         fresh, cached, written = (
             self._counts.get(f"{kind}input_tokens")
             for kind in ("", "cache_read_", "cache_creation_")
         )
-        if fresh is not None:  # the other wires count cached tokens as input
+        if fresh is not None:  # count cached tokens as input, as the other APIs do
             fresh += (cached or 0) + (written or 0)
         self.usage = usage(fresh, self._counts.get("output_tokens"), cached, written)
         if stop_reason:

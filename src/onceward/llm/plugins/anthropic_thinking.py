@@ -1,8 +1,8 @@
-"""Thinking blocks that are bound to their conversation.
+"""Decides which of Claude's earlier thinking blocks can be sent back.
 
-The newest Claude models refuse a thinking block if the system prompt, the tools or any message
-before it has changed. So each reply is stored with a hash of the request that led to it, and its
-thinking is sent back only while that hash still matches.
+The newest Claude models reject a thinking block if the system prompt, the tools or any message
+before the block has changed. Each reply is therefore stored with a hash of the request that
+produced it, and its thinking is sent back only while that hash still matches.
 """
 
 import hashlib
@@ -13,24 +13,26 @@ from onceward._base.json_values import Json
 
 
 class BoundThinking:
-    """The thinking blocks of one request, each with the hash of the request that it answered."""
+    """Tracks each thinking block with the hash of the request that produced the block."""
 
     def __init__(self) -> None:
         self._prefixes: dict[str | None, str | None] = {}
         self.prefix: str | None = None
         """The hash of this request, once `valid` has been called."""
 
-    def note(self, blocks: list[Json], marks: Json) -> None:
-        """Take an earlier reply's blocks, and what was stored with that reply."""
-        if marks.get("restarts_thinking"):  # the provider had refused all that came before
+    def note(self, blocks: list[Json], provider_data: Json) -> None:
+        """Record the thinking blocks of an earlier reply, with the hash stored with that reply."""
+        if provider_data.get("restarts_thinking"):  # the provider rejected all earlier thinking
             self._prefixes.clear()
-        self._prefixes |= {_id_of(b): marks.get("prefix") for b in blocks if _is_thinking(b)}
+        prefix = provider_data.get("prefix")
+        self._prefixes |= {_id_of(b): prefix for b in blocks if _is_thinking(b)}
 
     def forget(self) -> None:
+        """Treat all the thinking blocks recorded so far as stale."""
         self._prefixes.clear()
 
     def valid(self, head: object, messages: list[Json]) -> list[Json]:
-        """The messages without their stale thinking. `head` is the system prompt and the tools."""
+        """Return the messages without stale thinking. `head` is the system prompt and the tools."""
         so_far, kept = hashlib.sha256(orjson.dumps(head)), []
         for message in messages:
             if any(map(_is_thinking, blocks := message["content"])):

@@ -1,4 +1,4 @@
-"""Azure OpenAI: OpenAI's wires at a resource's own address, with the key in `api-key`."""
+"""Providers for Azure OpenAI: OpenAI's APIs at a resource's own URL, with the key in `api-key`."""
 
 from typing import ClassVar
 from urllib.parse import quote, urlencode
@@ -10,6 +10,8 @@ from onceward.llm.plugins.wire import WireProvider
 
 
 class _Azure(WireProvider):
+    """The endpoint and authentication that both Azure providers share."""
+
     vendor = "azure.ai.openai"
     key_variable = "AZURE_OPENAI_API_KEY"
     url_variable = "AZURE_OPENAI_ENDPOINT"
@@ -26,7 +28,7 @@ class _Azure(WireProvider):
 
 
 class AzureResponsesProvider(_Azure, OpenAIResponsesProvider):
-    """It always uses v1, since the older dated APIs have no Responses."""
+    """Calls the Responses API on Azure, always through v1, as the older dated APIs lack it."""
 
     name: ClassVar[str] = "azure_openai_responses"
 
@@ -35,7 +37,13 @@ class AzureResponsesProvider(_Azure, OpenAIResponsesProvider):
 
 
 class AzureOpenAIProvider(_Azure, OpenAICompatibleProvider):
-    """`model` names the deployment. With `api_version`, the dated API is used instead of v1."""
+    """Calls Chat Completions on Azure OpenAI. The provider's name is `azure_openai`.
+
+    `config["model"]` is the deployment's name. The resource's URL is `config["base_url"]` or
+    `AZURE_OPENAI_ENDPOINT`, and the key is `config["api_key"]` or `AZURE_OPENAI_API_KEY`. The v1
+    API is used unless `config["api_version"]` selects a dated version. `WireProvider` lists the
+    other config keys.
+    """
 
     name: ClassVar[str] = "azure_openai"
     responses_provider = AzureResponsesProvider

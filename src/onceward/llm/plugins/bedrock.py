@@ -1,8 +1,4 @@
-"""Claude on Amazon Bedrock, through InvokeModel, with credentials from `botocore`.
-
-`api_key` is a Bedrock API key. Without it, requests are signed with the config's AWS keys, or else
-with the machine's own credentials.
-"""
+"""The provider for Claude on Amazon Bedrock, which uses `botocore` for signing and streaming."""
 
 import base64
 from functools import lru_cache, partial
@@ -22,7 +18,7 @@ _KEYS = ("aws_access_key", "aws_secret_key", "aws_session_token")
 
 
 class EventStream:
-    """Gives the Messages events inside Amazon's binary frames."""
+    """Extracts Messages API events from the binary frames of Amazon's event stream."""
 
     def __init__(self) -> None:
         with cloud.needing_extra("Bedrock", "bedrock"):
@@ -37,15 +33,25 @@ class EventStream:
         return []
 
     def _event(self, headers: Json, payload: bytes) -> bytes:
-        said = orjson.loads(payload or b"{}")
+        fields = orjson.loads(payload or b"{}")
         if headers.get(":message-type") == "event":
-            return base64.b64decode(said.get("bytes", ""))
+            return base64.b64decode(fields.get("bytes", ""))
         kind = headers.get(":exception-type") or headers.get(":error-code")
-        message = said.get("message") or headers.get(":error-message")
+        message = fields.get("message") or headers.get(":error-message")
         return orjson.dumps({"error": {"type": kind, "message": message}})
 
 
 class BedrockAnthropicProvider(HostedAnthropicProvider):
+    """Calls Claude through Amazon Bedrock's InvokeModel API. The provider's name is `bedrock`.
+
+    The region is `config["region"]`, `AWS_REGION` or `AWS_DEFAULT_REGION`. A Bedrock API key goes
+    in `config["api_key"]` or `AWS_BEARER_TOKEN_BEDROCK`. Without such a key, requests are signed
+    with the config's `aws_access_key`, `aws_secret_key` and `aws_session_token`, or else with the
+    machine's AWS credentials, which an app hosted on the platform may not use.
+
+    Signing and streaming need the `bedrock` extra. `WireProvider` lists the other config keys.
+    """
+
     name: ClassVar[str] = "bedrock"
     vendor = "aws.bedrock"
     key_variable = "AWS_BEARER_TOKEN_BEDROCK"
@@ -80,7 +86,7 @@ class BedrockAnthropicProvider(HostedAnthropicProvider):
             raise ConfigError("Bedrock needs a region. Set AWS_REGION.")
         return cloud.checked_region(region)
 
-    def _addressed(self, body: Json, state: Json) -> str:
+    def _prepare_url(self, body: Json, state: Json) -> str:
         body["anthropic_version"] = "bedrock-2023-05-31"
         method = "invoke-with-response-stream" if body.pop("stream") else "invoke"
         return f"{state['url']}/model/{quote(body.pop('model'), safe=':')}/{method}"
@@ -95,7 +101,7 @@ class BedrockAnthropicProvider(HostedAnthropicProvider):
 def _signature(
     region: str, keys: list[str | None], url: str, headers: dict[str, str], body: bytes
 ) -> dict[str, str]:
-    """The headers of a SigV4 signature. This blocks while credentials are being renewed."""
+    """Return the headers of a SigV4 signature. The call blocks while credentials are renewed."""
     with cloud.needing_extra("Bedrock", "bedrock"):
         from botocore import auth, awsrequest, credentials, exceptions
     try:

@@ -1,4 +1,4 @@
-"""Arithmetic for models, without `eval`."""
+"""A calculator tool for models, which evaluates arithmetic without `eval`."""
 
 import ast
 import math
@@ -14,10 +14,18 @@ _MATH = ("sqrt", "exp", "log", "log10", "log2", "sin", "cos", "tan", "floor", "c
 
 
 class CalculatorTool:
+    """A tool plugin that offers the model one tool, `calculator`, for arithmetic expressions.
+
+    An expression may use `+ - * / // %`, `**` or `^` for powers, the constants `pi` and `e`, and
+    common functions such as `sqrt`, `log`, `sin` and `round`. Expressions are limited to 1,000
+    characters, and integer results to 10,000 bits.
+    """
+
     name = "calculator"
     version = "1.0.0"
 
     def get_tool_schemas(self, state: Json) -> list[Json]:
+        """Return the schema of the `calculator` tool, whose only input is `expression`."""
         expression = {"type": "string", "description": "Such as (2 + 3) * sqrt(16) or 2 ** 10"}
         function = {
             "name": "calculator",
@@ -31,6 +39,11 @@ class CalculatorTool:
         return [{"type": "function", "function": function}]
 
     def execute_tool(self, name: str, payload: Json, state: Json) -> Json:
+        """Evaluate `payload["expression"]`.
+
+        Returns:
+            `{"success": True, "result": number}`, or `{"success": False, "error": reason}`.
+        """
         try:
             return {"success": True, "result": calculate(payload["expression"])}
         except ValueError as error:
@@ -38,7 +51,7 @@ class CalculatorTool:
 
 
 def calculate(expression: str) -> int | float:
-    """The value of an expression, or a ValueError that says why it has none."""
+    """Return the value of an expression, or raise a ValueError that says why it has none."""
     from simpleeval import InvalidExpression, SimpleEval
 
     if len(expression) > MAX_LENGTH:

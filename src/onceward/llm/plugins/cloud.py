@@ -1,4 +1,4 @@
-"""What the endpoints in Google's and Amazon's clouds share: settings and credentials."""
+"""Settings and credential checks that the Vertex AI and Bedrock providers share."""
 
 import os
 import re
@@ -10,20 +10,23 @@ from onceward.llm.errors import ConfigError
 
 
 def setting(config: Json, key: str, variables: Mapping[str, tuple[str, ...]]) -> str | None:
-    """A config's value, or else that of the first of its environment variables which is set."""
+    """Return `config[key]`, or else the first of the key's environment variables that is set."""
     given = config.get(key) or next(filter(None, map(os.environ.get, variables[key])), None)
     return str(given).strip() if given else None
 
 
 def checked_region(region: str) -> str:
-    """A region becomes part of a host name, so it must not be able to name another host."""
+    """Return `region` if it is well formed, or raise `ConfigError`.
+
+    A region becomes part of a host name, so an unchecked value could redirect the request.
+    """
     if not re.fullmatch(r"[a-z0-9-]+", region):
         raise ConfigError(f"{region!r} is not the name of a region.")
     return region
 
 
 def check_may_use_machine_credentials(advice: str) -> None:
-    """On a platform, the machine's own credentials are the operator's, and no app may use them."""
+    """Raise `ConfigError` on the platform, where the machine's credentials are the operator's."""
     from onceward._base import http_pool
 
     if http_pool.is_restricted():
@@ -32,6 +35,7 @@ def check_may_use_machine_credentials(advice: str) -> None:
 
 @contextmanager
 def needing_extra(what: str, extra: str) -> Iterator[None]:
+    """Turn an ImportError in the block into a `ConfigError` that names the extra to install."""
     try:
         yield
     except ImportError:

@@ -1,4 +1,4 @@
-"""`@path` completion, for files under one folder and nowhere else."""
+"""A feature that completes `@path` references to the files under one folder."""
 
 import re
 from collections.abc import Mapping
@@ -15,7 +15,12 @@ _REFERENCE = re.compile(r"(?<!\S)@([^@\n\0]{0,1000})\Z")
 
 
 class FileReferenceFeature:
-    """Completes `@path` under `file_reference_root`. An accepted file becomes its text."""
+    """A feature that completes `@path` as the user types, and inserts the chosen file's text.
+
+    Paths are relative to `config["file_reference_root"]`, and nothing is completed without that
+    key. Hidden files and paths that lead outside the folder, also through links, are never offered
+    or read.
+    """
 
     name = "file_reference"
     version = "1.0.0"
@@ -27,6 +32,10 @@ class FileReferenceFeature:
         return [{"type": "text", "key": "file_reference_root", "label": "Folder for @ references"}]
 
     def get_completions(self, config: Mapping[str, Any], text: str) -> list[Json]:
+        """Return up to 50 files and folders that complete an `@path` at the end of `text`.
+
+        Each completion has a `replacement`, its `start` position in `text`, and a `display` label.
+        """
         if not (typed := _REFERENCE.search(text)):
             return []
         parent, slash, prefix = typed[1].rpartition("/")
@@ -47,6 +56,13 @@ class FileReferenceFeature:
         ]
 
     def apply_completion(self, config: Mapping[str, Any], text: str, completion: Json) -> str:
+        """Return the accepted reference, followed by the file's text in a code fence.
+
+        If the completion does not name a permitted file, return an empty string.
+
+        Raises:
+            ConfigError: The file is larger than 1 MB.
+        """
         reference: str = completion.get("replacement", "")
         path = _under_root(config, reference[1:]) if reference.startswith("@") else None
         if not path or not path.is_file():
@@ -59,7 +75,7 @@ class FileReferenceFeature:
 
 
 def _under_root(config: Mapping[str, Any], relative: str) -> Path | None:
-    """The real place of a path, unless it leaves the root or is hidden, as `.env` is."""
+    """Resolve a path, or return None if it leaves the root or is hidden, like `.env`."""
     if not config.get("file_reference_root"):
         return None
     root = Path(config["file_reference_root"]).expanduser().resolve()

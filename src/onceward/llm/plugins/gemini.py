@@ -1,4 +1,7 @@
-"""Google's Gemini wire. A thought signature goes back on the part that it came on."""
+"""The provider for Google's Gemini API.
+
+A thought signature is sent back on the same part that it arrived on.
+"""
 
 import mimetypes
 from collections.abc import Mapping
@@ -26,9 +29,9 @@ from onceward.llm.plugins.wire import (
 )
 
 _UNSIGNED = "skip_thought_signature_validator"
-"""Google's stand-in for the signature of a call that another model made."""
+"""Google's placeholder for the signature of a tool call that another model made."""
 
-_WITHHELD = (
+_FILTER_REASONS = (
     "SAFETY",
     "RECITATION",
     "BLOCKLIST",
@@ -39,7 +42,7 @@ _WITHHELD = (
     "ESCALATION",
     "PUP_LIMITED_DISABLED",
 )
-_FAILED = {  # and whether asking again may help
+_FAILURE_REASONS = {  # each with whether a retry may help
     "MALFORMED_FUNCTION_CALL": True,
     "MALFORMED_RESPONSE": True,
     "UNEXPECTED_TOOL_CALL": True,
@@ -49,6 +52,8 @@ _FAILED = {  # and whether asking again may help
 
 
 class GeminiDecoder(Decoder):
+    """Assembles the parts of a reply's first candidate, with its usage and finish reason."""
+
     def __init__(self) -> None:
         self._parts: list[Json] = []
 
@@ -78,7 +83,7 @@ class GeminiDecoder(Decoder):
         return [{"role": "model", "parts": self._parts}]
 
     def _add(self, part: Json) -> None:
-        """Join streamed text. A signed part is never joined: its signature is for it alone."""
+        """Add a part, joining streamed text. A signed part stays separate to keep it valid."""
         last = self._parts[-1] if self._parts else {}
         if (
             _is_bare_text(part)
@@ -90,9 +95,9 @@ class GeminiDecoder(Decoder):
             self._parts.append(dict(part))
 
     def _finish(self, reason: str, detail: str) -> None:
-        if reason in _FAILED:
-            raise self.unusable(f"{reason}. {detail[:500]}", retryable=_FAILED[reason])
-        if reason.endswith(_WITHHELD):
+        if reason in _FAILURE_REASONS:
+            raise self.unusable(f"{reason}. {detail[:500]}", retryable=_FAILURE_REASONS[reason])
+        if reason.endswith(_FILTER_REASONS):
             self.finish_reason = "content_filter"
         elif reason in ("MAX_TOKENS", "CONTINUATION"):
             self.finish_reason = "length"
@@ -102,6 +107,13 @@ class GeminiDecoder(Decoder):
 
 
 class GeminiProvider(WireProvider):
+    """Calls Gemini through Google's Gemini API. The provider's name is `gemini`.
+
+    The key is `config["api_key"]` or `GEMINI_API_KEY`. To use another endpoint, set
+    `config["base_url"]` or `GOOGLE_GEMINI_BASE_URL`, without a version path. `WireProvider` lists
+    the other config keys.
+    """
+
     name: ClassVar[str] = "gemini"
     vendor = "gcp.gemini"
     key_variable = "GEMINI_API_KEY"
@@ -118,6 +130,7 @@ class GeminiProvider(WireProvider):
     }
 
     def to_native_messages(self, messages: list[Json], state: Json) -> list[Json]:
+        """Convert core messages to Gemini's format, keeping tool results in turns of their own."""
         ids = CallIds(r".+")
         echoed: set[str] = set()  # the call ids that Gemini itself gave, and so expects back
         system: list[Json] = []
@@ -141,7 +154,9 @@ class GeminiProvider(WireProvider):
 
     def _assistant(self, message: Json, ids: CallIds, echoed: set[str], state: Json) -> list[Json]:
         given = {
-            p["functionCall"].get("id") for p in self._carried(message, state) or () if _is_call(p)
+            p["functionCall"].get("id")
+            for p in self._provider_data(message, state) or ()
+            if _is_call(p)
         }
         calls: list[Json] = []
         for call in tool_calls(message):
@@ -159,15 +174,18 @@ class GeminiProvider(WireProvider):
         return [*map(_part, parts(message)), *calls]
 
     def from_native_messages(self, native: list[Json], state: Json) -> list[Json]:
-        every = [part for message in native for part in message["parts"]]
-        calls = [part["functionCall"] for part in every if _is_call(part)]
-        tagged = any("thoughtSignature" in p for p in every) or any("id" in c for c in calls)
+        """Convert the reply to one core message, and store any signatures and call ids with it."""
+        all_parts = [part for message in native for part in message["parts"]]
+        calls = [part["functionCall"] for part in all_parts if _is_call(part)]
+        has_signatures_or_ids = any("thoughtSignature" in p for p in all_parts) or any(
+            "id" in c for c in calls
+        )
         return self._reply(
             state,
-            _text(every, thought=False),
+            _text(all_parts, thought=False),
             [(call.get("id", ""), call["name"], as_text(call.get("args"))) for call in calls],
-            _text(every, thought=True),
-            every if tagged else None,
+            _text(all_parts, thought=True),
+            all_parts if has_signatures_or_ids else None,
         )
 
     def _auth(self, key: str) -> dict[str, str]:

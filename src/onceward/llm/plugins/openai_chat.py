@@ -1,4 +1,4 @@
-"""The OpenAI chat wire, which Ollama, vLLM, llama.cpp, OpenRouter, Groq and others also speak."""
+"""The provider for OpenAI's Chat Completions API, which many other servers also implement."""
 
 from collections.abc import Mapping
 from typing import ClassVar
@@ -15,10 +15,20 @@ AZURE_DOMAINS = (".azure.com", ".azure.us", ".azure.cn")
 
 
 class OpenAICompatibleProvider(WireProvider):
+    """Calls OpenAI's Chat Completions API. The provider's name is `openai_compatible`.
+
+    The provider also works with Ollama, vLLM, llama.cpp, OpenRouter, Groq and similar servers: set
+    `config["base_url"]` or `OPENAI_BASE_URL` to the server's URL, including `/v1`. The key is
+    `config["api_key"]` or `OPENAI_API_KEY`. `WireProvider` lists the other config keys.
+
+    If the model needs the Responses API, the request is sent there instead, unless this class has
+    been subclassed or registered with extensions.
+    """
+
     name: ClassVar[str] = "openai_compatible"
     vendor = "openai"
     responses_provider: ClassVar[type] = OpenAIResponsesProvider
-    """Takes over for a model that needs the Responses API. A subclass does not inherit this."""
+    """The provider for models that need the Responses API. A subclass must set this itself."""
     key_variable = "OPENAI_API_KEY"
     url_variable = "OPENAI_BASE_URL"
     default_url: ClassVar[str | None] = "https://api.openai.com/v1"
@@ -29,6 +39,7 @@ class OpenAICompatibleProvider(WireProvider):
     }
 
     def to_native_messages(self, messages: list[Json], state: Json) -> list[Json]:
+        """Convert core messages to chat messages, with call ids that the server accepts."""
         mistral = self._is_mistral(state)
         ids = CallIds(r"[A-Za-z0-9]{9}" if mistral else r".{1,40}")
         native: list[Json] = []
@@ -48,7 +59,8 @@ class OpenAICompatibleProvider(WireProvider):
             if role == "assistant":
                 native.append(self._assistant(message, ids, state))
                 continue
-            if mistral and native and native[-1]["role"] == "tool":  # it refuses user after tool
+            # Mistral rejects a user message that directly follows a tool message.
+            if mistral and native and native[-1]["role"] == "tool":
                 native.append({"role": "assistant", "content": "OK"})
             content = parts(message) if message.get("multipart_content") else message["content"]
             native.append({"role": role, "content": content})
@@ -60,9 +72,9 @@ class OpenAICompatibleProvider(WireProvider):
         native = {"role": "assistant", "content": message["content"]}
         if state["profile"].needs_reasoning_content:
             native["reasoning_content"] = ""
-        if not (marks := message.get("metadata")):
+        if not (metadata := message.get("metadata")):
             return native
-        if calls := marks.get("tool_calls"):
+        if calls := metadata.get("tool_calls"):
             native["content"] = message["content"] or None
             native["tool_calls"] = [
                 tool_call(
@@ -70,14 +82,15 @@ class OpenAICompatibleProvider(WireProvider):
                 )
                 for call in calls
             ]
-        if "provider_data" in marks and (carried := self._carried(message, state)):
-            native |= carried.get("fields", {})
-            extras = carried.get("calls", ())
+        if "provider_data" in metadata and (stored := self._provider_data(message, state)):
+            native |= stored.get("fields", {})
+            extras = stored.get("calls", ())
             for call, extra in zip(native.get("tool_calls", ()), extras, strict=False):
                 call |= extra
         return native
 
     def from_native_messages(self, native: list[Json], state: Json) -> list[Json]:
+        """Convert the reply to core messages, and store any reasoning that must be sent back."""
         return [reply for message in native for reply in self._from_native(message, state)]
 
     def _from_native(self, message: Json, state: Json) -> list[Json]:
@@ -133,7 +146,7 @@ class OpenAICompatibleProvider(WireProvider):
         body = {**state["request"], "messages": native}
         if stream:
             body["stream"] = True
-            # Mistral always sends usage, and refuses to be asked for it.
+            # Mistral always sends usage, and rejects the option that asks for it.
             if not (self._is_mistral(state) or "stream_options" in state["profile"].refuses):
                 body["stream_options"] = {"include_usage": True}
         return self._url(state), body

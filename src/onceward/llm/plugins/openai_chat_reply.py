@@ -1,4 +1,4 @@
-"""Decoding a chat completion, as the many servers that imitate OpenAI really send it."""
+"""Decodes chat completions, allowing for the quirks of the many OpenAI-compatible servers."""
 
 from dataclasses import dataclass, field
 
@@ -16,6 +16,8 @@ _FINISH = {"length": "length", "model_length": "length", "content_filter": "cont
 
 @dataclass(slots=True)
 class _Call:
+    """A tool call that is being assembled from streamed pieces."""
+
     index: int | None
     id: str = ""
     name: str = ""
@@ -31,6 +33,8 @@ class _Call:
 
 
 class ChatDecoder(Decoder):
+    """Assembles the text, reasoning and tool calls of a chat completion's first choice."""
+
     def __init__(self) -> None:
         self._text: list[str] = []
         self._reasoning: dict[str, list[str]] = {}
@@ -114,7 +118,7 @@ class ChatDecoder(Decoder):
         return text, reasoning
 
     def _add_detail(self, detail: Json) -> None:
-        """OpenRouter streams a signed reasoning block in pieces, and wants it back whole."""
+        """Join the pieces of a signed reasoning block, which OpenRouter needs back whole."""
         last = self._details[-1] if self._details else {}
         key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
         if key and all(last.get(same) == detail.get(same) for same in ("type", "index")):
@@ -124,9 +128,9 @@ class ChatDecoder(Decoder):
             self._details.append(dict(detail))
 
     def _call_for(self, piece: Json) -> _Call:
-        """The call that a streamed piece continues, or a new one.
+        """Return the call that a streamed piece continues, or else a new call.
 
-        Neither index nor id can be trusted alone: servers omit, repeat and renumber both.
+        Neither the index nor the id can be trusted alone: servers omit, repeat and renumber both.
         """
         index, call_id = piece.get("index"), piece.get("id")
         function = piece.get("function") or {}

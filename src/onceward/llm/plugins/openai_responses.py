@@ -1,4 +1,8 @@
-"""OpenAI's Responses wire. Nothing is stored at the provider, so reasoning travels with us."""
+"""The provider for OpenAI's Responses API.
+
+Requests ask OpenAI not to store the response, so reasoning items are kept in the session and sent
+back with later requests.
+"""
 
 from collections.abc import Mapping
 from typing import ClassVar
@@ -24,6 +28,8 @@ _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
 class ResponsesDecoder(Decoder):
+    """Assembles the output items of one response, with its usage and finish reason."""
+
     def __init__(self) -> None:
         self._items: list[Json] = []
 
@@ -62,6 +68,13 @@ class ResponsesDecoder(Decoder):
 
 
 class OpenAIResponsesProvider(WireProvider):
+    """Calls OpenAI's Responses API. The provider's name is `openai_responses`.
+
+    The key is `config["api_key"]` or `OPENAI_API_KEY`. To use another endpoint, set
+    `config["base_url"]` or `OPENAI_BASE_URL`, including `/v1`. Requests set `store` to false, so
+    each request sends the whole conversation. `WireProvider` lists the other config keys.
+    """
+
     name: ClassVar[str] = "openai_responses"
     vendor = "openai"
     key_variable = "OPENAI_API_KEY"
@@ -75,6 +88,7 @@ class OpenAIResponsesProvider(WireProvider):
     }
 
     def to_native_messages(self, messages: list[Json], state: Json) -> list[Json]:
+        """Convert core messages to the input items of the Responses API."""
         ids = CallIds(r".{1,64}")
         native: list[Json] = []
         for message in messages:
@@ -108,13 +122,14 @@ class OpenAIResponsesProvider(WireProvider):
         return [text, *calls] if message["content"] else calls
 
     def from_native_messages(self, native: list[Json], state: Json) -> list[Json]:
+        """Convert the output items to one core message, and store the items to be sent back."""
         summary = _texts(native, "reasoning", "summary", "text")
         return self._reply(
             state,
             "".join(_texts(native, "message", "content", "text", "refusal")),
             [(c.get("call_id", ""), c["name"], c["arguments"]) for c in native if _is_call(c)],
             "\n\n".join(summary + _texts(native, "reasoning", "content", "text")),
-            _worth_carrying(native),
+            _items_to_store(native),
         )
 
     def _auth(self, key: str) -> dict[str, str]:
@@ -155,13 +170,13 @@ def _texts(items: list[Json], kind: str, field: str, *keys: str) -> list[str]:
     return [piece[key] for piece in pieces for key in keys if piece.get(key)]
 
 
-def _worth_carrying(items: list[Json]) -> list[Json] | None:
-    """The items, if they hold more than text and calls and can be sent back as they are."""
+def _items_to_store(items: list[Json]) -> list[Json] | None:
+    """Return the items if they hold more than text and calls and can be sent back, or else None."""
     reasoning = [item for item in items if item.get("type") == "reasoning"]
     if not all(item.get("encrypted_content") or item.get("content") for item in reasoning):
-        return None  # only an id: the provider would look for it in a store that we switched off
+        return None  # a bare id refers to server-side storage, which `store: false` turns off
     if items[-1].get("type") == "reasoning":
-        return None  # cut short while thinking: it is refused without the item that follows it
+        return None  # the API rejects a reasoning item that no other item follows
     return items if reasoning or any(item.get("phase") for item in items) else None
 
 

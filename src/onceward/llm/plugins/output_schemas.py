@@ -1,4 +1,4 @@
-"""A schema for the model's answer, in the subset of JSON Schema that each vendor enforces."""
+"""Adapts a schema for the model's answer to the subset of JSON Schema that a vendor enforces."""
 
 from typing import Any
 
@@ -11,12 +11,12 @@ _DEFINING = {"type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"}
 
 
 def openai_format(schema: Json) -> Json:
-    """OpenAI's description of a structured answer: strict when the schema allows that."""
+    """Return OpenAI's structured-output format, in strict mode if the schema allows that."""
     return {"name": "response", "schema": schema, "strict": _is_closed(schema)}
 
 
 def _is_closed(schema: Any) -> bool:
-    """Whether every object requires all its properties and allows no others."""
+    """Return whether every object requires all its properties and allows no others."""
     if isinstance(schema, list):
         return all(map(_is_closed, schema))
     if not isinstance(schema, dict):
@@ -30,9 +30,13 @@ def _is_closed(schema: Any) -> bool:
 
 
 def anthropic_schema(schema: Any) -> Json:
-    """The schema with every object closed, and the limits that Anthropic refuses put into words.
+    """Return the schema in the form that Anthropic's structured output accepts.
 
-    Raises a ValueError for one that takes any value or any key, since closing would change it.
+    Every object forbids additional properties, and unsupported keywords move into the description.
+
+    Raises:
+        ValueError: Part of the schema accepts any value or any key, so the conversion would change
+            its meaning.
     """
     if not isinstance(schema, dict) or _DEFINING.isdisjoint(schema):
         raise ValueError("it takes any value")

@@ -1,4 +1,4 @@
-"""Names, ids and parts in forms that any provider accepts, so a session can move between them."""
+"""Adapts names, ids and parts for any provider, so that a session can switch providers."""
 
 import re
 from collections import defaultdict
@@ -15,19 +15,19 @@ _DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,(.*)", re.DOTALL)
 
 @lru_cache(maxsize=4096)
 def wire_name(name: str) -> str:
-    """`name` if every provider allows it, else a stand-in that no other name shares."""
+    """Return a tool's name if every provider allows it, or else a stand-in with a hash suffix."""
     if _PORTABLE_NAME.fullmatch(name):
         return name
     return f"_{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:53]}_{short_id(name)}"
 
 
 def own_name(name: str, functions: Iterable[Json]) -> str:
-    """The reverse of `wire_name`, among the offered functions."""
+    """Return the original name of the function whose `wire_name` is `name`, or else `name`."""
     return next((f["name"] for f in functions if wire_name(f["name"]) == name), name)
 
 
 class CallIds:
-    """Pairs calls with results under ids that are unique and fit one provider's pattern."""
+    """Gives a request's tool calls unique ids that match a pattern, and pairs results with them."""
 
     def __init__(self, pattern: str) -> None:
         self._fits = re.compile(pattern).fullmatch
@@ -35,6 +35,7 @@ class CallIds:
         self._open: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
 
     def of_call(self, call: Json) -> str:
+        """Return the id to send for a call: its own id if that is unused and fits, or a new id."""
         given = sent = str(call.get("id") or "")
         while sent in self._used or not self._fits(sent):
             sent = short_id(f"{sent}/{len(self._used)}")
@@ -43,7 +44,7 @@ class CallIds:
         return sent
 
     def of_result(self, message: Json) -> tuple[str, str]:
-        """The id and tool name of the call that a tool message answers."""
+        """Return the id that was sent, and the tool's name, for the call that a message answers."""
         metadata = message.get("metadata") or {}
         given = str(metadata.get("tool_call_id") or "")
         if waiting := self._open[given]:
@@ -52,7 +53,7 @@ class CallIds:
 
 
 def replayable_arguments(call: Mapping[str, Any]) -> Json:
-    """A past call's arguments. Broken JSON would fail every later request, so it is left out."""
+    """Return a past call's arguments, or {} if they are broken and would fail later requests."""
     try:
         return read_arguments(call)
     except ValueError:
@@ -60,18 +61,21 @@ def replayable_arguments(call: Mapping[str, Any]) -> Json:
 
 
 def replayable_text(call: Mapping[str, Any]) -> str:
-    """The model's own text where it is sound, so that the provider's prompt cache still matches."""
+    """Return a past call's arguments as the model wrote them, or `{}` if they are broken.
+
+    Keeping the exact text lets the provider's prompt cache match.
+    """
     return as_text(call["function"]["arguments"]) if replayable_arguments(call) else "{}"
 
 
 def parts(message: Json) -> list[Json]:
-    """A message's text and attachments as one list of OpenAI-style parts."""
+    """Return a message's text and attachments as one list of OpenAI-style parts."""
     text = [{"type": "text", "text": message["content"]}] if message["content"].strip() else []
     return [*text, *(message.get("multipart_content") or ())]
 
 
 def part_url(part: Json) -> str:
-    """Where an image or file part's content is: a web address or a `data:` URL."""
+    """Return the web address or `data:` URL of an image or file part."""
     url: str = (
         part["image_url"]["url"] if part["type"] == "image_url" else part["file"]["file_data"]
     )
@@ -79,6 +83,6 @@ def part_url(part: Json) -> str:
 
 
 def inline_data(url: str) -> tuple[str, str] | None:
-    """The media type and base64 text of a `data:` URL."""
+    """Return the media type and base64 text of a `data:` URL, or None for any other URL."""
     found = _DATA_URL.fullmatch(url)
     return (found[1], found[2]) if found else None

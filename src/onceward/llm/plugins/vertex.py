@@ -1,8 +1,4 @@
-"""Gemini and Claude on Google's Vertex AI, with credentials from `google-auth`.
-
-`api_key` may be a service account's JSON key, an access token, or for Gemini an API key. Without
-it, the machine's Application Default Credentials are used.
-"""
+"""Providers for Gemini and Claude on Google's Vertex AI, with credentials from `google-auth`."""
 
 import threading
 from functools import lru_cache
@@ -24,6 +20,8 @@ _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 
 
 class _Vertex(WireProvider):
+    """The endpoint and authentication that both Vertex AI providers share."""
+
     vendor = "gcp.vertex_ai"
     key_variable = "VERTEX_API_KEY"
     url_variable = "GOOGLE_VERTEX_BASE_URL"
@@ -60,7 +58,7 @@ class _Vertex(WireProvider):
         return cloud.checked_region(cloud.setting(config, "region", self.variables) or "global")
 
     def _account(self, state: Json) -> "_Account | None":
-        """The credentials to get a token from, unless the request already carries its proof."""
+        """Return the account to get a token from, or None if the headers hold credentials."""
         if {"authorization", "x-goog-api-key"} & state["headers"].keys():
             return None
         return _account(self._key(state))
@@ -71,7 +69,7 @@ class _Vertex(WireProvider):
     def _publisher_url(self, state: Json, publisher: str) -> str:
         config = state["config"]
         project = cloud.setting(config, "project", self.variables)
-        if not project and "x-goog-api-key" in state["headers"]:  # the key names its project
+        if not project and "x-goog-api-key" in state["headers"]:  # an API key implies its project
             return f"{state['url']}/v1/publishers/{publisher}/models"
         if not project and (account := self._account(state)):
             project = account.project
@@ -82,6 +80,18 @@ class _Vertex(WireProvider):
 
 
 class VertexGeminiProvider(_Vertex, GeminiProvider):
+    """Calls Gemini on Google's Vertex AI. The provider's name is `vertex_gemini`.
+
+    `config["api_key"]` or `VERTEX_API_KEY` may hold a service account's JSON key, an access token
+    or an API key. Without a key, the machine's Application Default Credentials are used, which an
+    app hosted on the platform may not do. Service accounts and default credentials need the
+    `vertex` extra.
+
+    The project is `config["project"]` or `GOOGLE_CLOUD_PROJECT`, or else that of the key. The
+    region is `config["region"]` or `GOOGLE_CLOUD_LOCATION`, and defaults to `global`.
+    `WireProvider` lists the other config keys.
+    """
+
     name: ClassVar[str] = "vertex_gemini"
 
     def _models_url(self, state: Json) -> str:
@@ -89,9 +99,15 @@ class VertexGeminiProvider(_Vertex, GeminiProvider):
 
 
 class VertexAnthropicProvider(_Vertex, HostedAnthropicProvider):
+    """Calls Claude on Google's Vertex AI. The provider's name is `vertex_anthropic`.
+
+    Credentials, project and region are set as for `VertexGeminiProvider`, except that API keys are
+    for Gemini only.
+    """
+
     name: ClassVar[str] = "vertex_anthropic"
 
-    def _addressed(self, body: Json, state: Json) -> str:
+    def _prepare_url(self, body: Json, state: Json) -> str:
         body["anthropic_version"] = "vertex-2023-10-16"
         method = "streamRawPredict" if body["stream"] else "rawPredict"
         model = quote(body.pop("model"), safe="@")
@@ -99,13 +115,16 @@ class VertexAnthropicProvider(_Vertex, HostedAnthropicProvider):
 
 
 class _Account:
-    """A service account's key, or with none the machine's credentials. It renews its own token."""
+    """Gets and renews access tokens from a service account's key, or else the machine's account."""
 
     def __init__(self, key: str) -> None:
         try:
             self._info: Json = orjson.loads(key) if key else {}
         except orjson.JSONDecodeError:
-            raise ConfigError("The key for Vertex AI starts like JSON, but is not.") from None
+            raise ConfigError(
+                "The key for Vertex AI starts with '{' but is not valid JSON. "
+                "Give the whole content of the service account's key file."
+            ) from None
         self.project: str | None = self._info.get("project_id")
         self._credentials: Any = None
         self._renewing = threading.Lock()
@@ -113,9 +132,9 @@ class _Account:
     async def authorize(self, url: str, headers: dict[str, str], body: bytes) -> dict[str, str]:
         if not (self._credentials and self._credentials.valid):
             await in_thread(self._renew)
-        proof: dict[str, str] = {}
-        self._credentials.apply(proof)
-        return proof
+        auth_headers: dict[str, str] = {}
+        self._credentials.apply(auth_headers)
+        return auth_headers
 
     def _renew(self) -> None:
         with cloud.needing_extra("Vertex AI", "vertex"):
@@ -139,11 +158,11 @@ class _Account:
         if not self._info:
             cloud.check_may_use_machine_credentials("Set VERTEX_API_KEY.")
             return google.auth.default(scopes=_SCOPES)[0]
-        # The token is signed here, so no address that the key names is ever contacted.
-        own = {
+        # The token is signed locally, so no URL in the key file is ever contacted.
+        fields = {
             name: self._info.get(name) for name in ("client_email", "private_key_id", "private_key")
         }
-        info = own | {"token_uri": "https://oauth2.googleapis.com/token"}
+        info = fields | {"token_uri": "https://oauth2.googleapis.com/token"}
         return Credentials.from_service_account_info(  # type: ignore[no-untyped-call]
             info, scopes=_SCOPES, always_use_jwt_access=True
         )

@@ -1,4 +1,4 @@
-"""A switch for the provider's own web search."""
+"""A feature that switches on the provider's own web search."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,11 @@ from onceward._base.json_values import Json
 
 
 class WebSearchFeature:
-    """With `web_search_enabled`, each shipped provider asks for search in its own way."""
+    """A feature that lets the model search the web when `config["web_search_enabled"]` is true.
+
+    The feature only sets `state["web_search"]`. Each shipped provider then asks for its vendor's
+    own search tool, and a custom provider can read the same flag.
+    """
 
     name = "web_search"
     version = "1.0.0"
@@ -19,4 +23,5 @@ class WebSearchFeature:
         return [{"type": "checkbox", "key": "web_search_enabled", "label": "Search the web"}]
 
     def init(self, config: Json, state: Json) -> Json:
+        """Return the state, with `web_search` set if the config enables search."""
         return {**state, "web_search": True} if config["web_search_enabled"] else state

@@ -1,6 +1,7 @@
-"""What the shipped providers share: endpoint and key, the exchange, and the reply's core form.
+"""The base of the shipped providers: endpoint and key, the HTTP exchange, and the core reply.
 
-A wire only translates. It builds the request body, and has a `Decoder` for the reply.
+A "wire" is one vendor's HTTP format for requests and replies. A provider only translates: it builds
+the request body, and has a `Decoder` for the reply. Retries happen in the pipeline.
 """
 
 import os
@@ -22,16 +23,16 @@ from onceward.llm.profiles import profile_of
 
 
 class Decoder(ABC):
-    """Assembles one reply in the wire's own form, from a stream or from a whole document."""
+    """Assembles one reply in the provider's format, from a stream or from a whole document."""
 
     finish_reason: str | None = None
-    """In core terms. None until the provider says that the reply is over."""
+    """`stop`, `length` or `content_filter`. None until the provider says the reply is over."""
     usage: Json | None = None
     voids_calls = False
-    """The reply ended in a way that we do not know, so none of its calls may run."""
+    """True if the reply ended for an unknown reason, so that none of its tool calls may run."""
 
     def unusable(self, reason: str, *, retryable: bool = True) -> ProviderError:
-        """The error for a reply that the model wrote and the provider then disowned."""
+        """Return the error for a reply that the provider itself reported as invalid."""
         message = f"The model's reply is unusable: {reason}".strip()
         error = ProviderError(message, retryable=retryable, is_bad_output=True)
         error.usage = self.usage
@@ -42,48 +43,59 @@ class Decoder(ABC):
         """Take one streamed event. Return the text and the reasoning that it adds."""
 
     @abstractmethod
-    def read_whole(self, body: Json) -> None: ...
+    def read_whole(self, body: Json) -> None:
+        """Take a reply that arrived as one JSON document."""
 
     @abstractmethod
     def native(self) -> list[Json]:
-        """The reply as it would stand in the next request."""
+        """Return the reply in the provider's format, as a later request would send it."""
 
 
 class WireProvider(ABC):
-    """A provider that speaks JSON over HTTP.
+    """The base class of providers that exchange JSON over HTTP.
 
-    After `initialize_request`, `state["request"]` is the body less its messages, and
-    `state["headers"]` the headers. Extensions and features may edit both.
+    Every such provider reads these config keys: `model` (required), `api_key`, `base_url`,
+    `timeout` in seconds, `tools`, `tool_choice`, `response_schema`, `profile`, `headers`,
+    `extra_body`, and the sampling settings that its API supports. If `config["base_url"]` names a
+    host other than the vendor's, the key in the vendor's environment variable is not sent there.
+
+    After `initialize_request`, `state["request"]` is the request body without its messages, and
+    `state["headers"]` holds the headers. Extensions and features may edit both.
     """
 
     name: ClassVar[str]
     version: ClassVar[str] = "1.0.0"
     vendor: ClassVar[str]
-    """Its name in OpenTelemetry's conventions."""
+    """The provider's name in OpenTelemetry's GenAI conventions."""
     uses_profiles: ClassVar[bool] = True
+    """Whether requests are adjusted to the model's profile. See `onceward.llm.profiles`."""
     key_variable: ClassVar[str]
+    """The environment variable that is read when the config has no `api_key`."""
     url_variable: ClassVar[str]
+    """The environment variable that is read when the config has no `base_url`."""
     default_url: ClassVar[str | None]
     variables: ClassVar[Mapping[str, tuple[str, ...]]] = {}
-    """Further config keys, each with the environment variables that can give it."""
+    """Further config keys, each with the environment variables that can supply its value."""
     decoder: ClassVar[type[Decoder]]
     framing: ClassVar[Callable[[], transport.Framing]] = EventDecoder
     fixed_headers: ClassVar[Mapping[str, str]] = {}
     sampling: ClassVar[Mapping[str, str]]
-    """The config keys that this wire knows, each with its name in the request."""
+    """The sampling settings that the API supports, from config key to name in the request."""
 
     @abstractmethod
-    def _auth(self, key: str) -> dict[str, str]: ...
+    def _auth(self, key: str) -> dict[str, str]:
+        """Return the headers that send `key`."""
 
     @abstractmethod
     def _options(self, state: Json) -> Json:
-        """The request body, less its messages."""
+        """Return the request body without its messages."""
 
     @abstractmethod
     def _request(self, native: list[Json], state: Json, stream: bool) -> tuple[str, Json]:
-        """The URL and the whole body."""
+        """Return the URL and the complete request body."""
 
     def get_config_schema(self) -> Json:
+        """Return the provider's config keys, each with its type and whether it is required."""
         return {
             "model": {"type": "string", "required": True},
             "api_key": {"type": "string", "secret": True},
@@ -93,6 +105,7 @@ class WireProvider(ABC):
         }
 
     def get_ui_elements(self, config: Mapping[str, Any]) -> list[Json]:
+        """Return a form field for each key in the config schema."""
         kinds = {"string": "text", "number": "number"}
         return [
             {
@@ -105,6 +118,11 @@ class WireProvider(ABC):
         ]
 
     def init(self, config: Json) -> Json:
+        """Resolve the endpoint and the model's profile, and return the attempt's initial state.
+
+        Raises:
+            ConfigError: The base URL is missing or malformed, or `profile` is invalid.
+        """
         url = config.get("base_url") or os.environ.get(self.url_variable) or self.own_url(config)
         if not url:
             raise ConfigError(f"{self.name} needs config['base_url'] or {self.url_variable}.")
@@ -114,13 +132,21 @@ class WireProvider(ABC):
         return {"config": config, "profile": profile_of(config), "reply": self.decoder(), **where}
 
     def own_url(self, config: Json) -> str | None:
-        """The vendor's address, for a config that names no other."""
+        """Return the vendor's base URL, which is used unless another is configured."""
         return self.default_url
 
     def initialize_request(self, native: list[Json], state: Json) -> tuple[list[Json], Json]:
+        """Put the headers and the request body into `state`, and return `native` and `state`.
+
+        Raises:
+            ConfigError: A required key is missing, or the key, the timeout, `tools` or
+                `tool_choice` is invalid.
+        """
         config = state["config"]
         if not isinstance(config["timeout"], int | float) or config["timeout"] <= 0:
-            raise ConfigError(f"config['timeout'] must be seconds, not {config['timeout']!r}.")
+            raise ConfigError(
+                f"config['timeout'] must be a number of seconds above 0, not {config['timeout']!r}."
+            )
         key = self._key(state)
         state["headers"] = {
             "content-type": "application/json",
@@ -132,16 +158,23 @@ class WireProvider(ABC):
         return native, state
 
     async def call_api_async(self, native: list[Json], state: Json) -> Step:
+        """Make a request without streaming. The reply stays in `state` until `finalize`.
+
+        Raises:
+            ProviderError: The request failed.
+        """
         async with aclosing(self._exchange(native, state, stream=False)) as chunks:
             async for chunk in chunks:
                 self.process_chunk(chunk, native, state)
         return [], [], native, state
 
     def stream_api_async(self, native: list[Json], state: Json) -> AsyncGenerator[Any, None]:
+        """Return a generator that makes a streaming request and yields the provider's events."""
         return self._exchange(native, state, stream=True)
 
     def process_chunk(self, chunk: Any, native: list[Json], state: Json) -> Step:
-        if isinstance(chunk, transport.Whole):
+        """Decode one event, and return any new text or reasoning as a partial message."""
+        if isinstance(chunk, transport.WholeReply):
             state["reply"].read_whole(chunk)
             return [], [], native, state
         text, reasoning = state["reply"].read(chunk)
@@ -153,19 +186,24 @@ class WireProvider(ABC):
         return [partial], [], native, state
 
     def finalize(self, native: list[Json], state: Json) -> tuple[list[Json], list[Json], Json]:
+        """Return the complete reply, the native messages with that reply added, and the state.
+
+        Raises:
+            ProviderError: The stream ended before the reply was complete.
+        """
         if state["reply"].finish_reason is None:
             raise transport.cut_short()
         finals = state["reply"].native()
         return finals, [*native, *finals], state
 
     def needs_key(self, url: str) -> bool:
-        """Whether this is the vendor's own endpoint. Another host may well want no key."""
+        """Return whether `url` is the vendor's own endpoint. Other hosts may not need a key."""
         return self._is_vendor(_address(url.strip())[0])
 
     def _key(self, state: Json) -> str:
         config = state["config"]
         key = config.get("api_key")
-        # The vendor's variable is for the vendor's endpoint, not for any host a config names.
+        # Never send the key from the environment to another host that `base_url` names.
         is_for_vendor = not config.get("base_url") or self._is_vendor(state["host"])
         if not key and is_for_vendor and config.get("reads_key_variable", True):
             key = os.environ.get(self.key_variable)
@@ -189,33 +227,39 @@ class WireProvider(ABC):
         return transport.exchange(transport.WireRequest(url, state["headers"], body, *how))
 
     def _authorizer(self, state: Json) -> transport.Authorize | None:
-        """For an endpoint whose credentials are more than a key."""
+        """Return a function that authenticates each request, if a fixed header is not enough."""
         return None
 
     def _sampling(self, config: Json) -> Json:
         known = self.sampling.items()
         return {sent: config[key] for key, sent in known if config.get(key) is not None}
 
-    def _tag(self, state: Json) -> str:
-        """Who may be sent what was attached to a reply. Many hosts speak each wire."""
+    def _provider_tag(self, state: Json) -> str:
+        """Return the tag that limits stored provider data to the endpoint that produced the data.
+
+        The tag includes the host, because many hosts implement the same API.
+        """
         return f"{self.name}@{state['host']}"
 
-    def _carried(self, message: Json, state: Json) -> Any:
-        """What this same provider attached to an earlier reply, if anything."""
+    def _provider_data(self, message: Json, state: Json) -> Any:
+        """Return the data stored with an earlier reply, if this same endpoint produced it."""
         data = (message.get("metadata") or {}).get("provider_data")
-        if not data or data.get("provider") != self._tag(state):
+        if not data or data.get("provider") != self._provider_tag(state):
             return None
         return data.get("data") if data.get("port", state["port"]) == state["port"] else None
 
     def _replay(
         self, message: Json, state: Json, calls: list[Json], is_call: Callable[[Json], bool]
     ) -> list[Json] | None:
-        """An earlier reply as this provider wrote it, with its `calls` fit to be sent back."""
-        carried = self._carried(message, state)
-        if not carried or sum(map(is_call, carried)) != len(calls):
+        """Return an earlier reply as this provider wrote it, with its tool calls set from `calls`.
+
+        Return None if nothing from this endpoint was stored, or if the number of calls differs.
+        """
+        stored = self._provider_data(message, state)
+        if not stored or sum(map(is_call, stored)) != len(calls):
             return None
         fresh = iter(calls)
-        return [item | next(fresh) if is_call(item) else item for item in carried]
+        return [item | next(fresh) if is_call(item) else item for item in stored]
 
     def _reply(
         self,
@@ -223,12 +267,13 @@ class WireProvider(ABC):
         text: str,
         calls: list[tuple[str, str, str]],
         reasoning: str,
-        carried: Any,
-        **marks: Any,
+        stored: Any,
+        **annotations: Any,
     ) -> list[Json]:
-        """The reply in core form. Each call is its id, name and arguments.
+        """Return the reply in the core format. Each of `calls` is an id, a name and arguments.
 
-        `carried` and `marks` are stored with the reply, for later requests to this provider.
+        `stored` and `annotations` are kept in the reply's `provider_data`, for later requests to
+        this provider.
         """
         decoder: Decoder = state["reply"]
         finish = decoder.finish_reason or "stop"
@@ -244,14 +289,14 @@ class WireProvider(ABC):
             metadata["usage"] = decoder.usage
         if reasoning:
             metadata["reasoning"] = reasoning
-        if carried or marks:
-            source = {"provider": self._tag(state), "port": state["port"]}
-            metadata["provider_data"] = source | {"data": carried} | marks
+        if stored or annotations:
+            source = {"provider": self._provider_tag(state), "port": state["port"]}
+            metadata["provider_data"] = source | {"data": stored} | annotations
         return [{"role": "assistant", "content": text, "metadata": metadata}]
 
 
 def functions(config: Json) -> list[Json]:
-    """The `function` of each tool that the config offers."""
+    """Return the `function` object of each tool in the config."""
     try:
         return [tool["function"] for tool in config.get("tools") or () if tool["function"]["name"]]
     except (KeyError, TypeError):
@@ -261,7 +306,7 @@ def functions(config: Json) -> list[Json]:
 
 
 def declaration(function: Json, schema_key: str) -> Json:
-    """A function as a wire declares it, with its parameters under `schema_key`."""
+    """Return a function's declaration for a request, with its parameters under `schema_key`."""
     declared = {
         "name": wire_name(function["name"]),
         schema_key: function.get("parameters") or {"type": "object", "properties": {}},
@@ -272,22 +317,25 @@ def declaration(function: Json, schema_key: str) -> Json:
 
 
 def tool_choice(config: Json) -> tuple[str | None, str | None]:
-    """The mode (`auto`, `none` or `required`), and the wire name of a tool that must be called."""
+    """Return the mode (`auto`, `none`, `required` or None) and the wire name of a forced tool."""
     match config.get("tool_choice"):
         case None | "auto" | "none" | "required" as mode:
             return mode, None
         case {"function": {"name": str(name)}} | str(name):
             return "required", wire_name(name)
         case other:
-            raise ConfigError(f"config['tool_choice'] cannot be {other!r}.")
+            raise ConfigError(
+                "config['tool_choice'] must be 'auto', 'none', 'required', a tool's name or "
+                f"{{'function': {{'name': ...}}}}, not {other!r}."
+            )
 
 
 def usage(
     input_tokens: int | None, output_tokens: int | None, cached: int | None, written: int | None = 0
 ) -> Json | None:
-    """Token counts in core form. What the provider did not say is absent, not zero.
+    """Return token counts in the core format. Counts that were not reported are left out.
 
-    Tokens that were read from the prompt cache, or written to it, are part of the input.
+    `input_tokens` must include the tokens that were read from or written to the prompt cache.
     """
     counts = {"input_tokens": input_tokens, "output_tokens": output_tokens, "cached_tokens": cached}
     counts["cache_write_tokens"] = written or None
