@@ -1,8 +1,22 @@
-"""Transactions: each is one plain function, run in a thread that owns a connection.
+"""Schedules transactions. Each is a plain function, run in a thread that owns a connection.
 
 Every transaction has one deadline, which covers its time in the queue, its wait for locks and the
-database's answer. One that misses it fails with `SESSION_STORE_UNAVAILABLE` and is rolled back,
-unless its commit was already on its way.
+database's answer. A transaction that misses the deadline fails with `SESSION_STORE_UNAVAILABLE` and
+is rolled back, unless its commit had already been sent.
+
+Why not `psycopg_pool`: that library lends out PostgreSQL connections in order of arrival, and its
+timeout covers only the wait for a connection. The deadline above, the priority of lease renewals
+and everything for SQLite, including group commit, would still need this scheduler. The async pool
+would also need an async copy of every transaction function. The library would close idle and old
+connections, which this module does not, but it saved no CPU time when measured. Per transaction,
+its sync pool (called through a thread pool) used 1.1 times as much CPU time as this module, and its
+async pool 1.3 times.
+
+Method: 32 concurrent callers shared 8 connections and ran the same BEGIN, UPDATE, SELECT, INSERT
+and COMMIT each way, with psycopg_pool 3.3.4 and a local PostgreSQL 15 on a busy two-core machine.
+Each figure is the median ratio of the client's `time.process_time()` over nine interleaved rounds
+of 480 transactions, and was the same in two runs. Single rounds ranged from 0.86 to 1.40 (sync) and
+from 1.05 to 1.58 (async). Latency and throughput were not measured.
 """
 
 import asyncio
@@ -23,16 +37,16 @@ T = TypeVar("T")
 Row = tuple[Any, ...]
 
 HERE = "app = :app AND environment = :environment"
-"""The condition that keeps a statement to this app's rows."""
+"""The SQL condition that limits a statement to the rows of the current app and environment."""
 
 TIME_LIMIT = 10.0
-"""Seconds from asking for a transaction to its result."""
+"""The seconds allowed between submitting a transaction and receiving its result."""
 BULK_TIME_LIMIT = 3600.0
-"""Further seconds for a bulk transaction, such as a migration, once the database has let it in."""
+"""The extra seconds allowed for a bulk transaction, such as a migration, that has begun."""
 
 
 class Locked(Exception):
-    """Another process holds a lock that this needs. Nothing was changed, so it is tried again."""
+    """Another process holds a required lock. Nothing was changed, so `Database` retries the job."""
 
 
 class Duplicate(Exception):
@@ -40,18 +54,26 @@ class Duplicate(Exception):
 
 
 class Connection(ABC):
-    """What differs between databases. Statements use `:name`, and `NOW_MS` for its clock."""
+    """The adapter for one kind of database.
+
+    Statements write parameters as `:name`, and use `NOW_MS` for the database's clock in
+    milliseconds since 1970. Only `interrupt` may be called from outside the connection's thread.
+    """
 
     @abstractmethod
     def execute(self, statement: str, values: Json) -> Any:
         """Run a statement and return its cursor."""
 
     @abstractmethod
-    def execute_many(self, statement: str, values: list[Json]) -> None: ...
+    def execute_many(self, statement: str, values: list[Json]) -> None:
+        """Run a statement once for each set of values."""
 
     @abstractmethod
     def transact(self, work: Callable[[], T], *, write: bool) -> T:
-        """Commit all of `work` or none. The driver's errors come out as ours."""
+        """Run `work` in a transaction, which is committed unless `work` raises.
+
+        Driver errors are raised as `Locked`, `Duplicate` or `OncewardError`.
+        """
 
     @abstractmethod
     def has_table(self, name: str) -> bool: ...
@@ -62,32 +84,34 @@ class Connection(ABC):
 
     @abstractmethod
     def prepare(self) -> None:
-        """Make lasting settings, once the database is known to be ours to change."""
+        """Apply persistent settings. Call this only after the schema version has been accepted."""
 
     @abstractmethod
     def scrub(self) -> None:
-        """Clear deleted rows out of the files, as far as a client can."""
+        """Remove deleted rows from the database's files, as far as a client can."""
 
     @abstractmethod
     def interrupt(self) -> None:
-        """From another thread, end a wait for a database that has stopped answering."""
+        """Abort the wait for a database that has stopped answering. Another thread calls this."""
 
     @abstractmethod
     def close(self) -> None: ...
 
 
 class Sql:
-    """One transaction of one app. Every statement can use `:app` and `:environment`."""
+    """Runs statements in one transaction. Every statement can use `:app` and `:environment`."""
 
     def __init__(self, connection: Connection, keys: Json) -> None:
         self.connection = connection
         self._keys = keys
 
     def all(self, statement: str, /, **values: Any) -> list[Row]:
+        """Run a statement and return all its rows."""
         rows: list[Row] = self.connection.execute(statement, values | self._keys).fetchall()
         return rows
 
     def one(self, statement: str, /, **values: Any) -> Row | None:
+        """Run a statement and return its first row, or None if there are no rows."""
         rows = self.all(statement, **values)
         return rows[0] if rows else None
 
@@ -96,27 +120,36 @@ class Sql:
         return int(self.connection.execute(statement, values | self._keys).rowcount)
 
     def change_each(self, statement: str, values: Iterable[Json]) -> None:
+        """Run a write once for each set of values."""
         if rows := [each | self._keys for each in values]:
             self.connection.execute_many(statement, rows)
 
 
 Kind = Literal["read", "write", "bare"]
-"""A bare job is given its connection outside any transaction."""
+"""How a job is run. A `bare` job is given its connection outside any transaction."""
 MAX_GROUP = 64
+"""The largest number of jobs that share one commit."""
 
 
 class Scheduling(TypedDict, total=False):
+    """Options for how a job is queued and timed."""
+
     urgent: bool
-    """Go to the front of the queue."""
+    """Put the job at the front of the queue. Lease renewals use this."""
     bulk: bool
-    """The work grows with the data, so `BULK_TIME_LIMIT` applies once it has begun."""
+    """The work grows with the data, so a job that has begun also gets `BULK_TIME_LIMIT`."""
     waited: float
-    """Seconds that the caller has already spent in line behind other callers. While the database
-    is not answering they count towards the deadline, so that the callers' waits do not add up."""
+    """The seconds that the caller has already spent waiting behind other callers.
+
+    While the database is stalled, this time counts towards the deadline. Otherwise each caller in a
+    line would wait for a full time limit after the caller ahead had failed.
+    """
 
 
 @dataclass(slots=True, eq=False)
 class _Job:
+    """A function that is queued or running, and the future that receives its result."""
+
     run: Callable[[Connection], Any]
     kind: Kind
     future: "asyncio.Future[Any]"
@@ -124,16 +157,18 @@ class _Job:
     timer: asyncio.TimerHandle | None = None
     has_begun: bool = False
     is_late: bool = False
-    """Its caller has been told that the deadline passed, so it must not be committed."""
+    """The caller has been told that the deadline passed, so the job must not be committed."""
     connection: Connection | None = None
-    """The connection that is running it now."""
+    """The connection that is running the job now. Only the first job of a group has this set."""
 
 
 class Database:
-    """Up to `size` connections, each with its thread. Urgent work jumps the queue.
+    """Runs queued transactions on up to `size` connections, each of which has its own thread.
 
-    A lone connection commits all that waits for it at once, so that a busy store syncs no more
-    often than its disk allows. A transaction must therefore be safe to run again after a rollback.
+    With a single connection, as on SQLite, a write and the jobs queued behind it share one commit
+    (group commit), so a busy store needs fewer disk syncs. If one job fails, the group is rolled
+    back and each job is run again alone. Jobs are also retried after a lock conflict or a deadlock.
+    A transaction function must therefore be safe to run again after a rollback.
     """
 
     def __init__(self, connect: Callable[[], Connection], size: int, keys: Json) -> None:
@@ -142,28 +177,38 @@ class Database:
         self._keys = keys
         self._jobs: deque[_Job] = deque()
         self._wakeups: SimpleQueue[None] = SimpleQueue()
-        """One for each queued job, and on closing one more for each thread."""
+        """Holds one item for each queued job, and after `close` one more for each thread."""
         self._unfinished: set[_Job] = set()
         self._threads: list[threading.Thread] = []
         self._interrupting = threading.Lock()
         self._is_locked = False
         self._is_stalled = False
-        """A deadline has passed, and no write has been committed since."""
+        """True if a deadline has passed and no write has been committed since."""
         self._closed = False
 
     def shared(self, app: str, environment: str) -> "Database":
-        """The same connections for another app's rows. Closing that leaves them open."""
+        """Return a view for another app's rows. Closing the view leaves the connections open."""
         return _Shared(self, {"app": app, "environment": environment})
 
     def read(self, work: Callable[[Sql], T]) -> "asyncio.Future[T]":
+        """Queue `work` as a read transaction, and return a future for its result."""
         return self.submit(lambda connection: work(Sql(connection, self._keys)), "read")
 
     def write(self, work: Callable[[Sql], T], **how: Unpack[Scheduling]) -> "asyncio.Future[T]":
+        """Queue `work` as a write transaction, and return a future for its result."""
         return self.submit(lambda connection: work(Sql(connection, self._keys)), "write", **how)
 
     def submit(
         self, run: Callable[[Connection], T], kind: Kind = "bare", **how: Unpack[Scheduling]
     ) -> "asyncio.Future[T]":
+        """Queue a function that takes the connection, and return a future for its result.
+
+        The job runs whether or not the future is awaited or cancelled.
+
+        Raises:
+            OncewardError: `SESSION_STORE_UNAVAILABLE`, if the database is closed or `waited` has
+                already used up the deadline.
+        """
         if self._closed:
             raise unavailable("the runtime has been disposed")
         if (seconds := TIME_LIMIT - how.get("waited", 0) * self._is_stalled) <= 0:
@@ -174,7 +219,7 @@ class Database:
         self._unfinished.add(job)
         self._enqueue(job, how.get("urgent", False))
         if len(self._threads) < min(self._size, len(self._unfinished)):
-            thread = threading.Thread(target=self._serve, name="onceward-store", daemon=True)
+            thread = threading.Thread(target=self._work, name="onceward-store", daemon=True)
             self._threads.append(thread)
             thread.start()
         return job.future
@@ -192,6 +237,7 @@ class Database:
         self._wakeups.put(None)
 
     def _expire(self, job: _Job) -> None:
+        """Fail a job whose deadline has passed, or extend the deadline of a running bulk job."""
         if job.is_bulk and job.has_begun:
             job.is_bulk = False
             job.timer = job.future.get_loop().call_later(BULK_TIME_LIMIT, self._expire, job)
@@ -206,14 +252,14 @@ class Database:
         cause = "another process kept it locked" if self._is_locked else "it gave no answer"
         return unavailable(f"{cause} for {TIME_LIMIT:g} s")
 
-    def _serve(self) -> None:
+    def _work(self) -> None:
         connection = self._connect()
         while group := self._next_group():
-            self._perform(connection, group)
+            self._run_group(connection, group)
         connection.close()
 
     def _next_group(self) -> list[_Job]:
-        """Wait for work. The group is empty when the database is closed and all work is done."""
+        """Wait for the next jobs to run together. Return [] once closed with no work left."""
         self._wakeups.get()
         try:
             group = [self._jobs.popleft()]
@@ -225,7 +271,7 @@ class Database:
                 group.append(self._jobs.popleft())
         return group
 
-    def _perform(self, connection: Connection, group: list[_Job]) -> None:
+    def _run_group(self, connection: Connection, group: list[_Job]) -> None:
         self._unfinished.difference_update(job for job in group if job.is_late)
         if not (group := [job for job in group if not job.is_late]):
             return
@@ -236,16 +282,16 @@ class Database:
             self._is_locked = True
             for job in group:
                 if is_write and job.kind == "read":  # a writer's lock does not keep readers out
-                    self._perform(connection, [job])
+                    self._run_group(connection, [job])
                 else:
                     self._enqueue(job)
             time.sleep(0.001)
         except Exception as error:
             if len(group) == 1:
                 self._finish(group[0], None, error)
-            else:  # one job's failure is not the others'
+            else:  # run each job alone, so that one failure does not fail the others
                 for job in group:
-                    self._perform(connection, [job])
+                    self._run_group(connection, [job])
         else:
             if is_write:
                 self._is_locked = self._is_stalled = False
@@ -274,11 +320,13 @@ class Database:
 
     def _finish(self, job: _Job, result: Any, error: Exception | None) -> None:
         self._unfinished.discard(job)
-        with suppress(RuntimeError):  # the caller's loop is gone
+        with suppress(RuntimeError):  # the caller's event loop has closed
             job.future.get_loop().call_soon_threadsafe(_deliver, job, result, error)
 
 
 class _Shared(Database):
+    """A view of another `Database` that uses its connections for a different app's rows."""
+
     def __init__(self, owner: Database, keys: Json) -> None:
         self._owner = owner
         self._keys = keys
@@ -289,7 +337,7 @@ class _Shared(Database):
         return self._owner.submit(run, kind, **how)
 
     async def close(self) -> None:
-        """Its owner does."""
+        """Do nothing, because the connections belong to the owner."""
 
 
 def _deliver(job: _Job, result: Any, error: Exception | None) -> None:
@@ -304,10 +352,12 @@ def _deliver(job: _Job, result: Any, error: Exception | None) -> None:
 
 
 def unavailable(reason: str) -> OncewardError:
+    """Return a `SESSION_STORE_UNAVAILABLE` error that gives the reason."""
     message = f"The session store is unavailable: {reason}."
     return OncewardError(ErrorCode.SESSION_STORE_UNAVAILABLE, message)
 
 
 def damaged(reason: str, **details: Any) -> OncewardError:
+    """Return a `SESSION_STORE_DAMAGED` error that gives the reason."""
     message = f"The session store is damaged: {reason}."
     return OncewardError(ErrorCode.SESSION_STORE_DAMAGED, message, **details)

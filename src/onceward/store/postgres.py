@@ -1,7 +1,9 @@
-"""PostgreSQL, for several processes or machines. A broken connection is replaced when next used.
+"""The PostgreSQL adapter, for deployments with several processes or machines.
 
-Nothing is left on the server's connection between transactions that another client could meet, so
-a pooler in transaction mode, such as PgBouncer, can stand in between.
+A broken connection is replaced when it is next used. Settings and locks last for one transaction
+only, so a pooler in transaction mode, such as PgBouncer, can sit in front of the server.
+
+`onceward.store.database` pools these connections, and explains why `psycopg_pool` is not used.
 """
 
 import re
@@ -30,14 +32,17 @@ _SCHEMA_LOCK = int.from_bytes(b"onceward")
 
 
 def connector(url: str) -> Callable[[], Connection]:
+    """Return a factory for connections to `url`. A malformed URL raises a config error."""
     try:
         options = _DEFAULTS | conninfo_to_dict(url)
-    except psycopg.Error:  # its message would quote the password
+    except psycopg.Error:  # the driver's message would quote the password
         raise config_error(["The PostgreSQL URL is malformed."]) from None
     return lambda: PostgresConnection(options)
 
 
 class PostgresConnection(Connection):
+    """A connection that opens on first use, and retries a deadlocked transaction three times."""
+
     _db: psycopg.Connection[Any]
 
     def __init__(self, options: Json) -> None:
@@ -62,10 +67,12 @@ class PostgresConnection(Connection):
         except (psycopg.errors.DataCorrupted, psycopg.errors.IndexCorrupted) as error:
             raise damaged(str(error)) from error
         except psycopg.Error as error:
-            # The driver's own messages name the host and the account.
-            ours = unavailable(error.diag.message_primary or "the connection to it failed")
-            ours.diagnosis = None if error.diag.message_primary else str(error).partition("\n")[0]
-            raise ours from error
+            # The driver's own messages name the host and the account, so they go only into the
+            # diagnosis, which end users do not see.
+            translated = unavailable(error.diag.message_primary or "the connection to it failed")
+            first_line = str(error).partition("\n")[0]
+            translated.diagnosis = None if error.diag.message_primary else first_line
+            raise translated from error
 
     def _attempt(self, work: Callable[[], T], write: bool) -> T:
         self._begin("READ COMMITTED" if write else "REPEATABLE READ")
@@ -79,9 +86,10 @@ class PostgresConnection(Connection):
         return result
 
     def _begin(self, isolation: str) -> None:
+        """Begin a transaction, and connect first if the connection is missing or broken."""
         begin = f"BEGIN ISOLATION LEVEL {isolation}; {_SETTINGS}"
         if hasattr(self, "_db"):
-            with suppress(psycopg.Error):  # nothing is done yet, so a new connection is safe
+            with suppress(psycopg.Error):  # no work has run yet, so reconnecting is safe
                 self._db.execute(begin, prepare=False)
                 return
             self._db.close()
@@ -89,12 +97,12 @@ class PostgresConnection(Connection):
             raise psycopg.OperationalError("The deadline has passed.")
         self._db = psycopg.connect(autocommit=True, client_encoding="utf8", **self._options)
         self._db.prepare_threshold = None
-        if not self._is_pooled():  # a prepared statement belongs to one connection of the server
+        if not self._is_pooled():  # prepared statements are tied to one server connection
             self._db.prepare_threshold = _USES_BEFORE_PREPARING
         self._db.execute(begin, prepare=False)
 
     def _is_pooled(self) -> bool:
-        """A pooler greets its clients with a process id of its own making."""
+        """Detect a pooler, which gives its clients a process id that is not the server's."""
         [(process_id,)] = self._db.execute("SELECT pg_backend_pid()").fetchall()
         return bool(process_id != self._db.info.backend_pid)
 
@@ -106,13 +114,13 @@ class PostgresConnection(Connection):
         self._db.execute("SELECT pg_advisory_xact_lock(%s)", [_SCHEMA_LOCK])
 
     def prepare(self) -> None:
-        """The server's settings are its operator's."""
+        """Do nothing, because the server's settings belong to its operator."""
 
     def scrub(self) -> None:
-        """The server's vacuum does this in its own time."""
+        """Do nothing, because the server's vacuum removes deleted rows on its own schedule."""
 
     def interrupt(self) -> None:
-        """Shutting the socket down wakes the thread that waits on it, with an error."""
+        """Shut down the socket, so that the thread waiting on it wakes with an error."""
         self._is_interrupted = True
         with (
             suppress(AttributeError, OSError, psycopg.Error),
