@@ -1,1 +1,1 @@
-"""Plumbing that every layer may use. It knows nothing of agents, sessions or actions."""
+"""Low-level code that every layer may use. Nothing here knows of agents, sessions or actions."""

@@ -1,4 +1,4 @@
-"""Time inside the runtime is whole milliseconds since 1970. Outside it is an aware datetime."""
+"""Converts between the runtime's time, in whole milliseconds since 1970, and aware datetimes."""
 
 import time
 from collections.abc import Callable
@@ -6,20 +6,23 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
 Clock = Callable[[], int]
+"""Returns the current time in milliseconds since 1970."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def clock_from(now: Callable[[], datetime] | None) -> Clock:
+    """Return a clock that reads `now`, or the system's clock if `now` is None."""
     if now is None:
         return lambda: time.time_ns() // 1_000_000
     return lambda: round(now().timestamp() * 1000)
 
 
 def zone(name: str) -> tzinfo:
-    """UTC needs no time zone database."""
+    """Return the time zone with this IANA name. `UTC` works without a time zone database."""
     return UTC if name == "UTC" else ZoneInfo(name)
 
 
 def as_datetime(milliseconds: int) -> datetime:
+    """Return the UTC datetime for a time in milliseconds since 1970."""
     return _EPOCH + timedelta(milliseconds=milliseconds)

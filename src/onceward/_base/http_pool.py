@@ -1,4 +1,4 @@
-"""The HTTP clients of each event loop, which close themselves with that loop."""
+"""Shared HTTP clients for each event loop, which are closed when that loop shuts down."""
 
 import asyncio
 import atexit
@@ -25,21 +25,24 @@ _permits: Callable[[str], bool] | None = None
 
 
 def restrict(permits: Callable[[str], bool]) -> None:
-    """From now on, connect only to the IP addresses that this permits, and use no proxy.
+    """Limit this module's clients to the IP addresses that `permits` accepts, and use no proxy.
 
-    Call it before any request is made.
+    The limit applies to the whole process. Call this function before any request is made.
     """
     global _permits
     _permits = permits
 
 
 def is_restricted() -> bool:
-    """Whether this process makes requests for apps that it does not trust."""
+    """Return whether `restrict` was called, which means this process serves untrusted apps."""
     return _permits is not None
 
 
 def _permitted_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    """Asked for each connection, after any name has been resolved."""
+    """Create the socket for a connection, if its address is permitted.
+
+    aiohttp calls this function after resolving the host name, so the real address is checked.
+    """
     family, kind, protocol, _, (ip, *_) = address
     if _permits and not _permits(ip):
         raise PermissionError(errno.EACCES, NOT_PERMITTED)
@@ -47,7 +50,11 @@ def _permitted_socket(address: aiohttp.AddrInfoType) -> socket.socket:
 
 
 async def client(*, fresh: bool = False) -> aiohttp.ClientSession:
-    """A `fresh` client reuses no connection, so none can have gone stale before its request."""
+    """Return the running loop's shared client, which the caller must not close.
+
+    A `fresh` client opens a new connection for each request, so a request cannot fail because a
+    kept-alive connection has gone stale.
+    """
     key = asyncio.get_running_loop(), fresh
     if key not in _pools:
         session = new_client(fresh=fresh)
@@ -58,12 +65,12 @@ async def client(*, fresh: bool = False) -> aiohttp.ClientSession:
 
 
 def new_client(*, fresh: bool = False) -> aiohttp.ClientSession:
-    """A client with connections of its own, which the caller must close."""
+    """Return a client with its own connections, which the caller must close."""
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(
             limit=0, force_close=fresh, socket_factory=_permitted_socket, ssl=_system_trust()
         ),
-        cookie_jar=aiohttp.DummyCookieJar(),  # a client serves many users and keys
+        cookie_jar=aiohttp.DummyCookieJar(),  # no cookies, because many users share a client
         # aiohttp's own `trust_env` would also send passwords from `.netrc` to every host.
         middlewares=[_Proxies(proxies)] if (proxies := _proxies()) else [],
     )
@@ -71,9 +78,10 @@ def new_client(*, fresh: bool = False) -> aiohttp.ClientSession:
 
 @cache
 def _system_trust() -> ssl.SSLContext | bool:
-    """The operating system's certificates, which is where a company installs its own.
+    """Return a TLS setting that trusts the operating system's certificate store.
 
-    On Linux that is Python's default, and `truststore` would read it again for each connection.
+    Companies install their own certificates in that store. On Linux, Python already uses the store
+    by default, and `truststore` would read it again for each connection.
     """
     if sys.platform not in ("darwin", "win32"):
         return True
@@ -114,7 +122,7 @@ async def _close_with_loop(key: _Key, session: aiohttp.ClientSession) -> AsyncGe
 
 
 @atexit.register
-def _close_the_rest() -> None:
+def _close_remaining_pools() -> None:
     """Close the pools of loops that were never shut down, our background loop among them."""
     for (loop, _), (_, closer) in list(_pools.items()):
         with suppress(RuntimeError, TimeoutError):
@@ -126,10 +134,11 @@ def _close_the_rest() -> None:
                 loop.run_until_complete(closer.aclose())
 
 
-def _leave_to_parent() -> None:
-    _inherited.extend(_pools.values())  # kept alive: collecting them would close shared sockets
+def _abandon_pools_after_fork() -> None:
+    """Make a forked child create its own clients, without closing those of its parent."""
+    _inherited.extend(_pools.values())  # collecting them would close the parent's sockets
     _pools.clear()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_to_parent)
+    os.register_at_fork(after_in_child=_abandon_pools_after_fork)

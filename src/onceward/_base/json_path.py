@@ -1,6 +1,6 @@
-"""Paths such as `$.a.b` into JSON values. The leading `$.` may be left out.
+"""Reads and edits JSON values by paths such as `$.a.b`. The leading `$.` may be left out.
 
-A path of plain keys is followed directly. Any other is JSONPath, and goes to the library.
+A path of plain keys is followed directly. Any other path is evaluated by the JSONPath library.
 """
 
 import re
@@ -22,7 +22,7 @@ _BRACKETS_OR_KEY = re.compile(rf"""(\[(?:'[^']*'|"[^"]*"|[^\]])*\])|(\.\.?)({_KE
 
 @lru_cache(maxsize=4096)
 def parse(path: str) -> "Keys | JSONPath":
-    """A path's keys, or else its query. A ValueError says what is wrong with it."""
+    """Return the keys of a plain path, or else a compiled query. Raise ValueError if invalid."""
     rooted = path if path.startswith("$") else f"$.{path}"
     if _PLAIN.fullmatch(rooted):
         return tuple(rooted.split(".")[1:])
@@ -39,12 +39,12 @@ def parse(path: str) -> "Keys | JSONPath":
 
 
 def _quoted(piece: re.Match[str]) -> str:
-    """The library reads only some scripts after a dot, but all of them in brackets."""
+    """Rewrite `.key` as `['key']`. After a dot, the library accepts only some Unicode scripts."""
     return piece[1] or f"{'..' if piece[2] == '..' else ''}[{piece[3]!r}]"
 
 
 def keys(path: str) -> Keys:
-    """The keys along a path that names one field of an object."""
+    """Return the keys of a path. Raise ValueError unless the path names exactly one field."""
     parsed = parse(path)
     if not isinstance(parsed, tuple) or not parsed:
         raise ValueError(f"{path!r} must name one field, such as $.slot_id")
@@ -52,14 +52,14 @@ def keys(path: str) -> Keys:
 
 
 def of(*along: str) -> str:
-    """The path that has these keys."""
+    """Return the path that consists of these keys."""
     return "$" + "".join(
         f".{key}" if re.fullmatch(_KEY, key) else f"[{dumps(key)}]" for key in along
     )
 
 
 def read(path: str, value: Any) -> Any:
-    """What is at `path`, or None. A wildcard or filter gives the list of all that it matches."""
+    """Return the value at `path`, or None. A wildcard or filter returns a list of all matches."""
     parsed = parse(path)
     if isinstance(parsed, tuple):
         for key in parsed:
@@ -70,7 +70,7 @@ def read(path: str, value: Any) -> Any:
 
 
 def put(document: Json, along: Keys, value: Any) -> Json:
-    """A copy of `document` with `value` at the end of these keys."""
+    """Return a copy of `document` with `value` set at the key path `along`."""
     if len(along) > 1:
         inner = document.get(along[0])
         value = put(inner if isinstance(inner, dict) else {}, along[1:], value)
@@ -78,7 +78,10 @@ def put(document: Json, along: Keys, value: Any) -> Json:
 
 
 def omit(document: Any, along: Keys) -> Any:
-    """A copy of `document` without the field at the end of these keys. They reach into lists."""
+    """Return `document` without the field at the key path `along`, leaving the original as is.
+
+    Where the path meets a list, the rest of the path applies to every item.
+    """
     if isinstance(document, list):
         return [omit(item, along) for item in document]
     if not isinstance(document, dict) or along[0] not in document:
@@ -89,7 +92,10 @@ def omit(document: Any, along: Keys) -> Any:
 
 
 def only(value: Any, wanted: Collection[Keys]) -> Any:
-    """A copy of `value` with just the fields at the ends of these keys. They reach into lists."""
+    """Return `value` with only the fields at the `wanted` key paths, leaving the original as is.
+
+    Where a path meets a list, the rest of the path applies to every item.
+    """
     if isinstance(value, list):
         return [only(item, wanted) for item in value]
     if not isinstance(value, dict) or () in wanted:
@@ -99,7 +105,10 @@ def only(value: Any, wanted: Collection[Keys]) -> Any:
 
 
 def without(value: Any, fields: Collection[str]) -> Any:
-    """A copy of `value` without these paths. One that has no `$` is removed at every depth."""
+    """Return `value` without the fields at these paths, leaving the original as is.
+
+    A path that does not start with `$` is removed at every depth.
+    """
     for field in fields if isinstance(value, dict | list) else ():
         parsed = parse(field if field.startswith("$") else f"$..{field}")
         if isinstance(parsed, tuple):

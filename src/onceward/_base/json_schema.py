@@ -1,4 +1,4 @@
-"""Reading a JSON Schema: the parts that apply to a value, its defaults, and its bare meaning."""
+"""Inspects JSON Schemas: finds subschemas, fills in defaults and strips annotations."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,7 +11,10 @@ _LITERALS = {"const", "default", "enum", "dependentRequired"}
 
 
 def without_annotations(schema: Any) -> Any:
-    """A schema without the wording that only describes it. A field may still be named `title`."""
+    """Return a schema without descriptive keywords such as `title`, and with `required` sorted.
+
+    A property that happens to be named like such a keyword is kept.
+    """
     if isinstance(schema, list):
         return [without_annotations(each) for each in schema]
     if not isinstance(schema, dict):
@@ -28,12 +31,12 @@ def without_annotations(schema: Any) -> Any:
 
 
 def keys_of(pointer: str) -> tuple[str, ...]:
-    """The keys along a JSON pointer."""
+    """Return the unescaped keys of a JSON pointer."""
     return tuple(key.replace("~1", "/").replace("~0", "~") for key in pointer.split("/")[1:])
 
 
 def referenced(root: Json, schema: Json) -> Json:
-    """The part of `root` that a schema's `$ref` names, or an empty schema."""
+    """Return the part of `root` that the schema's local `$ref` names, or else an empty schema."""
     target: Any = root if schema.get("$ref", "").startswith("#") else {}
     for key in keys_of(schema.get("$ref", "")):
         target = target.get(key) if isinstance(target, dict) else None
@@ -41,13 +44,17 @@ def referenced(root: Json, schema: Json) -> Json:
 
 
 class Shapes:
-    """Every schema that may describe one place in a value, with references and unions opened."""
+    """All the subschemas that may apply to one position in a value.
+
+    References are followed, and every branch of `anyOf`, `oneOf` and `allOf` is included. Without
+    `schemas`, the position is the top level of `root`.
+    """
 
     def __init__(self, root: Json, schemas: Iterable[Any] | None = None) -> None:
         self._root = root
         found: dict[int, Json] = {}
         waiting = [root] if schemas is None else list(schemas)
-        for schema in waiting:  # which grows meanwhile
+        for schema in waiting:  # the loop appends to this list
             if isinstance(schema, dict) and schema and id(schema) not in found:
                 found[id(schema)] = schema
                 waiting.append(referenced(root, schema))
@@ -55,33 +62,35 @@ class Shapes:
         self._schemas = list(found.values())
 
     def said(self, keyword: str) -> list[Any]:
-        """The values that these schemas give a keyword."""
+        """Return the value of `keyword` from each of the subschemas that has the keyword."""
         return [schema[keyword] for schema in self._schemas if keyword in schema]
 
     def field(self, name: str) -> "Shapes":
+        """Return the subschemas for the property `name` of an object at this position."""
         named = [fields[name] for fields in self.said("properties") if name in fields]
         return Shapes(self._root, named or self.said("additionalProperties"))
 
     def item(self, position: int) -> "Shapes":
+        """Return the subschemas for one item of an array at this position."""
         fixed = [items[position] for items in self.said("prefixItems") if position < len(items)]
         return Shapes(self._root, fixed or self.said("items"))
 
     def defaults(self) -> Json:
-        """An object's fields that have one default. Branches of a union must agree on it."""
+        """Return the default of each property. In a union, the branches must agree on it."""
         described = [fields for fields in self.said("properties") if fields]
         is_union = any(len(each) > 1 for key in ("anyOf", "oneOf") for each in self.said(key))
         found = {}
         for name in dict.fromkeys(name for fields in described for name in fields):
             if is_union and not all(name in fields for fields in described):
                 continue
-            said = self.field(name).said("default")
-            if said and all(each == said[0] for each in said):
-                found[name] = said[0]
+            defaults = self.field(name).said("default")
+            if defaults and all(each == defaults[0] for each in defaults):
+                found[name] = defaults[0]
         return found
 
 
 def with_defaults(value: Any, shapes: Shapes) -> Any:
-    """A JSON value with the defaults of its absent fields, at every depth. Null is left out."""
+    """Return `value` with defaults filled in at every depth. A default of null is not added."""
     if isinstance(value, list):
         return [with_defaults(item, shapes.item(at)) for at, item in enumerate(value)]
     if not isinstance(value, dict):
@@ -92,7 +101,7 @@ def with_defaults(value: Any, shapes: Shapes) -> Any:
 
 
 def field_at(schema: Json, at: str) -> Json:
-    """The schema of the field at a JSON pointer, or an empty one if it is not spelled out."""
+    """Return the schema of the field at the JSON pointer `at`, or {} if none is declared."""
     field = schema
     for key in keys_of(at):
         field = resolved(schema, field.get("properties", {}).get(key) or field.get("items"))
@@ -100,7 +109,7 @@ def field_at(schema: Json, at: str) -> Json:
 
 
 def resolved(root: Json, field: Any) -> Json:
-    """A field's schema, with a reference followed and `or null` set aside."""
+    """Return a field's schema with its `$ref` followed and "X or null" reduced to X."""
     if not isinstance(field, dict):
         return {}
     options = [each for each in field.get("anyOf", ()) if each != {"type": "null"}]

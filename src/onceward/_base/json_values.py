@@ -1,4 +1,4 @@
-"""JSON values: making them from anything, writing them, and telling when two are the same."""
+"""Converts Python values to JSON values, and serializes, merges and hashes JSON values."""
 
 import hashlib
 import re
@@ -17,7 +17,7 @@ Json = dict[str, Any]
 
 MAX_DEPTH = 64
 MAX_SAFE_INTEGER = 2**53
-"""Past this, a float cannot hold every integer."""
+"""Above this value, a 64-bit float cannot represent every integer."""
 
 _LONG_INTEGER = re.compile(rb"\d\d{18}")
 
@@ -27,15 +27,19 @@ def dumps(value: Any) -> str:
 
 
 def copied(value: Any) -> Any:
-    """A deep copy of a JSON value."""
+    """Return a deep copy of a JSON value."""
     return orjson.loads(orjson.dumps(value))
 
 
 def plain(value: Any, secrets: Collection[str] = (), inexact: numbers.Inexact = str) -> Any:
-    """Any Python value as a JSON value without `secrets`, or a ValueError that says why not.
+    """Convert a Python value to a JSON value, with `secrets` masked.
 
-    NaN, an infinity or an integer of more than 64 bits is passed to `inexact`, and so by default
-    is kept as text. What is to be sent to a tool passes `numbers.refuse`.
+    NaN, an infinity or an integer of more than 64 bits is passed to `inexact`, which by default
+    keeps the number as text. For a value that will be sent to a tool, pass `numbers.refuse`.
+
+    Raises:
+        ValueError: The value cannot be serialized, nests deeper than `MAX_DEPTH`, or holds a number
+            that `inexact` refuses.
     """
     text = to_json(value, inf_nan_mode="constants")
     is_usual = not (b"NaN" in text or b"Infinity" in text or _LONG_INTEGER.search(text))
@@ -48,12 +52,15 @@ def plain(value: Any, secrets: Collection[str] = (), inexact: numbers.Inexact = 
 
 
 def nests_too_deep(text: bytes, value: Any) -> bool:
-    """`text` is `value` as JSON, which tells quickly that most cannot."""
+    """Return whether `value` nests deeper than `MAX_DEPTH`.
+
+    `text` must be `value` as JSON. Counting its brackets rules out most values without a traversal.
+    """
     return text.count(b"[") + text.count(b"{") > MAX_DEPTH and _nests_deeper(value, MAX_DEPTH)
 
 
 def unsafe_integers(value: Any, above: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
-    """The keys that lead to each integer in a JSON value that a float might round."""
+    """Yield the key path of each integer in a JSON value that a float might round."""
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from unsafe_integers(item, (*above, key))
@@ -62,7 +69,7 @@ def unsafe_integers(value: Any, above: tuple[Any, ...] = ()) -> Iterator[tuple[A
 
 
 def with_safe_integers(value: Any) -> Any:
-    """A JSON value in which each integer that a float might round is a string."""
+    """Return a copy of a JSON value with each integer that a float might round as a string."""
     if isinstance(value, dict):
         return {key: with_safe_integers(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -71,7 +78,7 @@ def with_safe_integers(value: Any) -> Any:
 
 
 def merged(earlier: Json, later: Json) -> Json:
-    """`earlier` with what `later` adds or corrects, at any depth."""
+    """Return a deep merge in which `later` wins, except that its nulls overwrite nothing."""
     result = dict(earlier)
     for key, value in later.items():
         if isinstance(value, dict) and isinstance(result.get(key), dict):
@@ -82,7 +89,7 @@ def merged(earlier: Json, later: Json) -> Json:
 
 
 def digest(*values: Any) -> str:
-    """A hash that ignores the order of keys, and the difference between 50 and 50.0."""
+    """Return a hash that ignores the order of keys and the difference between 50 and 50.0."""
     text = orjson.dumps(_whole_numbers(values), option=orjson.OPT_SORT_KEYS)
     return hashlib.sha256(text).hexdigest()[:32]
 
@@ -105,7 +112,7 @@ def _nests_deeper(value: Any, depth: int) -> bool:
 
 
 def as_text(value: object) -> str:
-    """A string as it is, nothing for null, and any other value as JSON."""
+    """Return a string unchanged, None as an empty string, and any other value as JSON."""
     if isinstance(value, str):
         return value
     return "" if value is None else orjson.dumps(value).decode()
@@ -113,4 +120,5 @@ def as_text(value: object) -> str:
 
 @cache
 def type_adapter(kind: Any) -> TypeAdapter[Any]:
+    """Return a cached Pydantic adapter for a type."""
     return TypeAdapter(kind)

@@ -1,7 +1,8 @@
-"""Reading JSON without changing its numbers.
+"""Parses JSON without silently changing its numbers.
 
-A parser holds a number in 64 bits, and silently rounds one that needs more: an integer from 2**64
-up, or a decimal of more than about 17 digits. Here the caller decides what becomes of it.
+A usual parser holds a number in 64 bits, and rounds any number that needs more: an integer from
+2**64 up, or a decimal of more than about 17 digits. Here the caller decides what happens to such a
+number.
 """
 
 import json
@@ -14,16 +15,17 @@ from typing import Any, NoReturn
 import orjson
 
 Inexact = Callable[[str], Any]
-"""Takes the text of a number that cannot be held exactly. `str` keeps that text in its place."""
+"""Handles the text of a number that cannot be held exactly. Pass `str` to keep the text."""
 
 _MAY_BE_INEXACT = re.compile(rb"\d(?:[\d.]{15}|[eE][-+]?\d{3})")
 
 
 class InexactNumber(ValueError):
-    """A number was refused, because it would not have stayed what it is."""
+    """A number was refused because it cannot be represented exactly."""
 
 
 def refuse(number: str) -> NoReturn:
+    """Raise `InexactNumber`. Pass this function as `inexact` to reject such numbers."""
     if number.lstrip("-").isalpha():
         raise InexactNumber(f"{number} is not a number that JSON can hold.")
     raise InexactNumber(f"The number {number[:60]} cannot be held exactly. Give it as a string.")
@@ -41,7 +43,10 @@ def loads(text: str | bytes | bytearray, inexact: Inexact) -> Any:
 
 
 def loads_leniently(text: str | bytes | bytearray, inexact: Inexact) -> Any:
-    """As `loads`, but slower. It also takes a byte order mark, and gives `inexact` any NaN."""
+    """Parse like `loads`, but more slowly and less strictly.
+
+    A byte order mark in bytes is accepted, and NaN and the infinities are passed to `inexact`.
+    """
     try:
         return json.loads(
             text,
@@ -65,6 +70,6 @@ def _decimal(inexact: Inexact, text: str) -> Any:
     spellings = Decimal(repr(number)), Decimal(f"{number:.17g}")
     try:
         is_exact = Decimal(text) in spellings
-    except ArithmeticError:  # an exponent that no number has
+    except ArithmeticError:  # the exponent is too large even for Decimal
         is_exact = False
     return number if is_exact else inexact(text)

@@ -1,4 +1,4 @@
-"""Keeping known secrets out of what is shown or stored."""
+"""Masks known secrets in values that will be shown or stored."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -6,13 +6,13 @@ from typing import Any
 
 MASK = "[redacted]"
 MIN_LENGTH = 6
-"""Anything shorter is a placeholder, and masking it would shred ordinary text."""
+"""A shorter secret is taken for a placeholder, because masking it would garble ordinary text."""
 
 SECRET_NAME = re.compile(r"(key|token|secret|password|authorization|credentials?|cookie)$", re.I)
 
 
 def secrets_in(config: Mapping[str, Any]) -> Iterator[str]:
-    """The values in a config, or its headers, whose names say that they are secret."""
+    """Yield the strings in a config, and in its `headers`, whose keys suggest a secret."""
     for name, value in config.items():
         if name == "headers" and isinstance(value, Mapping):
             yield from secrets_in(value)
@@ -21,7 +21,7 @@ def secrets_in(config: Mapping[str, Any]) -> Iterator[str]:
 
 
 def redact(value: Any, secrets: Collection[str]) -> Any:
-    """A copy of a JSON-like value with every secret in its strings masked."""
+    """Return a copy of a JSON-like value with each secret masked in all strings and keys."""
     if isinstance(value, str):
         for secret in secrets:
             if len(secret) >= MIN_LENGTH:

@@ -1,11 +1,11 @@
-"""The one retry policy: which failures are worth another try, and how long to wait."""
+"""The shared retry policy: which HTTP failures are worth retrying, and how long to wait."""
 
 import random
 import time
 from collections.abc import Mapping
 
 MAX_WAIT = 60.0
-"""Seconds. A provider that asks for a longer wait is reported at once instead."""
+"""The longest wait, in seconds. If a server asks for more, the failure is reported at once."""
 
 
 def is_retryable(status: int) -> bool:
@@ -13,7 +13,7 @@ def is_retryable(status: int) -> bool:
 
 
 def requested_wait(headers: Mapping[str, str]) -> float | None:
-    """The seconds that `retry-after-ms` or `Retry-After` asks for, if either can be read."""
+    """Return the seconds that `retry-after-ms` or `Retry-After` asks for, or else None."""
     for header, scale in (("retry-after-ms", 1000), ("retry-after", 1)):
         try:
             return max(0.0, float(headers[header]) / scale)
@@ -26,7 +26,10 @@ def requested_wait(headers: Mapping[str, str]) -> float | None:
 
 
 def wait_before(retry: int, requested: float | None) -> float | None:
-    """Seconds to wait before retry number `retry` (from 1), or None to give up."""
+    """Return the seconds to wait before retry number `retry` (from 1), or None to give up.
+
+    The wait is the one that the server `requested`, or else an exponential backoff with jitter.
+    """
     if requested is not None:
         return requested if requested <= MAX_WAIT else None
     return min(8.0, 0.25 * 2.0 ** min(retry, 5)) * random.uniform(0.75, 1.0)

@@ -1,4 +1,4 @@
-"""Checking values against a JSON Schema, with errors that name the field."""
+"""Validates values against a JSON Schema, with errors that name the field."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 
 class Problem(NamedTuple):
+    """One validation error. `missing` is true if the field at `pointer` is required but absent."""
+
     pointer: str
     message: str
     missing: bool = False
@@ -19,7 +21,11 @@ class Problem(NamedTuple):
 
 
 class Schema:
-    """A schema compiled once. A `$ref` to a URL or file is refused, never fetched."""
+    """A compiled JSON Schema.
+
+    An invalid schema raises ValueError. So does a `$ref` to a URL or a file, which is never
+    fetched.
+    """
 
     def __init__(self, schema: Json, *, check_formats: bool = True) -> None:
         import jsonschema_rs
@@ -33,13 +39,14 @@ class Schema:
             raise ValueError(f"not a valid JSON Schema: {reason}") from None
 
     def problems(self, value: Any) -> list[Problem]:
+        """Return every way in which `value` violates the schema, or [] if the value is valid."""
         if self._validator.is_valid(value):
             return []
         return [_problem(error) for error in self._validator.iter_errors(value)]
 
 
 def pointer(path: Iterable[str | int]) -> str:
-    """The JSON pointer for a path of keys and indexes."""
+    """Return the JSON pointer for a path of keys and indexes."""
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
 
 
@@ -48,6 +55,6 @@ def _problem(error: "ValidationError") -> Problem:
         absent = error.kind.as_dict()["property"]
         return Problem(pointer([*error.instance_path, absent]), "is required", missing=True)
     message = error.message
-    if len(message) > 300:  # it quotes the value, which may be huge
+    if len(message) > 300:  # the message quotes the value, which may be huge
         message = f"{message[:100]} ... {message[-190:]}"
     return Problem(pointer(error.instance_path), message)

@@ -1,8 +1,8 @@
-"""Server-sent events, decoded from bytes that may be split anywhere."""
+"""Decodes server-sent events from blocks of bytes that may be split anywhere."""
 
 
 class EventDecoder:
-    """Gives the `data` of each event. Comments and other fields are skipped."""
+    """Extracts the `data` of each event in a stream. Comments and other fields are skipped."""
 
     def __init__(self) -> None:
         self._line: list[bytes] = []

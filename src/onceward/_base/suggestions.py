@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
-    """Say that `name` is not one of `known`, with the nearest match or else the whole choice."""
+    """Return a message that `name` is unknown, with the nearest match or up to 20 known names."""
     from difflib import get_close_matches
 
     names = sorted(known)

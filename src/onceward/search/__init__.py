@@ -1,1 +1,1 @@
-"""Ranking text by words and by meaning, for knowledge tools and for choosing tools to offer."""
+"""Lexical and semantic ranking of text, for knowledge tools and for tool retrieval."""

@@ -1,4 +1,7 @@
-"""Texts as vectors, by a sentence-transformers model in ONNX form. It needs the extra."""
+"""Turns texts into vectors with a sentence-transformers model in ONNX format.
+
+`Embedder` needs the `embeddings` extra.
+"""
 
 import os
 from collections.abc import Sequence
@@ -20,27 +23,29 @@ BATCH = 16
 
 
 class Embedder:
+    """Embeds texts on this machine. Only the first `MAX_TOKENS` tokens of a text are used."""
+
     def __init__(self, model: str) -> None:
-        """`model` is a folder, or a Hugging Face repository, which is downloaded once."""
+        """Load `model` from a folder, or download it once from a Hugging Face repository."""
         os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
         try:
             import onnxruntime
             from tokenizers import Padding, Tokenizer, Truncation
         except ImportError:
             raise missing_extra("Hybrid search", "embeddings") from None
-        tokenizer = Tokenizer.from_file(_file(model, "tokenizer.json"))
+        tokenizer = Tokenizer.from_file(_model_file(model, "tokenizer.json"))
         tokenizer.truncation, tokenizer.padding = Truncation(max_length=MAX_TOKENS), Padding()
         self._tokenizer = tokenizer.compile()
-        self._session = onnxruntime.InferenceSession(_file(model, "onnx/model.onnx"))
+        self._session = onnxruntime.InferenceSession(_model_file(model, "onnx/model.onnx"))
 
     def vectors(self, texts: Sequence[str]) -> "Vectors":
-        """One row of length 1 for each text."""
+        """Return a matrix with one unit-length row for each text."""
         import numpy as np
 
         return np.vstack([self._batch(texts[i : i + BATCH]) for i in range(0, len(texts), BATCH)])
 
     def nearest(self, query: str, among: "Vectors", limit: int) -> list[int]:
-        """Positions in `among`, best first."""
+        """Return the positions of the `limit` rows of `among` most like `query`, best first."""
         return [int(row) for row in (-(among @ self.vectors([query])[0])).argsort()[:limit]]
 
     def _batch(self, texts: Sequence[str]) -> "Vectors":
@@ -58,9 +63,10 @@ class Embedder:
 
 
 embedder = cache(Embedder)
+"""Returns the shared `Embedder` for a model, so that a process loads each model once."""
 
 
-def _file(model: str, name: str) -> str:
+def _model_file(model: str, name: str) -> str:
     if Path(model).is_dir():
         return str(Path(model, name).resolve(strict=True))
     from huggingface_hub import hf_hub_download, try_to_load_from_cache

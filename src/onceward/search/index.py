@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 MAX_TERMS = 256
-"""Distinct words of a query that count. The rest of a very long message is not searched."""
+"""How many distinct words of a query are searched for. Later words are ignored."""
 
-_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
-# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: a space there does not mark each word.
+_CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul do not put a space between all words.
 _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+"
 )
@@ -33,18 +33,22 @@ FUNCTION_WORDS = _STOP_WORDS | frozenset(
         "there these they those through too until us very were when where while who whom why",
     )
 )
-"""More that say nothing in prose, though they can in the name of a tool."""
+"""A longer stop list for searching prose. The extra words can matter in a tool's name."""
 _TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
 
 
 class Hit(NamedTuple):
+    """A search result: the text's position in the index and its BM25 score. Higher is better."""
+
     position: int
     score: float
 
 
 class Index:
+    """A full-text index of texts that are identified by integer positions."""
+
     def __init__(self, texts: Iterable[str] = (), db: sqlite3.Connection | None = None) -> None:
-        """It is kept in memory, unless it is given a database to share."""
+        """Index `texts` at positions from 0. The index lives in `db`, or else in memory."""
         self._db = db or sqlite3.connect(":memory:", check_same_thread=False)
         if not db:
             weakref.finalize(self, self._db.close)
@@ -59,12 +63,12 @@ class Index:
         self._db.execute("INSERT INTO texts (rowid, text) VALUES (?, ?)", row)
 
     def remove(self, position: int, text: str) -> None:
-        """The index keeps no text, so it must be told what was added."""
+        """Remove a text. The index keeps no copy, so `text` must be exactly what was added."""
         row = position, " ".join(words(text))
         self._db.execute("INSERT INTO texts (texts, rowid, text) VALUES ('delete', ?, ?)", row)
 
     def search(self, query: str, limit: int, ignored: frozenset[str] = _STOP_WORDS) -> list[Hit]:
-        """The texts that hold any telling word of the query, best first by BM25."""
+        """Return up to `limit` texts that contain a query word not in `ignored`, best first."""
         terms = (word for word in words(query) if word not in ignored)
         if not (distinct := list(dict.fromkeys(terms))[:MAX_TERMS]):
             return []
@@ -76,7 +80,7 @@ class Index:
 
 
 def fused(rankings: Iterable[Iterable[int]]) -> list[int]:
-    """Several rankings as one, by reciprocal rank with its usual constant."""
+    """Merge rankings into one by reciprocal rank fusion, with the usual constant of 60."""
     scores: Counter[int] = Counter()
     for ranking in rankings:
         scores.update({item: 10**9 // (60 + rank) for rank, item in enumerate(ranking, 1)})
@@ -84,12 +88,21 @@ def fused(rankings: Iterable[Iterable[int]]) -> list[int]:
 
 
 def words(text: str) -> list[str]:
-    """What a text is searched by: its words, the parts of its identifiers, or character pairs."""
-    spaced = _UNSPACED.sub(_pairs, unicodedata.normalize("NFKC", text))
+    """Return the case-folded search terms of a text.
+
+    The terms are its words, the parts of its camelCase identifiers, and overlapping character pairs
+    for scripts that do not separate words with spaces.
+    """
+    spaced = _UNSPACED.sub(_character_pairs, unicodedata.normalize("NFKC", text))
     found = "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in spaced).split()
-    parts = [part for word in found if _HUMP.search(word) for part in _HUMP.split(word)]
+    parts = [
+        part
+        for word in found
+        if _CAMEL_CASE_BOUNDARY.search(word)
+        for part in _CAMEL_CASE_BOUNDARY.split(word)
+    ]
     return [word.casefold() for word in (*found, *parts)]
 
 
-def _pairs(run: re.Match[str]) -> str:
+def _character_pairs(run: re.Match[str]) -> str:
     return f" {' '.join(run[0][i : i + 2] for i in range(max(1, len(run[0]) - 1)))} "

@@ -1,4 +1,4 @@
-"""Pages of sessions and effects for operators, newest first. A page ends at a `Cursor`."""
+"""Lists sessions and effects for operators, one page at a time, newest first."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,15 @@ from onceward.store.database import HERE, Sql
 
 
 class Cursor(NamedTuple):
+    """The time and id of the previous page's last row. The default selects the first page."""
+
     time: int = 2**62
     id: str = ""
 
 
 class Listed(NamedTuple):
+    """The summary of one session in a listing."""
+
     id: str
     user_id: str
     is_handed_off: bool
@@ -22,9 +26,13 @@ class Listed(NamedTuple):
 def sessions(
     sql: Sql, after: Cursor, limit: int, now: int, user_id: str | None, is_handed_off: bool
 ) -> list[Listed]:
+    """Return a page of unexpired sessions, with the latest expiry first.
+
+    `user_id` limits the page to one user, and `is_handed_off` to sessions handed off to staff.
+    """
     only = " AND user_id = :user" * bool(user_id) + " AND is_handed_off = 1" * is_handed_off
-    # A user's few sessions are found by their own index. Adding 0 keeps the planner from walking
-    # everybody's in order of expiry instead.
+    # A user has few sessions, so the index by user finds them fastest. Adding 0 keeps the query
+    # planner from scanning every user's sessions through the index by expiry instead.
     expiry = "expires_at + 0" if user_id else "expires_at"
     rows = sql.all(
         f"""SELECT id, user_id, is_handed_off = 1, created_at, expires_at FROM onceward_sessions
@@ -41,10 +49,11 @@ def sessions(
 def effect_page(
     sql: Sql, after: Cursor, limit: int, now: int, user_id: str | None, state: str | None
 ) -> list[effects.EffectRow]:
+    """Return a page of effects, newest first, optionally of one user or in one state."""
     page = "(created_at, id) < (:time, :id) ORDER BY created_at DESC, id DESC LIMIT :most"
     values = {"state": state, "owner": effects.owner_of(user_id, ""), "most": limit}
     conditions = effects.state_conditions(state)
-    if user_id:  # in one condition, which only the index of owners can serve
+    if user_id:  # use a single condition that only the index by owner can serve
         conditions = [f"owner = :owner AND {effects.STATE} = :state" if state else "owner = :owner"]
     rows = [
         row

@@ -1,4 +1,4 @@
-"""A session as its developer reads it: each step of the journal, with who took it and when."""
+"""Builds the developer's view of a session: each step in the journal, with its agent and time."""
 
 from collections.abc import AsyncGenerator, AsyncIterable
 
@@ -14,23 +14,33 @@ from onceward.store.journal import Entry
 async def timeline(
     journal: AsyncIterable[tuple[Entry, e.Event]], definition: Definition
 ) -> AsyncGenerator[Json, None]:
-    """Each step has `startedAt` and `at`, in milliseconds since 1970."""
-    state, before, batch_began = State(), None, 0
+    """Yield a step for each journal event that is worth showing.
+
+    Every step has a `type`, the event's `seq`, and the times `startedAt` and `at` in milliseconds
+    since 1970.
+    """
+    state, previous, batch_began = State(), None, 0
     async for entry, event in journal:
-        # Reads that ran together are all written down when the last of them ends.
-        if not (before and before.kind == entry.kind == "CallFinished" and before.at == entry.at):
-            batch_began = before.at if before and entry.kind in _LASTING else entry.at
+        # Read-only calls that ran concurrently are all recorded when the last of them ends, so
+        # they share one start time.
+        if not (
+            previous and previous.kind == entry.kind == "CallFinished" and previous.at == entry.at
+        ):
+            batch_began = (
+                previous.at if previous and entry.kind in _KINDS_WITH_DURATION else entry.at
+            )
         if step := _step(event, state, definition):
             yield step | {"seq": entry.seq, "startedAt": batch_began, "at": entry.at}
         apply(state, event, definition)
-        before = entry
+        previous = entry
 
 
-_LASTING = ("ModelReplied", "Planned", "Compacted", "CallFinished", "Noted")
+_KINDS_WITH_DURATION = ("ModelReplied", "Planned", "Compacted", "CallFinished", "Noted")
+"""The events that record work which took time. Such a step starts at the previous event."""
 
 
 def _step(event: e.Event, state: State, definition: Definition) -> Json | None:
-    speaker = definition.agents.get(state.speaker)
+    agent = definition.agents.get(state.speaker)
     name = state.speaker or definition.agent.name
     match event:
         case e.TurnStarted(request_id):
@@ -44,11 +54,11 @@ def _step(event: e.Event, state: State, definition: Definition) -> Json | None:
             text = f"{call.tool} ({given})" if given else call.tool
             return {"type": "invoke", "text": text, "name": call.tool, "arguments": call.arguments}
         case e.Noted(key) if state.queue and (
-            looked_up := _lookup(key, state.queue[0], definition)
+            source := _note_source(key, state.queue[0], definition)
         ):
             return {
                 "type": "tool",
-                "name": looked_up,
+                "name": source,
                 "agent": state.queue[0].agent,
                 "state": "succeeded",
             }
@@ -63,7 +73,7 @@ def _step(event: e.Event, state: State, definition: Definition) -> Json | None:
             return step | {"text": text, "usage": usage}
         case e.ModelReplied(message, calls):
             leads = state.speaker == LEAD and definition.workers
-            is_code = bool(speaker and speaker.respond)
+            is_code = bool(agent and agent.respond)
             kind = "code" if is_code else "model"
             return {
                 "type": "orchestrator" if leads else kind,
@@ -94,8 +104,11 @@ def _step(event: e.Event, state: State, definition: Definition) -> Json | None:
     return None
 
 
-def _lookup(note: str, call: e.Call, definition: Definition) -> str | None:
-    """The dependency or hook whose result is in this note. That may be private, so is not shown."""
+def _note_source(note: str, call: e.Call, definition: Definition) -> str | None:
+    """Return the name of the dependency or hook whose result a note holds, if any.
+
+    The timeline shows only the name, because the result may be private.
+    """
     tool, (_, _, rest) = definition.tools.get(call.tool), note.partition(f"{notes_of(call.tool)}/")
     if rest.startswith("hooks/"):
         return f"{call.tool}: {rest.removeprefix('hooks/')}"

@@ -1,4 +1,4 @@
-"""A session as its user saw it: a view of its journal, without what the presentation withheld."""
+"""Builds the transcript of a session: the journal's events as the user saw them."""
 
 from collections.abc import AsyncIterable
 
@@ -12,15 +12,21 @@ from onceward.store.journal import Entry
 
 
 async def history(journal: AsyncIterable[tuple[Entry, e.Event]]) -> list[Json]:
+    """Return the messages of the user, the assistant, tools and staff, oldest first.
+
+    In a turn with `ai` presentation, the model puts tool results into its own words, so the tool
+    entries have empty content.
+    """
     messages: list[Json] = []
     is_ai = False
     withheld: list[tuple[Json, str]] = []
-    """Under `ai`, the turn's tool entries so far, each with the content that it lacks."""
+    """With `ai` presentation: the turn's successful tool entries, each with its hidden content."""
     async for entry, event in journal:
         if isinstance(event, e.TurnStarted):
             is_ai, withheld = event.presentation == "ai", []
         elif isinstance(event, e.TurnEnded) and event.message is None:
-            for message, content in withheld:  # with no words for it, the user was given the data
+            # The turn ended without a message, so the user was given the tools' data after all.
+            for message, content in withheld:
                 message["content"] = content
         if found := _message(event):
             messages.append(found | {"at": as_datetime(entry.at).isoformat()})
@@ -43,7 +49,9 @@ def _message(event: e.Event) -> Json | None:
             return {"role": "assistant", "content": message["content"]}
         case e.CallFinished(_, tool, outcome):
             content = describe(outcome) if outcome.failure is None else outcome.failure.message
-            is_for_model = outcome.state == "invalid"  # a host's own is the turn's error
+            # The complaint about an invalid call is meant for the model. If the host application
+            # made the call, the complaint appears as the turn's error instead.
+            is_for_model = outcome.state == "invalid"
             return _tool_entry(tool, outcome, "" if is_for_model else content)
         case e.OutcomeLearned(_, tool, outcome, notice=notice):
             state = outcome.state.replace("_", " ")

@@ -1,4 +1,5 @@
-"""The one store. Its SQL is written once, in the subset that SQLite and PostgreSQL share.
+"""Persistent storage on SQLite or PostgreSQL, with each statement written once for both.
 
-Functions that take an `Sql` are steps of a transaction, and run in the database's own thread.
+A function that takes an `Sql` is one step of a transaction. Such functions block, so they are
+passed to `Database.read` or `Database.write`, which run them in a database thread.
 """

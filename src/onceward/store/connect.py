@@ -1,4 +1,4 @@
-"""From a URL to a database that is ready for use."""
+"""Opens the database that a URL names, and brings its schema up to date."""
 
 from functools import partial
 from pathlib import Path
@@ -13,15 +13,27 @@ POSTGRES_CONNECTIONS = 8
 
 
 async def open_database(url: str, app: str, environment: str, *more: Migrations) -> Database:
+    """Connect to a database, apply any missing migrations, and return the database.
+
+    Args:
+        url: `sqlite:///PATH`, `sqlite://` for an in-memory database, or a PostgreSQL URL.
+        app: The app whose rows the statements work on. SQL refers to it as `:app`.
+        environment: The app's environment. SQL refers to it as `:environment`.
+        *more: Schemas to migrate after the runtime's own, such as the platform's.
+
+    Raises:
+        OncewardError: The URL is invalid, the driver is not installed, or the database is
+            unavailable, damaged or from a newer release.
+    """
     database = _database(url, {"app": app, "environment": environment})
     try:
-        behind = [s for s in (RUNTIME, *more) if await database.read(s.version) < len(s.steps)]
+        outdated = [s for s in (RUNTIME, *more) if await database.read(s.version) < len(s.steps)]
         await database.submit(lambda connection: connection.prepare())
-        for schema in behind:
+        for schema in outdated:
             await database.write(schema.migrate, bulk=True)
     except BaseException as error:
         await database.close()
-        if isinstance(error, OncewardError) and error.diagnosis:  # a developer reads this one
+        if isinstance(error, OncewardError) and error.diagnosis:  # no end user sees this error
             message = f"{error.message} {error.diagnosis}"
             raise OncewardError(error.code, message, **error.details) from error
         raise

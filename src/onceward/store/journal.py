@@ -1,4 +1,7 @@
-"""A session's rows: its events, its latest snapshot, and the results of its requests."""
+"""Reads and writes a session's rows: its events, its latest snapshot and its requests' results.
+
+`uid` is the key of the session's row in `onceward_sessions`, not the id that the caller chose.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,6 +10,8 @@ from onceward.store.database import Sql
 
 
 class Entry(NamedTuple):
+    """One stored event: its position, its time, its class name, its format version and its JSON."""
+
     seq: int
     at: int
     kind: str
@@ -15,15 +20,19 @@ class Entry(NamedTuple):
 
 
 class Snapshot(NamedTuple):
+    """A session's serialized state after the event at position `seq`."""
+
     seq: int
     version: int
     data: str
 
 
 class RequestRow(NamedTuple):
+    """The record of a request, which lets a repeat of that request get the same result."""
+
     input: str
     result: str | None
-    """None while the request runs, and for ever if it died."""
+    """None while the request runs. The value stays None if the request's process died."""
 
 
 def append(sql: Sql, uid: str, entries: Iterable[Entry]) -> None:
@@ -34,6 +43,7 @@ def append(sql: Sql, uid: str, entries: Iterable[Entry]) -> None:
 
 
 def entries(sql: Sql, uid: str, after: int = 0, limit: int = 2**62) -> list[Entry]:
+    """Return up to `limit` events whose position is greater than `after`, oldest first."""
     rows = sql.all(
         """SELECT seq, at, kind, version, data FROM onceward_journal
         WHERE session = :uid AND seq > :after ORDER BY seq LIMIT :most""",
@@ -45,11 +55,13 @@ def entries(sql: Sql, uid: str, after: int = 0, limit: int = 2**62) -> list[Entr
 
 
 def snapshot(sql: Sql, uid: str) -> Snapshot | None:
+    """Return the session's latest snapshot, or None if there is none."""
     row = sql.one("SELECT seq, version, data FROM onceward_snapshots WHERE session = :uid", uid=uid)
     return Snapshot(*row) if row else None
 
 
 def save_snapshot(sql: Sql, uid: str, latest: Snapshot) -> None:
+    """Store a snapshot in place of the session's previous snapshot."""
     sql.change(
         """INSERT INTO onceward_snapshots VALUES (:uid, :seq, :version, :data)
         ON CONFLICT (session) DO UPDATE
@@ -60,6 +72,7 @@ def save_snapshot(sql: Sql, uid: str, latest: Snapshot) -> None:
 
 
 def request(sql: Sql, uid: str, key: str | None) -> RequestRow | None:
+    """Return the record of the request with this key, or None if there is none."""
     row = sql.one(
         "SELECT input, result FROM onceward_requests WHERE session = :uid AND request_key = :key",
         uid=uid,
@@ -69,6 +82,7 @@ def request(sql: Sql, uid: str, key: str | None) -> RequestRow | None:
 
 
 def save_request(sql: Sql, uid: str, key: str, row: RequestRow) -> None:
+    """Insert a request's record. If the record exists, update only its result."""
     sql.change(
         """INSERT INTO onceward_requests VALUES (:uid, :key, :input, :result)
         ON CONFLICT (session, request_key) DO UPDATE SET result = excluded.result""",

@@ -1,7 +1,10 @@
-"""The schema, as numbered steps. A released step never changes: add another.
+"""The database schema, as numbered migration steps.
 
-Times are milliseconds since 1970. `lease_until` and `running_until` are by the database's clock,
-and all others by the runtime's. A table without `app` and `environment` belongs to a session.
+Never edit a step that has been released. Add a new step instead.
+
+Times are milliseconds since 1970. `lease_until` and `running_until` use the database's clock, and
+all other times use the runtime's clock. In a table without `app` and `environment` columns, each
+row belongs to a session.
 """
 
 from collections.abc import Callable
@@ -191,7 +194,10 @@ CREATE INDEX onceward_attachments_by_user
 
 
 def _split_off_payloads(sql: Sql) -> None:
-    """Move what only a send needs out of `frozen`. A settled effect does not keep it."""
+    """Move the fields that are needed only to send an effect from `frozen` to `payload`.
+
+    An effect that can no longer be sent loses those fields.
+    """
     last = ""
     while rows := sql.all(
         "SELECT id, state, frozen FROM onceward_effects WHERE id > :last ORDER BY id LIMIT 100",
@@ -199,7 +205,7 @@ def _split_off_payloads(sql: Sql) -> None:
     ):
         last, changes = rows[-1][0], []
         for id, state, text in rows:
-            with suppress(orjson.JSONDecodeError):  # a tombstone, or damage that a read will report
+            with suppress(orjson.JSONDecodeError):  # skip erased rows; a read reports damaged ones
                 frozen = orjson.loads(text or "")
                 payload = {
                     name: frozen.pop(name, None) for name in ("context", "values", "prepared")
@@ -221,6 +227,7 @@ def _split_off_payloads(sql: Sql) -> None:
 
 
 Step = str | Callable[[Sql], None]
+"""A migration step: SQL statements separated by semicolons, or a function."""
 MIGRATIONS: tuple[Step, ...] = (
     _SESSIONS_AND_EFFECTS,
     _MEMORY,
@@ -233,12 +240,14 @@ MIGRATIONS: tuple[Step, ...] = (
 
 
 class Migrations(NamedTuple):
+    """The migration steps of one schema, in order."""
+
     table: str
-    """Where the steps that a database has had are listed."""
+    """The table that records which steps a database has applied."""
     steps: tuple[Step, ...]
 
     def version(self, sql: Sql) -> int:
-        """How many steps the database has had. One from a newer release is refused."""
+        """Return how many steps have been applied. Raise a config error for a newer schema."""
         if not sql.connection.has_table(self.table):
             return 0
         found: int = sql.all(f"SELECT COALESCE(MAX(version), 0) FROM {self.table}")[0][0]
@@ -248,6 +257,7 @@ class Migrations(NamedTuple):
         return found
 
     def migrate(self, sql: Sql) -> None:
+        """Apply the missing steps, under a lock that keeps other processes from doing the same."""
         sql.connection.lock_schema()
         done = self.version(sql)
         sql.change(f"CREATE TABLE IF NOT EXISTS {self.table} (version INTEGER PRIMARY KEY)")

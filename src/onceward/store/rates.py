@@ -1,4 +1,4 @@
-"""Counting uses in a window that opens with the first of them, across every process."""
+"""Counters for rate limits and budgets, shared by every process that uses the database."""
 
 from onceward._base.clock import Clock
 from onceward._base.json_values import digest
@@ -6,11 +6,14 @@ from onceward.store.database import HERE, Database, Sql
 
 
 class StoredRateLimiter:
+    """A fixed-window rate limiter. A key's window opens with the first use of that key."""
+
     def __init__(self, database: Database, now: Clock) -> None:
         self._database = database
         self._now = now
 
     async def allow(self, key: str, limit: int, window_ms: int) -> bool:
+        """Count one use and return True, or return False if the window's limit is reached."""
         now = self._now()
         statement = """INSERT INTO onceward_rates AS r
             VALUES (:app, :environment, :counter, 1, :expires)
@@ -23,11 +26,16 @@ class StoredRateLimiter:
 
 
 def sweep(sql: Sql, now: int) -> None:
+    """Delete the counters that have expired."""
     sql.change(f"DELETE FROM onceward_rates WHERE {HERE} AND expires_at <= :now", now=now)
 
 
 def spend(sql: Sql, key: str, amount: int, most: int, expires_at: int) -> bool:
-    """Add to a budget's counter, unless that would take it past `most`."""
+    """Add `amount` to a budget's counter, or return False if the total would exceed `most`.
+
+    A counter that does not exist yet is created unchecked, so the caller must first check that
+    `amount` alone is within `most`.
+    """
     statement = """INSERT INTO onceward_rates AS r
         VALUES (:app, :environment, :counter, :amount, :expires)
         ON CONFLICT (app, environment, counter) DO UPDATE
@@ -38,5 +46,6 @@ def spend(sql: Sql, key: str, amount: int, most: int, expires_at: int) -> bool:
 
 
 def correct(sql: Sql, changes: dict[str, int]) -> None:
+    """Add a signed amount to each counter, to replace a reservation with the real usage."""
     statement = f"UPDATE onceward_rates SET used = used + :by WHERE {HERE} AND counter = :counter"
     sql.change_each(statement, ({"counter": digest(key), "by": by} for key, by in changes.items()))

@@ -1,6 +1,7 @@
-"""Runs that were accepted to be made later. Each goes with its session, and is leased as one is.
+"""Stores the queue of runs that were accepted for execution in the background.
 
-A run is `is_due` until it has its result and its callback has been made or given up.
+A worker leases a run while working on it, and a run is deleted with its session. A run stays
+`is_due` until it has a result and its callback, if any, has been delivered or abandoned.
 """
 
 from collections.abc import Iterable
@@ -12,6 +13,8 @@ _FIELDS = "id, request, callback, status, reply, attempts"
 
 
 class RunRow(NamedTuple):
+    """A stored run. `reply` is None until the run has finished."""
+
     id: str
     request: str
     callback: str | None
@@ -21,6 +24,7 @@ class RunRow(NamedTuple):
 
 
 def add(sql: Sql, id: str, session_uid: str, request: str, callback: str | None) -> None:
+    """Queue a run behind its session's earlier runs. Do nothing if the id already exists."""
     sql.change(
         """INSERT INTO onceward_runs VALUES (:id, :app, :environment, :session,
             (SELECT COALESCE(MAX(position), 0) + 1 FROM onceward_runs WHERE session = :session),
@@ -39,7 +43,7 @@ def find(sql: Sql, id: str) -> RunRow | None:
 
 
 def free(sql: Sql, limit: int) -> list[str]:
-    """Those that nobody holds, and that no earlier run of their session is ahead of."""
+    """Return the ids of due, unleased runs with no unfinished run ahead in their session."""
     rows = sql.all(
         f"""SELECT id FROM onceward_runs r WHERE {HERE} AND is_due = 1 AND lease_until <= NOW_MS
             AND NOT EXISTS (SELECT 1 FROM onceward_runs ahead WHERE ahead.session = r.session
@@ -51,6 +55,7 @@ def free(sql: Sql, limit: int) -> list[str]:
 
 
 def claim(sql: Sql, id: str, lease_ms: int) -> RunRow | None:
+    """Lease a run and count the attempt. Return None if the run is leased or no longer due."""
     row = sql.one(
         f"""UPDATE onceward_runs SET lease_until = NOW_MS + :ms, attempts = attempts + 1,
             status = CASE WHEN reply IS NULL THEN 'running' ELSE status END
@@ -62,12 +67,16 @@ def claim(sql: Sql, id: str, lease_ms: int) -> RunRow | None:
 
 
 def hold(sql: Sql, ids: Iterable[str], ms: int) -> None:
-    """Keep others from these for so long: while they are worked on, or until another try."""
+    """Set these runs' leases to end in `ms`, either to renew them or to delay a retry."""
     statement = "UPDATE onceward_runs SET lease_until = NOW_MS + :ms WHERE id = :id"
     sql.change_each(statement, ({"id": id, "ms": ms} for id in sorted(ids)))
 
 
 def finish(sql: Sql, id: str, status: str, reply: str) -> None:
+    """Store a run's result and release its lease, unless the run already has a result.
+
+    A run with a callback stays due, and `attempts` restarts from 0 to count the deliveries.
+    """
     sql.change(
         """UPDATE onceward_runs SET status = :status, reply = :reply, attempts = 0, lease_until = 0,
             is_due = CASE WHEN callback IS NULL THEN 0 ELSE 1 END
@@ -79,11 +88,12 @@ def finish(sql: Sql, id: str, status: str, reply: str) -> None:
 
 
 def called_back(sql: Sql, id: str) -> None:
+    """Record that a run's callback was delivered or abandoned, and delete the callback."""
     sql.change("UPDATE onceward_runs SET is_due = 0, callback = NULL WHERE id = :id", id=id)
 
 
 def unsealed_callbacks(sql: Sql) -> list[tuple[str, str]]:
-    """The id and callback of each run whose callback is stored as plain JSON."""
+    """Return the id and callback of each due run whose callback is stored unencrypted."""
     query = f"""SELECT id, callback FROM onceward_runs
         WHERE {HERE} AND is_due = 1 AND substr(callback, 1, 1) = '{{'"""
     return [(id, callback) for id, callback in sql.all(query)]

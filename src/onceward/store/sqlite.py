@@ -1,4 +1,7 @@
-"""SQLite, in WAL mode with every commit synced: what was acknowledged survives a power cut."""
+"""The SQLite adapter.
+
+SQLite runs in WAL mode and syncs every commit, so an acknowledged write survives a power cut.
+"""
 
 import sqlite3
 from collections.abc import Callable
@@ -10,7 +13,7 @@ from onceward._base.json_values import Json
 from onceward.store.database import Connection, Duplicate, Locked, T, damaged, unavailable
 
 LOCK_WAIT = 0.1
-"""Seconds that one try waits for another process's lock, before other work has its turn."""
+"""The seconds that one attempt waits for another process's lock before other jobs get a turn."""
 _PRAGMAS = (
     "synchronous = FULL",
     "fullfsync = ON",  # on macOS, a plain fsync stops at the drive's cache
@@ -22,6 +25,8 @@ _FAILURES = sqlite3.Error, OSError
 
 
 class SqliteConnection(Connection):
+    """A connection that opens on first use. If `path` is None, the database is in memory."""
+
     def __init__(self, path: Path | None) -> None:
         self._path = path
 
@@ -29,7 +34,7 @@ class SqliteConnection(Connection):
     def _db(self) -> sqlite3.Connection:
         if self._path and not self._path.exists():
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._path.touch(0o600)  # it will hold conversations
+            self._path.touch(0o600)  # private, because the file will hold conversations
         db = sqlite3.connect(self._path or ":memory:", timeout=LOCK_WAIT, isolation_level=None)
         try:
             for pragma in _PRAGMAS:
@@ -47,11 +52,11 @@ class SqliteConnection(Connection):
 
     def transact(self, work: Callable[[], T], *, write: bool) -> T:
         try:
-            with self._db:  # which commits, or rolls back
+            with self._db:  # commits on success, and rolls back on an error
                 self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 return work()
         except _FAILURES as error:
-            raise self._ours(error) from error
+            raise self._translate_error(error) from error
 
     def has_table(self, name: str) -> bool:
         return bool(
@@ -59,18 +64,18 @@ class SqliteConnection(Connection):
         )
 
     def lock_schema(self) -> None:
-        """A write transaction is already alone."""
+        """Do nothing, because a write transaction already excludes all other writers."""
 
     def prepare(self) -> None:
         self._pragma("journal_mode = WAL")
 
     def scrub(self) -> None:
-        is_held_up, *_ = self._pragma("wal_checkpoint(TRUNCATE)")
-        if is_held_up:  # by a reader, such as a backup, that still needs the old pages
+        is_blocked, *_ = self._pragma("wal_checkpoint(TRUNCATE)")
+        if is_blocked:  # a reader, such as a backup, still needs the old pages
             raise Locked
 
     def interrupt(self) -> None:
-        """No call waits for longer than `LOCK_WAIT`."""
+        """Do nothing, because no call waits for a lock for longer than `LOCK_WAIT`."""
 
     def close(self) -> None:
         if "_db" in vars(self):
@@ -80,17 +85,18 @@ class SqliteConnection(Connection):
         try:
             return self._db.execute(f"PRAGMA {statement}").fetchall()[0]
         except _FAILURES as error:
-            raise self._ours(error) from error
+            raise self._translate_error(error) from error
 
-    def _ours(self, error: Exception) -> Exception:
+    def _translate_error(self, error: Exception) -> Exception:
         if _name(error) == "SQLITE_CONSTRAINT_UNIQUE":
             return Duplicate()
         if _name(error).startswith("SQLITE_BUSY"):
             return Locked()
         broken = _name(error).startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
-        ours = (damaged if broken else unavailable)(getattr(error, "strerror", None) or str(error))
-        ours.diagnosis = f"The file is {self._path}."
-        return ours
+        reason = getattr(error, "strerror", None) or str(error)
+        translated = (damaged if broken else unavailable)(reason)
+        translated.diagnosis = f"The file is {self._path}."
+        return translated
 
 
 def _name(error: Exception) -> str:

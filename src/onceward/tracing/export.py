@@ -1,4 +1,7 @@
-"""Where spans go: Langfuse, an OTLP collector, or the host's own provider. By default, nowhere."""
+"""Chooses where spans are sent: Langfuse, an OTLP collector, or the host's tracer provider.
+
+If none of these is configured, tracing is off.
+"""
 
 import asyncio
 import base64
@@ -21,46 +24,73 @@ if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
 
 EXPORT_TIMEOUT = 2.0
-"""Seconds. It is also the longest that a dead collector can hold up `dispose`."""
+"""The seconds allowed for one export, and the longest that a dead collector delays `dispose`."""
 
 _LANGFUSE_KEYS = ("LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY")
 
 
 class Destination(NamedTuple):
+    """An OTLP/HTTP endpoint, and the headers to send to it."""
+
     url: str
     headers: tuple[tuple[str, str], ...] = ()
 
 
 class Tracing:
+    """The tracing set-up of one runtime.
+
+    Args:
+        env: The environment variables to read: `TRACING_ENABLED`, `LANGFUSE_*` and `OTEL_*`.
+    """
+
     def __init__(self, env: Mapping[str, str]) -> None:
         self._env = env
 
     def check(self) -> None:
-        """Refuse, at the start, settings under which spans would be lost."""
+        """Check the settings at start-up, so that spans are not lost silently later.
+
+        Raises:
+            OncewardError: The Langfuse settings are incomplete, or a destination is configured and
+                the `tracing` extra is not installed.
+        """
         if self._destinations() and not _is_installed():
             raise missing_extra("Tracing", "tracing")
 
-    def begin(self, scope: TurnContext, definition: Definition, call: str) -> Trace | None:
+    def begin(self, context: TurnContext, definition: Definition, call: str) -> Trace | None:
+        """Start the trace of one turn.
+
+        Args:
+            context: The turn's context, which supplies its ids and the secrets to mask.
+            definition: The app that is running.
+            call: The kind of request, such as `chat`. The root span is named after it.
+
+        Returns:
+            The trace, or None if tracing is off.
+        """
         if not self.tracer:
             return None
         wanted = self._setting("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")
-        return Trace(self.tracer, scope, definition, call, wanted in ("true", "span_only"))
+        return Trace(self.tracer, context, definition, call, wanted in ("true", "span_only"))
 
     async def flush(self) -> None:
+        """Send the spans buffered for our own destinations, waiting at most `EXPORT_TIMEOUT`."""
         if provider := vars(self).get("_provider"):
             await asyncio.wait([in_thread(provider.force_flush)], timeout=EXPORT_TIMEOUT)
 
     @cached_property
     def tracer(self) -> "Tracer | None":
+        """The tracer for the configured destinations, or else the host's tracer, or else None."""
         if self._provider:
             return self._provider.get_tracer("onceward")
         if self._is_off or "opentelemetry.sdk.trace" not in sys.modules:
             return None
         from opentelemetry import trace
 
-        theirs = trace.get_tracer_provider()
+        host_provider = trace.get_tracer_provider()
         return (
-            None if isinstance(theirs, trace.ProxyTracerProvider) else theirs.get_tracer("onceward")
+            None
+            if isinstance(host_provider, trace.ProxyTracerProvider)
+            else host_provider.get_tracer("onceward")
         )
 
     @cached_property
@@ -85,9 +115,13 @@ class Tracing:
         return () if self._is_off else tuple(found)
 
     def _collector(self, url: str) -> Destination:
-        """The process's own headers are for the process's own collector, if it names one."""
-        own = _collector_url(os.environ)
-        blanked = _without_process_headers() if own and own != url else {}
+        """Return the destination for an OTLP collector.
+
+        If the process's environment names a different collector, the headers in that environment
+        are meant for that collector, so they are blanked here.
+        """
+        process_url = _collector_url(os.environ)
+        blanked = _without_process_headers() if process_url and process_url != url else {}
         return Destination(url, tuple((blanked | _collector_headers(self._env)).items()))
 
     def _langfuse(self) -> Destination:
@@ -119,7 +153,10 @@ def _collector_headers(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _without_process_headers() -> dict[str, str]:
-    """The exporter adds the process's headers to every destination, unless they are overridden."""
+    """Return an empty value for each OTLP header that the process's environment sets.
+
+    The exporter adds those headers to every destination unless they are overridden.
+    """
     return dict.fromkeys(_collector_headers(os.environ), "")
 
 
@@ -132,7 +169,10 @@ def _is_installed() -> bool:
 
 @cache
 def _provider_for(destinations: tuple[Destination, ...], service: str) -> "TracerProvider":
-    """Our own, shared by the runtimes of a process. The global one is the host's to set."""
+    """Return a tracer provider that all runtimes with the same settings share.
+
+    The provider is never installed as the global one, which belongs to the host application.
+    """
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
     from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace import TracerProvider

@@ -1,4 +1,6 @@
-"""One trace for each turn, in the GenAI conventions and Langfuse's terms. No span holds a secret.
+"""Builds one trace for each turn, with OpenTelemetry's GenAI attributes and Langfuse's.
+
+The turn's known secrets are masked in every span. Spans nest like this:
 
 turn ─► lead agent or orchestrator ─► worker ─► model | tool ─► the app's own spans
 """
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from opentelemetry import trace
 
 MAX_ATTRIBUTE = 32_000
+"""The number of characters at which an attribute's text is cut off."""
 KIND, INPUT, OUTPUT = (f"langfuse.observation.{name}" for name in ("type", "input", "output"))
 
 _USAGE = {
@@ -43,19 +46,20 @@ _REQUESTED = (
 
 
 class Span:
-    """Takes note of how a step ended. Without a span behind it, it does nothing."""
+    """Records the outcome of one step, or nothing if there is no OpenTelemetry span to wrap."""
 
     def __init__(
         self,
         span: "trace.Span | None" = None,
-        scope: TurnContext | None = None,
+        context: TurnContext | None = None,
         has_content: bool = False,
     ) -> None:
         self._span = span
-        self._scope = scope
+        self._context = context
         self._has_content = has_content
 
     def set(self, attributes: Mapping[str, Any]) -> None:
+        """Set attributes, skipping None. Anything but a number becomes text with secrets masked."""
         for name, value in attributes.items():
             if self._span and value is not None:
                 self._span.set_attribute(
@@ -63,21 +67,26 @@ class Span:
                 )
 
     def ended(self, output: Any) -> None:
+        """Record the step's output, if capturing content is switched on."""
         if self._has_content:
             self.set({OUTPUT: output})
 
     def replied(self, reply: Json) -> None:
+        """Record a model reply's usage and finish reason, and its content if that is captured."""
         if not self._span:
             return
-        marks = reply.get("metadata") or {}
-        usage, finish = marks.get("usage") or {}, marks.get("finish_reason") or "stop"
+        metadata = reply.get("metadata") or {}
+        usage, finish = metadata.get("usage") or {}, metadata.get("finish_reason") or "stop"
         self.set({attribute: usage.get(name) for name, attribute in _USAGE.items()})
         self._span.set_attribute("gen_ai.response.finish_reasons", [finish])
         self.ended(_content(reply))
         if self._has_content:
-            self.set({"gen_ai.output.messages": [_in_parts(reply) | {"finish_reason": finish}]})
+            self.set(
+                {"gen_ai.output.messages": [_genai_message(reply) | {"finish_reason": finish}]}
+            )
 
     def failed(self, kind: str, message: str) -> None:
+        """Mark the span as failed, with the error's type and its masked message."""
         from opentelemetry.trace import StatusCode
 
         if self._span:
@@ -91,7 +100,7 @@ class Span:
             value = to_jsonable_python(
                 value, fallback=repr, bytes_mode="base64", inf_nan_mode="null"
             )
-            text = as_text(redact(value, self._scope.secrets if self._scope else ()))
+            text = as_text(redact(value, self._context.secrets if self._context else ()))
         except (ValueError, TypeError):
             return f"<{type(value).__name__}>"
         return text[:MAX_ATTRIBUTE]
@@ -101,24 +110,30 @@ _NOTHING = nullcontext(Span())
 
 
 class Trace:
+    """The root span of one turn, and the spans of its agents. `Tracing.begin` creates a trace.
+
+    `has_content` says whether spans may hold messages, arguments and results, and `ids` holds the
+    attributes that every span of the turn carries.
+    """
+
     def __init__(
         self,
         tracer: "trace.Tracer",
-        scope: TurnContext,
+        context: TurnContext,
         definition: Definition,
         call: str,
         has_content: bool,
     ) -> None:
         self.tracer = tracer
         self.has_content = has_content
-        self._scope = scope
+        self._context = context
         self._definition = definition
         ids = {
-            "user.id": scope.user_id,
-            "session.id": scope.session_id,
-            "gen_ai.conversation.id": scope.session_id,
+            "user.id": context.user_id,
+            "session.id": context.session_id,
+            "gen_ai.conversation.id": context.session_id,
             "onceward.app.id": definition.app_id,
-            "onceward.request.id": scope.request_id,
+            "onceward.request.id": context.request_id,
             "deployment.environment.name": definition.environment,
         }
         self.ids = {name: value for name, value in ids.items() if value}
@@ -128,7 +143,11 @@ class Trace:
         self._agents: dict[str, trace.Span] = {}
 
     def within(self, agent: str) -> AbstractContextManager[Any]:
-        """Make an agent's span the current one. A worker's lasts until another agent acts."""
+        """Return a context manager that makes an agent's span current, starting it if necessary.
+
+        The lead agent's span lasts for the whole turn. A worker's span ends when another agent
+        acts.
+        """
         from opentelemetry import trace
 
         for other in self._agents.keys() - {LEAD, agent}:
@@ -137,25 +156,26 @@ class Trace:
         for key in dict.fromkeys([LEAD, agent]):
             if key not in self._agents:
                 name = key or self._definition.agent.name
-                leads = key == LEAD and bool(self._definition.workers)
-                about = {
+                is_orchestrator = key == LEAD and bool(self._definition.workers)
+                agent_attributes = {
                     "gen_ai.operation.name": "invoke_agent",
                     "gen_ai.agent.name": name,
                     KIND: "agent",
                 }
                 self._agents[key] = self.tracer.start_span(
-                    f"{'orchestrator' if leads else 'invoke_agent'} {name}",
+                    f"{'orchestrator' if is_orchestrator else 'invoke_agent'} {name}",
                     trace.set_span_in_context(parent),
-                    attributes=self.ids | about,
+                    attributes=self.ids | agent_attributes,
                 )
             parent = self._agents[key]
         return trace.use_span(parent, record_exception=False, set_status_on_exception=False)
 
     def end(self, turn: "asyncio.Task[Result]") -> None:
+        """End all open spans, and record the finished turn's result on the root span."""
         while self._agents:
             self._agents.popitem()[1].end()
         if not turn.cancelled():
-            span, result = Span(self._turn, self._scope, self.has_content), turn.result()
+            span, result = Span(self._turn, self._context, self.has_content), turn.result()
             span.set({"onceward.status": result.status, "onceward.replayed": result.replayed})
             span.ended(result.message)
             if result.error:
@@ -164,24 +184,27 @@ class Trace:
 
 
 @contextmanager
-def opened(
+def open_span(
     tracer: "trace.Tracer",
     name: str,
     attributes: Mapping[str, Any],
-    scope: TurnContext | None,
+    context: TurnContext | None,
     has_content: bool,
     *,
     is_client: bool = False,
 ) -> Iterator[Span]:
-    """A span inside the current one. We record its exception ourselves, to mask it."""
+    """Open a child of the current span for the duration of a `with` block.
+
+    An exception is recorded here and not by OpenTelemetry, so that secrets in it are masked.
+    """
     from opentelemetry.trace import SpanKind
 
     kind = SpanKind.CLIENT if is_client else SpanKind.INTERNAL
     with tracer.start_as_current_span(
         name, kind=kind, record_exception=False, set_status_on_exception=False
     ) as inner:
-        span = Span(inner, scope, has_content)
-        span.set({**(scope.trace.ids if scope and scope.trace else {}), **attributes})
+        span = Span(inner, context, has_content)
+        span.set({**(context.trace.ids if context and context.trace else {}), **attributes})
         try:
             yield span
         except BaseException as error:
@@ -189,14 +212,26 @@ def opened(
             raise
 
 
-def within_agent(scope: TurnContext, agent: str) -> AbstractContextManager[Any]:
-    return scope.trace.within(agent) if scope.trace else _NOTHING
+def within_agent(context: TurnContext, agent: str) -> AbstractContextManager[Any]:
+    """Return a context manager that makes `agent`'s span current, if the turn is traced."""
+    return context.trace.within(agent) if context.trace else _NOTHING
 
 
 def model_span(
-    scope: TurnContext, provider: type, config: Json, messages: list[Json]
+    context: TurnContext, provider: type, config: Json, messages: list[Json]
 ) -> AbstractContextManager[Span]:
-    if not (trace := scope.trace):
+    """Return a context manager for the span of one model request.
+
+    Args:
+        context: The turn that makes the request.
+        provider: The provider plugin's class.
+        config: The request's config. The model, the host and the sampling settings are recorded.
+        messages: The messages to be sent, which are recorded only if content is captured.
+
+    Returns:
+        A context manager that gives a `Span`. If the turn is not traced, the span records nothing.
+    """
+    if not (trace := context.trace):
         return _NOTHING
     name = plugin_name(provider)
     attributes: Json = {
@@ -208,28 +243,39 @@ def model_span(
     }
     if trace.has_content:
         attributes[INPUT] = list(map(_content, messages))
-        attributes["gen_ai.input.messages"] = list(map(_in_parts, messages))
+        attributes["gen_ai.input.messages"] = list(map(_genai_message, messages))
     title = f"chat {config.get('model') or name}"
-    return opened(trace.tracer, title, attributes, scope, trace.has_content, is_client=True)
+    return open_span(trace.tracer, title, attributes, context, trace.has_content, is_client=True)
 
 
-def tool_span(scope: CallContext, arguments: Json) -> AbstractContextManager[Span]:
-    return _tool_span(scope.request.trace, scope, arguments) if scope.request.trace else _NOTHING
+def tool_span(context: CallContext, arguments: Json) -> AbstractContextManager[Span]:
+    """Return a context manager for the span of one tool call, inside its agent's span.
+
+    Args:
+        context: The tool call's context.
+        arguments: The call's arguments, which are recorded only if content is captured.
+
+    Returns:
+        A context manager that gives a `Span`. If the turn is not traced, the span records nothing.
+    """
+    return (
+        _tool_span(context.request.trace, context, arguments) if context.request.trace else _NOTHING
+    )
 
 
 @contextmanager
-def _tool_span(trace: TurnTrace, scope: CallContext, arguments: Json) -> Iterator[Span]:
+def _tool_span(trace: TurnTrace, context: CallContext, arguments: Json) -> Iterator[Span]:
     attributes = {
         KIND: "tool",
         "gen_ai.operation.name": "execute_tool",
-        "gen_ai.tool.name": scope.tool,
+        "gen_ai.tool.name": context.tool,
         "gen_ai.tool.type": "function",
         **dict.fromkeys((INPUT, "gen_ai.tool.call.arguments") * trace.has_content, arguments),
     }
-    name = f"execute_tool {scope.tool}"
+    name = f"execute_tool {context.tool}"
     with (
-        trace.within(scope.agent),
-        opened(trace.tracer, name, attributes, scope.request, trace.has_content) as span,
+        trace.within(context.agent),
+        open_span(trace.tracer, name, attributes, context.request, trace.has_content) as span,
     ):
         yield span
 
@@ -239,8 +285,8 @@ def _content(message: Json) -> Json:
     return content | {"tool_calls": calls} if (calls := tool_calls(message)) else content
 
 
-def _in_parts(message: Json) -> Json:
-    """A message in the shape of the GenAI conventions."""
+def _genai_message(message: Json) -> Json:
+    """Return a message in the format of OpenTelemetry's GenAI conventions."""
     if message["role"] == "tool":
         id = (message.get("metadata") or {}).get("tool_call_id")
         result = {"type": "tool_call_response", "id": id, "response": message["content"]}

@@ -1,4 +1,4 @@
-"""`Tracer`, whose spans nest inside the turn's. With tracing off, it only calls the function."""
+"""`Tracer`, which lets an app add spans for its own functions."""
 
 import inspect
 import os
@@ -11,7 +11,7 @@ from onceward._base.json_values import Json
 from onceward._base.redaction import MASK, SECRET_NAME
 from onceward.context import current
 from onceward.tracing import Tracing
-from onceward.tracing.spans import INPUT, KIND, Span, opened
+from onceward.tracing.spans import INPUT, KIND, Span, open_span
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -19,6 +19,13 @@ _KINDS = {"tool": "tool", "agent": "agent", "orchestrator": "chain"}
 
 
 class Tracer:
+    """Adds spans for your own functions to Onceward's traces.
+
+    During a tool call, the spans nest inside the turn's trace. Elsewhere they go to the destination
+    that the process's environment variables configure. When tracing is off, a decorated function is
+    simply called.
+    """
+
     def __init__(self) -> None:
         self._outside_requests = Tracing(os.environ)
 
@@ -28,19 +35,33 @@ class Tracer:
         kind: str = "span",
         metadata: Mapping[str, Any] | None = None,
     ) -> Callable[[F], F]:
-        """Record each call of a function, sync or async, with its arguments and its result."""
+        """Return a decorator that records each call of a sync or async function as a span.
+
+        The span always holds the arguments and the result or exception, even when the runtime's own
+        spans capture no content. The turn's known secrets are masked, and so is any argument whose
+        name ends in a word such as `key`, `token` or `password`.
+
+        Args:
+            span_name: The span's name. The default is the function's qualified name.
+            kind: `tool`, `agent` or `orchestrator`, in any letter case, sets the observation type
+                that Langfuse shows. Any other value gives a plain span.
+            metadata: Values to record on each span as Langfuse metadata.
+
+        Returns:
+            A decorator. The decorated function returns and raises what the original does.
+        """
         attributes = {KIND: _KINDS.get(kind.lower(), "span"), "onceward.kind": kind}
         attributes |= {f"langfuse.observation.metadata.{k}": v for k, v in (metadata or {}).items()}
 
         def decorate(function: F) -> F:
             def span(args: tuple[Any, ...], kwargs: Json) -> AbstractContextManager[Span]:
-                request = scope.request if (scope := current.get(None)) else None
+                request = call.request if (call := current.get(None)) else None
                 tracing = request.trace if request else self._outside_requests
                 if not tracing or not tracing.tracer:
                     return nullcontext(Span())
-                about = attributes | {INPUT: _arguments(function, args, kwargs)}
+                with_input = attributes | {INPUT: _arguments(function, args, kwargs)}
                 name = span_name or function.__qualname__
-                return opened(tracing.tracer, name, about, request, has_content=True)
+                return open_span(tracing.tracer, name, with_input, request, has_content=True)
 
             @wraps(function)
             async def awaited(*args: Any, **kwargs: Any) -> Any:
@@ -60,7 +81,7 @@ class Tracer:
 
 
 def _arguments(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Json) -> Json:
-    with suppress(TypeError):  # the call itself will say what is wrong with them
+    with suppress(TypeError):  # if the arguments do not fit, the call itself reports that
         given = inspect.signature(function).bind(*args, **kwargs).arguments
         return {
             name: MASK if SECRET_NAME.search(name) else value
