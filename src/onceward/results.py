@@ -19,6 +19,10 @@ class Status(StrEnum):
     NEEDS_CONFIRMATION = "needs_confirmation"
     ERROR = "error"
 
+    if TYPE_CHECKING:
+        _FUTURE = "future"
+        """Keeps mypy from folding the members in `AnyStatus` back into this class."""
+
 
 if TYPE_CHECKING:
     # A type checker lets a `StrEnum` be compared with any string. With literals it finds typos.

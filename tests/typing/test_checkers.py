@@ -52,7 +52,8 @@ def test_the_program_runs(tmp_path):
     assert (done.stderr, done.stdout.splitlines()) == (
         "",
         [
-            "Do you approve this transfer? Staff will then review it. {'amount': '900', 'fee': '1'}",
+            "Do you approve this transfer? Staff will then review it. "
+            "{'amount': '900', 'fee': '1'}",
             "{'customer_id': 2, 'payee_id': 1, 'amount': '900'}",
             "Hello.",
             "['succeeded']",

@@ -57,7 +57,7 @@ class Toolbox:
         try:
             content, failed = await self._run(name, read_arguments(call))
         except Exception as error:
-            content, failed = f"Error: {error or type(error).__name__}", True
+            content, failed = f"Error: {str(error) or type(error).__name__}", True
         return tool_message(call.get("id", ""), name, content, is_error=failed)
 
     async def _run(self, name: str, arguments: Json) -> tuple[str, bool]:

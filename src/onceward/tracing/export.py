@@ -56,11 +56,11 @@ class Tracing:
         if self._destinations() and not _is_installed():
             raise missing_extra("Tracing", "tracing")
 
-    def begin(self, context: TurnContext, definition: Definition, call: str) -> Trace | None:
+    def begin(self, scope: TurnContext, definition: Definition, call: str) -> Trace | None:
         """Start the trace of one turn.
 
         Args:
-            context: The turn's context, which supplies its ids and the secrets to mask.
+            scope: The turn's context, which supplies its ids and the secrets to mask.
             definition: The app that is running.
             call: The kind of request, such as `chat`. The root span is named after it.
 
@@ -70,7 +70,7 @@ class Tracing:
         if not self.tracer:
             return None
         wanted = self._setting("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")
-        return Trace(self.tracer, context, definition, call, wanted in ("true", "span_only"))
+        return Trace(self.tracer, scope, definition, call, wanted in ("true", "span_only"))
 
     async def flush(self) -> None:
         """Send the spans buffered for our own destinations, waiting at most `EXPORT_TIMEOUT`."""

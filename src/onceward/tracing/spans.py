@@ -51,11 +51,11 @@ class Span:
     def __init__(
         self,
         span: "trace.Span | None" = None,
-        context: TurnContext | None = None,
+        scope: TurnContext | None = None,
         has_content: bool = False,
     ) -> None:
         self._span = span
-        self._context = context
+        self._scope = scope
         self._has_content = has_content
 
     def set(self, attributes: Mapping[str, Any]) -> None:
@@ -100,7 +100,7 @@ class Span:
             value = to_jsonable_python(
                 value, fallback=repr, bytes_mode="base64", inf_nan_mode="null"
             )
-            text = as_text(redact(value, self._context.secrets if self._context else ()))
+            text = as_text(redact(value, self._scope.secrets if self._scope else ()))
         except (ValueError, TypeError):
             return f"<{type(value).__name__}>"
         return text[:MAX_ATTRIBUTE]
@@ -119,21 +119,21 @@ class Trace:
     def __init__(
         self,
         tracer: "trace.Tracer",
-        context: TurnContext,
+        scope: TurnContext,
         definition: Definition,
         call: str,
         has_content: bool,
     ) -> None:
         self.tracer = tracer
         self.has_content = has_content
-        self._context = context
+        self._scope = scope
         self._definition = definition
         ids = {
-            "user.id": context.user_id,
-            "session.id": context.session_id,
-            "gen_ai.conversation.id": context.session_id,
+            "user.id": scope.user_id,
+            "session.id": scope.session_id,
+            "gen_ai.conversation.id": scope.session_id,
             "onceward.app.id": definition.app_id,
-            "onceward.request.id": context.request_id,
+            "onceward.request.id": scope.request_id,
             "deployment.environment.name": definition.environment,
         }
         self.ids = {name: value for name, value in ids.items() if value}
@@ -175,7 +175,7 @@ class Trace:
         while self._agents:
             self._agents.popitem()[1].end()
         if not turn.cancelled():
-            span, result = Span(self._turn, self._context, self.has_content), turn.result()
+            span, result = Span(self._turn, self._scope, self.has_content), turn.result()
             span.set({"onceward.status": result.status, "onceward.replayed": result.replayed})
             span.ended(result.message)
             if result.error:
@@ -188,7 +188,7 @@ def open_span(
     tracer: "trace.Tracer",
     name: str,
     attributes: Mapping[str, Any],
-    context: TurnContext | None,
+    scope: TurnContext | None,
     has_content: bool,
     *,
     is_client: bool = False,
@@ -203,8 +203,8 @@ def open_span(
     with tracer.start_as_current_span(
         name, kind=kind, record_exception=False, set_status_on_exception=False
     ) as inner:
-        span = Span(inner, context, has_content)
-        span.set({**(context.trace.ids if context and context.trace else {}), **attributes})
+        span = Span(inner, scope, has_content)
+        span.set({**(scope.trace.ids if scope and scope.trace else {}), **attributes})
         try:
             yield span
         except BaseException as error:
@@ -212,18 +212,18 @@ def open_span(
             raise
 
 
-def within_agent(context: TurnContext, agent: str) -> AbstractContextManager[Any]:
+def within_agent(scope: TurnContext, agent: str) -> AbstractContextManager[Any]:
     """Return a context manager that makes `agent`'s span current, if the turn is traced."""
-    return context.trace.within(agent) if context.trace else _NOTHING
+    return scope.trace.within(agent) if scope.trace else _NOTHING
 
 
 def model_span(
-    context: TurnContext, provider: type, config: Json, messages: list[Json]
+    scope: TurnContext, provider: type, config: Json, messages: list[Json]
 ) -> AbstractContextManager[Span]:
     """Return a context manager for the span of one model request.
 
     Args:
-        context: The turn that makes the request.
+        scope: The turn that makes the request.
         provider: The provider plugin's class.
         config: The request's config. The model, the host and the sampling settings are recorded.
         messages: The messages to be sent, which are recorded only if content is captured.
@@ -231,7 +231,7 @@ def model_span(
     Returns:
         A context manager that gives a `Span`. If the turn is not traced, the span records nothing.
     """
-    if not (trace := context.trace):
+    if not (trace := scope.trace):
         return _NOTHING
     name = plugin_name(provider)
     attributes: Json = {
@@ -245,37 +245,35 @@ def model_span(
         attributes[INPUT] = list(map(_content, messages))
         attributes["gen_ai.input.messages"] = list(map(_genai_message, messages))
     title = f"chat {config.get('model') or name}"
-    return open_span(trace.tracer, title, attributes, context, trace.has_content, is_client=True)
+    return open_span(trace.tracer, title, attributes, scope, trace.has_content, is_client=True)
 
 
-def tool_span(context: CallContext, arguments: Json) -> AbstractContextManager[Span]:
+def tool_span(scope: CallContext, arguments: Json) -> AbstractContextManager[Span]:
     """Return a context manager for the span of one tool call, inside its agent's span.
 
     Args:
-        context: The tool call's context.
+        scope: The tool call's context.
         arguments: The call's arguments, which are recorded only if content is captured.
 
     Returns:
         A context manager that gives a `Span`. If the turn is not traced, the span records nothing.
     """
-    return (
-        _tool_span(context.request.trace, context, arguments) if context.request.trace else _NOTHING
-    )
+    return _tool_span(scope.request.trace, scope, arguments) if scope.request.trace else _NOTHING
 
 
 @contextmanager
-def _tool_span(trace: TurnTrace, context: CallContext, arguments: Json) -> Iterator[Span]:
+def _tool_span(trace: TurnTrace, scope: CallContext, arguments: Json) -> Iterator[Span]:
     attributes = {
         KIND: "tool",
         "gen_ai.operation.name": "execute_tool",
-        "gen_ai.tool.name": context.tool,
+        "gen_ai.tool.name": scope.tool,
         "gen_ai.tool.type": "function",
         **dict.fromkeys((INPUT, "gen_ai.tool.call.arguments") * trace.has_content, arguments),
     }
-    name = f"execute_tool {context.tool}"
+    name = f"execute_tool {scope.tool}"
     with (
-        trace.within(context.agent),
-        open_span(trace.tracer, name, attributes, context.request, trace.has_content) as span,
+        trace.within(scope.agent),
+        open_span(trace.tracer, name, attributes, scope.request, trace.has_content) as span,
     ):
         yield span
 
