@@ -1,6 +1,6 @@
 """`python -m onceward` runs the `onceward` command."""
 
-from onceward.cli.runner import main
+from onceward.cli import main
 
 if __name__ == "__main__":
     main()

@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import Any
 
+from onceward._base.distribution import are_installed, missing_extra_message
+
 
 class ErrorCode(StrEnum):
     CONFIG_INVALID = "CONFIG_INVALID"
@@ -78,7 +80,14 @@ def input_error(message: str, **details: Any) -> OncewardError:
 
 
 def missing_extra(what: str, extra: str) -> OncewardError:
-    return config_error([f"{what} needs its extra: pip install 'onceward[{extra}]'."])
+    """Return the error for a feature whose extra is not installed. It names the `pip` command."""
+    return config_error([missing_extra_message(what, extra)])
+
+
+def require_extra(what: str, extra: str, *modules: str) -> None:
+    """Raise `missing_extra(what, extra)` unless all of these top-level modules are installed."""
+    if not are_installed(*modules):
+        raise missing_extra(what, extra)
 
 
 class ToolFault(Exception):

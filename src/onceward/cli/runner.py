@@ -47,8 +47,13 @@ def before(context: typer.Context) -> None:
 @commands.command()
 def init(folder: Path) -> None:
     """Make a workspace that runs at once."""
+    from onceward._base.distribution import are_installed
+    from onceward.errors import config_error
     from onceward.workspace.folder import create
 
+    if not are_installed("agenticai_core"):
+        problem = "A new workspace imports agenticai_core, which onceward-slim leaves out."
+        raise config_error([f"{problem} Run: pip uninstall onceward-slim && pip install onceward"])
     create(folder)
     typer.echo(f"Made {folder}. In it, try: onceward chat")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from onceward.definition.settings import AttachmentLimits
 from onceward.definition.specs import TextOf
-from onceward.documents.parsing import FORMATS, extension
+from onceward.documents.parsing import FORMATS, extension, require_reader
 from onceward.errors import ErrorCode, OncewardError
 from onceward.store.attachments import Attached
 from onceward.turn.request import Attachment
@@ -35,6 +35,19 @@ def name_for(media_type: str) -> str:
 
 def is_image(name: str) -> bool:
     return extension(name) in _IMAGE_KINDS
+
+
+def check_readers(limits: AttachmentLimits) -> None:
+    """Raise an OncewardError if `supported_types` names a type whose library is not installed.
+
+    A type that is allowed only by default, or by a family such as `text/*`, is checked when such a
+    file arrives, because an app may never be sent one.
+    """
+    if limits.enabled and limits.supported_types:
+        named = {_media(each.lower().removeprefix(".")) for each in limits.supported_types}
+        for kind in FORMATS:
+            if _media(kind) in named:
+                require_reader(kind)
 
 
 def check_count(count: int, limits: AttachmentLimits) -> None:

@@ -6,10 +6,12 @@ from pathlib import PurePath
 from typing import NamedTuple, Self
 
 from onceward._subprocess.pool import WorkerDied, Workers
+from onceward.errors import require_extra
 
 FORMATS = {"md": "markdown", "markdown": "markdown", "html": "html", "htm": "html"}
 FORMATS |= {"pdf": "pdf", "docx": "docx", "txt": "plain", "csv": "plain", "json": "plain"}
 TIME_TO_READ = 60
+_LIBRARIES = {"html": ("bs4", "markdownify"), "pdf": ("pypdf",), "docx": ("docx",)}
 
 
 class Section(NamedTuple):
@@ -22,12 +24,19 @@ def extension(name: str) -> str:
     return PurePath(name).suffix.removeprefix(".").lower()
 
 
+def require_reader(kind: str) -> None:
+    """Raise an OncewardError if files with the extension `kind` need a library that is missing."""
+    format_name = FORMATS[kind]
+    require_extra(f"Reading {format_name.upper()}", "documents", *_LIBRARIES.get(format_name, ()))
+
+
 class Reader:
     def __init__(self) -> None:
         self._workers = Workers("documents")
 
     async def sections(self, kind: str, data: bytes) -> list[Section]:
         """`kind` is one of `FORMATS`. A ValueError says why the file cannot be read."""
+        require_reader(kind)
         job = {"format": FORMATS[kind], "data": base64.b64encode(data).decode()}
         try:
             async with self._workers.one() as worker, asyncio.timeout(TIME_TO_READ):

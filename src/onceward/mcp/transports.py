@@ -4,7 +4,6 @@ import warnings
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from importlib.metadata import version
 from typing import Any, get_args
 
 import anyio
@@ -18,6 +17,7 @@ from starlette.applications import Starlette
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from onceward._base.distribution import installed_version
 from onceward._base.json_values import Json
 
 Context = ServerRequestContext[Any, Any]
@@ -33,7 +33,7 @@ class Transports:
             return types.ListToolsResult(tools=tools())
 
         self._server: Server[Any] = Server(
-            name, version=version("onceward"), on_list_tools=list_tools, on_call_tool=call
+            name, version=installed_version(), on_list_tools=list_tools, on_call_tool=call
         )
         self._server.middleware.clear()  # its spans would stand beside the turn's own
         self._server.add_request_handler(

@@ -18,6 +18,7 @@ from pathlib import Path, PurePosixPath
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from onceward._base.distribution import SLIM
 from onceward._base.json_values import digest
 from onceward.errors import config_error
 from onceward.workspace.archive import Archive
@@ -35,7 +36,7 @@ async def installed(archive: Archive, cache: Path) -> Path | None:
         name: archive.read(path)
         for path in archive.names
         if fnmatch(path, "lib/*.whl")
-        and not (name := PurePosixPath(path).name).startswith(f"{SUPPLIED}-")
+        and not (name := PurePosixPath(path).name).startswith((f"{SUPPLIED}-", "onceward_slim-"))
     }
     if not wanted and not wheels:
         return None
@@ -63,7 +64,7 @@ def _named(lines: Iterable[str], source: str) -> Iterator[str]:
         ):
             advice = "Give a name and a version, or put its wheel in lib/."
             raise config_error([f"{source}: {line[:200]!r} cannot be installed. {advice}"])
-        if canonicalize_name(requirement.name) != SUPPLIED:
+        if canonicalize_name(requirement.name) not in (SUPPLIED, SLIM):
             yield str(requirement)
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, get_args
 from onceward._base.redaction import secrets_in
 from onceward._base.suggestions import unknown_name
 from onceward.definition.specs import AgentSpec, Definition, Model, Presentation
+from onceward.documents.attachments import check_readers
 from onceward.errors import config_error
 from onceward.llm import PluginError
 from onceward.llm.plugins.wire import WireProvider
@@ -84,6 +85,7 @@ def applied(definition: Definition, options: RuntimeOptions) -> Definition:
         presentation_model = presenter or agent.presentation_model
         return replace(agent, model=model or agent.model, presentation_model=presentation_model)
 
+    check_readers(definition.attachments)
     definition = definition.with_agents(remodelled)
     if definition.budgets.has("cost"):
         for agent in definition.agents.values():

@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from importlib.metadata import version
 from typing import Annotated, Any
 
 from fastapi import APIRouter, FastAPI, Query, Response
 from starlette.exceptions import HTTPException
 
+from onceward._base.distribution import installed_version
 from onceward._base.json_values import Json
 from onceward.runtime.runtime import Runtime, engine_of
 from onceward.server import wire
@@ -96,7 +96,7 @@ def site(title: str, database: Database, *routers: APIRouter) -> FastAPI:
     """These routes, with those that every server of ours has."""
     app = FastAPI(
         title=title,
-        version=version("onceward"),
+        version=installed_version(),
         docs_url=None,  # those pages load scripts from the internet
         redoc_url=None,
         redirect_slashes=False,

@@ -4,6 +4,7 @@ With an encryption key they are sealed in a table of their own. Without, they st
 """
 
 from onceward._base.encryption import Cipher
+from onceward.errors import require_extra
 from onceward.store.database import Sql
 
 TTL_MS = 30 * 60_000
@@ -38,6 +39,7 @@ class TokensInMemory:
 
 class SealedTokens:
     def __init__(self, key: str | bytes) -> None:
+        require_extra("An encryption_key", "encryption", "cryptography")
         self.seal = Cipher(key, "tokens")
 
     def exchange(self, sql: Sql, uid: str, given: str | None, now: int) -> str | None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from onceward._base.distribution import missing_extra_message
 from onceward._base.json_values import Json
 from onceward.llm.errors import ConfigError
 
@@ -35,4 +36,4 @@ def needing_extra(what: str, extra: str) -> Iterator[None]:
     try:
         yield
     except ImportError:
-        raise ConfigError(f"{what} needs its extra: pip install 'onceward[{extra}]'.") from None
+        raise ConfigError(missing_extra_message(what, extra)) from None

@@ -5,7 +5,7 @@ import asyncio
 from onceward._base.json_values import Json, unsafe_integers, with_safe_integers
 from onceward._base.schemas import Problem, pointer
 from onceward._subprocess.pool import Worker, WorkerDied, Workers
-from onceward.errors import ErrorCode, ToolError, ToolFault
+from onceward.errors import ErrorCode, ToolError, ToolFault, require_extra
 from onceward.tools.inline.host import Host, Stopped, Threw
 from onceward.tools.inline.job import Job
 
@@ -21,6 +21,7 @@ class JavaScript:
         self._workers = Workers("javascript")
 
     def check(self, code: str) -> None:
+        require_extra("Inline JavaScript", "inline", "quickjs")
         import quickjs
 
         context = quickjs.Context()

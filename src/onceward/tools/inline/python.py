@@ -7,7 +7,7 @@ import secrets
 from typing import TYPE_CHECKING
 
 from onceward._subprocess.pool import MAX_BUSY
-from onceward.errors import ToolError
+from onceward.errors import ToolError, require_extra
 from onceward.tools.inline.host import Host, Stopped, Threw
 from onceward.tools.inline.job import Job
 
@@ -61,6 +61,7 @@ class Python:
         self._starting = asyncio.Lock()
 
     def check(self, code: str) -> None:
+        require_extra("Inline Python", "inline", "pydantic_monty")
         try:
             nodes = list(ast.walk(ast.parse(code)))
         except SyntaxError as error:

@@ -16,7 +16,7 @@ from onceward._base.suggestions import unknown_name
 from onceward.context import current
 from onceward.definition.specs import EffectClass, ToolSpec
 from onceward.definition.variables import Env, expanded
-from onceward.errors import ToolFault, ToolRaised
+from onceward.errors import ToolFault, ToolRaised, require_extra
 from onceward.tools.http.credentials import Credentials
 from onceward.tools.http.message import checked_url
 from onceward.tools.mcp.server import Server
@@ -36,6 +36,7 @@ Links = dict[str, "Child | Remote"]
 class McpBackend:
     def __init__(self, name: str, server: Server, env: Env, folder: Path, links: Links) -> None:
         """Tools that are given the same `links` share a server's process or connections."""
+        require_extra("An MCP tool", "mcp", "httpx2", "mcp", "mcp_types")
         self._name, self._remote_name = name, server.tool or name
         self._server = server
         self._credentials = Credentials(name, server.auth, env)
