@@ -46,6 +46,24 @@ def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
         future.cancel()  # Ctrl-C in the caller ends the request too
 
 
+def background_loop() -> asyncio.AbstractEventLoop:
+    """Return the event loop that runs in a thread of its own until the process ends."""
+    with _starting:
+        return _background()[0]
+
+
+async def on_background_loop(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine on the background loop, and await its result from any event loop.
+
+    A child process or a connection works only on the loop that opened it. One that is opened on
+    the background loop can serve callers on every loop, and outlives each `asyncio.run`.
+    Cancelling the caller cancels the coroutine, but does not wait for the coroutine's clean-up.
+    """
+    if (loop := background_loop()) is asyncio.get_running_loop():
+        return await coroutine
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, loop))
+
+
 @cache
 def _workers() -> ThreadPoolExecutor:
     # These threads wait on I/O, so asyncio's default of a few per core would queue requests.

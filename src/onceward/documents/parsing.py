@@ -5,7 +5,7 @@ import base64
 from pathlib import PurePath
 from typing import NamedTuple, Self
 
-from onceward._subprocess.pool import WorkerDied, Workers
+from onceward._subprocess.pool import WorkerDied, WorkerPool
 from onceward.errors import require_extra
 
 FORMATS = {"md": "markdown", "markdown": "markdown", "html": "html", "htm": "html"}
@@ -32,14 +32,14 @@ def require_reader(kind: str) -> None:
 
 class Reader:
     def __init__(self) -> None:
-        self._workers = Workers("documents")
+        self._pool = WorkerPool("documents")
 
     async def sections(self, kind: str, data: bytes) -> list[Section]:
         """`kind` is one of `FORMATS`. A ValueError says why the file cannot be read."""
         require_reader(kind)
         job = {"format": FORMATS[kind], "data": base64.b64encode(data).decode()}
         try:
-            async with self._workers.one() as worker, asyncio.timeout(TIME_TO_READ):
+            async with self._pool.worker() as worker, asyncio.timeout(TIME_TO_READ):
                 worker.send(job | {"seconds": TIME_TO_READ})
                 reply = await worker.receive()
         except (TimeoutError, WorkerDied):
@@ -52,7 +52,7 @@ class Reader:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._workers.close()
+        await self._pool.close()
 
 
 async def text_of(kind: str, data: bytes) -> str:

@@ -4,7 +4,7 @@ import asyncio
 
 from onceward._base.json_values import Json, unsafe_integers, with_safe_integers
 from onceward._base.schemas import Problem, pointer
-from onceward._subprocess.pool import Worker, WorkerDied, Workers
+from onceward._subprocess.pool import Worker, WorkerDied, WorkerPool
 from onceward.errors import ErrorCode, ToolError, ToolFault, require_extra
 from onceward.tools.inline.host import Host, Stopped, Threw
 from onceward.tools.inline.job import Job
@@ -18,7 +18,7 @@ def inexact_inputs(arguments: Json) -> list[Problem]:
 
 class JavaScript:
     def __init__(self) -> None:
-        self._workers = Workers("javascript")
+        self._pool = WorkerPool("javascript")
 
     def check(self, code: str) -> None:
         require_extra("Inline JavaScript", "inline", "quickjs")
@@ -34,7 +34,7 @@ class JavaScript:
     async def run(self, job: Job, host: Host) -> object:
         host.readable = with_safe_integers
         try:
-            async with self._workers.one() as worker:
+            async with self._pool.worker() as worker:
                 outside = {"env": host.env, "context": host.readable(host.context)}
                 worker.send(job._asdict() | outside)
                 ending = await _serve(worker, host)
@@ -49,7 +49,7 @@ class JavaScript:
         return ending.get("result")
 
     async def close(self) -> None:
-        await self._workers.close()
+        await self._pool.close()
 
 
 async def _serve(worker: Worker, host: Host) -> Json:

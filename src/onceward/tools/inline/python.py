@@ -6,6 +6,7 @@ import re
 import secrets
 from typing import TYPE_CHECKING
 
+from onceward._base.threads import on_background_loop
 from onceward._subprocess.pool import MAX_BUSY
 from onceward.errors import ToolError, require_extra
 from onceward.tools.inline.host import Host, Stopped, Threw
@@ -81,7 +82,8 @@ class Python:
         limits = monty.ResourceLimits(max_memory=job.memory, max_feed_duration_secs=job.seconds + 2)
         outside = {"_call": host.call}
         try:
-            async with (await self._started()).checkout(limits=limits) as session:
+            pool = self._pool or await on_background_loop(self._start_pool())
+            async with pool.checkout(limits=limits) as session:
                 given = {"_env": host.env, "context": host.context}
                 await session.feed_run(_PRELUDE, inputs=given, external_lookup=outside)
                 result = await session.feed_run(
@@ -105,7 +107,8 @@ class Python:
             self._pool = None
             await pool.__aexit__(None, None, None)
 
-    async def _started(self) -> "AsyncMonty":
+    async def _start_pool(self) -> "AsyncMonty":
+        """Start Monty's pool once. The pool works on any event loop, but the lock needs one."""
         from pydantic_monty import AsyncMonty
 
         async with self._starting:

@@ -1,7 +1,10 @@
 """Connections to MCP servers. Each lives in a task of its own, as the SDK's task groups need."""
 
 import asyncio
+import atexit
+import os
 from collections.abc import AsyncIterator, Mapping, Sequence
+from concurrent import futures
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,13 +19,17 @@ from mcp.shared.exceptions import ConnectionClosedError
 
 from onceward._base import http_pool
 from onceward._base.lifespan import Lifespan
+from onceward._base.threads import submit
 from onceward.errors import ToolError
 from onceward.tools.mcp.bridge import MAX_BYTES, Bridge
 
 IDLE_SECONDS = 60.0
 MAX_IDLE = 32
 TIME_TO_PROBE = 5.0
+TIME_TO_CLOSE_AT_EXIT = 5.0
 _PER_CALL = "idempotency-key"
+
+_unclosed: "set[Child | Remote]" = set()
 
 
 class Link(NamedTuple):
@@ -53,6 +60,7 @@ class Remote:
     @asynccontextmanager
     async def connect(self, headers: Mapping[str, str]) -> AsyncIterator[Link]:
         """A connection for one call. If the call raises, the connection is not used again."""
+        _unclosed.add(self)
         lasting = {name: value for name, value in headers.items() if name != _PER_CALL}
         link, holder = await self._reused(lasting) or await self._opened(lasting)
         assert link.bridge
@@ -60,7 +68,7 @@ class Remote:
         try:
             yield link
         except BaseException:
-            await holder.leave()
+            await asyncio.shield(self._close(holder))
             raise
         expiry = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._close_oldest)
         self._idle.append(_Idle(lasting, link, holder, expiry))
@@ -71,6 +79,7 @@ class Remote:
         while self._idle:
             self._close_oldest()
         await asyncio.gather(*self._closing)
+        _unclosed.discard(self)
 
     async def _reused(self, headers: Mapping[str, str]) -> tuple[Link, Lifespan] | None:
         if not (idle := next((i for i in reversed(self._idle) if i.headers == headers), None)):
@@ -98,9 +107,10 @@ class Remote:
         oldest.expiry.cancel()
         self._close(oldest.holder)
 
-    def _close(self, holder: Lifespan) -> None:
+    def _close(self, holder: Lifespan) -> asyncio.Task[None]:
         self._closing.add(task := asyncio.create_task(holder.leave()))
         task.add_done_callback(self._closing.discard)
+        return task
 
     @asynccontextmanager
     async def _session(
@@ -135,6 +145,7 @@ class Child:
         async with self._starting:
             if not (self._client and await _is_alive(self._client)):
                 await self.close()
+                _unclosed.add(self)
                 self._holder = Lifespan(is_quiet=True)
                 self._client = await _connected(self._holder, _client(stdio_client(self._how)))
             client = self._client
@@ -143,6 +154,18 @@ class Child:
     async def close(self) -> None:
         self._client = None
         await self._holder.leave()
+        _unclosed.discard(self)
+
+
+@atexit.register
+def _close_the_rest() -> None:
+    """Stop the servers and end the sessions of runtimes that were never disposed."""
+    closing = [submit(each.close()) for each in list(_unclosed)]
+    futures.wait(closing, TIME_TO_CLOSE_AT_EXIT)
+
+
+if hasattr(os, "register_at_fork"):  # a forked process must leave its parent's servers alone
+    os.register_at_fork(after_in_child=_unclosed.clear)
 
 
 def _client(transport: Any) -> Client:

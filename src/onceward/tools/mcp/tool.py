@@ -13,6 +13,7 @@ from onceward._base.json_values import Json, as_text, digest
 from onceward._base.logs import log
 from onceward._base.redaction import secrets_in
 from onceward._base.suggestions import unknown_name
+from onceward._base.threads import on_background_loop
 from onceward.context import current
 from onceward.definition.specs import EffectClass, ToolSpec
 from onceward.definition.variables import Env, expanded
@@ -74,7 +75,7 @@ class McpBackend:
     async def _open(self, declared: ToolSpec) -> ToolSpec:
         has_schema = "properties" in declared.input_schema
         try:
-            listed = await self._listed()
+            listed = await on_background_loop(self._listed())
         except Exception as error:
             reason = str(error) or f"The MCP server gave no list within {TIME_TO_LIST:g} s"
             if isinstance(error, ToolFault) and error.diagnosis:
@@ -101,26 +102,29 @@ class McpBackend:
         return {tool.name: tool for page in pages for tool in page.tools}
 
     async def _run(self, arguments: Json) -> Any:
-        from onceward.tools.mcp.faults import fault_of
-
         scope = current.get()
         headers = {k.lower(): as_text(v) for k, v in scope.values.items() if v is not None}
         headers |= self._credentials.headers(scope.request.token)
         if scope.idempotency_key:
             headers["idempotency-key"] = scope.idempotency_key
-        meta: Any = None if self._url else {HEADERS_KEY: headers}
-        async with self._link.connect(headers) as (client, bridge):
-            try:
-                result = await client.call_tool(self._remote_name, arguments, meta=meta)
-            except Exception as error:
-                raise fault_of(error, bridge) from None
+        result = await on_background_loop(self._call(arguments, headers))
         if result.is_error:  # which may have come halfway, so it is like any tool's exception
             raise ToolRaised(as_text(_content(result)))
         return _content(result)
 
+    async def _call(self, arguments: Json, headers: dict[str, str]) -> "CallToolResult":
+        from onceward.tools.mcp.faults import fault_of
+
+        meta: Any = None if self._url else {HEADERS_KEY: headers}
+        async with self._link.connect(headers) as (client, bridge):
+            try:
+                return await client.call_tool(self._remote_name, arguments, meta=meta)
+            except Exception as error:
+                raise fault_of(error, bridge) from None
+
     async def _close(self) -> None:
         while self._links:
-            await self._links.popitem()[1].close()
+            await on_background_loop(self._links.popitem()[1].close())
 
 
 def _stricter(tool: ToolSpec, hints: "ToolAnnotations") -> ToolSpec:
