@@ -1,4 +1,4 @@
-"""What can go wrong. A code's prefix says where the fault lies."""
+"""The exceptions that Onceward raises, and the codes that classify every error."""
 
 from enum import StrEnum
 from typing import Any
@@ -7,6 +7,26 @@ from onceward._base.distribution import are_installed, missing_extra_message
 
 
 class ErrorCode(StrEnum):
+    """The kind of an error, found in `OncewardError.code` and in `Result.error.code`.
+
+    Each code is a string, so `error.code == "TOOL_TIMEOUT"` works. Its prefix says where the
+    problem lies:
+
+    - `CONFIG_`: the app, its `config.yml`, an option or the installation is wrong.
+    - `INPUT_`: an argument of the call is invalid, a guardrail blocked the message, or a selection
+      is not one of the options or is out of date.
+    - `SESSION_`: the session id is invalid, another turn holds the session, the turn timed out or
+      met an unexpected exception, or the database is unavailable or damaged.
+    - `AUTH_`: a tool needs the user's token, or the session belongs to someone else.
+    - `MODEL_`: the model is not set up, cannot be reached, refused the request, did not finish, or
+      gave an answer that failed its schema or a guardrail. A custom agent's failure is here too.
+    - `TOOL_`: a tool does not exist or gave no usable result. `TOOL_EXECUTION_UNCERTAIN` means that
+      this action, or an earlier one that blocks it, may have taken effect.
+    - `DEPENDENCY_`: a guard could not fill one of a tool's inputs.
+    - `CONFIRMATION_`: the confirmation is out of date, or staff declined the action.
+    - `RATE_`: a rate limit or a budget has been reached.
+    """
+
     CONFIG_INVALID = "CONFIG_INVALID"
 
     INPUT_INVALID = "INPUT_INVALID"
@@ -30,9 +50,9 @@ class ErrorCode(StrEnum):
     MODEL_REJECTED = "MODEL_REJECTED"
     MODEL_STEP_LIMIT = "MODEL_STEP_LIMIT"
     MODEL_AGENT_FAILED = "MODEL_AGENT_FAILED"
-
     MODEL_OUTPUT_INVALID = "MODEL_OUTPUT_INVALID"
     MODEL_ANSWER_BLOCKED = "MODEL_ANSWER_BLOCKED"
+
     TOOL_NOT_FOUND = "TOOL_NOT_FOUND"
     TOOL_FAILED = "TOOL_FAILED"
     TOOL_TIMEOUT = "TOOL_TIMEOUT"
@@ -45,18 +65,28 @@ class ErrorCode(StrEnum):
     DEPENDENCY_UNMET = "DEPENDENCY_UNMET"
 
     CONFIRMATION_STALE = "CONFIRMATION_STALE"
-
     CONFIRMATION_DECLINED = "CONFIRMATION_DECLINED"
+
     RATE_LIMITED = "RATE_LIMITED"
     RATE_BUDGET_EXCEEDED = "RATE_BUDGET_EXCEEDED"
 
 
 class OncewardError(Exception):
-    """Raised by creation and by operators' calls. Conversation calls return it as a result."""
+    """An error from Onceward, with a code for programs and a message for people.
+
+    Creating a runtime raises this error, and so do the calls that operators use. Conversation
+    calls, such as `chat` and `confirm`, report it in `Result.error` instead of raising it.
+
+    Args:
+        code: The kind of error. Branch on the code, since a message's wording may change.
+        message: What went wrong and, where possible, what to do about it.
+        **details: More facts for programs, kept in `details`. For example, a `CONFIG_INVALID`
+            error lists everything that is wrong in `details["problems"]`.
+    """
 
     diagnosis: str | None = None
-    """More about the cause, such as an address or an exception's text. It is for operators, and
-    is kept out of what users and models read."""
+    """More about the cause, such as an address or an exception's text. The diagnosis is for
+    operators, and is kept out of what users and models read."""
 
     def __init__(self, code: ErrorCode, message: str, **details: Any) -> None:
         super().__init__(message)
@@ -69,13 +99,14 @@ class OncewardError(Exception):
 
 
 def config_error(problems: list[str]) -> OncewardError:
-    """One error for all that is wrong with a definition."""
+    """Return one `CONFIG_INVALID` error that lists all of these problems."""
     listed = "".join(f"\n  {problem}" for problem in problems)
     message = problems[0] if len(problems) == 1 else f"{len(problems)} problems:{listed}"
     return OncewardError(ErrorCode.CONFIG_INVALID, message, problems=problems)
 
 
 def input_error(message: str, **details: Any) -> OncewardError:
+    """Return an `INPUT_INVALID` error, for an argument that the caller got wrong."""
     return OncewardError(ErrorCode.INPUT_INVALID, message, **details)
 
 
@@ -91,9 +122,16 @@ def require_extra(what: str, extra: str, *modules: str) -> None:
 
 
 class ToolFault(Exception):
-    """A call broke off, and may or may not have taken effect.
+    """A tool call ended without a result, and may or may not have taken effect.
 
-    The user and the model read the message. Only operators read the `diagnosis`.
+    Args:
+        message: What went wrong. The user and the model read it.
+        code: The error code to report.
+        status: The HTTP status of the backend's reply, if there was one.
+        retryable: Whether another attempt might succeed. The tool's retry policy still decides
+            whether one is made.
+        retry_after: The seconds that the backend asked to wait before another attempt.
+        diagnosis: More about the cause, for operators.
     """
 
     def __init__(
@@ -117,9 +155,28 @@ class ToolFault(Exception):
 class ToolRaised(ToolFault):
     """Code outside this process raised an error whose message is meant for the model.
 
-    It counts as a Python tool's exception does: `unknown` for a declared effect, else `failed`.
+    The outcome is the same as when a Python tool raises an exception: `unknown` if the tool
+    declares a side effect, and `failed` otherwise.
     """
 
 
 class ToolError(ToolFault):
-    """Raise this from a tool to say that nothing happened, and why. The model reads the message."""
+    """Raise this from a tool to say that the action did not happen, and why.
+
+    The action is recorded as `failed`, so it can safely be proposed again. Any other exception from
+    a tool that declares a side effect leaves the outcome `unknown`. Raise `ToolError` only when you
+    are certain that nothing changed:
+
+        if amount > balance:
+            raise ToolError("The account does not hold that much.")
+
+    Args:
+        message: Why the action did not happen. The user and the model read it, so it should hold
+            nothing secret.
+        code: The error code to report. The default is `TOOL_FAILED`.
+        status: The HTTP status of the backend's reply, if there was one.
+        retryable: Whether another attempt might succeed. The tool's retry policy still decides
+            whether one is made.
+        retry_after: The seconds to wait before another attempt.
+        diagnosis: More about the cause, which is logged for operators.
+    """

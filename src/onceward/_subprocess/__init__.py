@@ -1,5 +1,5 @@
-"""Child processes for work that may hang or swell: untrusted code, and untrusted files.
+"""Worker processes for jobs that may hang or exhaust memory: untrusted code and untrusted files.
 
-A worker is a script beside `pool`, which exchanges lines of JSON. It imports nothing of ours, so
-that it starts quickly.
+Each kind of worker is a script in this package, which `pool` starts and exchanges lines of JSON
+with. A worker script imports nothing from Onceward, so that it starts quickly.
 """

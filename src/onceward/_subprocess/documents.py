@@ -1,4 +1,9 @@
-"""Turns each file that it is sent into sections of text, each with its place in the file."""
+"""The worker script that parses documents.
+
+A job holds one file. The reply holds either the file's text in sections, each with its place (a
+page or the headings above it), or the reason why the file cannot be read. Each parser imports its
+own library, so plain text and Markdown need none.
+"""
 
 import base64
 import io
@@ -18,7 +23,7 @@ _FENCE_OR_HEADING = re.compile(
 
 
 class Unreadable(Exception):
-    pass
+    """The file cannot be read. The message completes the sentence "X cannot be read: ..."."""
 
 
 def decoded(data: bytes) -> str:
@@ -33,10 +38,11 @@ def plain(data: bytes) -> Sections:
 
 
 def markdown(data: bytes) -> Sections:
-    return under_headings(decoded(data))
+    return split_at_headings(decoded(data))
 
 
-def under_headings(text: str) -> Sections:
+def split_at_headings(text: str) -> Sections:
+    """Split Markdown at its headings, ignoring any inside fenced code blocks."""
     path: dict[int, str] = {}
     start = 0
     for found in _FENCE_OR_HEADING.finditer(text):
@@ -61,7 +67,7 @@ def html(data: bytes) -> Sections:
         escape_asterisks=False,
         escape_underscores=False,
     )
-    return under_headings(converter.convert_soup(page))
+    return split_at_headings(converter.convert_soup(page))
 
 
 def pdf(data: bytes) -> Sections:
@@ -87,7 +93,7 @@ def docx(data: bytes) -> Sections:
         else:
             level = re.fullmatch(r"Heading ([1-6])", (block.style and block.style.name) or "")
             blocks.append(f"{'#' * int(level[1])} {block.text}" if level else block.text)
-    return under_headings("\n\n".join(blocks))
+    return split_at_headings("\n\n".join(blocks))
 
 
 READERS: dict[str, Callable[[bytes], Sections]] = {
@@ -96,6 +102,7 @@ READERS: dict[str, Callable[[bytes], Sections]] = {
 
 
 def answer(job: dict[str, str]) -> dict[str, object]:
+    """Return the reply to one job: its `sections`, or else a `problem`."""
     try:
         sections = READERS[job["format"]](base64.b64decode(job["data"]))
         return {"sections": [(place, text.strip()) for place, text in sections if text.strip()]}
@@ -114,7 +121,7 @@ def main() -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY, MAX_MEMORY))
     for line in sys.stdin.buffer:
         job = json.loads(line)
-        if hasattr(signal, "alarm"):  # in case the parent dies, and so cannot kill us
+        if hasattr(signal, "alarm"):  # ends a stuck job even if the parent has died
             signal.alarm(int(job["seconds"]) + 2)
         reply = json.dumps(answer(job), ensure_ascii=False)
         sys.stdout.buffer.write(reply.encode(errors="replace") + b"\n")

@@ -1,6 +1,8 @@
-"""Runs each job in a new QuickJS context, which can reach nothing but the parent.
+"""The worker script that runs inline JavaScript.
 
-A job is answered by any number of calls, each of which the parent settles, and then one ending.
+Each job gets a new QuickJS context, which can reach nothing except the parent process. While a job
+runs, the worker sends log entries and calls (`fetch` and memory), and the parent replies to each
+call. The job's last message is its outcome.
 """
 
 import json
@@ -20,6 +22,7 @@ def send(line: str) -> None:
 
 
 def run(job: dict[str, Any]) -> str:
+    """Run one job to its end, and return its outcome as JSON."""
     context = quickjs.Context()
     context.set_memory_limit(job["memory"])
     context.add_callable("send", send)
@@ -29,8 +32,8 @@ def run(job: dict[str, Any]) -> str:
         step(reply)
         while context.execute_pending_job():
             pass
-        if ending := step(None):
-            return str(ending)
+        if outcome := step(None):
+            return str(outcome)
         if not (reply := sys.stdin.buffer.readline().decode()):
             sys.exit()
 
@@ -38,7 +41,7 @@ def run(job: dict[str, Any]) -> str:
 def main() -> None:
     for line in sys.stdin.buffer:
         job = json.loads(line)
-        if hasattr(signal, "alarm"):  # in case the parent dies, and so cannot kill us
+        if hasattr(signal, "alarm"):  # ends a stuck job even if the parent has died
             signal.alarm(int(job["seconds"]) + 2)
         try:
             send(run(job))

@@ -1,5 +1,5 @@
-// Starts a job, and gives the function that steps it: that settles one call to the parent, if
-// given its reply, and returns the job's ending once there is one.
+// Starts a job, and returns a step function. Given the parent's reply to a call, the step function
+// settles that call's promise. It returns the job's outcome once there is one, and null until then.
 (text) => {
   const { send } = globalThis;
   const { parse, stringify } = JSON;
@@ -7,7 +7,7 @@
   const job = parse(text);
   const waiting = new Map();
   let calls = 0;
-  let ending;
+  let outcome;
 
   const call = (name, ...args) =>
     new Promise((resolve, reject) => {
@@ -22,11 +22,12 @@
     typeof part === "object" && !(part instanceof Error) ? stringify(part) : String(part);
   const logger = (level) => (...parts) =>
     send(stringify({ log: level, text: parts.map(shown).join(" ") }));
-  // JSON would write NaN as null, and has no BigInt.
+  // JSON would write NaN as null and has no BigInt, so both are sent as strings.
   const exactly = (_, value) =>
     typeof value === "bigint" || (typeof value === "number" && !Number.isFinite(value)) ? String(value) : value;
   class ToolError extends Error {}
-  // JSON would write each of these as {} or leave it out, though its work may never be done.
+  // JSON would write a function, promise or generator as {} or leave it out. The call would then
+  // look successful, though the work may never have been done.
   const isUnfinished = (value) =>
     typeof value === "function" || typeof value?.then === "function" || typeof value?.next === "function";
   class Unfinished extends Error {}
@@ -71,14 +72,14 @@
     try {
       const result = await new AsyncFunction(job.code)();
       try {
-        ending = stringify({ result: result ?? null }, finished);
+        outcome = stringify({ result: result ?? null }, finished);
       } catch (error) {
-        ending = stringify(error instanceof Unfinished ? { error: error.message } : { unusable: String(error) });
+        outcome = stringify(error instanceof Unfinished ? { error: error.message } : { unusable: String(error) });
       }
     } catch (error) {
       // QuickJS throws null when it has no memory left to make an error with.
       const reason = error === null ? "out of memory" : shown(error);
-      ending = stringify(error instanceof ToolError ? { refusal: error.message } : { error: reason });
+      outcome = stringify(error instanceof ToolError ? { refusal: error.message } : { error: reason });
     }
   })();
 
@@ -89,7 +90,7 @@
       waiting.delete(id);
       error ? reject(new Error(error)) : resolve(result);
     }
-    // A call that was not awaited is still seen to its end.
-    return waiting.size ? null : (ending ?? stringify({ error: "it awaits what can never happen" }));
+    // A call that was not awaited must still finish before the job does.
+    return waiting.size ? null : (outcome ?? stringify({ error: "it awaits what can never happen" }));
   };
 }

@@ -8,9 +8,9 @@ from typer import Option
 from onceward.cli.common import AppId, AsJson, platform, show
 
 commands = typer.Typer()
-keys = typer.Typer(help="An app's keys.", no_args_is_help=True)
+keys = typer.Typer(help="Manage an app's API keys.", no_args_is_help=True)
 connections = typer.Typer(
-    help="Providers' keys that the platform holds for apps.", no_args_is_help=True
+    help="Manage the model providers' keys that the platform holds for apps.", no_args_is_help=True
 )
 commands.add_typer(keys, name="keys")
 commands.add_typer(connections, name="connections")
@@ -18,6 +18,7 @@ commands.add_typer(connections, name="connections")
 
 @keys.command("list")
 def list_keys(app: AppId = None, as_json: AsJson = False) -> None:
+    """List an app's keys by id and label."""
     from onceward.workspace.client import app_path
 
     found = platform().call("GET", f"{app_path(app)}/keys")
@@ -26,7 +27,7 @@ def list_keys(app: AppId = None, as_json: AsJson = False) -> None:
 
 @keys.command("create")
 def create_key(label: str = "", app: AppId = None, as_json: AsJson = False) -> None:
-    """Make a key. It is shown only now."""
+    """Create a key and print it. The key cannot be shown again."""
     from onceward.workspace.client import app_path
 
     made = platform().call("POST", f"{app_path(app)}/keys", {"label": label})
@@ -35,6 +36,7 @@ def create_key(label: str = "", app: AppId = None, as_json: AsJson = False) -> N
 
 @keys.command("revoke")
 def revoke_key(key_id: str, app: AppId = None) -> None:
+    """Revoke the key with this id."""
     from onceward.workspace.client import app_path, segment
 
     platform().call("DELETE", f"{app_path(app)}/keys/{segment(key_id)}")
@@ -42,6 +44,7 @@ def revoke_key(key_id: str, app: AppId = None) -> None:
 
 @connections.command("list")
 def list_connections(as_json: AsJson = False) -> None:
+    """List the connections, and the apps that may use each."""
     found = platform(as_admin=True).call("GET", "/api/v2/connections")
     show(
         found,
@@ -54,7 +57,9 @@ def list_connections(as_json: AsJson = False) -> None:
 def set_connection(
     name: str,
     api_key: Annotated[str, Option(prompt="The provider's key", hide_input=True)],
-    base_url: Annotated[str | None, Option(help="By default, the vendor's.")] = None,
+    base_url: Annotated[
+        str | None, Option(help="The API's URL. By default, the vendor's own.")
+    ] = None,
 ) -> None:
     """Store a key under the name that apps give as `connection_name`."""
     from onceward.workspace.client import segment
@@ -65,6 +70,7 @@ def set_connection(
 
 @connections.command("delete")
 def delete_connection(name: str) -> None:
+    """Delete a connection and its key."""
     from onceward.workspace.client import segment
 
     platform(as_admin=True).call("DELETE", f"/api/v2/connections/{segment(name)}")
@@ -74,7 +80,7 @@ def delete_connection(name: str) -> None:
 def grant(
     name: str, app: AppId = None, revoke: Annotated[bool, Option("--revoke")] = False
 ) -> None:
-    """Let an app use a connection, or stop it."""
+    """Let an app use a connection. With --revoke, withdraw that permission."""
     from onceward.workspace.client import app_path, segment
 
     path = f"{app_path(app)}/connections/{segment(name)}"

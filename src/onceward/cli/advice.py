@@ -1,4 +1,4 @@
-"""Advice for `onceward check` about what an app is allowed to do, but probably does not mean."""
+"""The notes of `onceward check`, about settings that are valid but probably not intended."""
 
 import os
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from onceward.policies.budgets import FRAMING_TOKENS
 
 
 def advice(program: Program | Configured, definition: Definition) -> Iterator[str]:
-    """What is allowed, but may not be meant."""
+    """Yield one sentence for each setting that is valid but probably not intended."""
     for agent in definition.agents.values():
         if not (agent.model or agent.respond):
             yield f"{agent.name} has no model, so a runtime must be given one before it can chat."

@@ -1,4 +1,4 @@
-"""What the commands that speak to a platform share."""
+"""Options and helpers shared by the commands that talk to a platform."""
 
 import json
 from collections.abc import Iterable
@@ -10,15 +10,17 @@ if TYPE_CHECKING:
     from onceward.workspace.client import Client
 
 AppId = Annotated[
-    str | None, Option("--app", "-a", help="By default, the one last deployed from here.")
+    str | None,
+    Option("--app", "-a", help="The app's id. By default, the app last deployed from here."),
 ]
 Environment = Annotated[
-    str | None, Option("--name", "-n", help="By default, the one last used here.")
+    str | None, Option("--name", "-n", help="The environment. By default, the one last used here.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def show(data: Any, as_json: bool, lines: Iterable[str]) -> None:
+    """Print `data` as JSON if `as_json` is set, and otherwise print `lines`."""
     from onceward.cli.screen import say
 
     for line in [json.dumps(data)] if as_json else lines:
@@ -26,6 +28,7 @@ def show(data: Any, as_json: bool, lines: Iterable[str]) -> None:
 
 
 def platform(*, as_admin: bool = False) -> "Client":
+    """Return a client for the platform. `as_admin` prefers the admin key to the app's key."""
     from onceward.workspace.client import Client
 
     return Client(as_admin=as_admin)

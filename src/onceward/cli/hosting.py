@@ -14,7 +14,9 @@ from onceward.cli.common import AppId, AsJson, Environment, platform, show
 
 commands = typer.Typer()
 
-EnvFile = Annotated[Path | None, Option("--env-file", "-e", help="The variables to send.")]
+EnvFile = Annotated[
+    Path | None, Option("--env-file", "-e", help="A file of the variables to send.")
+]
 DEPLOYMENT = "deployment.json"
 
 
@@ -22,12 +24,13 @@ def _progress(text: str) -> None:
     typer.secho(text, fg=typer.colors.BRIGHT_BLACK, err=True)
 
 
-def _standing(environment: dict[str, Any]) -> Iterable[str]:
+def _status_lines(environment: dict[str, Any]) -> Iterable[str]:
     yield "{name} is {status}, with version {version}.".format(**environment)
     yield from filter(None, [environment["error"]])
 
 
-def _referred_to(names: Iterable[str], env_file: Path | None) -> dict[str, str]:
+def _variables_to_send(names: Iterable[str], env_file: Path | None) -> dict[str, str]:
+    """Return the values of the named variables, from `env_file` or else from the environment."""
     from onceward.workspace.folder import variables_in
 
     known = variables_in(env_file) if env_file else os.environ
@@ -42,7 +45,7 @@ def package(
     app: Annotated[Path | None, Argument(help="By default, this folder's app.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make bin/NAME/application.kar."""
+    """Package an app as bin/NAME/application.kar."""
     from onceward.app.app import CONFIG_FILE
     from onceward.app.loading import root_of
     from onceward.workspace.apps import load, located
@@ -66,7 +69,7 @@ def package(
 
 @commands.command()
 def deploy(
-    file: Annotated[Path, Option("--file", "-f", help="The .kar.")],
+    file: Annotated[Path, Option("--file", "-f", help="The .kar archive to upload.")],
     env_file: EnvFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -75,10 +78,10 @@ def deploy(
     from onceward.workspace.folder import workspace
 
     archive, client, record = Archive(file.read_bytes()), platform(), file.with_name(DEPLOYMENT)
-    form = {"variables": json.dumps(_referred_to(archive.manifest.variables, env_file))}
+    form = {"variables": json.dumps(_variables_to_send(archive.manifest.variables, env_file))}
     _progress(f"Uploading to {client.host}, installing and starting...")
     done = client.call("POST", "/deploy/", data=form, files={"archive": archive.data})
-    lines = [f"App ID: {done['appId']}", *_standing(done["environment"])]
+    lines = [f"App ID: {done['appId']}", *_status_lines(done["environment"])]
     if done["appKey"]:
         lines.append(f"App key, shown only now. Set APP_API_KEY to it: {done['appKey']}")
     show(done, as_json, lines)
@@ -100,21 +103,21 @@ def publish(
 
     client = platform()
     newest = client.call("GET", app_path(app))["versions"][0]
-    variables = _referred_to(newest["variables"], env_file) if env_file else None
+    variables = _variables_to_send(newest["variables"], env_file) if env_file else None
     _progress(f"Starting version {newest['number']} in {name}...")
     body = {"version": newest["number"], "description": description, "variables": variables}
     done = client.call("PUT", path := environment_path(app, name), body)
-    show(done, as_json, [*_standing(done), f"It is served at {client.host}{path}"])
+    show(done, as_json, [*_status_lines(done), f"It is served at {client.host}{path}"])
     workspace.remember(appId=done["appId"], environment=name, published=name)
 
 
 @commands.command()
 def status(app: AppId = None, name: Environment = None, as_json: AsJson = False) -> None:
-    """Say how an environment stands. It fails unless that is `running`."""
+    """Print an environment's status. The exit code is 1 unless it is `running`."""
     from onceward.workspace.client import environment_path
 
     found = platform().call("GET", environment_path(app, name))
-    show(found, as_json, _standing(found))
+    show(found, as_json, _status_lines(found))
     raise typer.Exit(found["status"] != "running")
 
 
@@ -122,7 +125,9 @@ def status(app: AppId = None, name: Environment = None, as_json: AsJson = False)
 def rollback(
     app: AppId = None,
     name: Environment = None,
-    to: Annotated[int | None, Option(help="By default, the version that it had before.")] = None,
+    to: Annotated[
+        int | None, Option(help="The version. By default, the environment's previous one.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Point an environment at an earlier version."""
@@ -137,7 +142,7 @@ def rollback(
         )
     _progress("Starting the earlier version...")
     done = platform().call("POST", f"{environment_path(app, name)}/rollback", {"version": to})
-    show(done, as_json, _standing(done))
+    show(done, as_json, _status_lines(done))
 
 
 @commands.command()
@@ -163,12 +168,14 @@ def logs(
 def effects(
     app: AppId = None,
     name: Environment = None,
-    state: Annotated[str | None, Option(help="Such as unknown or awaiting_review.")] = None,
+    state: Annotated[
+        str | None, Option(help="List only this state, such as unknown or awaiting_review.")
+    ] = None,
     limit: int = 50,
     resolve: Annotated[tuple[str, str] | None, Option(metavar="ID succeeded|failed")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List what an environment has done, newest first, or settle an unknown outcome."""
+    """List an environment's actions, newest first, or settle an unknown outcome."""
     from onceward.workspace.client import environment_path, segment
 
     client, path = platform(), f"{environment_path(app, name)}/v1/effects"

@@ -1,4 +1,7 @@
-"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
+"""The `onceward` command's Typer app, and the commands that work on a local app.
+
+Each command imports what it needs when it runs, so that `--help` is quick.
+"""
 
 import logging
 import os
@@ -37,7 +40,7 @@ ModelName = Annotated[str | None, Option(envvar="ONCEWARD_MODEL", help="The mode
 
 
 @commands.callback()
-def before(context: typer.Context) -> None:
+def load_variables(context: typer.Context) -> None:
     from onceward.workspace.folder import workspace
 
     if context.invoked_subcommand not in ("config", "init"):
@@ -46,7 +49,7 @@ def before(context: typer.Context) -> None:
 
 @commands.command()
 def init(folder: Path) -> None:
-    """Make a workspace that runs at once."""
+    """Create a workspace with a small app that is ready to run."""
     from onceward._base.distribution import are_installed
     from onceward.errors import config_error
     from onceward.workspace.folder import create
@@ -60,7 +63,7 @@ def init(folder: Path) -> None:
 
 @commands.command()
 def config(name: Annotated[str, Option("--use", "-u", help="A file in .env/.")]) -> None:
-    """Choose the variables for later commands. Real environment variables win over them."""
+    """Choose the file of variables for later commands. Real environment variables override it."""
     from onceward.workspace.folder import workspace
 
     workspace.select(name)
@@ -68,19 +71,29 @@ def config(name: Annotated[str, Option("--use", "-u", help="A file in .env/.")])
 
 
 @commands.command("test")
-def try_out(
+def run_scenarios(
     files: Annotated[list[Path] | None, Argument(help="By default, all in scenarios/.")] = None,
-    local: Annotated[bool, Option("--local", help="Run this checkout, not a deployment.")] = False,
+    local: Annotated[
+        bool, Option("--local", help="Run the app in this folder, not a deployment.")
+    ] = False,
     app: AppId = None,
     name: Environment = None,
     allow_effects: Annotated[
-        bool, Option("--allow-effects", help="Confirm on a deployment.")
+        bool, Option("--allow-effects", help="Let scenarios approve real actions on a deployment.")
     ] = False,
-    repeat: Annotated[int, Option(min=1, help="Run each so often, and give its pass rate.")] = 1,
-    junit: Annotated[Path | None, Option(help="Write a report here.")] = None,
-    record: Annotated[bool, Option("--record", help="Keep the model's replies.")] = False,
-    live: Annotated[bool, Option("--live", help="Ask the model, though replies are kept.")] = False,
-    save: Annotated[str | None, Option(metavar="SESSION", help="Make a scenario of it.")] = None,
+    repeat: Annotated[
+        int, Option(min=1, help="Run each scenario this many times, and give its pass rate.")
+    ] = 1,
+    junit: Annotated[Path | None, Option(help="Write a JUnit XML report to this file.")] = None,
+    record: Annotated[
+        bool, Option("--record", help="Record the model's replies for later runs.")
+    ] = False,
+    live: Annotated[
+        bool, Option("--live", help="Call the model even if its replies are recorded.")
+    ] = False,
+    save: Annotated[
+        str | None, Option(metavar="SESSION", help="Save this session as a scenario.")
+    ] = None,
 ) -> None:
     """Run the scenarios against the environment last deployed or published, or a smoke test."""
     import asyncio
@@ -101,8 +114,8 @@ def demo(
     data: Annotated[Path, Option(help="Where the ledger and the sessions are kept.")] = Path(
         ".onceward"
     ),
-    web: Annotated[bool, Option("--web", help="Serve it with the console.")] = False,
-    port: Annotated[int, Option("--port", "-P", help="For --web.")] = 8080,
+    web: Annotated[bool, Option("--web", help="Serve the demo with the web console.")] = False,
+    port: Annotated[int, Option("--port", "-P", help="The port for --web.")] = 8080,
     provider: Provider = None,
     model: ModelName = None,
 ) -> None:
@@ -128,7 +141,7 @@ def demo(
 def chat(
     app: Target = None,
     session: Annotated[str, Option(help="The conversation to continue.")] = "terminal",
-    user: Annotated[str, Option(help="Who is talking.")] = "local",
+    user: Annotated[str, Option(help="The id of the user who is talking.")] = "local",
     remote: Annotated[
         bool, Option("--remote", help="Talk to the environment last deployed or published.")
     ] = False,
@@ -155,13 +168,13 @@ def chat(
 def start(
     app: Target = None,
     host: Annotated[
-        str, Option("--host", "-H", help="Off loopback, a key is needed.")
+        str, Option("--host", "-H", help="Any address other than loopback needs an API key.")
     ] = "127.0.0.1",
     port: Annotated[int, Option("--port", "-P")] = 8080,
     provider: Provider = None,
     model: ModelName = None,
 ) -> None:
-    """Serve an app over HTTP and MCP. ONCEWARD_API_KEY guards it."""
+    """Serve an app over HTTP and MCP. Callers must send ONCEWARD_API_KEY, if that is set."""
     import asyncio
 
     from onceward.cli.chat import with_model
@@ -200,7 +213,9 @@ def schema() -> None:
 @commands.command()
 def import_openapi(
     file: Annotated[Path, Argument(help="An OpenAPI 3.0 or 3.1 document, in JSON or YAML.")],
-    base_url: Annotated[str | None, Option(help="Use this in place of its server.")] = None,
+    base_url: Annotated[
+        str | None, Option(help="Use this URL in place of the document's server.")
+    ] = None,
     idempotency_window_ms: Annotated[
         int | None,
         Option(min=1, help="How long the API keeps an idempotency key. This allows resends."),
@@ -219,7 +234,12 @@ def import_openapi(
 
 
 def main(app_module: str | None = None) -> None:
-    """A workspace's `run.py` names its app, as a module beside it."""
+    """Run the `onceward` command with the arguments in `sys.argv`.
+
+    Args:
+        app_module: The dotted name of the module that defines the app, relative to the running
+            script's folder. A workspace's `run.py` passes it.
+    """
     if app_module:
         from onceward.workspace.folder import workspace
 
@@ -230,7 +250,7 @@ def main(app_module: str | None = None) -> None:
 
 
 def run(program: typer.Typer) -> None:
-    """A failure that is the user's to mend is said in words, with no traceback."""
+    """Run a Typer app. An error that the user can fix is printed as a message, not a traceback."""
     os.environ.setdefault("LOG_LEVEL", "WARNING")
     progress = logging.getLogger("agent_runtime.knowledge")
     progress.setLevel(logging.INFO)

@@ -1,4 +1,4 @@
-"""`onceward test`: finding the scenarios, and reporting on them."""
+"""Implements `onceward test`, which finds scenarios, runs them and reports the results."""
 
 import re
 import time
@@ -23,10 +23,11 @@ _NOT_XML = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f]")
 
 
 def target(
-    is_local: bool, app: str | None, name: str | None, allows_effects: bool, kept: Replies
+    is_local: bool, app: str | None, name: str | None, allows_effects: bool, reply_mode: Replies
 ) -> Target:
+    """Return what to run the scenarios against: the local app or a deployed environment."""
     if is_local:
-        return Checkout(kept)
+        return Checkout(reply_mode)
     if not (app or workspace.remembered.get("appId")):
         raise config_error(
             ["Nothing has been deployed from here. Use --local, or name an app with -a."]
@@ -35,7 +36,11 @@ def target(
 
 
 async def run(where: Target, given: list[Path], repeat: int, junit: Path | None) -> bool:
-    """Whether every run of every scenario passed or was skipped."""
+    """Run the scenarios, and return whether every run passed or was skipped.
+
+    With no paths `given`, the workspace's `scenarios` folder is used. If no scenario is found, a
+    smoke test runs instead.
+    """
     folders = given or [path for path in [workspace.root / "scenarios"] if path.is_dir()]
     paths = [
         each
@@ -46,11 +51,11 @@ async def run(where: Target, given: list[Path], repeat: int, junit: Path | None)
     suite = Element("testsuite", name="scenarios")
     for path, scenario in (scenarios or {None: SMOKE_TEST}).items():
         began = time.perf_counter()
-        verdicts = [await _played(where, scenario, path) for _ in range(repeat)]
+        results = [await _run_once(where, scenario, path) for _ in range(repeat)]
         name, seconds = path.stem if path else "smoke test", f"{time.perf_counter() - began:.3f}"
         _report(
             name,
-            verdicts,
+            results,
             SubElement(suite, "testcase", classname="scenarios", name=name, time=seconds),
         )
     counts = {
@@ -67,6 +72,7 @@ async def run(where: Target, given: list[Path], repeat: int, junit: Path | None)
 
 
 async def save(where: Target, session_id: str) -> bool:
+    """Write a session as a scenario, along with the model's replies, and return True."""
     scenario, said = scenario_of(await where.timeline(session_id))
     if not scenario["steps"]:
         raise config_error([f"There is no session {session_id!r}."])
@@ -79,24 +85,23 @@ async def save(where: Target, session_id: str) -> bool:
     return True
 
 
-async def _played(where: Target, scenario: shape.Scenario, path: Path | None) -> ScenarioResult:
+async def _run_once(where: Target, scenario: shape.Scenario, path: Path | None) -> ScenarioResult:
     try:
         return await where.run(scenario, path)
     except OncewardError as error:
         return ScenarioResult(error.message)
 
 
-def _report(name: str, verdicts: list[ScenarioResult], case: Element) -> None:
-    failures = [verdict.failure for verdict in verdicts if verdict.failure]
-    passed = len(verdicts) - len(failures)
-    rate = f" ({passed} of {len(verdicts)} passed, {passed / len(verdicts):.0%})" * (
-        len(verdicts) > 1
-    )
+def _report(name: str, results: list[ScenarioResult], case: Element) -> None:
+    """Print one scenario's result, and record any failure or skip in its JUnit element."""
+    failures = [result.failure for result in results if result.failure]
+    passed = len(results) - len(failures)
+    rate = f" ({passed} of {len(results)} passed, {passed / len(results):.0%})" * (len(results) > 1)
     if failures:
         say(f"FAIL {name}{rate}", typer.colors.RED)
         say(text := "\n".join(dict.fromkeys(failures)))
         SubElement(case, "failure", message=f"It failed{rate}.").text = _NOT_XML.sub("?", text)
-    elif reason := verdicts[0].skipped:
+    elif reason := results[0].skipped:
         say(f"SKIP {name}: {reason}", typer.colors.YELLOW)
         SubElement(case, "skipped", message=_NOT_XML.sub("?", reason))
     else:

@@ -1,1 +1,1 @@
-"""Reading the text of files, for attachments and for knowledge tools."""
+"""Extracts the text of files, for attachments and for knowledge tools."""

@@ -1,4 +1,7 @@
-"""Files that come with a message. They are stored apart from the journal, which only names them."""
+"""Checks the files that come with a message, and converts them to what a model can read.
+
+Attachments are stored apart from the journal, which holds only references to them.
+"""
 
 import base64
 import mimetypes
@@ -26,10 +29,10 @@ _MEDIA |= {kind: f"image/{name}" for kind, name in _IMAGE_KINDS.items()}
 
 
 def name_for(media_type: str) -> str:
-    """A name for a file that came with only its media type."""
+    """Return a name for a file that came with only its media type."""
     media = media_type.partition(";")[0].strip().lower()
     family, _, subtype = media.partition("/")
-    kind = next((each for each in (*FORMATS, *_IMAGE_KINDS) if _media(each) == media), subtype)
+    kind = next((each for each in (*FORMATS, *_IMAGE_KINDS) if _media_type(each) == media), subtype)
     return f"{'image' if family == 'image' else 'file'}.{kind}"
 
 
@@ -44,78 +47,87 @@ def check_readers(limits: AttachmentLimits) -> None:
     file arrives, because an app may never be sent one.
     """
     if limits.enabled and limits.supported_types:
-        named = {_media(each.lower().removeprefix(".")) for each in limits.supported_types}
+        named = {_media_type(each.lower().removeprefix(".")) for each in limits.supported_types}
         for kind in FORMATS:
-            if _media(kind) in named:
+            if _media_type(kind) in named:
                 require_reader(kind)
 
 
 def check_count(count: int, limits: AttachmentLimits) -> None:
+    """Raise an OncewardError if attachments are disabled, or if `count` is too many."""
     if not limits.enabled:
-        raise _refused("This app takes no attachments.", "enabled")
+        raise _refusal("This app takes no attachments.", "enabled")
     if count > limits.max_file_count:
         most = limits.max_file_count
-        raise _refused(
+        raise _refusal(
             f"There are {count} attachments, and maxFileCount is {most}.", "maxFileCount"
         )
 
 
 def check_tokens(attached: Iterable[Attached], limits: AttachmentLimits) -> None:
+    """Raise an OncewardError if the attached text is estimated to exceed `max_tokens`."""
     tokens = sum(len(a.content.encode()) for a in attached if not a.is_image) // BYTES_PER_TOKEN
     if tokens > limits.max_tokens:
         message = f"The attached text is about {tokens:,} tokens"
-        raise _refused(f"{message}, and maxTokens is {limits.max_tokens:,}.", "maxTokens")
+        raise _refusal(f"{message}, and maxTokens is {limits.max_tokens:,}.", "maxTokens")
 
 
 async def accepted(
     files: Sequence[Attachment], limits: AttachmentLimits, text_of: TextOf
 ) -> list[Attached]:
-    """Each file as a model can read it. All are checked before any is parsed."""
+    """Return each file as text or as an image's data URL, or raise an OncewardError.
+
+    The number, types and sizes of all the files are checked before any file is parsed.
+    """
     check_count(len(files), limits)
     kinds = [kind for kind in (*FORMATS, *_IMAGE_KINDS) if _is_listed(kind, limits)]
     for file in files:
         if extension(file.name) not in kinds:
             message = f"{file.name} is not of one of the supportedTypes: {', '.join(kinds)}."
-            raise _refused(message, "supportedTypes")
+            raise _refusal(message, "supportedTypes")
         if len(file.data) > limits.max_file_size * 2**20:
             message = (
                 f"{file.name} is larger than maxFileSize, which is {limits.max_file_size:g} MB."
             )
-            raise _refused(message, "maxFileSize")
+            raise _refusal(message, "maxFileSize")
     attached: list[Attached] = []
     for file in files:
         kind, is_picture = extension(file.name), is_image(file.name)
         try:
             content = _data_url(file.data) if is_picture else await text_of(kind, file.data)
         except ValueError as error:
-            raise _refused(f"{file.name} cannot be read: {error}.", None) from None
-        content = content.replace("\0", "")  # PostgreSQL stores no NUL
+            raise _refusal(f"{file.name} cannot be read: {error}.", None) from None
+        content = content.replace("\0", "")  # PostgreSQL cannot store a NUL in text
         attached.append(Attached(f"att_{secrets.token_hex(12)}", file.name, is_picture, content))
         check_tokens(attached, limits)
     return attached
 
 
 def _is_listed(kind: str, limits: AttachmentLimits) -> bool:
-    """A type is listed by its extension, its media type, or a family such as `image/*`."""
+    """Return whether a type is allowed by extension, media type, or a family such as `image/*`."""
     if limits.supported_types is None:
         return True
-    media = _media(kind)
+    media = _media_type(kind)
     listed = [each.lower().removeprefix(".") for each in limits.supported_types]
     family = media.partition("/")[0]
-    return bool({media, family, f"{family}/*"} & {*listed, *map(_media, listed)})
+    return bool({media, family, f"{family}/*"} & {*listed, *map(_media_type, listed)})
 
 
-def _media(kind: str) -> str:
+def _media_type(kind: str) -> str:
     return _MEDIA.get(kind) or mimetypes.types_map.get(f".{kind}", kind)
 
 
 def _data_url(data: bytes) -> str:
-    """By what it holds, since a provider refuses an image under the wrong type."""
+    """Return an image as a data URL.
+
+    The media type comes from the image's content and not from its name, because providers refuse
+    an image that is labelled with the wrong type.
+    """
     for media, signature in _IMAGES.items():
         if data.startswith(signature):
             return f"data:{media};base64,{base64.b64encode(data).decode()}"
     raise ValueError("it is not an image")
 
 
-def _refused(message: str, limit: str | None) -> OncewardError:
+def _refusal(message: str, limit: str | None) -> OncewardError:
     return OncewardError(ErrorCode.INPUT_INVALID, message, **{"limit": limit} if limit else {})

@@ -1,4 +1,7 @@
-"""The text of documents, for knowledge and for attachments. A worker process does the parsing."""
+"""Reads the text of documents, for knowledge tools and for attachments.
+
+A worker process does the parsing, so a damaged or hostile file cannot hang or exhaust this process.
+"""
 
 import asyncio
 import base64
@@ -15,12 +18,15 @@ _LIBRARIES = {"html": ("bs4", "markdownify"), "pdf": ("pypdf",), "docx": ("docx"
 
 
 class Section(NamedTuple):
+    """A stretch of a document's text, and where in the document it is."""
+
     place: str
-    """A page, or the headings above it."""
+    """The page, or the headings above the text. Empty if the document has neither."""
     text: str
 
 
 def extension(name: str) -> str:
+    """Return a file name's extension, in lower case and without the dot."""
     return PurePath(name).suffix.removeprefix(".").lower()
 
 
@@ -31,11 +37,18 @@ def require_reader(kind: str) -> None:
 
 
 class Reader:
+    """Parses documents in worker processes. Leaving its `async with` block stops the workers."""
+
     def __init__(self) -> None:
         self._pool = WorkerPool("documents")
 
     async def sections(self, kind: str, data: bytes) -> list[Section]:
-        """`kind` is one of `FORMATS`. A ValueError says why the file cannot be read."""
+        """Return the sections of a file whose extension, `kind`, is a key of `FORMATS`.
+
+        Raises:
+            ValueError: The file cannot be read. The message says why.
+            OncewardError: The library for this format is not installed.
+        """
         require_reader(kind)
         job = {"format": FORMATS[kind], "data": base64.b64encode(data).decode()}
         try:
@@ -56,7 +69,10 @@ class Reader:
 
 
 async def text_of(kind: str, data: bytes) -> str:
-    """One document's whole text. It gets a process of its own, since a stranger sent it."""
+    """Return a document's whole text, or raise as `Reader.sections` does.
+
+    The document comes from an untrusted user, so it gets a process that no other document shares.
+    """
     async with Reader() as reader:
         sections = await reader.sections(kind, data)
     return "\n\n".join(f"[{place}]\n{text}" if place else text for place, text in sections)

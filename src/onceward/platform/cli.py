@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 commands = typer.Typer(**SETTINGS)
 
 
-class Kind(StrEnum):
+class SandboxKind(StrEnum):
+    """The values of `--sandbox`."""
+
     PROCESS = "process"
     GVISOR = "gvisor"
     KUBERNETES = "kubernetes"
@@ -33,22 +35,34 @@ def platform() -> None:
 def serve(
     host: str = "127.0.0.1",
     port: int = 8800,
-    data: Annotated[Path, Option(help="For its key, its caches and SQLite.")] = Path(
+    data: Annotated[Path, Option(help="The folder for its key, caches and SQLite file.")] = Path(
         ".onceward-platform"
     ),
-    database: Annotated[str | None, Option(envvar="ONCEWARD_DATABASE_URL", help="A URL.")] = None,
-    sandbox: Kind = Kind.PROCESS,
-    sandbox_memory: Annotated[int, Option(min=128, help="Megabytes for each app.")] = 512,
+    database: Annotated[
+        str | None,
+        Option(
+            envvar="ONCEWARD_DATABASE_URL", help="The database's URL. By default, SQLite in --data."
+        ),
+    ] = None,
+    sandbox: SandboxKind = SandboxKind.PROCESS,
+    sandbox_memory: Annotated[
+        int, Option(min=128, help="The memory limit of each app, in megabytes.")
+    ] = 512,
     sandbox_network: Annotated[
-        bool, Option("--sandbox-network", help="Let apps' own code connect.")
+        bool, Option("--sandbox-network", help="Let apps' own code open network connections.")
     ] = False,
     image: Annotated[
-        str | None, Option(envvar="ONCEWARD_IMAGE", help="The platform's, for pods.")
+        str | None,
+        Option(
+            envvar="ONCEWARD_IMAGE", help="The platform's container image, which sandbox pods run."
+        ),
     ] = None,
-    runtime_class: Annotated[str | None, Option(help="For pods, such as gvisor.")] = None,
+    runtime_class: Annotated[
+        str | None, Option(help="The RuntimeClass of sandbox pods, such as gvisor.")
+    ] = None,
     allow_network: Annotated[
         list[str] | None,
-        Option(metavar="CIDR", help="Private addresses that it may reach for apps."),
+        Option(metavar="CIDR", help="Private addresses that the platform may reach for apps."),
     ] = None,
     tool_library: Annotated[
         list[Path] | None, Option(exists=True, help="A config.yml whose tools every app can list.")
@@ -67,7 +81,7 @@ def serve(
         )
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--allow-network") from None
-    if runtime_class and sandbox is not Kind.KUBERNETES:
+    if runtime_class and sandbox is not SandboxKind.KUBERNETES:
         raise typer.BadParameter(
             "It is only for --sandbox kubernetes.", param_hint="--runtime-class"
         )
@@ -79,7 +93,7 @@ def serve(
 
 
 def _sandbox(
-    kind: Kind,
+    kind: SandboxKind,
     data: Path,
     megabytes: int,
     has_network: bool,
@@ -88,9 +102,9 @@ def _sandbox(
 ) -> "Sandbox":
     from onceward.platform.sandboxes import gvisor, kubernetes, process
 
-    if kind is Kind.PROCESS:
+    if kind is SandboxKind.PROCESS:
         return process.ProcessSandbox(data, megabytes)
-    if kind is Kind.GVISOR:
+    if kind is SandboxKind.GVISOR:
         return gvisor.GvisorSandbox(data, megabytes, has_network)
     if not image:
         raise typer.BadParameter("The kubernetes sandbox needs it.", param_hint="--image")

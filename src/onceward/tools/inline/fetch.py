@@ -1,4 +1,4 @@
-"""One HTTP request on behalf of inline code. It is sent once, and follows no redirect."""
+"""Makes HTTP requests for inline code. A request is sent once, and no redirect is followed."""
 
 from collections.abc import Collection
 from fnmatch import fnmatchcase
@@ -9,7 +9,7 @@ MAX_BYTES = 5 * 1024 * 1024
 
 
 def allowed(url: str, hosts: Collection[str]) -> str:
-    """The URL as it will be requested, or a ValueError."""
+    """Return the URL as it will be requested. Raise a ValueError if `hosts` does not allow it."""
     from yarl import URL
 
     parsed = URL(url)
@@ -21,9 +21,14 @@ def allowed(url: str, hosts: Collection[str]) -> str:
 
 
 async def fetch(request: Json) -> Json:
-    """From `url`, `method`, `headers` and `body` to `status`, `headers` and `text`.
+    """Send a request, given as `url`, `method`, `headers` and `body`.
 
-    A request that never left gives the reason, as `unsent`. Any other failure is a ValueError.
+    Returns:
+        The reply's `status`, `headers` and `text`. If no connection could be made, so that the
+        request was never sent, only `unsent`, which gives the reason.
+
+    Raises:
+        ValueError: The request failed in any other way, and may have reached the server.
     """
     import aiohttp
 

@@ -1,4 +1,4 @@
-"""All that one run of inline code can reach outside itself: memory, the log and `fetch`."""
+"""Everything that inline code can reach outside its interpreter: memory, the log and `fetch`."""
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -19,36 +19,43 @@ MAX_LOG_ENTRY = 10_000
 
 
 class Stopped(Exception):
-    """The code was ended from outside, or its interpreter gave up."""
+    """The code was stopped by a limit, or its interpreter crashed."""
 
 
-class Threw(Exception):
+class UncaughtError(Exception):
     """The code raised something that it did not catch."""
 
 
 class Host:
-    def __init__(self, scope: CallContext, allowed_hosts: Collection[str]) -> None:
-        self.env = dict(scope.variables)
-        self.context = scope.context | {"idempotencyKey": scope.idempotency_key}
-        if scope.prepared is not None:
-            self.context["prepared"] = scope.prepared
+    """Serves the calls of one run of inline code, and tracks whether they changed anything."""
+
+    def __init__(self, context: CallContext, allowed_hosts: Collection[str]) -> None:
+        self.env = dict(context.variables)
+        self.context = context.context | {"idempotencyKey": context.idempotency_key}
+        if context.prepared is not None:
+            self.context["prepared"] = context.prepared
         self.readable: Callable[[Any], Any] = lambda value: value
-        """Turns JSON into what the interpreter can hold exactly."""
+        """Converts a JSON value to a form that the interpreter can hold without rounding."""
         self.has_acted = False
-        """Until it has, a failure means that nothing happened."""
+        """Whether the code has used `fetch` or changed memory. If not, a failure is harmless."""
         self.writes_in_doubt = 0
-        """Requests that may have changed something, and whose reply did not say."""
-        self._scope = scope
+        """The number of write requests for which no reply has shown success or refusal."""
+        self._call_context = context
         self._allowed = allowed_hosts
         self._calls = self._entries = 0
 
     def log(self, level: str, text: str) -> None:
+        """Log an entry with its secrets masked. Entries beyond `MAX_LOG_ENTRIES` are dropped."""
         self._entries += 1
         if self._entries <= MAX_LOG_ENTRIES:
-            self._scope.log(self._scope.tool, level, self._scope.request.mask(text)[:MAX_LOG_ENTRY])
+            self._call_context.log(
+                self._call_context.tool,
+                level,
+                self._call_context.request.mask(text)[:MAX_LOG_ENTRY],
+            )
 
     async def call(self, name: str, *arguments: Any) -> Any:
-        """A ValueError is for the code to see."""
+        """Run `fetch` or a memory method. A ValueError should be passed on to the inline code."""
         self._calls += 1
         if self._calls > MAX_CALLS:
             raise ValueError(f"One run can use memory and fetch {MAX_CALLS} times at most.")
@@ -59,7 +66,7 @@ class Host:
                 raise ValueError(f"There is no {name}.")
             self.has_acted |= name != "get_content"
             return self.readable(
-                asdict(await getattr(MemoryManager(self._scope), name)(*arguments))
+                asdict(await getattr(MemoryManager(self._call_context), name)(*arguments))
             )
         except (TypeError, AttributeError):
             raise ValueError(f"{name} was given arguments that it does not take.") from None
@@ -75,7 +82,7 @@ class Host:
         request = {"url": url, "method": (method or "GET").upper(), "headers": sent}
         is_write = request["method"] not in ("GET", "HEAD", "OPTIONS")
         self.writes_in_doubt += is_write
-        reply = await (self._scope.request.services.fetch or fetch)(
+        reply = await (self._call_context.request.services.fetch or fetch)(
             request | {"body": as_text(body)}
         )
         status = reply.get("status")

@@ -1,4 +1,4 @@
-"""JavaScript, on QuickJS in a pool of workers."""
+"""Runs inline JavaScript on QuickJS, in a pool of worker processes."""
 
 import asyncio
 
@@ -6,17 +6,19 @@ from onceward._base.json_values import Json, unsafe_integers, with_safe_integers
 from onceward._base.schemas import Problem, pointer
 from onceward._subprocess.pool import Worker, WorkerDied, WorkerPool
 from onceward.errors import ErrorCode, ToolError, ToolFault, require_extra
-from onceward.tools.inline.host import Host, Stopped, Threw
+from onceward.tools.inline.host import Host, Stopped, UncaughtError
 from onceward.tools.inline.job import Job
 
 
 def inexact_inputs(arguments: Json) -> list[Problem]:
-    """JavaScript holds every number as a float, and would round these as it read them."""
+    """Return a problem for each integer that JavaScript, which has only floats, would round."""
     message = "is too large for JavaScript to hold exactly"
     return [Problem(pointer(keys), message) for keys in unsafe_integers(arguments)]
 
 
 class JavaScript:
+    """The `Interpreter` for JavaScript."""
+
     def __init__(self) -> None:
         self._pool = WorkerPool("javascript")
 
@@ -27,7 +29,9 @@ class JavaScript:
         context = quickjs.Context()
         context.set("code", code)
         try:
-            context.eval("void new (async () => {}).constructor(code)")  # which only compiles it
+            context.eval(
+                "void new (async () => {}).constructor(code)"
+            )  # compiles, but does not run
         except quickjs.JSException as error:
             raise ValueError(str(error).partition("\n")[0]) from None
 
@@ -37,22 +41,24 @@ class JavaScript:
             async with self._pool.worker() as worker:
                 outside = {"env": host.env, "context": host.readable(host.context)}
                 worker.send(job._asdict() | outside)
-                ending = await _serve(worker, host)
+                outcome = await _serve(worker, host)
         except WorkerDied:
             raise Stopped("its interpreter crashed") from None
-        if "refusal" in ending:
-            raise ToolError(ending["refusal"])
-        if "unusable" in ending:
-            raise ToolFault(ending["unusable"], code=ErrorCode.TOOL_OUTPUT_INVALID)
-        if "error" in ending:
-            raise Threw(ending["error"])
-        return ending.get("result")
+        if "refusal" in outcome:
+            raise ToolError(outcome["refusal"])
+        if "unusable" in outcome:
+            raise ToolFault(outcome["unusable"], code=ErrorCode.TOOL_OUTPUT_INVALID)
+        if "error" in outcome:
+            raise UncaughtError(outcome["error"])
+        return outcome.get("result")
 
     async def close(self) -> None:
         await self._pool.close()
 
 
 async def _serve(worker: Worker, host: Host) -> Json:
+    """Handle a job's log entries and calls until the job ends, and return its outcome."""
+
     async def settle(call: Json) -> None:
         try:
             worker.send({"id": call["id"], "result": await host.call(call["call"], *call["args"])})
@@ -72,7 +78,7 @@ async def _serve(worker: Worker, host: Host) -> Json:
                 task.add_done_callback(calls.discard)
             else:
                 return message
-            await asyncio.sleep(0)  # a flood of lines must not keep the loop to itself
+            await asyncio.sleep(0)  # lets other tasks run during a flood of messages
     finally:
         for task in calls:
             task.cancel()

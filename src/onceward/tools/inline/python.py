@@ -1,4 +1,4 @@
-"""A subset of Python, on Monty, which brings its own pool of workers."""
+"""Runs inline Python on Monty, which supports a subset of Python and has its own worker pool."""
 
 import ast
 import asyncio
@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING
 from onceward._base.threads import on_background_loop
 from onceward._subprocess.pool import MAX_BUSY
 from onceward.errors import ToolError, require_extra
-from onceward.tools.inline.host import Host, Stopped, Threw
+from onceward.tools.inline.host import Host, Stopped, UncaughtError
 from onceward.tools.inline.job import Job
 
 if TYPE_CHECKING:
     from pydantic_monty import AsyncMonty
 
 _REFUSAL = f"ToolError {secrets.token_hex(8)}: "
-"""Marks a refusal. No backend's text, passed on in an exception, can start with it."""
+"""Starts the message of the code's `ToolError`. The prefix is random, so that a backend's text that
+the code passes on in another exception cannot be mistaken for one."""
 _UNFINISHED = re.compile(
     r"<(coroutine|function|generator|bound method|gather)\b[^<>]*(<lambda>)?[^<>]*>"
 )
-"""Monty gives such an object to its host as the text of its repr."""
+"""Matches the repr of a coroutine, function or generator, which is how Monty returns one."""
 _PRELUDE = f"""
 import json as _json
 
@@ -57,6 +58,8 @@ env, memory = _Fields(_env), _Memory()
 
 
 class Python:
+    """The `Interpreter` for Python."""
+
     def __init__(self) -> None:
         self._pool: AsyncMonty | None = None
         self._starting = asyncio.Lock()
@@ -97,9 +100,11 @@ class Python:
         except monty.MontyError as error:
             if str(cause := error.exception()).startswith(_REFUSAL):
                 raise ToolError(str(cause).removeprefix(_REFUSAL)) from None
-            raise (Stopped if isinstance(cause, MemoryError) else Threw)(str(error)) from None
+            raise (Stopped if isinstance(cause, MemoryError) else UncaughtError)(
+                str(error)
+            ) from None
         if _holds_unfinished_work(result):
-            raise Threw("it returned a coroutine or a function that had not run")
+            raise UncaughtError("it returned a coroutine or a function that had not run")
         return result
 
     async def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Inline code with its limits, and what each way of ending says about its effect."""
+"""Runs inline code within its limits, and decides whether a failed run may have had an effect."""
 
 import asyncio
 from collections.abc import Collection
@@ -8,15 +8,17 @@ from textwrap import dedent
 from onceward._base.json_values import Json
 from onceward.context import current
 from onceward.errors import ErrorCode, ToolError, ToolFault, ToolRaised
-from onceward.tools.inline.host import Host, Stopped, Threw
+from onceward.tools.inline.host import Host, Stopped, UncaughtError
 from onceward.tools.inline.job import Interpreter, Job
 
 TIME_TO_REPORT = 1.0
-"""Seconds on top of the code's own, in which it is killed and that is told."""
+"""Seconds added to the code's time limit, for killing the code and reporting the timeout."""
 
 
 @dataclass(frozen=True)
 class Inline:
+    """An inline tool's code and limits. Creating one checks that the code can run."""
+
     interpreter: Interpreter
     code: str
     schema: Json
@@ -28,6 +30,12 @@ class Inline:
         self.interpreter.check(dedent(self.code))
 
     async def run(self, arguments: Json) -> object:
+        """Run the code, and return its result.
+
+        A failure is a ToolError, which means that nothing happened, in two cases. Either the code
+        had not used `fetch` or changed memory, or it threw `ToolError` itself and none of its
+        write requests is in doubt. Any other failure is a ToolFault.
+        """
         host, fields = Host(current.get(), self.allowed_hosts), self.schema.get("properties", {})
         defaults = {k: v["default"] for k, v in fields.items() if v is not True and "default" in v}
         job = Job(
@@ -45,10 +53,10 @@ class Inline:
         except Stopped as error:
             reason, code = str(error), ErrorCode.TOOL_FAILED
         except ToolError as error:
-            if host.writes_in_doubt:  # the code says that nothing happened, which it cannot know
+            if host.writes_in_doubt:  # the code cannot know that nothing happened
                 raise ToolFault(error) from None
             raise
-        except Threw as error:
+        except UncaughtError as error:
             message = f"The code failed: {error}"
             if host.writes_in_doubt:
                 raise ToolFault(message) from None

@@ -1,1 +1,1 @@
-"""Search over a folder of documents, as a tool."""
+"""Knowledge tools, which search a set of documents."""

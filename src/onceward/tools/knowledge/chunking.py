@@ -1,4 +1,4 @@
-"""Cutting a document into passages that are short enough to rank and to read."""
+"""Cuts a document into passages that are short enough to rank and to read."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -11,6 +11,7 @@ _BREAKS = (r"(?<=\n\n)", r"(?<=[.!?]\s)|(?<=。)", r"(?<=\s)", rf"(?s)(.{{{MAX_C
 
 
 def passages(sections: Iterable[Section]) -> Iterator[Section]:
+    """Yield passages of at most `MAX_CHARS` characters. No passage spans two sections."""
     for place, text in sections:
         passage = ""
         for piece in _pieces(text, _BREAKS):
@@ -23,6 +24,6 @@ def passages(sections: Iterable[Section]) -> Iterator[Section]:
 
 
 def _pieces(text: str, breaks: tuple[str, ...]) -> Iterator[str]:
-    """Paragraphs, or where those are too long sentences, or else words."""
+    """Split text into paragraphs, and any piece that is too long into sentences, then words."""
     for piece in re.split(breaks[0], text):
         yield from _pieces(piece, breaks[1:]) if len(piece) > MAX_CHARS else [piece]

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from onceward.search.embeddings import Embedder, Vectors
 
 FORMAT = 1
-"""Part of the file's name. Raise it when the tables, the passages or their words change."""
+"""The index's format version, which goes into its file name. Increase it when the tables, the
+chunking or the splitting into words change, so that old indexes are rebuilt."""
 CANDIDATES = 50
 
 _TABLES = """
@@ -28,7 +29,10 @@ CREATE INDEX IF NOT EXISTS passages_by_file ON passages (file);
 
 
 class DocumentIndex:
-    """Its methods block, and any thread may call them."""
+    """Stores passages, and searches them by keyword and, given an embedder, by meaning.
+
+    The methods block, and any thread may call them.
+    """
 
     def __init__(self, path: Path, embedder: "Embedder | None") -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -44,11 +48,12 @@ class DocumentIndex:
         self._vectors: tuple[list[int], Vectors] | None = None
 
     def files(self) -> dict[str, tuple[str, str | None]]:
-        """Each file's stamp, and why it could not be read."""
+        """Return each indexed file's content hash, and the reason if it could not be read."""
         return {name: (stamp, why) for name, stamp, why in self._db.execute("SELECT * FROM files")}
 
     def put(self, name: str, stamp: str, found: Sequence[Section], problem: str | None) -> None:
-        texts = [_searched(name, *passage) for passage in found]
+        """Replace a file's passages. `stamp` is the hash of the file's content."""
+        texts = [_indexed_text(name, *passage) for passage in found]
         vectors = self._embedder.vectors(texts) if self._embedder and texts else None
         with self._lock, self._db:
             self._remove(name)
@@ -63,6 +68,7 @@ class DocumentIndex:
             self._remove(name)
 
     def search(self, query: str, limit: int) -> list[Json]:
+        """Return the `file`, `place` and `text` of the best passages, best first."""
         with self._lock:
             rankings = [
                 [hit.position for hit in self._index.search(query, CANDIDATES, FUNCTION_WORDS)]
@@ -83,7 +89,7 @@ class DocumentIndex:
         self._db.execute("DELETE FROM files WHERE name = ?", [name])
         gone = "DELETE FROM passages WHERE file = ? RETURNING id, place, text"
         for id, place, text in self._db.execute(gone, [name]).fetchall():
-            self._index.remove(id, _searched(name, place, text))
+            self._index.remove(id, _indexed_text(name, place, text))
         self._vectors = None
 
     def _known_vectors(self) -> "tuple[list[int], Vectors] | None":
@@ -100,6 +106,6 @@ class DocumentIndex:
         return self._vectors
 
 
-def _searched(name: str, place: str, text: str) -> str:
-    """A passage is found by its file's name and its headings too."""
+def _indexed_text(name: str, place: str, text: str) -> str:
+    """Return the text to index for a passage, which includes its file's name and its headings."""
     return f"{Path(name).stem}: {place}\n{text}"

@@ -1,4 +1,4 @@
-"""Keeping an index in step with its files, and searching it."""
+"""The knowledge tool, which brings its index up to date at start-up and then searches it."""
 
 import hashlib
 import logging
@@ -25,7 +25,9 @@ progress = logging.getLogger("agent_runtime.knowledge")
 
 
 class Knowledge:
-    _shelf: DocumentIndex
+    """Searches the files and folders in `sources`. Call `open` before `run`."""
+
+    _index: DocumentIndex
 
     def __init__(
         self, sources: Sequence[Path], cache: Path, limit: int = 5, model: str | None = None
@@ -39,36 +41,44 @@ class Knowledge:
         self._model = model
 
     async def open(self) -> None:
-        """Index the files that are new or have changed, and forget those that are gone."""
+        """Index the files that are new or have changed, and forget those that are gone.
+
+        A file that cannot be read is skipped with a warning. If a file needs a library that is not
+        installed, an OncewardError is raised instead, and the file is read at the next start.
+        """
         try:
-            embeds = await in_thread(embedder, self._model) if self._model else None
+            embedding_model = await in_thread(embedder, self._model) if self._model else None
         except OncewardError:
             raise
-        except Exception as error:  # the hub, the tokenizer and ONNX each have their own
+        except Exception as error:  # the hub, the tokenizer and ONNX share no exception class
             raise ValueError(f"The model {self._model} cannot be loaded: {error}") from None
-        shelf = self._shelf = await in_thread(DocumentIndex, self._path, embeds)
-        known, present = shelf.files(), await in_thread(lambda: dict(self._files()))
+        index = self._index = await in_thread(DocumentIndex, self._path, embedding_model)
+        known, present = index.files(), await in_thread(lambda: dict(self._files()))
         for name in known.keys() - present.keys():
-            await in_thread(shelf.remove, name)
+            await in_thread(index.remove, name)
         changed = [n for n, (_, stamp) in present.items() if known.get(n, ("",))[0] != stamp]
         async with Reader() as reader:
             for number, name in enumerate(changed, 1):
                 progress.info("Indexing %s (%d of %d)", name, number, len(changed))
                 path, stamp = present[name]
-                await in_thread(shelf.put, name, stamp, *await _read(path, reader))
-        for name, (_, problem) in sorted(shelf.files().items()):
+                await in_thread(index.put, name, stamp, *await _read(path, reader))
+        for name, (_, problem) in sorted(index.files().items()):
             if problem:
                 progress.warning("Skipped %s: %s.", name, problem)
 
     async def run(self, arguments: Json) -> list[Json]:
-        return await in_thread(self._shelf.search, arguments["query"], self._limit)
+        return await in_thread(self._index.search, arguments["query"], self._limit)
 
     async def close(self) -> None:
-        if hasattr(self, "_shelf"):
-            await in_thread(self._shelf.close)
+        if hasattr(self, "_index"):
+            await in_thread(self._index.close)
 
     def _files(self) -> Iterator[tuple[str, tuple[Path, str]]]:
-        """Each is named from its source's parent, so that an answer shows no more of the path."""
+        """Yield each file's name, with its path and content hash. Hidden files are left out.
+
+        A name is relative to the source's parent folder, so that answers do not show the rest of
+        the path. Only a file whose name is already taken is named by its whole path.
+        """
         seen: set[str] = set()
         for source in self._sources:
             for path in sorted(source.rglob("*")) if source.is_dir() else [source]:
@@ -82,6 +92,7 @@ class Knowledge:
 
 
 async def _read(path: Path, reader: Reader) -> tuple[list[Section], str | None]:
+    """Return a file's passages, or no passages and the reason why it cannot be read."""
     if (kind := extension(path.name)) not in FORMATS:
         return [], f"its type is not one of {', '.join(FORMATS)}"
     if path.stat().st_size > MAX_FILE_BYTES:

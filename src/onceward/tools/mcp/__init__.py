@@ -1,1 +1,5 @@
-"""A tool of another MCP server. Its SDK takes a second to import, so that waits until needed."""
+"""Tools that call another MCP server.
+
+The MCP SDK is optional and takes a second to import, so `tool` imports the modules that use it only
+when it first connects.
+"""

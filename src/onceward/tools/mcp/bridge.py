@@ -1,7 +1,7 @@
-"""The MCP SDK's HTTP requests, sent by our own client, so that one address policy covers both.
+"""Sends the MCP SDK's HTTP requests through aiohttp, so that Onceward's address policy covers them.
 
-The bridge also witnesses the call. The SDK makes up JSON-RPC errors for replies that it does not
-understand, so only what crossed the wire can prove that a server refused.
+The bridge also records what the server really answered. The SDK makes up JSON-RPC errors for
+replies that it does not understand, so only what crossed the wire can prove that a server refused.
 """
 
 import re
@@ -20,33 +20,35 @@ _REMEMBERED_BYTES = 64 * 1024
 
 
 class Bridge(httpx2.AsyncBaseTransport):
-    """It serves one connection, which makes one call of a tool at a time."""
+    """The HTTP transport of one connection, which makes one tool call at a time."""
 
     def __init__(self, client: aiohttp.ClientSession) -> None:
         self._client = client
         self._endpoint: httpx2.URL | None = None
-        self._heard = b""
+        self._received = b""
         self._call_headers: Mapping[str, str] = {}
         self.is_unsent = False
-        """No connection could be made for the call, so it never left."""
+        """Whether the call was never sent, because no connection could be made."""
         self.status: int | None = None
-        """Of the latest reply to a POST. The SDK's errors do not say."""
+        """The HTTP status of the latest reply to a POST, which the SDK's errors leave out."""
         self.call_statuses: list[int | None] = []
-        """Of the reply to each `tools/call`, if one came. The protocol can take several rounds."""
+        """The HTTP status for each `tools/call` request, or None where no reply came. One tool
+        call can take several rounds of requests."""
 
     def begin_call(self, headers: Mapping[str, str]) -> None:
-        """Forget the call before. `headers` are for this call alone, such as its key."""
-        self._heard, self._call_headers, self.call_statuses = b"", headers, []
+        """Forget the previous call. `headers`, such as an idempotency key, go with this call only."""
+        self._received, self._call_headers, self.call_statuses = b"", headers, []
         self.is_unsent = False
 
-    def has_heard_error(self, code: int) -> bool:
-        """Whether the server itself gave this JSON-RPC error code, after the call was sent."""
-        return bool(re.search(rb'"code"\s*:\s*%d\b' % code, self._heard))
+    def has_received_error(self, code: int) -> bool:
+        """Return whether the server itself sent this JSON-RPC error code during the call."""
+        return bool(re.search(rb'"code"\s*:\s*%d\b' % code, self._received))
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         body, is_post = await request.aread(), request.method == "POST"
         is_call = is_post and orjson.loads(body).get("method") == "tools/call"
-        # Following a redirect would send the call twice, so it goes to where the handshake ended.
+        # Following a redirect would send the call twice, so the call goes straight to the URL at
+        # which the handshake ended.
         url = (is_call and self._endpoint) or request.url
         dropped = (*_FRAMING, "location") if is_call else _FRAMING
         self.call_statuses += [None] * is_call
@@ -71,17 +73,21 @@ class Bridge(httpx2.AsyncBaseTransport):
         if is_call:
             self.call_statuses[-1] = response.status
         headers = [(k, v) for k, v in response.raw_headers if k.decode().lower() not in dropped]
-        return httpx2.Response(response.status, headers=headers, stream=_Body(response, self._hear))
+        return httpx2.Response(
+            response.status, headers=headers, stream=_Body(response, self._record)
+        )
 
-    def _hear(self, block: bytes) -> None:
+    def _record(self, block: bytes) -> None:
         if self.call_statuses:
-            self._heard = (self._heard + block)[-_REMEMBERED_BYTES:]
+            self._received = (self._received + block)[-_REMEMBERED_BYTES:]
 
 
 class _Body(httpx2.AsyncByteStream):
-    def __init__(self, response: aiohttp.ClientResponse, hear: Callable[[bytes], None]) -> None:
+    """A response body of limited size, which passes each block to `record` as it is read."""
+
+    def __init__(self, response: aiohttp.ClientResponse, record: Callable[[bytes], None]) -> None:
         self._response = response
-        self._hear = hear
+        self._record = record
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
@@ -89,7 +95,7 @@ class _Body(httpx2.AsyncByteStream):
             async for block in self._response.content.iter_any():
                 if (size := size + len(block)) > MAX_BYTES:
                     raise httpx2.ReadError(f"The reply is larger than {MAX_BYTES >> 20} MB.")
-                self._hear(block)
+                self._record(block)
                 yield block
         except aiohttp.ClientError as error:
             raise httpx2.ReadError(str(error)) from None

@@ -1,4 +1,4 @@
-"""What an error from the MCP SDK says about a call that was sent."""
+"""Decides from an error of the MCP SDK whether a tool call may have taken effect."""
 
 import re
 
@@ -13,18 +13,19 @@ _REFUSING_CODES = (-32600, -32601, -32602)
 _FROM_INSIDE_THE_TOOL = re.compile(
     r"output|result|structured content|back-channel|not supported", re.IGNORECASE
 )
-"""Servers' SDKs use those codes too when a tool has run and its output is invalid, or when it asks
-the client, halfway, for something that the client does not offer."""
+"""Matches error messages which show that the tool did start. Servers' SDKs also use the refusing
+codes when a tool's output is invalid, or when a running tool asks the client for something that the
+client does not offer."""
 
 
 def fault_of(error: Exception, bridge: Bridge | None) -> ToolFault:
-    """A ToolError if the server is proved to have refused the call, and otherwise a ToolFault."""
+    """Return a ToolError if the call was provably unsent or refused, and otherwise a ToolFault."""
     if bridge and bridge.is_unsent:
         unreached = "The MCP server could not be reached."
         return ToolError(unreached, retryable=True, diagnosis=str(error))
     statuses = bridge.call_statuses if bridge else [200]
     status = statuses[-1] if statuses else None
-    if isinstance(error, MCPError) and (not bridge or bridge.has_heard_error(error.code)):
+    if isinstance(error, MCPError) and (not bridge or bridge.has_received_error(error.code)):
         message, diagnosis = f"The MCP server: {error.message}", None
         is_refused = error.code in _REFUSING_CODES and not _FROM_INSIDE_THE_TOOL.search(message)
         # A 400 only mirrors the JSON-RPC code, but a 401 or a 429 is a refusal in itself.

@@ -1,4 +1,4 @@
-"""An MCP server as a developer declares it."""
+"""The settings that tell an MCP tool which server to call."""
 
 import shlex
 from typing import Any, Literal, Self
@@ -12,29 +12,34 @@ from onceward.tools.http.operation import Auth, HeaderName
 
 
 class Server(Declared):
+    """The MCP server of a tool. Give either a `url` or a `command`."""
+
     url: str | None = None
-    """It may start with `$ENV:NAME`."""
+    """The server's URL, which may start with `$ENV:NAME`."""
     transport: Literal["streamable-http", "sse"] | None = None
-    """The default is `sse` for a path that ends in `/sse`."""
+    """The default is `sse` for a path that ends in `/sse`, and otherwise `streamable-http`."""
     allow_insecure_http: bool = False
+    """Whether to allow an `http://` URL that is not on this machine."""
     command: tuple[str, ...] = ()
+    """The program and arguments that start a server on standard input and output."""
     env: dict[str, str] = Field(default={})
-    """For the command, which inherits little else. A value may be `$ENV:NAME`."""
+    """The command's environment variables. It inherits few others. A value may be `$ENV:NAME`."""
     tool: str | None = None
-    """The tool's name there, if it differs."""
+    """The tool's name on the server, if it differs from its name in the app."""
     auth: Auth = Field(default_factory=Auth)
     headers: dict[HeaderName, Mapped] = Field(default={})
 
     @model_validator(mode="before")
     @classmethod
-    def _in_short(cls, given: Any) -> Any:
+    def _expand_shorthand(cls, given: Any) -> Any:
+        """Accept a URL, a command line or a list of arguments in place of a mapping."""
         if isinstance(given, str):
             is_url = given.startswith(("http://", "https://", "$ENV:"))
             return {"url": given} if is_url else {"command": shlex.split(given)}
         return {"command": list(map(str, given))} if isinstance(given, list | tuple) else given
 
     @model_validator(mode="after")
-    def _is_one_or_the_other(self) -> Self:
+    def _check_url_or_command(self) -> Self:
         if bool(self.url) == bool(self.command):
             raise ValueError("give either a url or a command")
         if (self.url and self.env) or (self.command and self.transport):
@@ -42,5 +47,6 @@ class Server(Declared):
         return self
 
     def uses_sse(self, url: str) -> bool:
-        is_usual = urlsplit(url).path.rstrip("/").endswith("/sse")
-        return self.transport == "sse" if self.transport else is_usual
+        """Return whether to use the SSE transport. `url` has its variables expanded."""
+        has_sse_path = urlsplit(url).path.rstrip("/").endswith("/sse")
+        return self.transport == "sse" if self.transport else has_sse_path

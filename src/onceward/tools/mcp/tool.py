@@ -1,4 +1,9 @@
-"""One tool of an MCP server. What the server says of it can only make it stricter."""
+"""Makes one tool of an MCP server into a tool of the app.
+
+The server's annotations can make the tool stricter than the app declared, but never more lenient.
+All traffic with the server runs on the background loop, so callers on different event loops share
+one server process or one pool of connections.
+"""
 
 import asyncio
 from contextlib import suppress
@@ -25,18 +30,23 @@ from onceward.tools.mcp.server import Server
 if TYPE_CHECKING:
     from mcp_types import CallToolResult, Tool, ToolAnnotations
 
-    from onceward.tools.mcp.links import Child, Remote
+    from onceward.tools.mcp.connections import HttpServer, StdioServer
 
 TIME_TO_LIST = 30.0
 HEADERS_KEY = "onceward/headers"
-"""Where in `_meta` a command finds what a URL would get as headers."""
+"""The key in a request's `_meta` under which a stdio server gets what would be HTTP headers."""
 
-Links = dict[str, "Child | Remote"]
+Links = dict[str, "StdioServer | HttpServer"]
+"""The servers that an app's tools share, keyed by a digest of the URL or the command."""
 
 
 class McpBackend:
+    """Opens, calls and closes one tool of an MCP server.
+
+    Tools that are given the same `links` share a server's process or connections.
+    """
+
     def __init__(self, name: str, server: Server, env: Env, folder: Path, links: Links) -> None:
-        """Tools that are given the same `links` share a server's process or connections."""
         require_extra("An MCP tool", "mcp", "httpx2", "mcp", "mcp_types")
         self._name, self._remote_name = name, server.tool or name
         self._server = server
@@ -50,7 +60,7 @@ class McpBackend:
 
     @property
     def fields(self) -> Json:
-        """Its part of a ToolSpec."""
+        """The fields of the tool's ToolSpec that this backend supplies."""
         written = {name: source.value for name, source in self._server.headers.items()}
         return {
             "run": self._run,
@@ -63,19 +73,23 @@ class McpBackend:
         }
 
     @property
-    def _link(self) -> "Child | Remote":
-        from onceward.tools.mcp.links import Child, Remote
+    def _shared_server(self) -> "StdioServer | HttpServer":
+        from onceward.tools.mcp.connections import HttpServer, StdioServer
 
         if self._url:
             where = self._url, self._server.uses_sse(self._url)
-            return self._links.setdefault(digest(where), Remote(*where))
-        child = Child(self._server.command, self._env, self._folder)
+            return self._links.setdefault(digest(where), HttpServer(*where))
+        child = StdioServer(self._server.command, self._env, self._folder)
         return self._links.setdefault(digest(self._server.command, self._env), child)
 
     async def _open(self, declared: ToolSpec) -> ToolSpec:
+        """Complete the declared tool from the server's list of tools.
+
+        If the list cannot be fetched, a tool that declares its schema and effect is used as it is.
+        """
         has_schema = "properties" in declared.input_schema
         try:
-            listed = await on_background_loop(self._listed())
+            listed = await on_background_loop(self._list_tools())
         except Exception as error:
             reason = str(error) or f"The MCP server gave no list within {TIME_TO_LIST:g} s"
             if isinstance(error, ToolFault) and error.diagnosis:
@@ -85,30 +99,30 @@ class McpBackend:
                 raise ValueError(f"{reason.rstrip('.')}. {advice}") from None
             log.warning("%s is taken as it is declared. %s", self._name, reason)
             return declared
-        if not (theirs := listed.get(self._remote_name)):
+        if not (remote_tool := listed.get(self._remote_name)):
             raise ValueError(unknown_name("tool of its server", self._remote_name, listed))
         return replace(
-            _stricter(declared, theirs.annotations) if theirs.annotations else declared,
-            description=declared.description or theirs.description or "",
-            input_schema=declared.input_schema if has_schema else theirs.input_schema,
+            _stricter(declared, remote_tool.annotations) if remote_tool.annotations else declared,
+            description=declared.description or remote_tool.description or "",
+            input_schema=declared.input_schema if has_schema else remote_tool.input_schema,
         )
 
-    async def _listed(self) -> "dict[str, Tool]":
-        link, headers = self._link, self._credentials.headers(None)
-        async with asyncio.timeout(TIME_TO_LIST), link.connect(headers) as (client, _):
+    async def _list_tools(self) -> "dict[str, Tool]":
+        server, headers = self._shared_server, self._credentials.headers(None)
+        async with asyncio.timeout(TIME_TO_LIST), server.connect(headers) as (client, _):
             pages = [await client.list_tools()]
             while cursor := pages[-1].next_cursor:
                 pages.append(await client.list_tools(cursor=cursor))
         return {tool.name: tool for page in pages for tool in page.tools}
 
     async def _run(self, arguments: Json) -> Any:
-        scope = current.get()
-        headers = {k.lower(): as_text(v) for k, v in scope.values.items() if v is not None}
-        headers |= self._credentials.headers(scope.request.token)
-        if scope.idempotency_key:
-            headers["idempotency-key"] = scope.idempotency_key
+        call = current.get()
+        headers = {k.lower(): as_text(v) for k, v in call.values.items() if v is not None}
+        headers |= self._credentials.headers(call.request.token)
+        if call.idempotency_key:
+            headers["idempotency-key"] = call.idempotency_key
         result = await on_background_loop(self._call(arguments, headers))
-        if result.is_error:  # which may have come halfway, so it is like any tool's exception
+        if result.is_error:  # the tool may have failed halfway, as with any exception
             raise ToolRaised(as_text(_content(result)))
         return _content(result)
 
@@ -116,7 +130,7 @@ class McpBackend:
         from onceward.tools.mcp.faults import fault_of
 
         meta: Any = None if self._url else {HEADERS_KEY: headers}
-        async with self._link.connect(headers) as (client, bridge):
+        async with self._shared_server.connect(headers) as (client, bridge):
             try:
                 return await client.call_tool(self._remote_name, arguments, meta=meta)
             except Exception as error:
@@ -128,6 +142,7 @@ class McpBackend:
 
 
 def _stricter(tool: ToolSpec, hints: "ToolAnnotations") -> ToolSpec:
+    """Apply those of the server's annotations that add a confirmation or forbid retries."""
     if hints.destructive_hint and not hints.read_only_hint:
         asked = tool.confirmation.model_copy(update={"required": None})
         tool = replace(tool, effect=EffectClass.DESTRUCTIVE, confirmation=asked)
@@ -141,6 +156,7 @@ def _stricter(tool: ToolSpec, hints: "ToolAnnotations") -> ToolSpec:
 
 
 def _content(result: "CallToolResult") -> Any:
+    """Return a result's structured content, or else its text, parsed if the text is JSON."""
     texts = [
         getattr(getattr(block, "resource", block), "text", None) or f"[{block.type} left out]"
         for block in result.content
@@ -148,7 +164,7 @@ def _content(result: "CallToolResult") -> Any:
     structured = result.structured_content
     if len(texts) == 1 and texts[0].startswith(("{", "[")):
         with suppress(orjson.JSONDecodeError):
-            # The SDK has rounded any long decimal in `structured`. Its copy as text is exact.
+            # The SDK has rounded any long decimal in `structured`, but the text copy is exact.
             if structured is None:
                 return numbers.loads(texts[0], str)
             if orjson.loads(texts[0]) == structured:

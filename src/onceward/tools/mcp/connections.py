@@ -1,4 +1,8 @@
-"""Connections to MCP servers. Each lives in a task of its own, as the SDK's task groups need."""
+"""Connections to MCP servers, over HTTP or to a child process.
+
+Everything here must run on the background loop. Each connection is held open by a task of its own,
+because the SDK's task groups must be entered and left by the same task.
+"""
 
 import asyncio
 import atexit
@@ -27,51 +31,58 @@ IDLE_SECONDS = 60.0
 MAX_IDLE = 32
 TIME_TO_PROBE = 5.0
 TIME_TO_CLOSE_AT_EXIT = 5.0
-_PER_CALL = "idempotency-key"
+_IDEMPOTENCY_HEADER = "idempotency-key"
 
-_unclosed: "set[Child | Remote]" = set()
+_unclosed: "set[StdioServer | HttpServer]" = set()
 
 
-class Link(NamedTuple):
+class Connection(NamedTuple):
+    """An open connection to an MCP server."""
+
     client: Client
     bridge: Bridge | None
-    """What carries its HTTP requests. A command has none."""
+    """The transport of the client's HTTP requests, or None for a child process."""
 
 
-class _Idle(NamedTuple):
+class _IdleConnection(NamedTuple):
     headers: Mapping[str, str]
-    link: Link
+    connection: Connection
     holder: Lifespan
     expiry: asyncio.TimerHandle
 
 
-class Remote:
-    """Connections are kept open between calls, and are reused only with the very same headers.
+class HttpServer:
+    """A pool of connections to the MCP server at a URL.
 
-    So no user's call goes on a session that another user's token opened.
+    A connection stays open between calls, and is reused only by a call with the same headers, apart
+    from the idempotency key. No user's call goes on a session that another user's token opened.
     """
 
     def __init__(self, url: str, uses_sse: bool) -> None:
         self._url = url
         self._uses_sse = uses_sse
-        self._idle: list[_Idle] = []
+        self._idle: list[_IdleConnection] = []
         self._closing: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
-    async def connect(self, headers: Mapping[str, str]) -> AsyncIterator[Link]:
-        """A connection for one call. If the call raises, the connection is not used again."""
+    async def connect(self, headers: Mapping[str, str]) -> AsyncIterator[Connection]:
+        """Lend a connection for one call. If the call raises, the connection is closed."""
         _unclosed.add(self)
-        lasting = {name: value for name, value in headers.items() if name != _PER_CALL}
-        link, holder = await self._reused(lasting) or await self._opened(lasting)
-        assert link.bridge
-        link.bridge.begin_call({k: v for k, v in headers.items() if k == _PER_CALL})
+        session_headers = {
+            name: value for name, value in headers.items() if name != _IDEMPOTENCY_HEADER
+        }
+        connection, holder = await self._reused(session_headers) or await self._opened(
+            session_headers
+        )
+        assert connection.bridge
+        connection.bridge.begin_call({k: v for k, v in headers.items() if k == _IDEMPOTENCY_HEADER})
         try:
-            yield link
+            yield connection
         except BaseException:
             await asyncio.shield(self._close(holder))
             raise
         expiry = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._close_oldest)
-        self._idle.append(_Idle(lasting, link, holder, expiry))
+        self._idle.append(_IdleConnection(session_headers, connection, holder, expiry))
         if len(self._idle) > MAX_IDLE:
             self._close_oldest()
 
@@ -81,7 +92,8 @@ class Remote:
         await asyncio.gather(*self._closing)
         _unclosed.discard(self)
 
-    async def _reused(self, headers: Mapping[str, str]) -> tuple[Link, Lifespan] | None:
+    async def _reused(self, headers: Mapping[str, str]) -> tuple[Connection, Lifespan] | None:
+        """Return an idle connection that has these headers and still works, if there is one."""
         if not (idle := next((i for i in reversed(self._idle) if i.headers == headers), None)):
             return None
         self._idle.remove(idle)
@@ -90,17 +102,17 @@ class Remote:
         try:
             with suppress(Exception):  # the server may have restarted, or ended the session
                 async with asyncio.timeout(TIME_TO_PROBE):
-                    is_alive = await _is_alive(idle.link.client)
+                    is_alive = await _is_alive(idle.connection.client)
         finally:
             if not is_alive:
                 self._close(idle.holder)
-        return (idle.link, idle.holder) if is_alive else None
+        return (idle.connection, idle.holder) if is_alive else None
 
-    async def _opened(self, headers: Mapping[str, str]) -> tuple[Link, Lifespan]:
+    async def _opened(self, headers: Mapping[str, str]) -> tuple[Connection, Lifespan]:
         holder, http = Lifespan(is_quiet=True), http_pool.new_client()
         bridge = Bridge(http)
         client = await _connected(holder, self._session(http, bridge, headers), bridge)
-        return Link(client, bridge), holder
+        return Connection(client, bridge), holder
 
     def _close_oldest(self) -> None:
         oldest = self._idle.pop(0)
@@ -114,7 +126,7 @@ class Remote:
 
     @asynccontextmanager
     async def _session(
-        self, carrier: aiohttp.ClientSession, bridge: Bridge, headers: Mapping[str, str]
+        self, http_session: aiohttp.ClientSession, bridge: Bridge, headers: Mapping[str, str]
     ) -> AsyncIterator[Client]:
         def http(**_: Any) -> httpx2.AsyncClient:
             return httpx2.AsyncClient(transport=bridge, headers=headers, trust_env=False)
@@ -125,15 +137,15 @@ class Remote:
             if self._uses_sse
             else streamable_http_client(self._url, http_client=http(), **limit)
         )
-        async with carrier, _client(transport) as client:
+        async with http_session, _client(transport) as client:
             yield client
 
 
-class Child:
-    """One process serves every call, and is started again if it has gone."""
+class StdioServer:
+    """An MCP server in a child process, which serves every call and is restarted if it dies."""
 
     def __init__(self, command: Sequence[str], env: dict[str, str], folder: Path) -> None:
-        self._how = StdioServerParameters(
+        self._parameters = StdioServerParameters(
             command=command[0], args=[*command[1:]], env=env, cwd=folder
         )
         self._starting = asyncio.Lock()
@@ -141,15 +153,18 @@ class Child:
         self._client: Client | None = None
 
     @asynccontextmanager
-    async def connect(self, headers: Mapping[str, str]) -> AsyncIterator[Link]:
+    async def connect(self, headers: Mapping[str, str]) -> AsyncIterator[Connection]:
+        """Lend the shared connection. `headers` is unused, since stdio has none."""
         async with self._starting:
             if not (self._client and await _is_alive(self._client)):
                 await self.close()
                 _unclosed.add(self)
                 self._holder = Lifespan(is_quiet=True)
-                self._client = await _connected(self._holder, _client(stdio_client(self._how)))
+                self._client = await _connected(
+                    self._holder, _client(stdio_client(self._parameters))
+                )
             client = self._client
-        yield Link(client, None)
+        yield Connection(client, None)
 
     async def close(self) -> None:
         self._client = None
@@ -173,7 +188,11 @@ def _client(transport: Any) -> Client:
 
 
 async def _is_alive(client: Client) -> bool:
-    """Asked first, so that a server that died while idle makes no effect unknown."""
+    """Return whether the server still answers.
+
+    A connection is probed before it is reused. Otherwise a call to a server that died while idle
+    would be recorded as `unknown`, though it cannot have run.
+    """
     try:
         await client.list_tools()
     except ConnectionClosedError:
@@ -182,6 +201,7 @@ async def _is_alive(client: Client) -> bool:
 
 
 async def _connected(holder: Lifespan, session: Any, bridge: Bridge | None = None) -> Client:
+    """Open a session, or raise a ToolError, since no tool call has been sent yet."""
     try:
         client: Client = await holder.enter(session)
     except Exception as error:
