@@ -36,7 +36,7 @@ class Bridge(httpx2.AsyncBaseTransport):
         call can take several rounds of requests."""
 
     def begin_call(self, headers: Mapping[str, str]) -> None:
-        """Forget the previous call. `headers`, such as an idempotency key, go with this call only."""
+        """Forget the previous call. `headers`, such as an idempotency key, are for this one."""
         self._received, self._call_headers, self.call_statuses = b"", headers, []
         self.is_unsent = False
 
