@@ -1,36 +1,58 @@
-"""The text of documents, for knowledge and for attachments. A worker process does the parsing."""
+"""Reads the text of documents, for knowledge tools and for attachments.
+
+A worker process does the parsing, so a damaged or hostile file cannot hang or exhaust this process.
+"""
 
 import asyncio
 import base64
 from pathlib import PurePath
 from typing import NamedTuple, Self
 
-from onceward._subprocess.pool import WorkerDied, Workers
+from onceward._subprocess.pool import WorkerDied, WorkerPool
+from onceward.errors import require_extra
 
 FORMATS = {"md": "markdown", "markdown": "markdown", "html": "html", "htm": "html"}
 FORMATS |= {"pdf": "pdf", "docx": "docx", "txt": "plain", "csv": "plain", "json": "plain"}
 TIME_TO_READ = 60
+_LIBRARIES = {"html": ("bs4", "markdownify"), "pdf": ("pypdf",), "docx": ("docx",)}
 
 
 class Section(NamedTuple):
+    """A stretch of a document's text, and where in the document it is."""
+
     place: str
-    """A page, or the headings above it."""
+    """The page, or the headings above the text. Empty if the document has neither."""
     text: str
 
 
 def extension(name: str) -> str:
+    """Return a file name's extension, in lower case and without the dot."""
     return PurePath(name).suffix.removeprefix(".").lower()
 
 
+def require_reader(kind: str) -> None:
+    """Raise an OncewardError if files with the extension `kind` need a library that is missing."""
+    format_name = FORMATS[kind]
+    require_extra(f"Reading {format_name.upper()}", "documents", *_LIBRARIES.get(format_name, ()))
+
+
 class Reader:
+    """Parses documents in worker processes. Leaving its `async with` block stops the workers."""
+
     def __init__(self) -> None:
-        self._workers = Workers("documents")
+        self._pool = WorkerPool("documents")
 
     async def sections(self, kind: str, data: bytes) -> list[Section]:
-        """`kind` is one of `FORMATS`. A ValueError says why the file cannot be read."""
+        """Return the sections of a file whose extension, `kind`, is a key of `FORMATS`.
+
+        Raises:
+            ValueError: The file cannot be read. The message says why.
+            OncewardError: The library for this format is not installed.
+        """
+        require_reader(kind)
         job = {"format": FORMATS[kind], "data": base64.b64encode(data).decode()}
         try:
-            async with self._workers.one() as worker, asyncio.timeout(TIME_TO_READ):
+            async with self._pool.worker() as worker, asyncio.timeout(TIME_TO_READ):
                 worker.send(job | {"seconds": TIME_TO_READ})
                 reply = await worker.receive()
         except (TimeoutError, WorkerDied):
@@ -43,11 +65,14 @@ class Reader:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._workers.close()
+        await self._pool.close()
 
 
 async def text_of(kind: str, data: bytes) -> str:
-    """One document's whole text. It gets a process of its own, since a stranger sent it."""
+    """Return a document's whole text, or raise as `Reader.sections` does.
+
+    The document comes from an untrusted user, so it gets a process that no other document shares.
+    """
     async with Reader() as reader:
         sections = await reader.sections(kind, data)
     return "\n\n".join(f"[{place}]\n{text}" if place else text for place, text in sections)

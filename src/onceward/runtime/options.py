@@ -12,6 +12,7 @@ from onceward.agents.model_names import DEFAULT_CONNECTION, split_model_name
 from onceward.agents.providers import model_for
 from onceward.definition.specs import AgentSpec, Definition, Model, Presentation
 from onceward.definition.variables import Env
+from onceward.documents.attachments import check_readers
 from onceward.errors import config_error
 from onceward.llm import PluginError
 from onceward.llm.plugins.wire import WireProvider
@@ -122,6 +123,7 @@ def applied(definition: Definition, options: RuntimeOptions) -> Definition:
         presentation_model = presenter or agent.presentation_model
         return replace(agent, model=model or agent.model, presentation_model=presentation_model)
 
+    check_readers(definition.attachments)
     definition = definition.with_agents(remodelled)
     if definition.budgets.has("cost"):
         for agent in definition.agents.values():

@@ -5,6 +5,7 @@ stay in this process's memory. A token is forgotten `TTL_MS` after it was last u
 """
 
 from onceward._base.encryption import Cipher
+from onceward.errors import require_extra
 from onceward.store.database import Sql
 
 TTL_MS = 30 * 60_000
@@ -47,6 +48,7 @@ class SealedTokens:
     """
 
     def __init__(self, key: str | bytes) -> None:
+        require_extra("An encryption_key", "encryption", "cryptography")
         self.seal = Cipher(key, "tokens")
 
     def exchange(self, sql: Sql, uid: str, given: str | None, now: int) -> str | None:
