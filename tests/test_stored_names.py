@@ -56,7 +56,7 @@ def test_a_tool_is_hashed_by_the_field_names_of_its_rules():
 def test_the_fields_of_a_snapshot_change_only_with_its_version():
     found = [{f.name for f in fields(part)} for part in (State, Progress, Pause, ModelHistory)]
     assert (SNAPSHOT_VERSION, found) == (
-        4,
+        5,
         [
             names(
                 "context threads queue pause in_flight unsettled notes bindings is_handed_off turn"
@@ -66,6 +66,6 @@ def test_the_fields_of_a_snapshot_change_only_with_its_version():
                 "results seen"
             ),
             names("question calls presentation"),
-            names("messages passages tools summary recap has_dropped"),
+            names("messages passages facts tools summary recap has_dropped had_trial"),
         ],
     )

@@ -69,11 +69,48 @@ def is_summary(request):
             None,
         ),
         ({"message": "Request Entity Too Large"}, 413, None),
+        (
+            {"message": "input length and `max_tokens` exceed context limit: 8000 + 2000 > 8000"},
+            400,
+            0.75,
+        ),
+        (
+            {
+                "message": "'max_tokens' or 'max_completion_tokens' is too large: 1024. This "
+                "model's maximum context length is 4096 tokens and your request has 4096 input "
+                "tokens (1024 > 4096 - 4096)."
+            },
+            400,
+            0.75,
+        ),
+        (
+            {
+                "message": "`inputs` tokens + `max_new_tokens` must be <= 2100. "
+                "Given: 4000 `inputs` tokens and 100 `max_new_tokens`"
+            },
+            422,
+            0.5,
+        ),
+        ({"message": "max_tokens of 4096 is too much for a context window of 64000"}, 400, None),
+        ({"message": "Error code: 400 - the context length is 8192"}, 400, None),
+        (
+            {"message": "Input length 4000 exceeds the maximum allowed input length of 2000"},
+            400,
+            0.5,
+        ),
+        ({"message": "Range of input length should be [1, 2000]"}, 400, None),
+        ({"message": "Your request exceeded model token limit: 2000"}, 400, None),
+        ({"message": "too many tokens: the prompt cannot exceed 2000 - received 4000"}, 400, 0.5),
     ],
 )
 def test_each_vendors_words_for_too_long(body, status, share):
     error = reported_error({"error": body}, status)
     assert (error.is_too_long, error.retryable, share_that_fits(error)) == (True, False, share)
+
+
+def test_throttling_is_not_taken_for_a_full_window():
+    body = {"message": "Too many tokens, please wait before trying again."}
+    assert not reported_error({"error": body}).is_too_long
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,8 @@ from google.auth import jwt
 from google.oauth2.credentials import Credentials as GoogleToken
 
 from onceward._base import http_pool
-from onceward.agents.providers import model_for
+from onceward.agents.providers import model_for, uses_language_model
+from onceward.definition.specs import Model
 from onceward.llm.plugins import bedrock, vertex
 from onceward.workspace.references import references
 from tests.support.apps import code
@@ -246,3 +247,18 @@ def test_deploying_sends_no_aws_keys():
         "AWS_REGION" in sent,
         [name for name in sent if "ACCESS" in name or "SESSION" in name],
     ) == (True, [])
+
+
+def test_a_provider_has_a_language_model_unless_it_says_otherwise():
+    class Plugin: ...
+
+    class Keywords:
+        uses_language_model = False
+
+    models = (
+        Model(Plugin),
+        model_for("openai", {}, {}),
+        Model(Keywords),
+        model_for("offline", {}, {}),
+    )
+    assert list(map(uses_language_model, models)) == [True, True, False, False]

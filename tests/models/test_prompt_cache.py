@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from agenticai_core.designtime.models import Agent, App, MemoryStore, Prompt, Tool
+from agenticai_core.designtime.models import Agent, App, MemoryStore, Namespace, Prompt, Tool
 from agenticai_core.runtime.sessions.request_context import RequestContext
 from agenticai_core.testing import call
 from benchmarks.prompt_cache import MODELS, repeated_share
@@ -74,6 +74,40 @@ async def test_a_deleted_value_leaves_the_prompt_and_metadata_is_never_stored(us
     ]
     assert seen == [[True, False, True], [True, True, True], [False, False, True]]
     assert b"PrivateOS" not in everything_in(store)
+
+
+@pytest.mark.parametrize(
+    ("template", "before", "after", "tenant", "prompt"),
+    [
+        ("Notes: {{memory.m.a}}", ["tea", "ill"], ["tea"], "acme", 'Notes: ["tea"]'),
+        ("Notes: {{memory.m.a}}", ["tea", "ill"], ["tea", "jam"], "acme", 'Notes: ["tea","jam"]'),
+        ("Notes: {{memory.m.a}}", {"x": 1, "y": 2}, {"z": 3}, "acme", 'Notes: {"z":3}'),
+        ("Notes: {{memory.m.a}}", "tea, ill", "tea", "acme", "Notes: tea"),
+        ("Notes: {{memory.m.a}}", "tea", "jam", "globex", "Notes: jam"),
+        ("City: Ely\nCity: {{memory.m.a}}", "York", "Leeds", "acme", "City: Ely\nCity: Leeds"),
+        ("Notes: {{memory.m.a}}", ["tea"], ["tea", "jam"], "acme", None),
+    ],
+)
+async def test_the_prompt_is_rewritten_when_an_update_would_not_do(
+    start, model, template, before, after, tenant, prompt
+):
+    @Tool.register(effect="read-only")
+    async def put(fields: dict):
+        await RequestContext().get_memory().set_content("m", fields)
+
+    kept = {"scope": "USER_SPECIFIC", "retention_policy": "MONTH", "schema_definition": {}}
+    namespaces = [Namespace(name="tenant", value="{tenant}")]
+    stores = [MemoryStore(name="M", technical_name="m", namespaces=namespaces, **kept)]
+    agents = [Agent(name="A", prompt=Prompt(custom=template), tools=[put])]
+    runtime = await start(App(name="T", agents=agents, memory_stores=stores))
+    for value, context in ((before, {"tenant": "acme"}), (after, {"tenant": tenant})):
+        await User(runtime, "other", context=context).invoke("put", {"fields": {"a": value}})
+        model.add("Hello.")
+        await User(runtime, context=context).chat("Hi")
+    first, second = (request.messages for request in model.requests)
+    written = first[0]["content"].partition("\n\n")[0]
+    assert second[0]["content"].partition("\n\n")[0] == (prompt or written)
+    assert ("now reads" in str(second)) == (prompt is None)
 
 
 async def test_offered_tools_stay_until_another_is_needed(start, model):

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from onceward._base.json_values import Json
 from onceward.llm.calls import tool_calls
 from onceward.session.events import Compacted
-from onceward.session.model_history import shortened
+from onceward.session.model_history import ModelHistory, byte_length, shortened
 
 OLD_RESULT = 400
 """Characters that are kept of an old tool result."""
@@ -21,14 +21,37 @@ _FRAMING = 30
 def size_of(messages: Iterable[Json]) -> int:
     size = 0
     for message in messages:
-        size += _FRAMING + _bytes(message["content"])
+        size += _FRAMING + byte_length(message["content"])
         for call in tool_calls(message):
-            size += 2 * _FRAMING + _bytes(call["function"]["arguments"])
-        for part in message.get("multipart_content", ()):
-            size += _bytes(part["text"]) if "text" in part else IMAGE_SIZE
+            size += 2 * _FRAMING + byte_length(call["function"]["arguments"])
+        size += sum(map(_size_of_part, message.get("multipart_content", ())))
         if "updates" in message:
-            size += sum(_FRAMING + _bytes(text) for text, _ in message["updates"].values())
+            size += sum(_FRAMING + byte_length(text) for text, _ in message["updates"].values())
     return size
+
+
+def leave_out_files(history: ModelHistory, messages: list[Json], room: int) -> Compacted | None:
+    """Return a change that leaves out the attachments that a worker's task has no room for.
+
+    A task brings every file of the conversation, whether or not the worker needs it. If the task
+    does not fit, the largest files go until the rest take at most three quarters of `room`.
+    `messages` are the history's messages, with their attachments as parts.
+    """
+    start = history.starts[-1]
+    if size_of(messages[start:]) <= room:
+        return None
+    sizes = {
+        reference["id"]: _size_of_part(part)
+        for stored, sent in zip(history.messages[start:], messages[start:], strict=True)
+        if "attachments" in stored
+        for reference, part in zip(stored["attachments"], sent["multipart_content"], strict=True)
+        if not reference.get("is_left_out")
+    }
+    files = []
+    while sizes and sum(sizes.values()) > room * 3 // 4:
+        files.append(largest := max(sizes, key=sizes.__getitem__))
+        del sizes[largest]
+    return Compacted(files=files) if files else None
 
 
 def plan(messages: list[Json], starts: list[int], room: int, most: int | None) -> Compacted | None:
@@ -64,5 +87,5 @@ def _result_limit(messages: list[Json], room: int) -> int | None:
     return limit if is_cut else None
 
 
-def _bytes(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+def _size_of_part(part: Json) -> int:
+    return byte_length(part["text"]) if "text" in part else IMAGE_SIZE

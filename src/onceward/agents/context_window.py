@@ -1,153 +1,221 @@
-"""Fitting a thread into its model's context window, and again if the provider finds it too long.
+"""Fits an agent's history into its model's context window, and into the turn's budget.
 
-Changes are made on a draft of the thread. They are stored unless the request cannot fit anyway, so
-that one oversized message does not cost the session its history.
+Compaction is done on a draft of the history. The draft is thrown away if the request is refused in
+the end, so that one oversized message does not cost the session its history.
 """
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import orjson
 
 from onceward._base.json_values import Json
 from onceward._base.logs import log
 from onceward.agents import compaction
-from onceward.agents.model_call import TooLong
+from onceward.agents.model_call import Rejected, TooLong
 from onceward.agents.recap import Recap
 from onceward.agents.summary import summarized
 from onceward.agents.system_prompt import SystemPrompt
 from onceward.context import CallContext
 from onceward.definition.specs import Definition, Model
 from onceward.documents.attachments import BYTES_PER_TOKEN, is_image
-from onceward.errors import OncewardError
+from onceward.errors import ErrorCode, OncewardError
 from onceward.policies.attachments import AttachmentService
+from onceward.policies.budgets import OverTurnBudget
 from onceward.policies.limits import Limits
 from onceward.session.events import Compacted, Recapped, ViewChange
-from onceward.session.model_history import ModelHistory, notice, with_updates
+from onceward.session.model_history import ModelHistory, byte_length, notice, with_updates
 from onceward.session.state import State
 from onceward.turn.ports import Record
 
 MAX_REFITS = 6
+"""The most times that one request is sent, each time smaller, while it is refused as too large."""
+WINDOW_TTL_MS = 3_600_000
+"""How long a window that was learned from a refusal is used. The window is only an estimate, and
+every session shares it, so a poor estimate must not last."""
+LONG_HISTORY = 2000
+"""The bytes of history from which size is a plausible cause of an unexplained refusal."""
+_MAX_PASSES = 4
+_SHARE_IF_UNSTATED = 0.6
 _ROOM_FOR_REPLY = 0.85
 
-Speak = Callable[[ModelHistory, list[Json]], Awaitable[Json]]
-"""Asks the model, given the thread and the messages that follow the system prompt."""
+Send = Callable[[ModelHistory, list[Json]], Awaitable[Json]]
+"""Asks the model for a reply, given the history and the messages that follow the system prompt."""
+
+
+class _Step(NamedTuple):
+    """The inputs of one agent step, which stay the same however often the request is refitted."""
+
+    model: Model
+    tools: list[Json]
+    send: Send
+    state: State
+    scope: CallContext
+
+    @property
+    def model_key(self) -> tuple[int, int]:
+        """A key for the model that is answering: the agent's own, or one of its fallbacks."""
+        return id(self.model), len(self.scope.request.failed_models)
+
+
+class _Request(NamedTuple):
+    messages: list[Json]
+    """The messages that follow the system prompt."""
+    size: int
+    """The bytes of the whole request, including the system prompt and the tools."""
 
 
 @dataclass
 class _Draft:
-    thread: ModelHistory
+    """A private copy of a history, with the events that would make the real history match it."""
+
+    history: ModelHistory
     events: list[ViewChange] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.history = replace(self.history, messages=list(self.history.messages))
 
     def change(self, event: ViewChange | None) -> None:
         if event:
-            self.thread.change(event)
+            self.history.change(event)
             self.events.append(event)
 
 
 class ContextWindow:
+    """Builds one agent's requests so that they fit, and learns from those that are refused."""
+
     def __init__(
         self,
         agent: str,
         definition: Definition,
         prompt: SystemPrompt,
         limits: Limits,
-        attaching: AttachmentService,
+        attachments: AttachmentService,
         recap: Recap,
     ) -> None:
         self._summarizes = definition.session.summarize
-        self._most_messages = definition.history_limit(agent) if self._summarizes else None
-        self._most_bytes = definition.session.max_history_tokens * BYTES_PER_TOKEN
+        self._max_messages = definition.history_limit(agent) if self._summarizes else None
+        self._max_bytes = definition.session.max_history_tokens * BYTES_PER_TOKEN
         self._prompt = prompt
         self._limits = limits
-        self._attaching = attaching
+        self._attachments = attachments
         self._recap = recap
-        self._learned: dict[tuple[int, int], int] = {}
-        """The bytes that fit a model which has refused more, by its id and its fallback."""
+        self._learned: dict[tuple[int, int], tuple[int, int]] = {}
+        """For each model that has refused a request, the bytes that fit and when that expires."""
         self._tools_size: tuple[list[Json], int] = [], 0
 
     async def fit(
         self,
         model: Model,
         tools: list[Json],
-        speak: Speak,
+        send: Send,
         state: State,
         scope: CallContext,
         record: Record,
     ) -> Json:
-        """Call `speak` with a history that fits. Raises `TooLong` if none does."""
-        request, thread = scope.request, state.history_of(scope.agent)
-        draft = _Draft(replace(thread, messages=list(thread.messages)))
-        limit = self._learned.get((id(model), len(request.failed_models)), self._most_bytes)
-        refused_size, refusal = 0, None
+        """Call `send` with a history that fits, record the changes made, and return the reply.
+
+        Raises `TooLong` or `OverTurnBudget` if no amount of compaction makes the request fit.
+        """
+        draft = _Draft(state.history_of(scope.agent))
         try:
-            for _ in range(MAX_REFITS):
-                messages, size = await self._fitted(draft, model, tools, limit, state, scope)
-                if refusal and size >= refused_size:
-                    break
-                try:
-                    reply = await speak(draft.thread, messages)
-                except TooLong as error:
-                    refused_size, refusal = size, error
-                    limit = round(size * (error.share_that_fits or 0.6) * _ROOM_FOR_REPLY)
-                else:
-                    # An image's size says little about its tokens.
-                    if refusal and not any(map(_has_image, thread.messages)):
-                        self._learned[id(model), len(request.failed_models)] = limit
-                    return reply
-            draft.events.clear()
-            assert refusal
-            raise refusal
+            return await self._send_until_it_fits(draft, _Step(model, tools, send, state, scope))
+        except OncewardError as error:
+            if error.code in (ErrorCode.MODEL_REJECTED, ErrorCode.RATE_BUDGET_EXCEEDED):
+                draft.events.clear()
+            raise
         finally:
             for event in draft.events:
                 record(event)
 
-    async def _fitted(
-        self,
-        draft: _Draft,
-        model: Model,
-        tools: list[Json],
-        limit: int,
-        state: State,
-        scope: CallContext,
-    ) -> tuple[list[Json], int]:
-        """The messages to send, and the size of the whole request."""
-        thread = draft.thread
-        for is_last_pass in (False, False, True):  # a longer recap can call for a second pass
-            draft.change(await self._prompt.change(thread, scope))
-            fixed = self._size_of_tools(tools)
-            fixed += compaction.size_of([await self._prompt.message(thread, scope)])
-            if thread.recap is None:
-                room = (limit - fixed) // 3
-                draft.change(Recapped(await self._recap.text(state, scope.request, room)))
-            lead_in = [*_about_the_past(thread), *state.reminder(thread)]
-            messages = await self._attaching.spelled_out(thread.messages)
-            fixed += compaction.size_of(lead_in)
-            size = fixed + compaction.size_of(messages)
-            is_too_many = self._most_messages and len(messages) > self._most_messages
-            if is_last_pass or not (size > limit or is_too_many):
+    async def _send_until_it_fits(self, draft: _Draft, step: _Step) -> Json:
+        now = step.scope.request.services.now()
+        limit, expires_at = self._learned.get(step.model_key, (0, 0))
+        if expires_at <= now:
+            limit = self._max_bytes
+        refused_size, refusal, window = 0, None, None
+        for _ in range(MAX_REFITS):
+            request = await self._fitted(draft, step, limit, summarizes=self._summarizes)
+            if refusal and request.size >= refused_size:
                 break
-            change = compaction.plan(messages, thread.starts, limit - fixed, self._most_messages)
+            try:
+                reply = await step.send(draft.history, request.messages)
+            except (TooLong, OverTurnBudget) as error:
+                refused_size, refusal = request.size, error
+                share = error.share_that_fits or _SHARE_IF_UNSTATED
+                limit = round(request.size * share * _ROOM_FOR_REPLY)
+                if isinstance(error, TooLong):
+                    window = limit
+            except Rejected as error:
+                return await self._retry_smaller(draft, step, request, error)
+            else:
+                # The size that is counted for an image says little about its tokens.
+                if window and not any(map(_has_image, draft.history.messages)):
+                    self._learned[step.model_key] = window, now + WINDOW_TTL_MS
+                if draft.history.had_trial:
+                    draft.change(Compacted())  # the earlier refusal was not about size
+                return reply
+        assert refusal
+        raise refusal
+
+    async def _retry_smaller(
+        self, draft: _Draft, step: _Step, refused: _Request, refusal: Rejected
+    ) -> Json:
+        """Retry once with half of the history, in case an unexplained refusal was about size.
+
+        One success proves little, since the refusal may have been a passing fault. So the smaller
+        history is kept only if the agent's previous request needed the same retry, and the model's
+        window is never learned from this.
+        """
+        history_size = compaction.size_of(refused.messages)
+        if history_size < LONG_HISTORY or refusal.has_streamed:
+            raise refusal
+        trial, is_kept = _Draft(draft.history), draft.history.had_trial
+        limit = refused.size - history_size // 2
+        request = await self._fitted(trial, step, limit, summarizes=self._summarizes and is_kept)
+        if request.size >= refused.size:
+            raise refusal
+        reply = await step.send(trial.history, request.messages)
+        for event in trial.events if is_kept else [Compacted(is_trial=True)]:
+            draft.change(event)
+        return reply
+
+    async def _fitted(self, draft: _Draft, step: _Step, limit: int, summarizes: bool) -> _Request:
+        """Compact the draft until the request is within `limit` bytes or cannot shrink further."""
+        history, state, scope = draft.history, step.state, step.scope
+        # Compaction can lengthen the recap or bring in a reminder, which calls for another pass.
+        for passes_left in range(_MAX_PASSES, -1, -1):
+            draft.change(await self._prompt.change(history, scope))
+            system = await self._prompt.message(history, scope)
+            room = limit - self._size_of_tools(step.tools) - compaction.size_of([system])
+            if history.recap is None or byte_length(history.recap) > max(0, room // 3):
+                recap = await self._recap.text(state, scope.request, room // 3)
+                draft.change(Recapped(recap) if recap != history.recap else None)
+            lead_in = [*_about_the_past(history), *state.reminder(history, room // 4)]
+            room -= compaction.size_of(lead_in)
+            messages = await self._attachments.spelled_out(history.messages)
+            excess = compaction.size_of(messages) - room
+            is_too_many = self._max_messages and len(messages) > self._max_messages
+            if not passes_left or not (excess > 0 or is_too_many):
+                break
+            change = compaction.leave_out_files(history, messages, room) if state.task else None
+            change = change or compaction.plan(messages, history.starts, room, self._max_messages)
             if not change:
                 break
-            if change.exchanges and self._summarizes:
-                dropped = messages[: thread.starts[-change.exchanges]]
-                change = await self._with_summary(change, model, thread, dropped, limit, scope)
+            if change.exchanges and summarizes:
+                dropped = messages[: history.starts[-change.exchanges]]
+                change = await self._with_summary(change, step, history.summary, dropped, limit)
             draft.change(change)
-        return [*lead_in, *with_updates(messages)], size
+        return _Request([*lead_in, *with_updates(messages)], limit + excess)
 
     async def _with_summary(
-        self,
-        change: Compacted,
-        model: Model,
-        thread: ModelHistory,
-        dropped: list[Json],
-        limit: int,
-        scope: CallContext,
+        self, change: Compacted, step: _Step, earlier: str, dropped: list[Json], limit: int
     ) -> Compacted:
+        request = step.scope.request
         try:
-            await self._limits.model(scope.request)
-            summary, usage = await summarized(model, thread.summary, dropped, limit, scope.request)
+            await self._limits.model(request)
+            summary, usage = await summarized(step.model, earlier, dropped, limit, request)
         except OncewardError as error:
             log.warning("Old messages are dropped without a summary. %s", error.message)
             return change
@@ -159,10 +227,13 @@ class ContextWindow:
         return self._tools_size[1]
 
 
-def _about_the_past(thread: ModelHistory) -> list[Json]:
-    summary = thread.summary and f"A summary of it, written by a model:\n{thread.summary}"
-    if not (known := "\n\n".join(filter(None, (summary, thread.recap)))):
+def _about_the_past(history: ModelHistory) -> list[Json]:
+    """Return the notice that holds the summary and the recap, if the history has either."""
+    summary = history.summary and f"A summary of it, written by a model:\n{history.summary}"
+    if not (known := "\n\n".join(filter(None, (summary, history.recap)))):
         return []
+    if not history.has_dropped:
+        return [notice(f"Some results in this conversation are no longer shown whole.\n\n{known}")]
     return [notice(f"The start of this conversation is no longer shown.\n\n{known}")]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from onceward.agents import offline
-from onceward.agents.providers import model_for, provider_name
+from onceward.agents.providers import model_for, provider_name, uses_language_model
 from onceward.definition.specs import Model
 from onceward.errors import config_error
 
@@ -27,7 +27,7 @@ def chosen_model(
         raise config_error([str(error)]) from None
     name = name or dict(_DEFAULT_MODELS.values()).get(provider)
     model = model_for(provider, {"model": name}, env)
-    if model.provider is offline.OfflineProvider:
+    if not uses_language_model(model):
         return model, f"{offline.NOTICE} Set OPENAI_API_KEY to use one."
     if not name:
         raise config_error([f"Name the model for {provider}, with --model."])

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from functools import partial
 
-from onceward._base.clock import Clock, zone
+from onceward._base.clock import Clock
 from onceward._base.json_values import Json
 from onceward.agents.context_window import ContextWindow
 from onceward.agents.model_call import ask
-from onceward.agents.offline import OfflineProvider
+from onceward.agents.providers import uses_language_model
 from onceward.agents.recap import Recap
 from onceward.agents.structured_output import StructuredOutput
 from onceward.agents.system_prompt import SystemPrompt
@@ -80,16 +80,16 @@ class ModelAgent:
             tool.needs_confirmation for tool in (definition.tools.values() if workers else tools)
         )
         self._typed = StructuredOutput(self._agent.output) if self._agent.output else None
-        ending = _ABOUT_APPROVAL * is_gated, zone(definition.timezone), now
-        self._prompt = SystemPrompt([self._agent.instructions, method], *ending)
-        self._planning = SystemPrompt([self._agent.instructions, self._agent.planning], *ending)
+        common = _ABOUT_APPROVAL * is_gated, definition, now
+        self._prompt = SystemPrompt([self._agent.instructions, method], *common)
+        self._planning = SystemPrompt([self._agent.instructions, self._agent.planning], *common)
         self._window = ContextWindow(key, definition, self._prompt, limits, attaching, recap)
 
     async def __call__(self, state: State, scope: CallContext, record: Record) -> Json:
         model, thread = self._model(state), state.history_of(scope.agent)
         await self._limits.model(scope.request)
         tools = [self._functions[name] for name in await self._offered(state, thread, record)]
-        if model.provider is OfflineProvider:  # which has no prompt, no window and no plan
+        if not uses_language_model(model):
             messages = [*state.reminder(thread), *thread.messages]
             return await ask(model, messages, scope.request, is_shown=not state.task, tools=tools)
         is_fresh = opens_exchange(thread.messages[-1])

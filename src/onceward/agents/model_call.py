@@ -7,7 +7,7 @@ from typing import Any
 from onceward import tracing
 from onceward._base.json_values import Json, plain
 from onceward._base.logs import log
-from onceward.agents.offline import OfflineProvider
+from onceward.agents.providers import uses_language_model
 from onceward.context import TurnContext
 from onceward.definition.specs import Model
 from onceward.errors import ErrorCode, OncewardError
@@ -26,6 +26,13 @@ class TooLong(OncewardError):
     """The request does not fit the model's context window."""
 
     share_that_fits: float | None = None
+
+
+class Rejected(OncewardError):
+    """The provider refused the request as invalid, for a reason that was not recognised."""
+
+    has_streamed = False
+    """Whether part of a reply had already reached the user, so that a retry would repeat it."""
 
 
 class _OutOfRoom(ProviderError):
@@ -49,17 +56,24 @@ async def ask(
         """Half of one model's answer is not followed by the whole of another's."""
         return show if is_shown and scope.streamed and not has_shown else None
 
+    async def ask_one(each: Model, config: Json) -> Json:
+        try:
+            return await _ask(each, messages, scope, stream(), config)
+        except Rejected as error:
+            error.has_streamed = has_shown
+            raise
+
     *firsts, last = model, *model.fallbacks
     for each in (each for each in firsts if each not in scope.failed_models):
         try:
-            return await _ask(each, messages, scope, stream(), config | {"max_retries": 0})
+            return await ask_one(each, config | {"max_retries": 0})
         except OncewardError as error:
             if not error.details.get("retryable"):
                 raise
             log.warning("Falling back to the next model. %s", error.message)
             scope.failed_models.append(each)
             scope.counts["fallbacks"] += 1
-    return await _ask(last, messages, scope, stream(), config)
+    return await ask_one(last, config)
 
 
 async def _ask(
@@ -71,7 +85,6 @@ async def _ask(
 ) -> Json:
     try:
         config = {**model.settings(), **config}
-        scope.counts["model_calls"] += 1
         with tracing.model_span(scope, model.provider, config, messages) as span:
             reply = await _Call(model, messages, config, scope).send(show)
             span.replied(reply)
@@ -90,7 +103,7 @@ class _Call:
         self._messages = messages
         self._config = config
         self._scope = scope
-        self._spending = None if model.provider is OfflineProvider else scope.services.spending
+        self._spending = scope.services.spending if uses_language_model(model) else None
         self._has_tried = False
 
     async def send(self, show: pipeline.OnPartial | None) -> Json:
@@ -116,7 +129,7 @@ class _Call:
         scope, settle, usage = self._scope, None, None
         if self._spending:
             settle = await self._spending.reserve(self._messages, config, self._model.price, scope)
-        scope.counts["retries"] += self._has_tried
+        scope.counts["retries" if self._has_tried else "model_calls"] += 1
         self._has_tried = True
         try:
             replies = await run()
@@ -178,10 +191,11 @@ def _explained(
         too_long = TooLong(ErrorCode.MODEL_REJECTED, message, **details)
         too_long.share_that_fits = share_that_fits(error)
         return too_long
+    if error.status in (400, 422) and not error.is_bad_output:
+        message = f"The model refused the request: {reason}"
+        return Rejected(ErrorCode.MODEL_REJECTED, message, **details)
     if error.status in (401, 403, 404):
         code, advice = ErrorCode.MODEL_NOT_CONFIGURED, "Check the model's key, name and address"
-    elif error.status in (400, 422) and not error.is_bad_output:
-        code, advice = ErrorCode.MODEL_REJECTED, "The model refused the request"
     else:
         code, advice = ErrorCode.MODEL_UNAVAILABLE, "The model is unavailable"
     explained = OncewardError(code, f"{advice}: {reason}", **details)

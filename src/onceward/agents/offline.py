@@ -29,6 +29,7 @@ _TRUTH = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false"
 class OfflineProvider:
     name = "offline"
     version = "1.0.0"
+    uses_language_model = False
 
     async def call_api_async(self, native: list[Json], state: Json) -> Step:
         reply = _reply(

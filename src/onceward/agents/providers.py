@@ -74,6 +74,15 @@ def model_for(provider: str, config: Json, env: Env, connection: str | None = No
     return Model(wire, partial(_connected, wire, config, env, connection))
 
 
+def uses_language_model(model: Model) -> bool:
+    """Return whether a language model stands behind `model`, as it does for almost any provider.
+
+    A provider class opts out by setting `uses_language_model = False`. Such a provider is sent no
+    system prompt, is not asked to plan, has no context window, and is not charged to budgets.
+    """
+    return bool(getattr(model.provider, "uses_language_model", True))
+
+
 def with_fallbacks(model: Model, price: Price | None, others: Iterable[Model]) -> Model:
     chain = tuple(each for other in others for each in (other, *other.fallbacks))
     return replace(model, price=price, fallbacks=chain)

@@ -1,24 +1,28 @@
-"""What a session has done, for a model that no longer sees all of it.
+"""Lists a session's actions and bindings for a model that no longer sees the whole conversation.
 
-This comes from the record of effects and never from a summary, so no model can lose or alter it.
+The recap is built from the effect ledger and never from a summary, so no model can lose or alter
+an action. The recap holds only values that the app's models could already see.
 """
 
 from collections import Counter
-from collections.abc import Iterator
-from itertools import chain
 from typing import NamedTuple
 
 import orjson
 
 from onceward._base.clock import Clock
-from onceward._base.json_values import dumps
+from onceward._base.json_values import as_text, dumps
 from onceward.context import TurnContext
 from onceward.definition.specs import Definition
 from onceward.ledger import effects
+from onceward.result_text import one_line
+from onceward.session.model_history import byte_length, clipped, visible_arguments
 from onceward.session.state import State
 from onceward.store.database import Database, Row
-from onceward.turn.notices import call_text
 
+MAX_VALUE = 200
+"""The most bytes that the recap quotes of one argument or binding."""
+
+_HEADING = "Actions in this conversation so far, from the runtime's own record:"
 _MEANINGS = {
     "unknown": "outcome unknown, so do not try it again",
     "started": "still running",
@@ -36,10 +40,12 @@ class _Action(NamedTuple):
 
 
 class Recap:
+    """Writes the recap for any session of one app."""
+
     def __init__(self, definition: Definition, database: Database, now: Clock) -> None:
         self._database = database
         self._now = now
-        # A binding may come from a field that the model was never shown.
+        # These bindings may come from a field that the model was never shown.
         self._hidden = {
             name
             for tool in definition.tools.values()
@@ -48,47 +54,66 @@ class Recap:
         }
 
     async def text(self, state: State, scope: TurnContext, room: int) -> str:
-        """The session's actions and bindings, in about `room` characters at most."""
-        whose = effects.owner_of(scope.user_id, scope.session_uid), scope.session_uid, self._now()
-        declared, others = await self._database.read(
-            lambda sql: [effects.of_session(sql, *whose, is_declared=d) for d in (True, False)]
+        """Return the session's actions and bindings, in at most `room` bytes.
+
+        The bindings, and a count of the actions in each state, are given even if they do not fit.
+        """
+        owner, now = effects.owner_of(scope.user_id, scope.session_uid), self._now()
+        rows = await self._database.read(
+            lambda sql: effects.of_session(sql, owner, scope.session_uid, now)
         )
-        lines = _action_lines(_counted(declared), _counted(others), room)
-        if lines:
-            lines.insert(0, "Actions in this conversation so far, from the runtime's own record:")
-        for name, value in state.bindings.items():
-            known = "established" if name in self._hidden else dumps(value)
-            lines.append(f"For this whole conversation, {name} is {known}.")
-        return scope.mask("\n".join(lines))
+        bindings = [
+            f"For this whole conversation, {name} is "
+            f"{'established' if name in self._hidden else clipped(dumps(value), MAX_VALUE)}."
+            for name, value in state.bindings.items()
+        ]
+        actions = _action_lines(rows, room - _size([_HEADING, *bindings]))
+        return scope.mask("\n".join([*[_HEADING] * bool(actions), *actions, *bindings]))
 
 
-def _counted(rows: list[Row]) -> Counter[_Action]:
-    return Counter(
-        _Action(tool, state, call_text(tool, orjson.loads(frozen))) for tool, state, frozen in rows
-    )
+def _action_lines(rows: list[Row], room: int) -> list[str]:
+    """Return a line for each action that there is room for, and then counts of the rest.
 
-
-def _action_lines(declared: Counter[_Action], others: Counter[_Action], room: int) -> list[str]:
-    """A line for each action that there is room for, and then a count of the rest."""
-    every = declared + others
+    Open actions get room first, then declared ones, then any others. Within each class, the
+    earliest and latest calls of every tool come before the calls between them.
+    """
+    times: Counter[_Action] = Counter()
+    ranks: dict[_Action, tuple[bool, bool, int]] = {}
+    unlisted: Counter[tuple[str, str]] = Counter()
+    for tool, state, frozen, is_declared, position, total in rows:
+        action = _Action(tool, state, _call_text(tool, frozen))
+        rank = state not in _OPEN, not is_declared, min(position - 1, total - position)
+        ranks[action] = min(rank, ranks.get(action, rank))
+        times[action] += 1
+        unlisted[tool, state] = total
+    counts_by_tool = _size(_count_lines(unlisted, by_tool=True)) <= room
+    room -= _size(_count_lines(unlisted, by_tool=counts_by_tool))
     lines: dict[_Action, str] = {}
-    for action in dict.fromkeys(_by_importance(list(declared), list(others))):
-        times = f", {every[action]} times" * (every[action] > 1)
-        line = f"- {action.text}: {_MEANINGS.get(action.state, action.state)}{times}"
-        if (room := room - len(line) - 1) < 0 and lines and action.state not in _OPEN:
-            break
-        lines[action] = line
-    rest: Counter[tuple[str, str]] = Counter()
-    for action in (each for each in every if each not in lines):
-        rest[action.tool, action.state] += every[action]
+    for action in sorted(ranks, key=ranks.__getitem__):
+        repeats = f", {times[action]} times" * (times[action] > 1)
+        line = f"- {action.text}: {_MEANINGS.get(action.state, action.state)}{repeats}"
+        if (size := _size([line])) <= room:
+            lines[action], room = line, room - size
+            unlisted[action.tool, action.state] -= times[action]
+    listed = [lines[action] for action in times if action in lines]
+    return listed + _count_lines(+unlisted, by_tool=counts_by_tool)
+
+
+def _count_lines(counts: Counter[tuple[str, str]], *, by_tool: bool) -> list[str]:
+    merged: Counter[tuple[str, str]] = Counter()
+    for (tool, state), count in counts.items():
+        merged[f" of {tool}" * by_tool, state] += count
     return [
-        *(lines[action] for action in every if action in lines),
-        *(f"- {count} more calls of {tool}: {state}" for (tool, state), count in rest.items()),
+        f"- {count} more calls{of_tool}: {_MEANINGS.get(state, state)}"
+        for (of_tool, state), count in merged.items()
     ]
 
 
-def _by_importance(declared: list[_Action], others: list[_Action]) -> Iterator[_Action]:
-    """Open actions, then declared ones from both ends of the conversation, then any others."""
-    yield from (action for action in (*declared, *others) if action.state in _OPEN)
-    for actions in (declared, others):
-        yield from chain(*zip(actions, reversed(actions), strict=True))
+def _call_text(tool: str, frozen: str) -> str:
+    arguments = visible_arguments(orjson.loads(frozen)).items()
+    listed = ", ".join(f"{name}: {clipped(as_text(value), MAX_VALUE)}" for name, value in arguments)
+    return one_line(f"{tool} ({listed})" if listed else tool)
+
+
+def _size(lines: list[str]) -> int:
+    return sum(byte_length(line) + 1 for line in lines)

@@ -91,17 +91,27 @@ def of_request(sql: Sql, request_key: str, now: int) -> list[EffectRow]:
     return select(sql, "request_key = :key", now, key=request_key)
 
 
-def of_session(sql: Sql, owner: str, session_uid: str, now: int, *, is_declared: bool) -> list[Row]:
-    """The `tool`, state and `frozen` text of a session's calls that were approved or started.
+def of_session(sql: Sql, owner: str, session_uid: str, now: int) -> list[Row]:
+    """Return a session's calls that were approved or started, oldest first.
 
-    They come oldest first. Of those with no declared effect, only the latest hundred do.
+    Each row holds the tool, the state, the `frozen` text, whether the effect is declared, the
+    call's position (from 1) among the calls with the same tool and state, and the number of those
+    calls. A call with no declared effect is returned only if it is among their first or last 25.
     """
-    kind, limit = ("NOT NULL", "") if is_declared else ("NULL", "LIMIT 100")
-    query = f"""SELECT tool, {STATE}, frozen FROM onceward_effects
-        WHERE {HERE} AND owner = :owner AND session = :session AND exclusion IS {kind}
-            AND request_key IS NOT NULL
-        ORDER BY created_at DESC, fence DESC, id DESC {limit}"""
-    return sql.all(query, owner=owner, session=session_uid, now=now)[::-1]
+    query = f"""WITH calls AS (
+            SELECT id, fence, created_at, tool, {STATE} AS state, frozen,
+                exclusion IS NOT NULL AS is_declared
+            FROM onceward_effects
+            WHERE {HERE} AND owner = :owner AND session = :session AND request_key IS NOT NULL
+        ), numbered AS (
+            SELECT calls.*, COUNT(*) OVER (PARTITION BY tool, state) AS total,
+                ROW_NUMBER() OVER (PARTITION BY tool, state ORDER BY created_at, fence, id) AS place
+            FROM calls
+        )
+        SELECT tool, state, frozen, is_declared, place, total FROM numbered
+        WHERE is_declared OR place <= 25 OR place > total - 25
+        ORDER BY created_at, fence, id"""
+    return sql.all(query, owner=owner, session=session_uid, now=now)
 
 
 def has_succeeded(sql: Sql, exclusions: Iterable[str], since: int) -> bool:

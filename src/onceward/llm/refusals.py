@@ -13,8 +13,17 @@ from onceward.llm.profiles import Profile
 _TOO_LONG = re.compile(
     r"context[_ ](length|window|size|limit)|(prompt|input)( is)? too (long|large)"
     r"|input token count|maximum prompt length|maximum model length|request[_ ]too[_ ]large"
-    r"|reduce the length of the messages|input tokens exceed",
+    r"|reduce the length of the messages|input tokens exceed|exceeded model token limit"
+    r"|maximum allowed input length|range of input length"
+    r"|too many (input )?tokens(?!, please wait| per )"  # Bedrock's throttling starts the same way
+    r"|tokens \+ `?max_new_tokens`? must be",
     re.IGNORECASE,
+)
+_OUTPUT_CAP = re.compile(r"max_\w*tokens|output tokens")
+_SIZES_WITH_CAP = (
+    re.compile(r"(?P<input>\d+) \+ (?P<cap>\d+) > (?P<window>\d+)"),  # Anthropic
+    re.compile(r"large: (?P<cap>\d+)\D+ length is (?P<window>\d+)\D+(?P<input>\d+) input"),  # vLLM
+    re.compile(r"<= (?P<window>\d+)\. Given: (?P<input>\d+)\D+(?P<cap>\d+)"),  # TGI
 )
 _UNSUPPORTED = re.compile(
     r"unsupported|not support|deprecated|not enabled|not permitted|not allowed|unknown (parameter|"
@@ -37,12 +46,23 @@ def is_too_long(status: int | None, text: str) -> bool:
 
 
 def share_that_fits(error: ProviderError) -> float | None:
-    """The model's window as a share of the request that was too long, if the refusal gives both."""
-    text = re.sub(r"(?<=\d),(?=\d{3})|\(HTTP \d+\)", "", error.message)
-    numbers = [int(each) for each in re.findall(r"(?<![\w.-])\d{3,9}(?![\w-])", text)]
-    if len(numbers) < 2 or (sizes := sorted(numbers[:2]))[0] == sizes[1]:
-        return None
-    return sizes[0] / sizes[1]
+    """Return the share of a too-long request that would fit, or None if the refusal does not say.
+
+    Most refusals give two numbers, the window and the request, in either order. A refusal that
+    also speaks of the cap on output is read only in a known wording, so that the cap is never
+    mistaken for the window. Numbers under 1,000 are ignored, since they may be status codes.
+    """
+    text = re.sub(r"(?<=\d),(?=\d{3})", "", error.message)
+    if _OUTPUT_CAP.search(text):
+        if not (found := next(filter(None, (each.search(text) for each in _SIZES_WITH_CAP)), None)):
+            return None
+        room, used = int(found["window"]) - int(found["cap"]), int(found["input"])
+    else:
+        numbers = [int(each) for each in re.findall(r"(?<![\w.-])\d{4,9}(?![\w-])", text)]
+        if len(numbers) < 2:
+            return None
+        room, used = sorted(numbers[:2])
+    return room / used if 0 < room < used else None
 
 
 def is_stale_thinking(error: ProviderError) -> bool:

@@ -67,9 +67,18 @@ class AttachmentService:
         return [
             {
                 **{key: value for key, value in message.items() if key != "attachments"},
-                "multipart_content": [found[each["id"]].part for each in message["attachments"]],
+                "multipart_content": [_part(each, found) for each in message["attachments"]],
             }
             if "attachments" in message
             else message
             for message in messages
         ]
+
+
+def _part(reference: Json, found: dict[str, Attached]) -> Json:
+    if not reference.get("is_left_out"):
+        return found[reference["id"]].part
+    text = (
+        f"[The attached file {reference['name']!r} is left out: it is too large for you to read.]"
+    )
+    return {"type": "text", "text": text}

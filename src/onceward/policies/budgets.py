@@ -25,6 +25,13 @@ MILLION = 1_000_000
 CACHE_WRITE_FACTOR = 1.25
 
 
+class OverTurnBudget(OncewardError):
+    """A model call does not fit the turn's budget, but a call with a shorter history would."""
+
+    share_that_fits: float | None = None
+    """The share of the refused call's input that the budget has room for."""
+
+
 class Meter(NamedTuple):
     period: str
     unit: str
@@ -65,8 +72,15 @@ class StoredSpending:
         reserved = {meter: meter.measure(most, price) for meter in self._meters(scope)}
         for meter, amount in reserved.items():
             spent = 0 if meter.counter else scope.counts[f"spent_{meter.unit}"]
-            if spent + amount > meter.most:
-                raise _refusal(meter, amount)
+            if spent + amount <= meter.most:
+                continue
+            empty = dict.fromkeys(most, FRAMING_TOKENS) | {"output_tokens": most["output_tokens"]}
+            least, left = meter.measure(empty, price), meter.most - spent
+            # Once half is spent, the turn has too many calls, not too long a history. Compacting
+            # then would let one runaway turn wear the whole history away.
+            is_history_at_fault = not meter.counter and left > least and left >= spent
+            share = (left - least) / (amount - least) if is_history_at_fault else None
+            raise _refusal(meter, amount, share)
 
         def take(sql: Sql) -> None:
             for meter, amount in reserved.items():
@@ -125,8 +139,12 @@ def _upper_bound(messages: list[Json], config: Json) -> int:
     return size
 
 
-def _refusal(meter: Meter, amount: int) -> OncewardError:
+def _refusal(meter: Meter, amount: int, share_that_fits: float | None = None) -> OncewardError:
     name = f"{meter.period}.{meter.unit}"
     needed = amount if meter.unit == "tokens" else amount / MILLION
     message = f"The budget {name} of {meter.limit:,} has no room for a call of up to {needed:,}."
-    return OncewardError(ErrorCode.RATE_BUDGET_EXCEEDED, message, budget=name)
+    if not share_that_fits:
+        return OncewardError(ErrorCode.RATE_BUDGET_EXCEEDED, message, budget=name)
+    refusal = OverTurnBudget(ErrorCode.RATE_BUDGET_EXCEEDED, message, budget=name)
+    refusal.share_that_fits = share_that_fits
+    return refusal

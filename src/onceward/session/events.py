@@ -114,7 +114,11 @@ class PromptFilled:
 
     passages: dict[str, tuple[str, int]]
     is_update: bool = False
-    """They are told with the latest message, and the system prompt keeps its earlier text."""
+    """If true, the passages are told with the latest message, and the system prompt keeps its
+    earlier text."""
+    facts: list[str] | None = None
+    """A hash for each remembered value and list item that the whole prompt now holds. When one
+    disappears, the prompt is written afresh. Earlier releases did not store these."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +141,12 @@ class Compacted:
     summary: str | None = None
     """Of all that has been dropped so far. Without it, the earlier summary stands."""
     usage: Json | None = None
+    """The tokens that writing the summary used."""
+    files: list[str] = field(default_factory=list)
+    """The ids of the attachments whose content is left out of a worker's history."""
+    is_trial: bool = False
+    """The provider refused a request without saying why, and accepted a smaller one. The history
+    itself is unchanged, and is compacted only if the same happens to the next request."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from onceward._base.json_values import Json, dumps
+from onceward._base.json_values import Json, as_text, dumps
 from onceward.ledger.outcome import Outcome
 from onceward.llm.calls import short_id, tool_call, tool_calls, tool_message
 from onceward.session.events import (
@@ -37,19 +37,24 @@ class ModelHistory:
     """A message is replaced and never edited, so a copy of this list is a copy of the thread."""
     passages: dict[str, tuple[str, int]] = field(default_factory=dict)
     """The varying passages of the system prompt, as they were when it was last written."""
+    facts: list[str] | None = None
+    """The hashes of the remembered values that the model has been told. See `PromptFilled`."""
     tools: list[str] = field(default_factory=list)
     summary: str = ""
     recap: str | None = ""
     """The session's actions, once messages have been dropped. None means that it is out of date."""
     has_dropped: bool = False
+    had_trial: bool = False
+    """Whether the last request was accepted only on a smaller retry. See `Compacted.is_trial`."""
 
     def change(self, event: ViewChange) -> None:
         match event:
             case PromptFilled(passages, is_update=True):
                 last = self.messages[-1]
                 self.messages[-1] = last | {"updates": last.get("updates", {}) | passages}
+                self.facts = event.facts
             case PromptFilled(passages):
-                self.passages = passages
+                self.passages, self.facts = passages, event.facts
                 self.messages = [_without_updates(message) for message in self.messages]
             case ToolsOffered(names):
                 self.tools = names
@@ -78,17 +83,21 @@ class ModelHistory:
         return starts
 
     def outdate_recap(self) -> None:
-        if self.has_dropped:
+        if self.has_dropped or self.recap:
             self.recap = None
 
     def _compact(self, event: Compacted) -> None:
         if event.exchanges:
             self._drop_before(self.starts[-event.exchanges :][0])
         latest = self.starts[-1]
-        self.messages = [
+        short = [
             shortened(message, event.old_results if position < latest else event.new_results)
             for position, message in enumerate(self.messages)
         ]
+        if short != self.messages:  # the part that was cut may have been a worker's report
+            self.recap = None
+        self.messages = [_without_files(message, event.files) for message in short]
+        self.had_trial = event.is_trial
         self.summary = self.summary if event.summary is None else event.summary
 
     def _drop_before(self, position: int) -> None:
@@ -100,7 +109,7 @@ class ModelHistory:
     def say(self, text: str, attachments: Sequence[Json] = ()) -> None:
         """An attachment comes once, with the first message that brings it."""
         message: Json = {"role": "user", "content": text}
-        if new := [each for each in attachments if each not in self.attachments]:
+        if new := [a for a in attachments if all(a["id"] != b["id"] for b in self.attachments)]:
             message["attachments"] = new
         self.messages.append(message)
 
@@ -196,6 +205,44 @@ def shortened(message: Json, limit: int | None) -> Json:
     return message | {"content": message["content"][:limit] + _SHORTENED}
 
 
+def byte_length(text: str) -> int:
+    """Return the length of `text` in UTF-8, which is the unit that requests are measured in."""
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def clipped(text: str, room: int) -> str:
+    """Return `text`, or its first `room` bytes and an ellipsis if it is longer than that."""
+    if byte_length(text) <= room:
+        return text
+    return f"{text.encode(errors='replace')[:room].decode(errors='ignore')}…"
+
+
+def clipped_json(arguments: Json, room: int) -> str:
+    """Return `arguments` as JSON of about `room` bytes at most, by cutting the long values."""
+    if byte_length(whole := dumps(arguments)) <= room:
+        return whole
+    share = room // (2 * len(arguments))
+    short = {
+        name: value if byte_length(as_text(value)) <= share else clipped(as_text(value), share)
+        for name, value in arguments.items()
+    }
+    return f"{clipped(dumps(short), room)} (long values are cut here, but not in the call)"
+
+
+def visible_arguments(frozen: Json) -> Json:
+    """Return the arguments of a stored effect that a model may be shown.
+
+    These are the arguments as the caller gave them. The effect's preview and final arguments are
+    not safe, since they can hold context values, private fields and inputs that guards filled in.
+    """
+    if "given" in frozen:
+        return dict(frozen["given"])
+    # Earlier releases did not store `given`. Their `shown` has no guard-filled inputs, and a value
+    # that differs from the one in `arguments` came from the tool's own validators or defaults.
+    sent = frozen.get("arguments", {})
+    return {k: v for k, v in frozen.get("shown", {}).items() if k in sent and sent[k] == v}
+
+
 def with_updates(messages: list[Json]) -> list[Json]:
     """The messages as they are sent, with each change to the prompt where it was first told."""
     sent: list[Json] = []
@@ -211,6 +258,14 @@ def with_updates(messages: list[Json]) -> list[Json]:
         else:
             sent += [news, message]
     return sent
+
+
+def _without_files(message: Json, ids: list[str]) -> Json:
+    """Mark these attachments as left out. They stay listed, so no later task adds them again."""
+    if not ids or "attachments" not in message:
+        return message
+    marked = [a | {"is_left_out": True} if a["id"] in ids else a for a in message["attachments"]]
+    return message | {"attachments": marked}
 
 
 def _without_updates(message: Json) -> Json:

@@ -6,12 +6,12 @@ worker's own calls go ahead of it, so a pause holds all that is needed to go on 
 
 from dataclasses import dataclass, field
 
-from onceward._base.json_values import Json, digest, dumps
+from onceward._base.json_values import Json, digest
 from onceward.definition.specs import LEAD, Presentation
 from onceward.session import events as e
-from onceward.session.model_history import ModelHistory, notice, waiting
+from onceward.session.model_history import ModelHistory, clipped_json, notice, waiting
 
-SNAPSHOT_VERSION = 4
+SNAPSHOT_VERSION = 5
 """Raise it when `State` or the fold changes. Older snapshots are then passed over."""
 
 CALL_NOTES = "call"
@@ -108,11 +108,14 @@ class State:
         is_fresh = note and note.expires_at > self.turn.started_at
         return note if note and is_fresh and basis in (None, note.basis) else None
 
-    def reminder(self, thread: ModelHistory) -> list[Json]:
-        """A notice of the speaker's pending question, if its exchange is no longer in `thread`."""
+    def reminder(self, history: ModelHistory, room: int = 0) -> list[Json]:
+        """Return a notice of the speaker's pending call, if that call is no longer in `history`.
+
+        The call's arguments are cut to about `room` bytes, though short ones are always given.
+        """
         pause = self.pause
-        if not pause or pause.call.agent != self.speaker or thread.holds(pause.call):
+        if not pause or pause.call.agent != self.speaker or history.holds(pause.call):
             return []
         text, marks = waiting(pause.question)
-        call = f"{pause.call.tool}, with {dumps(pause.call.arguments)},"
+        call = f"{pause.call.tool}, with {clipped_json(pause.call.arguments, max(room, 400))},"
         return [notice(f"A call of {call} is pending. {text}", tool_name=pause.call.tool, **marks)]

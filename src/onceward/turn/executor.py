@@ -38,6 +38,7 @@ class TurnExecutor(EffectExecutor):
         tool, state = action.tool, self._journal.state
         frozen = {
             "arguments": action.arguments,
+            "given": state.queue[0].arguments,  # the only arguments that a model may be shown
             "preview": action.preview,
             "shown": plain(action.shown, self._scope.secrets),
             "idempotency_key": str(uuid.uuid4()),

@@ -136,7 +136,8 @@ class Turn:
             is_answer = isinstance(first[-1], events.Answered) and not is_decline
             if _is_store_failure(error) or (is_answer and journal.folded.seq == before):
                 raise  # nothing has come of the answer, so its question still stands
-            if error.code is ErrorCode.MODEL_REJECTED and state.turn.owes_reply:
+            is_refused = error.code in (ErrorCode.MODEL_REJECTED, ErrorCode.RATE_BUDGET_EXCEEDED)
+            if is_refused and state.turn.owes_reply:
                 journal.append(events.MessageWithdrawn())
             failure = self._failure(error)
         if state.queue:

@@ -6,7 +6,7 @@ from onceward.errors import OncewardError
 from onceward.ledger.effects import EffectRow
 from onceward.ledger.stored_outcome import outcome_of
 from onceward.session import events
-from onceward.session.model_history import describe
+from onceward.session.model_history import describe, visible_arguments
 from onceward.session.state import CALL_NOTES
 from onceward.turn import result as report
 from onceward.turn.engine import Engine, OpenSession
@@ -49,7 +49,7 @@ def catch_up(engine: Engine, session: OpenSession) -> None:
     for row in session.effects.values():
         if is_news(row) or (row.id in state.unsettled and not row.is_open):
             outcome, view = report.presented(row, engine)
-            call = f"{row.tool}({dumps(row.frozen.get('preview', {}))})"
+            call = f"{row.tool}({dumps(visible_arguments(row.frozen))})"
             text = f"An earlier call, {call}, is now recorded as {row.state}: "
             text += describe(outcome) if view is None else view
             notice = notice_of(row, is_earlier=True).text if is_news(row) else ""
