@@ -1,1 +1,1 @@
-"""Producing an agent's next message, from a model, the app's own code or another service."""
+"""Produces an agent's next message, from a model, the app's own code or another service."""

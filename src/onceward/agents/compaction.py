@@ -1,8 +1,9 @@
-"""Deciding how a history is made to fit. Sizes are in bytes of text, at about four to a token.
+"""Decides how to make a history fit. Sizes are in bytes of text, at about four to a token.
 
-In order, and only as far as needed: old tool results are shortened, the oldest exchanges are
-dropped, and the latest exchange's results are shortened. Each step leaves room to spare, so that
-the start of the request then stays the same for many turns.
+The steps are taken in order, and only as far as needed: a worker's largest attachments are left
+out, old tool results are shortened, the oldest exchanges are dropped, and the latest exchange's
+results are shortened. Shortening or dropping old exchanges leaves room to spare, so that the start
+of the request then stays the same for many turns.
 """
 
 from collections.abc import Iterable
@@ -13,12 +14,15 @@ from onceward.session.events import Compacted
 from onceward.session.model_history import ModelHistory, byte_length, shortened
 
 OLD_RESULT = 400
-"""Characters that are kept of an old tool result."""
+"""The number of characters that are kept of an old tool result."""
 IMAGE_SIZE = 6000
+"""The bytes that an image is counted as, whatever its real size."""
 _FRAMING = 30
+"""The bytes that a wire format adds to each message."""
 
 
 def size_of(messages: Iterable[Json]) -> int:
+    """Return an estimate of the bytes that these messages add to a request."""
     size = 0
     for message in messages:
         size += _FRAMING + byte_length(message["content"])
@@ -55,9 +59,10 @@ def leave_out_files(history: ModelHistory, messages: list[Json], room: int) -> C
 
 
 def plan(messages: list[Json], starts: list[int], room: int, most: int | None) -> Compacted | None:
-    """How to fit a history into `room` bytes and `most` messages, or None if it cannot shrink.
+    """Return the change that fits a history into `room` bytes and `most` messages.
 
-    `starts` are the positions at which exchanges start. The latest exchange is never dropped.
+    Return None if the history cannot shrink. `starts` are the positions at which exchanges start.
+    The latest exchange is never dropped.
     """
     old, latest = messages[: starts[-1]], messages[starts[-1] :]
     is_too_large = size_of(messages) > room
@@ -79,7 +84,7 @@ def plan(messages: list[Json], starts: list[int], room: int, most: int | None) -
 
 
 def _result_limit(messages: list[Json], room: int) -> int | None:
-    """The length to which results must be cut for these messages to fit, if any must."""
+    """Return the length to which tool results must be cut to fit, or None if none is cut."""
     limit = longest = max((len(m["content"]) for m in messages if m["role"] == "tool"), default=0)
     while limit > OLD_RESULT and size_of(shortened(each, limit) for each in messages) > room:
         limit = max(OLD_RESULT, limit * 4 // 5)

@@ -1,4 +1,4 @@
-"""Choosing a model from command-line flags, or from the keys that the environment has."""
+"""Chooses a model from command-line flags, or from the API keys in the environment."""
 
 from collections.abc import Mapping
 
@@ -17,7 +17,12 @@ _DEFAULT_MODELS = {
 def chosen_model(
     provider: str | None, name: str | None, env: Mapping[str, str]
 ) -> tuple[Model, str]:
-    """The model that the flags or else the environment point to, and a line that says which."""
+    """Return the model that the flags name, and a line that tells the user which it is.
+
+    Without a `provider`, the first vendor whose key or address is in `env` is used. If there is
+    none, the provider is `openai` when a model is named, and otherwise `offline`. Raises
+    `CONFIG_INVALID` if the provider is unknown, or has no default model and none is named.
+    """
     if provider is None:
         found = (pair[0] for names, pair in _DEFAULT_MODELS.items() if any(map(env.get, names)))
         provider = next(found, "openai" if name else "offline")

@@ -1,4 +1,4 @@
-"""Giving the word to whichever agent is to speak, whether a model or the app's own code does."""
+"""Routes each step to the agent whose turn it is, whether a model or the app's code runs it."""
 
 import asyncio
 from collections.abc import Mapping
@@ -21,26 +21,28 @@ from onceward.store.database import Database
 from onceward.turn.ports import Record
 
 CODED_TIMEOUT = 120.0
-"""Seconds for one step of a custom agent or orchestrator."""
+"""The seconds that one step of a custom agent or orchestrator may take."""
 
 
 class AgentDispatcher:
+    """The `AgentStep` that the turn loop calls to get the current agent's next message."""
+
     def __init__(
         self,
         definition: Definition,
         schemas: Mapping[str, Json],
         retriever: Retriever,
         limits: Limits,
-        attaching: AttachmentService,
+        attachments: AttachmentService,
         database: Database,
         now: Clock,
     ) -> None:
         self._agents = definition.agents
         self._workers = definition.workers
-        self._attaching = attaching
+        self._attachments = attachments
         recap = Recap(definition, database, now)
         self._models = {
-            key: ModelAgent(key, definition, schemas, retriever, limits, attaching, recap, now)
+            key: ModelAgent(key, definition, schemas, retriever, limits, attachments, recap, now)
             for key in self._agents
         }
 
@@ -48,17 +50,19 @@ class AgentDispatcher:
         if not (agent := self._agents.get(key := state.speaker)):
             message = f"The app no longer has the agent {key}."
             raise OncewardError(ErrorCode.MODEL_NOT_CONFIGURED, message)
-        own = CallContext(scope, copied(state.context), agent=key)
+        agent_scope = CallContext(scope, copied(state.context), agent=key)
         with tracing.within_agent(scope, key):
             if agent.respond:
-                return await self._coded(agent, state, own)
-            return await self._models[key](state, own, record)
+                return await self._run_coded(agent, state, agent_scope)
+            return await self._models[key](state, agent_scope, record)
 
-    async def _coded(self, agent: AgentSpec, state: State, scope: CallContext) -> Json:
+    async def _run_coded(self, agent: AgentSpec, state: State, scope: CallContext) -> Json:
+        """Return the next message of an agent that is written in code, and check its calls."""
         request, messages = scope.request, state.history_of(scope.agent).messages
-        # An orchestrator in code passes the user's words on, and its workers get the files anyway.
+        # An orchestrator in code only passes the user's words on. Its workers get the attachments
+        # with their tasks, so the orchestrator does not need them loaded.
         if not (scope.agent == LEAD and self._workers):
-            messages = await self._attaching.spelled_out(messages)
+            messages = await self._attachments.spelled_out(messages)
         reply = await _response(agent, messages, scope)
         settle_calls([reply], messages)
         workers = list(self._workers) if scope.agent == LEAD else []
@@ -72,6 +76,7 @@ class AgentDispatcher:
 
 
 async def _response(agent: AgentSpec, messages: list[Json], scope: CallContext) -> Json:
+    """Run the agent's own code within the time limit. Any failure is `MODEL_AGENT_FAILED`."""
     assert agent.respond
     outer = current.set(scope)
     try:

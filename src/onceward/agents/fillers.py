@@ -1,4 +1,7 @@
-"""Words for a user who waits. They are events only, and never part of the conversation."""
+"""Sends short filler messages to a user who is waiting for a slow turn.
+
+Fillers are stream events only, and never become part of the conversation.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -21,7 +24,11 @@ _BRIEF = (
 def fill(
     rule: Fillers, model: Model | None, scope: TurnContext, said: Callable[[], list[Json]]
 ) -> None:
-    """Send fillers until the turn's first text, or its result. `said` gives its messages."""
+    """Send fillers in the background until the turn emits its first text or its result.
+
+    `said` returns the conversation so far, from which a model writes fillers if the rule has no
+    fixed messages.
+    """
     task = asyncio.create_task(_run(rule, rule.model or model, scope, said))
 
     def stop(event: StreamEvent) -> None:
@@ -55,6 +62,7 @@ async def _run(
 async def _written(
     rule: Fillers, model: Model, scope: TurnContext, said: list[Json], sent: list[str]
 ) -> str:
+    """Return a filler that a model wrote, or an empty string if the model fails or is too slow."""
     spoken = [f"{m['role']}: {m['content']}" for m in said if m["role"] != "tool" and m["content"]]
     lines = [
         *spoken[max(0, len(spoken) - rule.context_window) :],

@@ -1,4 +1,4 @@
-"""Applying guardrails to the tool calls and answers that an agent produces."""
+"""Applies guardrails to the tool calls and answers that an agent produces."""
 
 from dataclasses import replace
 
@@ -16,35 +16,36 @@ from onceward.turn.start import continued
 
 
 class GuardedStep:
-    """A speaker whose words are checked before they are stored or streamed."""
+    """Wraps an `AgentStep`, and checks its output before that is stored or streamed."""
 
-    def __init__(self, speaker: AgentStep, guardrails: Guardrails, definition: Definition) -> None:
-        self._speaker = speaker
+    def __init__(self, step: AgentStep, guardrails: Guardrails, definition: Definition) -> None:
+        self._step = step
         self._guardrails = guardrails
         self._definition = definition
 
     async def __call__(self, state: State, scope: TurnContext, record: Record) -> Json:
-        is_held = "answer" in self._guardrails.stages
-        own = replace(scope, streamed=False) if is_held else scope
-        reply = await self._speaker(state, own, record)
-        marks, before = reply["metadata"], dumps([reply["content"], tool_calls(reply)])
-        for made in tool_calls(reply):
-            await self._screen_call(made, marks, state, scope)
-        is_for_user = reply["content"] and not (state.task or marks.get("is_plan"))
-        if is_held and is_for_user:
+        checks_answers = "answer" in self._guardrails.stages
+        step_scope = replace(scope, streamed=False) if checks_answers else scope
+        reply = await self._step(state, step_scope, record)
+        metadata, before = reply["metadata"], dumps([reply["content"], tool_calls(reply)])
+        for call in tool_calls(reply):
+            await self._screen_call(call, metadata, state, scope)
+        is_for_user = reply["content"] and not (state.task or metadata.get("is_plan"))
+        if checks_answers and is_for_user:
             reply["content"] = await self._answer(reply, state, scope)
             if scope.streamed and reply["content"]:
                 scope.emit("text", text=reply["content"])
         if dumps([reply["content"], tool_calls(reply)]) != before:
-            for copy in ("provider_data", "reasoning"):  # these still have the old words
-                marks.pop(copy, None)
+            for copy in ("provider_data", "reasoning"):  # these hold the text before the rewrite
+                metadata.pop(copy, None)
         return reply
 
     async def _answer(self, reply: Json, state: State, scope: TurnContext) -> str:
+        """Return the reply's text as the answer guardrails leave it."""
         try:
             text = await self._guardrails.text("answer", reply["content"], scope)
         except OncewardError:
-            if tool_calls(reply):  # it was only a remark on the way
+            if tool_calls(reply):  # the text only accompanied tool calls, which can go ahead
                 return ""
             raise
         output = self._definition.agents[state.speaker].output
@@ -56,16 +57,19 @@ class GuardedStep:
                 raise OncewardError(ErrorCode.MODEL_OUTPUT_INVALID, message) from None
         return text
 
-    async def _screen_call(self, made: Json, marks: Json, state: State, scope: TurnContext) -> None:
-        if (tool := made["function"]["name"]) not in self._definition.tools:
+    async def _screen_call(
+        self, call: Json, metadata: Json, state: State, scope: TurnContext
+    ) -> None:
+        """Apply the guardrails to one tool call, rewriting its arguments or marking it blocked."""
+        if (tool := call["function"]["name"]) not in self._definition.tools:
             return
         try:
-            given = plain(read_arguments(made))
-        except ValueError:  # the loop tells the model
+            given = plain(read_arguments(call))
+        except ValueError:  # the loop reports unreadable arguments to the model
             return
         whole = continued(Call("", tool, given, "model"), state).arguments
         try:
             if (checked := await self._guardrails.arguments(tool, whole, scope)) != whole:
-                made["function"]["arguments"] = dumps(checked)
+                call["function"]["arguments"] = dumps(checked)
         except OncewardError as error:
-            marks.setdefault("blocked", {})[made["id"]] = f"It was blocked: {error.message}"
+            metadata.setdefault("blocked", {})[call["id"]] = f"It was blocked: {error.message}"

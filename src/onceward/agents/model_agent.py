@@ -1,4 +1,4 @@
-"""An agent that a model speaks for: its prompt, the tools on offer, and its plan."""
+"""Runs one step of an agent that a model drives: its prompt, the tools on offer, and its plan."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -48,6 +48,8 @@ _HAND_BACK: Json = {
 
 
 class ModelAgent:
+    """Produces one agent's next message by calling its model."""
+
     def __init__(
         self,
         key: str,
@@ -55,19 +57,19 @@ class ModelAgent:
         schemas: Mapping[str, Json],
         retriever: Retriever,
         limits: Limits,
-        attaching: AttachmentService,
+        attachments: AttachmentService,
         recap: Recap,
         now: Clock,
     ) -> None:
-        """`schemas` are the inputs that a model may give, for each tool that it may call."""
+        """Prepare the agent `key`. `schemas` holds the inputs that a model may give each tool."""
         self._agent = definition.agents[key]
         self._limit = definition.routing.candidate_limit
         self._retriever = retriever
         self._limits = limits
         tools = [definition.tools[name] for name in self._agent.tools if name in schemas]
         workers = list(definition.workers.values()) if key == LEAD else []
-        self._functions = {tool.name: _of_tool(tool, schemas[tool.name]) for tool in tools}
-        self._functions |= {worker.name: _of_worker(worker, definition) for worker in workers}
+        self._functions = {tool.name: _tool_function(tool, schemas[tool.name]) for tool in tools}
+        self._functions |= {worker.name: _worker_function(worker, definition) for worker in workers}
         self._candidates = tuple(
             Candidate(name, each["function"]["description"], each["hints"])
             for name, each in self._functions.items()
@@ -79,28 +81,28 @@ class ModelAgent:
         is_gated = any(
             tool.needs_confirmation for tool in (definition.tools.values() if workers else tools)
         )
-        self._typed = StructuredOutput(self._agent.output) if self._agent.output else None
+        self._output = StructuredOutput(self._agent.output) if self._agent.output else None
         common = _ABOUT_APPROVAL * is_gated, definition, now
         self._prompt = SystemPrompt([self._agent.instructions, method], *common)
         self._planning = SystemPrompt([self._agent.instructions, self._agent.planning], *common)
-        self._window = ContextWindow(key, definition, self._prompt, limits, attaching, recap)
+        self._window = ContextWindow(key, definition, self._prompt, limits, attachments, recap)
 
     async def __call__(self, state: State, scope: CallContext, record: Record) -> Json:
-        model, thread = self._model(state), state.history_of(scope.agent)
+        model, history = self._model(state), state.history_of(scope.agent)
         await self._limits.model(scope.request)
-        tools = [self._functions[name] for name in await self._offered(state, thread, record)]
+        tools = [self._functions[name] for name in await self._offered(state, history, record)]
         if not uses_language_model(model):
-            messages = [*state.reminder(thread), *thread.messages]
+            messages = [*state.reminder(history), *history.messages]
             return await ask(model, messages, scope.request, is_shown=not state.task, tools=tools)
-        is_fresh = opens_exchange(thread.messages[-1])
+        is_fresh = opens_exchange(history.messages[-1])
         is_answer = state.pause and state.pause.question.kind == "input" and not state.task
         can_hand_back = is_fresh and state.turn.detour != LEAD
         if self._agent.planning and is_fresh and not is_answer:
-            speak = partial(self._plan, model, tools, scope)
+            send = partial(self._plan, model, tools, scope)
         else:
             tools += [_HAND_BACK] * can_hand_back
-            speak = partial(self._answer, model, tools, scope, not state.task)
-        reply = await self._window.fit(model, tools, speak, state, scope, record)
+            send = partial(self._answer, model, tools, scope, not state.task)
+        reply = await self._window.fit(model, tools, send, state, scope, record)
         called = [call["function"]["name"] for call in tool_calls(reply)]
         if can_hand_back and called == ["hand_back"]:
             reply["metadata"]["hands_back"] = True
@@ -111,10 +113,11 @@ class ModelAgent:
         model: Model,
         tools: list[Json],
         scope: CallContext,
-        thread: ModelHistory,
-        said: list[Json],
+        history: ModelHistory,
+        conversation: list[Json],
     ) -> Json:
-        messages = [await self._planning.message(thread, scope), *said]
+        """Ask the model for a plan, with the tools described but not callable."""
+        messages = [await self._planning.message(history, scope), *conversation]
         config: Json = {"tools": tools, "tool_choice": "none" if tools else None}
         reply = await ask(model, messages, scope.request, is_shown=False, **config)
         if reply["content"].strip():
@@ -128,17 +131,21 @@ class ModelAgent:
         tools: list[Json],
         scope: CallContext,
         is_shown: bool,
-        thread: ModelHistory,
-        said: list[Json],
+        history: ModelHistory,
+        conversation: list[Json],
     ) -> Json:
-        system = await self._prompt.message(thread, scope)
-        if not self._typed:
-            return await ask(model, [system, *said], scope.request, is_shown=is_shown, tools=tools)
-        system["content"] += f"\n\n{self._typed.instruction}"
+        """Ask the model for its next message, in the agent's output type if there is one."""
+        system = await self._prompt.message(history, scope)
+        if not self._output:
+            return await ask(
+                model, [system, *conversation], scope.request, is_shown=is_shown, tools=tools
+            )
+        system["content"] += f"\n\n{self._output.instruction}"
         quietly = partial(ask, model, scope=scope.request, is_shown=False)
-        return await self._typed.answer(quietly, [system, *said], tools)
+        return await self._output.answer(quietly, [system, *conversation], tools)
 
     def _model(self, state: State) -> Model:
+        """Return the presentation model if there are results to present, or else the main model."""
         agent = self._agent
         has_news = any(result.outcome.state != "invalid" for result in state.turn.unseen)
         if model := (agent.presentation_model if has_news else None) or agent.model:
@@ -146,22 +153,23 @@ class ModelAgent:
         message = f"{agent.name} has no model. Configure one, or call tools with invoke()."
         raise OncewardError(ErrorCode.MODEL_NOT_CONFIGURED, message)
 
-    async def _offered(self, state: State, thread: ModelHistory, record: Record) -> list[str]:
+    async def _offered(self, state: State, history: ModelHistory, record: Record) -> list[str]:
+        """Return the names of the tools to offer: all of them, or a shortlist if there are many."""
         if len(self._candidates) <= self._limit:
             return list(self._functions)
         waiting = state.pause.calls if state.pause else ()
         pending = next((call.tool for call in waiting if call.agent == state.speaker), None)
         names = await shortlist(
-            self._retriever, self._candidates, self._limit, thread.messages, pending, thread.tools
+            self._retriever, self._candidates, self._limit, history.messages, pending, history.tools
         )
-        if names != thread.tools:
+        if names != history.tools:
             record(ToolsOffered(names))
         return names
 
 
-def _of_tool(tool: ToolSpec, schema: Json) -> Json:
+def _tool_function(tool: ToolSpec, schema: Json) -> Json:
     function = {"name": tool.name, "description": tool.description, "parameters": schema}
-    # What stands beside `function` is for retrieval and the offline provider. No wire sends it.
+    # The keys beside `function` serve retrieval and the offline provider. No vendor is sent them.
     return {
         "type": "function",
         "function": function,
@@ -169,7 +177,7 @@ def _of_tool(tool: ToolSpec, schema: Json) -> Json:
     }
 
 
-def _of_worker(worker: AgentSpec, definition: Definition) -> Json:
+def _worker_function(worker: AgentSpec, definition: Definition) -> Json:
     tools = [tool for name in worker.tools if not (tool := definition.tools[name]).internal]
     about = worker.description or f"A worker with the tools {', '.join(t.name for t in tools)}."
     schema = {"type": "object", "properties": {"task": _TASK}, "required": ["task"]}

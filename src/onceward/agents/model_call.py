@@ -1,4 +1,4 @@
-"""One request to a model or its fallbacks, within the budgets, and what its failures mean."""
+"""Sends one request to a model or its fallbacks, within the budgets, and explains failures."""
 
 from contextlib import suppress
 from functools import partial
@@ -26,6 +26,7 @@ class TooLong(OncewardError):
     """The request does not fit the model's context window."""
 
     share_that_fits: float | None = None
+    """The share of the request that would have fitted, if the provider said."""
 
 
 class Rejected(OncewardError):
@@ -42,7 +43,11 @@ class _OutOfRoom(ProviderError):
 async def ask(
     model: Model, messages: list[Json], scope: TurnContext, *, is_shown: bool, **config: Any
 ) -> Json:
-    """One reply, from the first model that is available. One that `is_shown` is streamed."""
+    """Return one reply, from `model` or else from the first of its fallbacks that is available.
+
+    If `is_shown` is true and the turn is streamed, the reply's text is emitted as it arrives.
+    `config` overrides the model's settings. Any failure is raised as an `OncewardError`.
+    """
     has_shown = False
 
     def show(partial: Json) -> bool:
@@ -53,7 +58,7 @@ async def ask(
         return has_shown
 
     def stream() -> pipeline.OnPartial | None:
-        """Half of one model's answer is not followed by the whole of another's."""
+        """Return the stream callback, unless a model that failed has already streamed text."""
         return show if is_shown and scope.streamed and not has_shown else None
 
     async def ask_one(each: Model, config: Json) -> Json:
@@ -94,7 +99,7 @@ async def _ask(
 
 
 class _Call:
-    """The tries of one model call. Each is reserved from the budgets, and counted, by itself."""
+    """The attempts of one model call. Each attempt is budgeted and counted separately."""
 
     def __init__(
         self, model: Model, messages: list[Json], config: Json, scope: TurnContext
@@ -107,7 +112,11 @@ class _Call:
         self._has_tried = False
 
     async def send(self, show: pipeline.OnPartial | None) -> Json:
-        """A cap that the app set is kept. A cap of ours grows for a model that reasons."""
+        """Return the reply, setting a cap on output if the budgets need one.
+
+        A `max_tokens` that the app set is kept. The default cap is raised for a model that is known
+        to reason, or that spends the whole cap without answering.
+        """
         if self._config.get("max_tokens") or not self._spending:
             return await self._send(show)
         usual = self._spending.max_tokens
@@ -144,7 +153,7 @@ class _Call:
             usage = error.usage or (_NOTHING_USED if was_refused else None)
             raise
         finally:
-            # What is not known to be unspent stays reserved.
+            # If the usage is unknown, the whole reservation stands.
             if settle and usage and _NOTHING_USED.keys() <= usage.keys():
                 await settle(usage)
         _check_not_empty(replies[-1])
@@ -162,7 +171,7 @@ def _check_not_empty(reply: Json) -> None:
 
 
 def _checked(given: Json, scope: TurnContext) -> Json:
-    """A reply that is fit to store, noted in the turn's `meta`."""
+    """Return the reply with secrets masked, and note how it ended in the turn's `meta`."""
     reply: Json = plain(given, scope.secrets)
     metadata = reply["metadata"] = reply.get("metadata") or {}
     finish = scope.remarks["finish_reason"] = metadata.get("finish_reason")
@@ -177,6 +186,7 @@ def _checked(given: Json, scope: TurnContext) -> Json:
 def _explained(
     error: ConfigError | ProviderError, name: str | None, scope: TurnContext
 ) -> OncewardError:
+    """Return the provider's error as an `OncewardError` that is safe to show to a user."""
     is_crash = isinstance(error, ProviderCrash)
     reason = "its provider met an unexpected error." if is_crash else scope.mask(str(error))
     if scope.failed_models:

@@ -1,7 +1,7 @@
 """A provider with no language model, for first runs and for testing an app's plumbing.
 
-It matches words against the tools on offer, reads each answer by its field's schema, and shows
-results as plain text. It knows nothing about any app.
+The provider matches the user's words against the tools on offer, parses each answer by its field's
+schema, and shows results as plain text. It has no knowledge of any particular app.
 """
 
 import re
@@ -20,13 +20,15 @@ from onceward.search.tool_retrieval import Candidate, index_of
 
 NOTICE = "No language model is in use: your words are matched against the app's tools."
 CLEAR_LEAD = 1.5
-"""How many times the second tool's score the first must have."""
+"""The best tool is chosen only if its score is at least this many times the second best's."""
 
 _NUMBER = re.compile(r"-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?")
 _TRUTH = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
 
 
 class OfflineProvider:
+    """The provider plugin named `offline`. It makes no network request."""
+
     name = "offline"
     version = "1.0.0"
     uses_language_model = False
@@ -45,6 +47,7 @@ class OfflineProvider:
 
 
 def _reply(messages: list[Json], tools: dict[str, Json]) -> Json:
+    """Return the next message: the latest results as text, a tool call, or a menu of tools."""
     if results := list(takewhile(lambda message: message["role"] == "tool", reversed(messages))):
         text = "\n".join(_readable(result["content"]) for result in reversed(results))
         return _say(text, after=results[0]["metadata"]["tool_name"])
@@ -55,11 +58,11 @@ def _reply(messages: list[Json], tools: dict[str, Json]) -> Json:
     if name := {str(number): name for number, name in enumerate(menu, 1)}.get(text.rstrip(".")):
         return _call(name, {"task": "?"} if tools.get(name, {}).get("worker") else {})
     if text.isdecimal() and tools.get(before.get("after", ""), {}).get("worker"):
-        return _call(before["after"], {})  # the menu was that worker's
+        return _call(before["after"], {})  # the number answers that worker's menu
     if waiting and waiting["waiting"] == "input" and waiting["tool_name"] in tools:
         return _answer(text, waiting["tool_name"], waiting["missing"][0], tools)
-    if leader := _leader(text, tools):
-        return _call(leader, {})
+    if best := _best_match(text, tools):
+        return _call(best, {})
     if waiting:
         return _say("The question above is still open. Typed words cannot answer it.")
     if not tools:
@@ -73,7 +76,8 @@ def _reply(messages: list[Json], tools: dict[str, Json]) -> Json:
     return _say("\n".join(["What would you like to do? Give a number.", *lines]), menu=list(tools))
 
 
-def _leader(text: str, tools: dict[str, Json]) -> str | None:
+def _best_match(text: str, tools: dict[str, Json]) -> str | None:
+    """Return the tool that clearly matches `text` best, or None if no tool does."""
     candidates = tuple(
         Candidate(name, tool["function"]["description"], tuple(tool.get("hints", ())))
         for name, tool in tools.items()
@@ -86,18 +90,18 @@ def _leader(text: str, tools: dict[str, Json]) -> str | None:
 
 
 def _answer(text: str, tool: str, at: str, tools: dict[str, Json]) -> Json:
-    """Take the text as the missing field, or as another request if it cannot be that."""
+    """Use `text` as the missing field's value, or as a new request if it is not a valid value."""
     schema = tools[tool]["function"]["parameters"]
     try:
         value = _read(text, field_at(schema, at), schema)
     except ValueError as wanted:
-        leader = _leader(text, tools)
-        return _call(leader, {}) if leader else _say(f"Please enter {wanted}.")
+        best = _best_match(text, tools)
+        return _call(best, {}) if best else _say(f"Please enter {wanted}.")
     return _call(tool, json_path.put({}, keys_of(at), value))
 
 
 def _read(text: str, field: Json, root: Json) -> Any:
-    """The value that `text` gives a field, or a ValueError that says what was wanted."""
+    """Parse `text` as a field's value, or raise a ValueError that says what was wanted."""
     if choices := field.get("enum"):
         exact = [each for each in choices if as_text(each).casefold() == text.casefold()]
         named = [each for each in choices if {*words(as_text(each))} <= {*words(text)}]
@@ -129,26 +133,27 @@ def _only(found: list[Any], wanted: str) -> Any:
 
 
 def _readable(content: str) -> str:
-    """A result with each line of JSON spelled out, and without what is meant for a model."""
+    """Return a tool result as plain text, without the parts that are meant for a model."""
     lines = []
     for line in content.partition("\n\nHow to present this: ")[0].splitlines():
         if line.startswith("Chosen: {"):
             continue
         try:
-            lines += _spelled(orjson.loads(line)) if line.startswith(("{", "[")) else [line]
+            lines += _as_lines(orjson.loads(line)) if line.startswith(("{", "[")) else [line]
         except orjson.JSONDecodeError:
             lines.append(line)
     return "Done." if lines in ([], ["null"]) else "\n".join(lines)
 
 
-def _spelled(value: Any) -> list[str]:
+def _as_lines(value: Any) -> list[str]:
+    """Return a JSON value as indented lines of plain text."""
     if isinstance(value, list):
-        return [f"- {', '.join(map(str.strip, _spelled(item)))}" for item in value] or ["(none)"]
+        return [f"- {', '.join(map(str.strip, _as_lines(item)))}" for item in value] or ["(none)"]
     if not isinstance(value, dict):
         return [as_text(value)]
     lines = []
     for key, item in value.items():
-        inner, label = _spelled(item), key.replace("_", " ")
+        inner, label = _as_lines(item), key.replace("_", " ")
         is_nested = item and isinstance(item, dict | list)
         lines += (
             [f"{label}:", *(f"  {x}" for x in inner)] if is_nested else [f"{label}: {inner[0]}"]

@@ -1,4 +1,7 @@
-"""From a provider's name to a model. Its key and address are looked up when it is used."""
+"""Builds a `Model` from a provider's name.
+
+The model's key and address are read from the environment each time that the model is used.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -18,17 +21,17 @@ from onceward.llm.plugins.wire import WireProvider
 
 
 class _Host(plugins.OpenAICompatibleProvider):
-    """A service that speaks OpenAI's chat wire."""
+    """A hosted or local service that implements OpenAI's Chat Completions API."""
 
     keyed_host: ClassVar[str]
-    """The host that needs a key. A server of one's own may well want none."""
+    """The host that requires an API key. A self-hosted server may not need any."""
 
     def _is_vendor(self, host: str) -> bool:
         return host == self.keyed_host
 
 
 def _host(vendor: str, prefix: str, url: str, keyed_host: str | None = None) -> type:
-    """A provider that reads its key and its address from `PREFIX_API_KEY` and `PREFIX_BASE_URL`."""
+    """Return a provider class that reads `PREFIX_API_KEY` and `PREFIX_BASE_URL`."""
     variables = {"key_variable": f"{prefix}_API_KEY", "url_variable": f"{prefix}_BASE_URL"}
     host = urlsplit(url).hostname if keyed_host is None else keyed_host
     fields = {"vendor": vendor, "default_url": url, "keyed_host": host, **variables}
@@ -58,13 +61,18 @@ _SPELLINGS |= dict.fromkeys(("awsbedrock", "amazonbedrock"), "bedrock")
 
 
 def provider_name(written: str) -> str:
-    """`openai` for `Open AI`, and so on, or a ValueError."""
+    """Return a provider's standard name, such as `openai` for `Open AI`, or raise ValueError."""
     if name := _SPELLINGS.get(re.sub(r"[\s_-]", "", written).lower()):
         return name
     raise ValueError(unknown_name("provider", written, PROVIDERS))
 
 
 def model_for(provider: str, config: Json, env: Env, connection: str | None = None) -> Model:
+    """Return a model of the named provider, whose key and address come from `env`.
+
+    If `connection` is given and either of its variables is set, they replace the provider's usual
+    variables. Raises ValueError if the provider is unknown.
+    """
     wire = PROVIDERS[provider_name(provider)]
     if wire is plugins.VertexGeminiProvider and str(config.get("model")).startswith("claude"):
         wire = plugins.VertexAnthropicProvider
@@ -84,18 +92,22 @@ def uses_language_model(model: Model) -> bool:
 
 
 def with_fallbacks(model: Model, price: Price | None, others: Iterable[Model]) -> Model:
+    """Return `model` with this price, and with `others` and their fallbacks as its fallbacks."""
     chain = tuple(each for other in others for each in (other, *other.fallbacks))
     return replace(model, price=price, fallbacks=chain)
 
 
 def connection_variables(connection: str) -> tuple[str, str]:
-    """The variables that hold a named connection's key and address."""
+    """Return the names of the variables that hold a named connection's key and address."""
     prefix = "CONNECTION_" + re.sub(r"[\W_]+", "_", connection).strip("_").upper()
     return f"{prefix}_API_KEY", f"{prefix}_BASE_URL"
 
 
 def _connected(wire: type[WireProvider], config: Json, env: Env, connection: str | None) -> Json:
-    """A key goes only to the address that it was set beside, or else to its vendor."""
+    """Return `config` with the key and address from `env`, or raise ConfigError if one is lacking.
+
+    A key from the environment is sent only to the address that is set beside it, or to its vendor.
+    """
     own = connection_variables(connection) if connection else ()
     key, url = own if any(map(env.get, own)) and own else (wire.key_variable, wire.url_variable)
     found: dict[str, Any] = {"base_url": env.get(url) or wire.default_url, "api_key": env.get(key)}
@@ -103,9 +115,8 @@ def _connected(wire: type[WireProvider], config: Json, env: Env, connection: str
         found = {}
     for name, variables in wire.variables.items():
         found[name] = next(filter(None, map(env.get, variables)), None)
-    settled: Json = (
-        found | config | {"reads_key_variable": False}
-    )  # `env` has been read in its place
+    # The provider must not read the process's own environment, since `env` replaces that.
+    settled: Json = found | config | {"reads_key_variable": False}
     provider = wire()
     settled["base_url"] = settled.get("base_url") or provider.own_url(settled)
     if not settled["base_url"]:

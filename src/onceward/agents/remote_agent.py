@@ -1,6 +1,7 @@
-"""A worker that is another service, reached by the Execute API.
+"""A worker that runs in another service, which is reached through the Execute API.
 
-A confirmation there becomes a call of a gated tool here, so that our user is asked.
+When the other service asks for a confirmation, the worker calls a local tool that needs approval.
+So the user of this app is asked, and the approval is recorded in this app's ledger.
 """
 
 from dataclasses import dataclass, field
@@ -21,6 +22,8 @@ from onceward.tools.http.operation import Operation
 
 @dataclass(frozen=True)
 class RemoteAgent:
+    """Takes a worker's history, and returns the other service's answer as its next message."""
+
     name: str
     url: str
     key: str | None = field(repr=False)
@@ -28,17 +31,18 @@ class RemoteAgent:
 
     @property
     def approval(self) -> ToolSpec:
+        """The tool that passes the user's approval on to the other service."""
         return ToolSpec(
             name=f"{self.name}_approval",
             title=f"this action of {self.name}",
             description=f"Approve an action that {self.name} has proposed.",
             input_schema={"type": "object", "required": ["id", "preview"]},
             effect=EffectClass.SIDE_EFFECT,
-            retry=Retry(idempotent=True),  # a repeated confirmation only replays
+            retry=Retry(idempotent=True),  # a repeated confirmation replays the first result
             timeout=self.timeout + 1,
             prepare=_preview,
             run=self._approve,
-            parse=_unseen,
+            parse=_parse_approval,
             target=self.url,
             secrets=(self.key,) if self.key else (),
         )
@@ -53,7 +57,7 @@ class RemoteAgent:
             reply = {"text": last["content"]}
         elif last["content"].startswith("{"):
             reply = orjson.loads(last["content"])
-        else:  # declined, which the service must hear too
+        else:  # the user declined, and the other service must be told
             id = read_arguments(tool_calls(messages[-2])[0])["id"]
             reply = await self._ask({"type": "confirmation", "id": id, "approve": False})
         if question := reply.get("question"):
@@ -62,22 +66,23 @@ class RemoteAgent:
         return {"role": "assistant", "content": reply["text"] or "Done.", "metadata": {}}
 
     async def _approve(self, arguments: Json) -> Json:
+        """Send an approval. Raise ToolError if the action did not run, or ToolFault if unsure."""
         reply = await self._send({"type": "confirmation", "id": arguments["id"], "approve": True})
         result, summary = reply.get("result") or {}, _summary(reply)
         state = next(
             (e["state"] for e in result.get("effects", ()) if e["id"] == arguments["id"]), None
         )
         error = result.get("error") or {}
-        if error.get("code") == "CONFIRMATION_STALE":  # it names the state if the action had begun
+        if error.get("code") == "CONFIRMATION_STALE":  # its details give a started action's state
             state = state or (error.get("details") or {}).get("state", "expired")
         if state == "succeeded":
             return summary
-        # One that waits for the other service's staff has neither happened nor been ruled out.
+        # An action that waits for the other service's staff may still run, so it counts as unknown.
         is_unrun = state in ("failed", "declined", "expired")
         raise (ToolError if is_unrun else ToolFault)(summary["text"])
 
     async def _ask(self, item: Json, step: str | None = None) -> Json:
-        """Send a message or a refusal. The other service may act on it, with no approval here."""
+        """Send a message or a refusal. The other service may act on either without an approval."""
         try:
             return _summary(await self._send(item, step))
         except ToolError:
@@ -110,8 +115,8 @@ class RemoteAgent:
         return reply
 
 
-def _unseen(arguments: Json) -> Parsed:
-    """The arguments only carry the other service's question, which the preview shows whole."""
+def _parse_approval(arguments: Json) -> Parsed:
+    """Show only the preview, since the arguments merely carry the other service's question."""
     return Parsed(arguments, {}, arguments["preview"])
 
 
@@ -121,6 +126,7 @@ async def _preview(arguments: Json) -> Json:
 
 
 def _summary(reply: Json) -> Json:
+    """Return the text of the other service's reply, and the confirmation it asks for, if any."""
     text = "\n".join(item["content"] for item in reply["output"] if item["type"] == "text")
     result = reply.get("result") or {}
     if not (asked := result.get("confirmation")):

@@ -1,4 +1,4 @@
-"""Typed answers: a reply that must be JSON in a schema, with a few chances to put it right."""
+"""Typed answers: replies that must be JSON in a schema. The model gets a few tries at repair."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -22,10 +22,13 @@ Ask = Callable[..., Awaitable[Json]]
 
 
 class StructuredOutput:
+    """Asks a model for an answer in one agent's output type, and validates the answer."""
+
     def __init__(self, output: Output) -> None:
         self._output = output
         self._is_refused = False
-        """The provider has said that it cannot enforce this schema, so it is only described."""
+        """Whether the provider has refused to enforce the schema, so that only the prompt has
+        it."""
         self.instruction = (
             f"Your final answer must be only JSON, in this schema: {dumps(output.schema)}"
         )
@@ -35,7 +38,7 @@ class StructuredOutput:
         return Schema(self._output.schema)
 
     def read(self, text: str) -> Any:
-        """The answer's data, or a ValueError that tells the model what is wrong."""
+        """Return the answer's data, or raise a ValueError that tells the model what is wrong."""
         try:
             value = plain(
                 numbers.loads(
@@ -49,7 +52,12 @@ class StructuredOutput:
         return self._output.convert(value) if self._output.convert else value
 
     async def answer(self, ask: Ask, messages: list[Json], tools: list[Json]) -> Json:
-        """Some servers call no tool under a schema, so that is enforced only once none can be."""
+        """Return the model's tool calls, or else its answer as valid JSON in the schema.
+
+        Some servers never call a tool while a schema is enforced, so the schema is enforced only on
+        requests in which no tool can be called. Raises `MODEL_OUTPUT_INVALID` if the answer is
+        still wrong after the last repair.
+        """
         reply = await (
             ask(messages, tools=tools) if tools else self._enforced(ask, messages, tools)
         )
@@ -73,6 +81,7 @@ class StructuredOutput:
         raise OncewardError(ErrorCode.MODEL_OUTPUT_INVALID, message)
 
     async def _enforced(self, ask: Ask, messages: list[Json], tools: list[Json]) -> Json:
+        """Ask with the schema enforced, and again without it if the provider refuses that."""
         # A provider wants the tools declared if earlier messages called any.
         config: Json = (
             {"tools": tools, "tool_choice": "none"}

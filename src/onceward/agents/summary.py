@@ -1,4 +1,4 @@
-"""Having a model summarise the exchanges that are about to be dropped."""
+"""Has a model summarise the exchanges that are about to be dropped from a history."""
 
 from onceward._base.json_values import Json
 from onceward.agents.model_call import ask
@@ -7,7 +7,7 @@ from onceward.definition.specs import Model
 from onceward.llm.calls import tool_calls
 
 MAX_SUMMARY = 8000
-"""Characters, however large the window is."""
+"""The most characters in a summary, however large the context window is."""
 _SHORTEST_LINE = 60
 _BRIEF = (
     "Summarise this part of a conversation for the assistant, who will no longer see it. Keep what "
@@ -21,7 +21,10 @@ _BRIEF = (
 async def summarized(
     model: Model, earlier: str, messages: list[Json], room: int, scope: TurnContext
 ) -> tuple[str, Json | None]:
-    """A summary and its `usage`, from a request of at most about `room` bytes."""
+    """Return a summary of `earlier` and `messages`, and the token usage of writing it.
+
+    The request to the model takes about `room` bytes at most.
+    """
     length = min(MAX_SUMMARY, room // 8)
     head = f"The earlier summary:\n{earlier}\n\n" * bool(earlier)
     transcript = _transcript(messages, room * 3 // 4 - len(head) - len(_BRIEF))
@@ -34,7 +37,7 @@ async def summarized(
 
 
 def _transcript(messages: list[Json], room: int) -> str:
-    """One line for each message. The longest are cut until all fit."""
+    """Return one line for each message, cutting the longest until all fit in `room` bytes."""
     lines = []
     for message in messages:
         parts = [part.get("text", "[an image]") for part in message.get("multipart_content", ())]

@@ -1,6 +1,7 @@
-"""Fitting one request to its model's profile, and mending the profile when the provider refuses.
+"""Shapes a request for its model's profile, and corrects the profile if the provider refuses.
 
-A change to a profile is remembered, for this process, only once a request has succeeded with it.
+A correction is remembered for the life of the process, but only once a request has succeeded with
+it.
 """
 
 import logging
@@ -31,9 +32,10 @@ def forget() -> None:
 
 
 class Fitting:
-    """The plugins, config and messages for each try of one request.
+    """Supplies the plugins, config and messages for each attempt at one request.
 
-    A provider takes part if it has `uses_profiles`. Any other is given its config as it is.
+    Profiles apply only to a provider class that sets `uses_profiles`. Any other provider is given
+    its config unchanged.
     """
 
     def __init__(self, plugins: Plugins, config: Mapping[str, Any]) -> None:
@@ -44,13 +46,14 @@ class Fitting:
         self._drops_thinking = False
         self._names: InputNames | None = None
         if self._is_active:
-            # The key is part of this, so that on a platform one app's refusals are not another's.
+            # The API key is included, so that apps on one platform do not share what they learn.
             whose = (str(config.get(name)) for name in ("base_url", "model", "api_key"))
             self._key = hash((plugins.provider, *whose))
             self._declared = profile_of(config)
             self._profile = amended(self._declared, _learned.get(self._key, {}))
 
     def fitted(self, messages: list[Json]) -> tuple[Plugins, Mapping[str, Any], list[Json]]:
+        """Return the plugins, config and messages to send, under the profile as it now stands."""
         if not self._is_active:
             return self._plugins, self._config, messages
         profile, plugins = self._profile, self._plugins
@@ -68,7 +71,7 @@ class Fitting:
         return plugins, config, messages
 
     def accept(self, reply: list[Json]) -> list[Json]:
-        """Remember the changes that led to a reply, and return it in the caller's own names."""
+        """Remember the corrections that led to a reply, and restore the reply's input names."""
         if self._changes:
             if len(_learned) >= MAX_REMEMBERED:
                 _learned.clear()
@@ -76,7 +79,7 @@ class Fitting:
         return self._names.incoming(reply) if self._names else reply
 
     def mend(self, error: ProviderError) -> bool:
-        """Change the request as a refusal asks. Return False if that is not possible."""
+        """Correct the next attempt as a refusal asks, and return whether anything changed."""
         if not self._is_active or error.status not in (400, 404, 405, 422) or error.is_too_long:
             return False
         sent = [name for name in _SETTINGS if self._config.get(name) is not None]
@@ -94,6 +97,7 @@ class Fitting:
         return False
 
     def _other_wire(self, error: ProviderError) -> Json:
+        """Return the profile change that switches OpenAI APIs, if the refusal calls for that."""
         if not self._responses or self._declared.wire:
             return {}
         if self._uses_responses:  # a gateway may serve this model, but not that API
@@ -102,7 +106,10 @@ class Fitting:
 
     @property
     def _responses(self) -> Any:
-        """The same endpoint's Responses provider. A subclass or an extension is bound to chat."""
+        """The Responses provider for the same endpoint, or None if the request cannot switch.
+
+        A subclass or an extension was written for Chat Completions, so it stays on that API.
+        """
         is_plain = not self._plugins.extensions
         return vars(self._plugins.provider).get("responses_provider") if is_plain else None
 

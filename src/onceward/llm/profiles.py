@@ -1,7 +1,7 @@
-"""What each model accepts: one table, the user's overrides, and what refusals have taught us.
+"""Describes what each model accepts, from a built-in table and the user's overrides.
 
-A row is matched against the model's name, whichever endpoint serves it, so that `gpt-5.6-luna` is
-treated alike on OpenAI, on Azure and behind a gateway.
+A row of the table is matched against the model's name, whichever endpoint serves the model. So
+`gpt-5.6-luna` is treated alike on OpenAI, on Azure and behind a gateway.
 """
 
 import re
@@ -15,9 +15,9 @@ from onceward._base.suggestions import unknown_name
 from onceward.llm.errors import ConfigError
 
 REASONING_TIMEOUT = 300.0
-"""Seconds for a request to a model that reasons, unless the config sets a timeout."""
+"""The timeout in seconds for a model that reasons, unless the config sets a timeout."""
 REASONING_TOKENS = 12_288
-"""Added to a default cap on output for a model that reasons, since reasoning counts against it."""
+"""The tokens added to the default output cap of a model that reasons, as reasoning uses them up."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,15 +25,15 @@ class Profile:
     """How requests must be shaped for one model."""
 
     wire: Literal["chat", "responses"] | None = None
-    """The OpenAI API that must be used. Without this, a request is sent on the provider's own."""
+    """The OpenAI API that every request must use. If None, the provider's usual API is used."""
     tools_need_responses: bool = False
     """Chat Completions refuses tools for this model, so a request with tools uses Responses."""
     refuses: frozenset[str] = frozenset()
     """Settings that are left out of every request, such as `temperature`."""
     token_cap: Literal["max_tokens", "max_completion_tokens"] | None = None
-    """The name of the cap on output in Chat Completions. Without this, the host decides."""
+    """The name of the output cap in Chat Completions. If None, the name depends on the host."""
     reasons: bool = False
-    """It thinks before it answers, so default timeouts and caps leave room for that."""
+    """The model thinks before it answers, so default timeouts and caps leave room for that."""
     binds_thinking: bool = False
     """A thinking block is valid only while all that came before it is unchanged."""
     needs_reasoning_content: bool = False
@@ -67,30 +67,32 @@ PROFILES: tuple[tuple[str, Json], ...] = (
     (r"gemini-(2\.5|[3-9])", {"reasons": True}),
     (r"deepseek-(reasoner|v[4-9])", {"reasons": True, "needs_reasoning_content": True}),
 )
-"""Each row that matches the start of a name applies, after any prefix such as `openai/`."""
+"""Pairs of a pattern and profile fields. Every row whose pattern matches the start of a model's
+name applies, in order. A prefix such as `openai/` is skipped."""
 
 _CHOICES = {"wire": ("chat", "responses"), "token_cap": ("max_tokens", "max_completion_tokens")}
 _FIELDS = {field.name for field in fields(Profile)}
 
 
 def profile_of(config: Mapping[str, Any]) -> Profile:
-    """The profile of a config's `model`, with the overrides under its key `profile`.
+    """Return the profile of `config["model"]`, with the overrides in `config["profile"]`.
 
-    The override `like` names the model to look up, for a deployment whose name says nothing.
-    Raises a ConfigError at an override that is unknown or of the wrong type.
+    The override `like` names the model to look up, for a deployment whose own name does not reveal
+    its model. Raises a ConfigError if an override is unknown or has the wrong type.
     """
     given = config.get("profile") or {}
     if isinstance(given, Profile):
         return given
     overrides = checked_overrides(given)
     found = _looked_up(str(overrides.pop("like", config.get("model"))))
-    if _has_reasoning_off(config.get("extra_body") or {}):  # the model then takes all of these
+    if _has_reasoning_off(config.get("extra_body") or {}):
+        # With reasoning off, the model accepts every setting, and tools on Chat Completions.
         found = replace(found, reasons=False, refuses=frozenset(), tools_need_responses=False)
     return replace(found, **overrides) if overrides else found
 
 
 def checked_overrides(given: object) -> Json:
-    """A user's overrides as fields of a `Profile`, or a ConfigError that names the wrong one."""
+    """Return a user's overrides as `Profile` fields, or raise a ConfigError naming a wrong one."""
     if not isinstance(given, Mapping):
         raise ConfigError(f"A profile must be a mapping, not {given!r}.")
     checked: Json = {}
@@ -112,7 +114,7 @@ def checked_overrides(given: object) -> Json:
 
 
 def amended(profile: Profile, changes: Json) -> Profile:
-    """A profile with these changes. Refused settings add up."""
+    """Return `profile` with these changes. Refused settings are added to those already there."""
     refuses = profile.refuses | changes.get("refuses", frozenset())
     return replace(profile, **changes | {"refuses": refuses}) if changes else profile
 

@@ -1,6 +1,6 @@
-"""Reading a provider's refusal for a cause that we can mend.
+"""Recognises the provider refusals that a changed request can get past.
 
-Providers give few codes, so this goes by the wording of their recorded errors.
+Providers give few error codes, so this module matches the wording of their recorded errors.
 """
 
 import re
@@ -37,11 +37,12 @@ _TOKEN_CAPS = {"max_tokens", "max_completion_tokens"}
 
 
 def is_bad_output(codes: Iterable[str]) -> bool:
-    """Whether the provider complains of what its model wrote, so that asking again may help."""
+    """Return whether the error codes blame the model's own output, so that a retry may help."""
     return not _BAD_OUTPUT.isdisjoint(codes)
 
 
 def is_too_long(status: int | None, text: str) -> bool:
+    """Return whether an error's status or text says that the request is too large for the model."""
     return status == 413 or (status in (None, 400, 422, 500) and bool(_TOO_LONG.search(text)))
 
 
@@ -66,15 +67,20 @@ def share_that_fits(error: ProviderError) -> float | None:
 
 
 def is_stale_thinking(error: ProviderError) -> bool:
+    """Return whether the provider refused a thinking block because earlier messages changed."""
     return bool(_STALE_THINKING.search(error.message.lower()))
 
 
 def wants_responses(error: ProviderError) -> bool:
+    """Return whether the provider says that this request needs OpenAI's Responses API."""
     return bool(_WRONG_WIRE.search(error.message.lower()))
 
 
 def profile_changes(error: ProviderError, profile: Profile, sent: Iterable[str]) -> Json:
-    """What a refusal shows the profile to lack. `sent` are the settings that could be dropped."""
+    """Return the changes to `profile` that a refusal calls for, which may be none.
+
+    `sent` names the settings of the request that could be left out.
+    """
     text = error.message.lower()
     if is_stale_thinking(error):
         return {"binds_thinking": True}
@@ -84,13 +90,13 @@ def profile_changes(error: ProviderError, profile: Profile, sent: Iterable[str])
         return {"needs_plain_input_names": True}
     if not _UNSUPPORTED.search(text):
         return {}
-    if cap := re.search(r"max_(completion_)?tokens", text):  # the first is the one refused
+    if cap := re.search(r"max_(completion_)?tokens", text):  # the refused name comes first
         return {"token_cap": (_TOKEN_CAPS - {cap[0]}).pop()}
     named = frozenset(name for name in sent if _is_named(name, text))
     return {"refuses": named} if named - profile.refuses else {}
 
 
 def _is_named(setting: str, text: str) -> bool:
-    if setting.endswith("_penalty") and text.startswith("penalty"):  # Gemini names neither
+    if setting.endswith("_penalty") and text.startswith("penalty"):  # Gemini does not say which
         return True
     return bool(re.search(rf"\b{setting.replace('_', '[_ ]?')}\b", text))

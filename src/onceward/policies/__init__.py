@@ -1,1 +1,1 @@
-"""What stands between the loop and a model or a tool: prompts, retrieval and limits."""
+"""Policies on requests, model calls and tool calls: limits, budgets, guardrails, attachments."""

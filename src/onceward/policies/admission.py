@@ -1,4 +1,4 @@
-"""All that a request or a tool call must pass, in order."""
+"""Runs the checks that a request or a tool call must pass before it goes ahead."""
 
 from functools import partial
 
@@ -14,27 +14,33 @@ from onceward.turn.start import continued
 
 
 class Admission:
+    """The turn loop's `AdmissionPolicy`. Each method raises an `OncewardError` to refuse."""
+
     def __init__(
-        self, limits: Limits, attaching: AttachmentService, guardrails: Guardrails
+        self, limits: Limits, attachments: AttachmentService, guardrails: Guardrails
     ) -> None:
         self._limits = limits
-        self._attaching = attaching
+        self._attachments = attachments
         self._guardrails = guardrails
 
     async def message(self, chat: Chat, scope: TurnContext) -> UserSaid:
+        """Check a chat message and its attachments, and return the event that stores them."""
         await self._limits.message(scope)
         text, files = await self.screen(chat.message, scope), checked_attachments(chat.attachments)
         screen = partial(self.screen, scope=scope)
-        return UserSaid(text, await self._attaching.take(files, scope, screen) if files else [])
+        return UserSaid(text, await self._attachments.take(files, scope, screen) if files else [])
 
     async def screen(self, text: str, scope: TurnContext) -> str:
+        """Return a user's text as the message guardrails leave it."""
         return await self._guardrails.text("message", text, scope)
 
     async def invocation(self, asked: Invoke, state: State, scope: TurnContext) -> Invoke:
+        """Return the host's tool call with its arguments as the guardrails leave them."""
         if "tool_call" not in self._guardrails.stages:
             return asked
         whole = continued(Call("", asked.tool, dict(asked.arguments), "host"), state).arguments
         return Invoke(asked.tool, await self._guardrails.arguments(asked.tool, whole, scope))
 
     async def tool(self, tool: ToolSpec, scope: TurnContext) -> None:
+        """Check that the tool may be called now, and count the call against the rate limit."""
         await self._limits.tool(tool, scope)

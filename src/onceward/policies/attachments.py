@@ -1,4 +1,4 @@
-"""Taking in a message's attachments, and putting them before whoever reads that message."""
+"""Validates and stores a message's attachments, and loads them for the agent that reads it."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -16,9 +16,12 @@ from onceward.store.database import Database, Sql
 from onceward.turn.request import Attachment
 
 Screen = Callable[[str], Awaitable[str]]
+"""Applies the message guardrails to the text of a file."""
 
 
 class AttachmentService:
+    """The attachments of one app. Messages hold only references: each file's `id` and `name`."""
+
     def __init__(self, definition: Definition, database: Database, now: Clock) -> None:
         self._limits = definition.attachments
         self._text_of = definition.text_of or text_of
@@ -28,6 +31,7 @@ class AttachmentService:
     async def upload(
         self, files: Sequence[Attachment], session_id: str, user_id: str | None, screen: Screen
     ) -> list[Json]:
+        """Store files for a later message of this session and user, and return their references."""
         read = await self._accepted(files, screen)
         await self._database.write(lambda q: stored.add(q, read, session_id, user_id, self._now()))
         return [each.reference for each in read]
@@ -35,7 +39,11 @@ class AttachmentService:
     async def take(
         self, given: Sequence[Attachment | str], scope: TurnContext, screen: Screen
     ) -> list[Json]:
-        """References to these files and uploads, which now belong to the session."""
+        """Attach new files and earlier uploads to the session, and return their references.
+
+        A string in `given` is the id of an upload. Raises `INPUT_INVALID` if an upload is unknown
+        or has expired, or if the files break the app's limits.
+        """
         attachments.check_count(len(given), self._limits)
         files = [each for each in given if isinstance(each, Attachment)]
         read = await self._accepted(files, screen)
@@ -60,7 +68,7 @@ class AttachmentService:
         return [f if f.is_image else replace(f, content=await screen(f.content)) for f in read]
 
     async def spelled_out(self, messages: list[Json]) -> list[Json]:
-        """The messages with their attachments as parts."""
+        """Return the messages with each attachment's content loaded into `multipart_content`."""
         if not (ids := [f["id"] for m in messages if "attachments" in m for f in m["attachments"]]):
             return messages
         found = await self._database.read(lambda sql: stored.find(sql, ids))

@@ -1,6 +1,8 @@
-"""Budgets. The most that a model call can cost is reserved first, and the rest is given back after.
+"""Enforces the token and cost budgets of model calls.
 
-So no number of concurrent turns can pass a budget. What a crash leaves reserved stays spent.
+The most that a call can cost is reserved before the call, and the unused part is given back
+afterwards. So no number of concurrent turns can exceed a budget. A reservation that a crash leaves
+behind counts as spent.
 """
 
 import math
@@ -19,7 +21,7 @@ from onceward.store import rates
 from onceward.store.database import Database, Sql
 
 FRAMING_TOKENS = 600
-"""What a provider may add to a request, such as its words about tools."""
+"""The tokens that a provider may add to a request, such as its own instructions about tools."""
 IMAGE_TOKENS = 50_000
 MILLION = 1_000_000
 CACHE_WRITE_FACTOR = 1.25
@@ -33,25 +35,30 @@ class OverTurnBudget(OncewardError):
 
 
 class Meter(NamedTuple):
+    """One limit of one budget, such as the tokens of a session."""
+
     period: str
     unit: str
     limit: float
     counter: str | None
-    """A turn's has none, since a turn is in one process."""
+    """The key of the stored counter. A turn's meter has none, since a turn runs in one process."""
     expires_at: int
 
     def measure(self, usage: Mapping[str, int], price: Price | None) -> int:
-        """Tokens, or millionths of the currency."""
+        """Return what `usage` comes to, in tokens or in millionths of the currency."""
         if self.unit == "tokens":
             return usage["input_tokens"] + usage["output_tokens"]
         return math.ceil(_cost(usage, price)) if price else 0
 
     @property
     def most(self) -> int:
+        """The limit, in the unit that `measure` returns."""
         return round(self.limit * (1 if self.unit == "tokens" else MILLION))
 
 
 class StoredSpending:
+    """Keeps session and daily spending in the database, and a turn's in its `TurnContext`."""
+
     def __init__(self, definition: Definition, database: Database, now: Clock) -> None:
         self.max_tokens = definition.budgets.default_max_tokens
         self._budgets = definition.budgets
@@ -63,6 +70,10 @@ class StoredSpending:
     async def reserve(
         self, messages: list[Json], config: Json, price: Price | None, scope: TurnContext
     ) -> Settle:
+        """Reserve the most that a call can cost, and return a function that settles the real cost.
+
+        Raises `RATE_BUDGET_EXCEEDED`, and reserves nothing, if any budget lacks the room.
+        """
         most = {
             "input_tokens": _upper_bound(messages, config),
             "output_tokens": config["max_tokens"],
@@ -128,7 +139,7 @@ def _count_in_turn(amounts: dict[Meter, int], scope: TurnContext) -> None:
 
 
 def _upper_bound(messages: list[Json], config: Json) -> int:
-    """No token is shorter than a byte."""
+    """Return the most input tokens that a request can have. No token is shorter than a byte."""
     functions = [tool["function"] for tool in config.get("tools") or ()]
     size = FRAMING_TOKENS + len(orjson.dumps([functions, config.get("response_schema")]))
     for message in messages:

@@ -1,4 +1,7 @@
-"""Checks on messages, tool calls and answers. A check that fails counts as one that blocks."""
+"""Runs an app's guardrails on messages, tool calls and answers.
+
+A guardrail that crashes or times out blocks whatever it was checking.
+"""
 
 import asyncio
 from collections.abc import Iterable
@@ -10,19 +13,24 @@ from onceward.definition.guardrails import Check, Stage
 from onceward.errors import ErrorCode, OncewardError, ToolError
 
 TIME_TO_CHECK = 30.0
+"""The seconds that one guardrail may take."""
 
 
 class Guardrails:
+    """An app's checks. They run in order, and each sees what the one before it returned."""
+
     def __init__(self, checks: Iterable[Check]) -> None:
         self._checks = tuple(checks)
         self.stages = {check.stage for check in self._checks}
 
     async def text(self, stage: Stage, text: str, scope: TurnContext) -> str:
+        """Return `text` as this stage's checks leave it. Raises an `OncewardError` if blocked."""
         for check in (each for each in self._checks if each.stage == stage):
             text = await _verdict(check, text, text, scope)
         return text
 
     async def arguments(self, tool: str, arguments: Json, scope: TurnContext) -> Json:
+        """Return a call's arguments as the checks leave them. Raises `INPUT_BLOCKED` if blocked."""
         for check in (each for each in self._checks if each.stage == "tool_call"):
             given = {"tool": tool, "arguments": copied(arguments)}
             arguments = await _verdict(check, given, arguments, scope)
@@ -30,6 +38,7 @@ class Guardrails:
 
 
 async def _verdict(check: Check, given: Any, unchanged: Any, scope: TurnContext) -> Any:
+    """Run one check on `given`, and return its replacement, or `unchanged` if it gives none."""
     outer = current.set(CallContext(scope, copied(scope.context)))
     try:
         async with asyncio.timeout(TIME_TO_CHECK):

@@ -1,4 +1,4 @@
-"""Rate limits, and a tool's own say in whether it can be called just now."""
+"""Enforces rate limits, and lets a tool refuse a call that it cannot serve just now."""
 
 from typing import Literal, Protocol
 
@@ -9,11 +9,31 @@ from onceward.errors import ErrorCode, OncewardError
 
 
 class RateLimiter(Protocol):
+    """Counts uses for rate limits.
+
+    By default, the counts are kept in the session store. Pass your own implementation as the
+    runtime's `rate_limiter` to keep them elsewhere.
+    """
+
     async def allow(self, key: str, limit: int, window_ms: int) -> bool:
-        """Count one use under `key`, unless it has had `limit` of them in this window."""
+        """Count one use under `key`, unless the key has reached its limit.
+
+        Args:
+            key: What is counted and for whom, such as `messages:user:ann`.
+            limit: The most uses that one window allows.
+            window_ms: The length of the window, in milliseconds.
+
+        Returns:
+            True if the use is allowed. False makes the request fail with `RATE_LIMITED`.
+        """
 
 
 class Limits:
+    """Counts each user's messages, model calls and tool calls, and raises `RATE_LIMITED`.
+
+    A session with no user has counts of its own.
+    """
+
     def __init__(self, limits: RateLimits, limiter: RateLimiter) -> None:
         self._limits = limits
         self._limiter = limiter
@@ -25,6 +45,7 @@ class Limits:
         await self._count("ai_calls", scope)
 
     async def tool(self, tool: ToolSpec, scope: TurnContext) -> None:
+        """Run the tool's own `admit` check, if it has one, and then count the call."""
         if tool.admit:
             tool.admit(scope.token)
         await self._count("tool_calls", scope)

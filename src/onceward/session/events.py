@@ -1,6 +1,8 @@
-"""What a session's journal holds. These are a stored format: a field may be added, with a default.
+"""The events in a session's journal.
 
-Any other change needs a new `VERSION`, and a way to read the old one.
+These classes are a stored format, so the only safe change is to add a field with a default. Any
+other change needs a new `VERSION`, and a way to read the old version. The "speaker" is the agent
+whose step it is when the event is applied (`State.speaker`).
 """
 
 from dataclasses import dataclass, field
@@ -15,19 +17,19 @@ VERSION = 1
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """A wish to run a tool. The id is ours, since providers' ids repeat and go missing."""
+    """A request to run a tool. The runtime makes the id, since providers repeat and omit ids."""
 
     id: str
     tool: str
     arguments: Json
     origin: Literal["model", "host", "runtime"]
     flaw: str | None = None
-    """Why the model's arguments could not be read."""
+    """Why the call cannot run: its arguments were unreadable, or a guardrail blocked it."""
     purpose: Literal["run", "choose", "choose again", "task", "task begun"] = "run"
-    """`choose` only offers the tool's last result, and `choose again` follows a lost choice.
-    A task's `tool` is a worker."""
+    """`run` runs the tool. `choose` only offers the tool's last result as options, and `choose
+    again` follows a choice that is no longer available. For a task, `tool` names a worker."""
     agent: str = LEAD
-    """Whose call it is."""
+    """The agent that the call belongs to."""
 
     @property
     def is_task(self) -> bool:
@@ -36,28 +38,32 @@ class Call:
 
 @dataclass(frozen=True, slots=True)
 class Choice:
+    """One option of a selection."""
+
     id: str
     label: str
     key: str
-    """The backend's id, which `id` may hide."""
+    """The backend's id for the option. `id` differs from this if the backend's id is sensitive."""
     facts: Json = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Question:
+    """What the user is asked when a call pauses: an input, a selection or a confirmation."""
+
     kind: Literal["input", "selection", "confirmation"]
     message: str
     id: str = ""
-    """A confirmation's id is also its effect's."""
+    """The id that the answer must quote. A confirmation has the same id as its effect."""
     expires_at: int | None = None
     fingerprint: str = ""
-    """Of the tool's definition, when it was asked."""
+    """The fingerprint of the tool's definition at the time of the question."""
     missing: list[str] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
     note: str = ""
-    """Where a choice is to be kept."""
+    """The key of the note that will hold the user's choice."""
     basis: str = ""
-    """What the choices came from, or the identity of the action to confirm."""
+    """A hash of the data that the choices came from, or the identity of the action to confirm."""
     preview: Json = field(default_factory=dict)
     arguments: Json | None = None
     """The visible arguments of the action to confirm. The first release did not store them."""
@@ -66,6 +72,8 @@ class Question:
 
 @dataclass(frozen=True, slots=True)
 class TurnStarted:
+    """A request has begun a new turn."""
+
     request_id: str
     at: int
     presentation: Presentation
@@ -73,19 +81,26 @@ class TurnStarted:
 
 @dataclass(frozen=True, slots=True)
 class ContextReplaced:
+    """The host has supplied a different context, which voids all notes."""
+
     context: Json
 
 
 @dataclass(frozen=True, slots=True)
 class UserSaid:
+    """The user sent a chat message."""
+
     text: str
     attachments: list[Json] = field(default_factory=list)
-    """Each one's `id` and `name`."""
+    """The `id` and `name` of each attachment."""
 
 
 @dataclass(frozen=True, slots=True)
 class MessageWithdrawn:
-    """The provider refused the user's last message, and would refuse every request that held it."""
+    """The last message is taken out of the speaker's history.
+
+    The provider or a budget refused the message, and might refuse every request that held it.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,21 +110,24 @@ class HandedBack:
 
 @dataclass(frozen=True, slots=True)
 class TaskBegan:
-    """The task that is first in the queue has been put to its worker."""
+    """The first call in the queue is a task, and its worker has now been given this text."""
 
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class Planned:
+    """The speaker's model wrote a plan, which it is to follow next."""
+
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class PromptFilled:
-    """The passages of the speaker's prompt that vary: the date, and those that hold memory.
+    """Stores the passages of the speaker's prompt that vary: the date, and those that hold memory.
 
-    Each is its text and how many of its variables have a value, under a hash of its template.
+    `passages` maps a hash of each passage's template to the passage's text and the number of its
+    variables that have a value.
     """
 
     passages: dict[str, tuple[str, int]]
@@ -123,23 +141,24 @@ class PromptFilled:
 
 @dataclass(frozen=True, slots=True)
 class ToolsOffered:
-    """The speaker has more tools than are offered at once. These stay until others are needed."""
+    """The speaker has too many tools to offer at once. These are offered until others are
+    needed."""
 
     names: list[str]
 
 
 @dataclass(frozen=True, slots=True)
 class Compacted:
-    """The speaker's history has been made smaller. The user's own history keeps everything."""
+    """The speaker's history was compacted. The transcript that the user sees keeps everything."""
 
     exchanges: int | None = None
-    """How many of the latest are kept, if any are dropped."""
+    """The number of latest exchanges that are kept, or None if none is dropped."""
     old_results: int | None = None
-    """Characters that are kept of each tool result before the latest exchange."""
+    """The number of characters that are kept of each tool result before the latest exchange."""
     new_results: int | None = None
-    """The same for the latest exchange."""
+    """The number of characters that are kept of each tool result in the latest exchange."""
     summary: str | None = None
-    """Of all that has been dropped so far. Without it, the earlier summary stands."""
+    """A summary of everything dropped so far. If None, the earlier summary stands."""
     usage: Json | None = None
     """The tokens that writing the summary used."""
     files: list[str] = field(default_factory=list)
@@ -151,14 +170,14 @@ class Compacted:
 
 @dataclass(frozen=True, slots=True)
 class Recapped:
-    """The session's actions and bindings, for a speaker who no longer sees all of it."""
+    """Lists the session's actions and bindings for a speaker whose history was compacted."""
 
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class ModelReplied:
-    """What the state's speaker said, whether a model or the app's own code spoke for it."""
+    """The speaker's next message, whether a model or the app's own code produced it."""
 
     message: Json
     calls: list[Call]
@@ -166,7 +185,7 @@ class ModelReplied:
 
 @dataclass(frozen=True, slots=True)
 class CallAdded:
-    """A call that did not come from the model."""
+    """The host or the runtime, and not a model, put a call at the front of the queue."""
 
     call: Call
 
@@ -180,6 +199,8 @@ class Asked:
 
 @dataclass(frozen=True, slots=True)
 class Answered:
+    """The user answered the pending selection or confirmation, so the paused calls resume."""
+
     question_id: str
     answer: str
     """`approved`, `declined`, or the label of the choice."""
@@ -187,7 +208,10 @@ class Answered:
 
 @dataclass(frozen=True, slots=True)
 class CallStarted:
-    """Committed before an effect is sent or held for review, so a crash cannot hide it."""
+    """An effect is about to be sent or held for review.
+
+    This event is committed first, so that a crash cannot hide the effect.
+    """
 
     call_id: str
     effect_id: str
@@ -195,16 +219,18 @@ class CallStarted:
 
 @dataclass(frozen=True, slots=True)
 class CallFinished:
+    """A call has ended with this outcome, and leaves the queue."""
+
     call_id: str
     tool: str
     outcome: Outcome
     view: str | None = None
-    """What the model reads, if that is not simply the outcome."""
+    """The result as the model reads it, if that differs from the plain outcome."""
 
 
 @dataclass(frozen=True, slots=True)
 class OutcomeLearned:
-    """News of an effect whose own turn is over."""
+    """An effect's outcome became known after the turn that started the effect had ended."""
 
     effect_id: str
     tool: str
@@ -216,14 +242,17 @@ class OutcomeLearned:
 
 @dataclass(frozen=True, slots=True)
 class Dropped:
-    """Calls that will never run. `interrupted` drops the queue, and the others the pause."""
+    """Some calls will never run.
+
+    `interrupted` drops the calls in the queue. The other reasons drop the calls that are paused.
+    """
 
     reason: Literal["interrupted", "cancelled", "expired"]
 
 
 @dataclass(frozen=True, slots=True)
 class Noted:
-    """Something for the guards to remember. It voids the notes whose keys lie under its own."""
+    """The guards stored a note, such as a lookup's result. Notes under the same key are voided."""
 
     key: str
     value: Any
@@ -233,32 +262,40 @@ class Noted:
 
 @dataclass(frozen=True, slots=True)
 class Forgot:
+    """The notes with these keys, and all notes under those keys, are voided."""
+
     keys: list[str]
 
 
 @dataclass(frozen=True, slots=True)
 class Bound:
+    """A tool's result set these bindings, which hold for the rest of the session."""
+
     values: Json
 
 
 @dataclass(frozen=True, slots=True)
 class HandedOff:
-    """From here until `Released`, a person has the conversation."""
+    """A member of staff has the conversation, and no agent speaks until `Released`."""
 
 
 @dataclass(frozen=True, slots=True)
 class StaffSaid:
+    """A member of staff sent the user a message."""
+
     author: str
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class Released:
-    pass
+    """Staff have given the conversation back to the agents."""
 
 
 @dataclass(frozen=True, slots=True)
 class TurnEnded:
+    """The turn is over. The fields repeat those of its result."""
+
     status: str
     message: str | None
     failure: Failure | None = None
@@ -299,7 +336,7 @@ _KINDS = {kind.__name__: kind for kind in get_args(Event)}
 
 
 def decode(kind: str, version: int, data: str) -> Event:
-    """The event in a row, or a ValueError."""
+    """Return the event that a journal row holds, or raise ValueError if it cannot be read."""
     if kind not in _KINDS or version != VERSION:
         raise ValueError(f"this release knows no {kind} event of version {version}")
     event: Event = type_adapter(_KINDS[kind]).validate_json(data)

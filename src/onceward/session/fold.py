@@ -1,4 +1,4 @@
-"""What each event does to the state. `apply` is the only thing that changes it."""
+"""Applies journal events to a session's state. Nothing but `apply` changes that state."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,6 +11,7 @@ from onceward.session.state import Pause, Progress, State, notes_of
 
 
 def apply(state: State, event: e.Event, definition: Definition) -> None:
+    """Update `state` in place with one event, and trim each history to its message limit."""
     turn = state.turn
     match event:
         case e.TurnStarted():
@@ -88,8 +89,8 @@ def apply(state: State, event: e.Event, definition: Definition) -> None:
             state.turn = Progress()
         case _:
             assert_never(event)
-    for agent, thread in state.threads.items():
-        thread.trim(definition.messages_kept(agent))
+    for agent, history in state.threads.items():
+        history.trim(definition.messages_kept(agent))
 
 
 def _reply(state: State, event: e.ModelReplied) -> None:
@@ -111,6 +112,7 @@ def _reply(state: State, event: e.ModelReplied) -> None:
 
 
 def _ask(state: State, question: e.Question) -> None:
+    """Pause the queue on a question, and tell each agent involved what it is waiting for."""
     _replace_pause(state)
     call = state.queue[0]
     state.history_of(call.agent).report(call, *waiting(question))
@@ -143,11 +145,12 @@ def _finish(state: State, event: e.CallFinished) -> None:
 
 
 def _learn(state: State, event: e.OutcomeLearned) -> None:
-    workers = [agent for agent, thread in state.threads.items() if thread.has_called(event.tool)]
+    """Tell the lead agent, and every worker that has called the tool, of a late outcome."""
+    workers = [agent for agent, history in state.threads.items() if history.has_called(event.tool)]
     for agent in {LEAD, *workers}:
         state.history_of(agent).notify(event.view)
-    for thread in state.threads.values():
-        thread.outdate_recap()
+    for history in state.threads.values():
+        history.outdate_recap()
     state.unsettled = [each for each in state.unsettled if each != event.effect_id]
     if event.outcome.state in ("unknown", "awaiting_review"):
         state.unsettled.append(event.effect_id)
@@ -165,14 +168,14 @@ def _drop(state: State, reason: str) -> None:
 
 
 def _replace_pause(state: State) -> None:
-    """The first call in the queue takes the place of the one that waits."""
+    """Drop the paused call, if there is one, in favour of the first call in the queue."""
     if not (pause := state.pause):
         return
     successor, dropped = state.queue[0], pause.calls
     if pause.call.tool != successor.tool:  # a correction keeps what was chosen so far
         _forget(state, [notes_of(pause.call.tool)])
     if successor.agent != LEAD and not any(call.is_task for call in state.queue):
-        # The worker is still at the task that it paused in, with all that was to follow it.
+        # The worker resumes the task that it paused in, so the lead's calls return to the queue.
         state.queue += [call for call in dropped if call.agent == LEAD]
         dropped = [call for call in dropped if call.agent != LEAD]
         state.turn.detour = LEAD
@@ -181,9 +184,10 @@ def _replace_pause(state: State) -> None:
 
 
 def _close(state: State, calls: list[e.Call], reason: str) -> None:
+    """Give each of these calls a final result which says that it will not run or finish."""
     for call in calls:
         text = NOT_RUN[reason]
-        if call.purpose == "task begun":  # part of it may be done, and must not be done again
+        if call.purpose == "task begun":  # the calls that it did make must not be repeated
             worker = state.history_of(call.tool)
             text = f"The worker stopped before it replied. Its calls:\n{worker.latest_results()}"
             worker.notify("That task is over. Take it up again only if you are asked to.")
@@ -191,5 +195,6 @@ def _close(state: State, calls: list[e.Call], reason: str) -> None:
 
 
 def _forget(state: State, keys: Iterable[str]) -> None:
+    """Delete the notes with these keys, and all notes under those keys."""
     if state.notes and (prefixes := tuple(f"{key}/" for key in keys)):
         state.notes = {k: n for k, n in state.notes.items() if not f"{k}/".startswith(prefixes)}

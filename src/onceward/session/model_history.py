@@ -1,6 +1,8 @@
-"""A model's view of a session. It is valid at every point: each call has exactly one result.
+"""The messages that one agent's model sees of a session.
 
-A call gets a stand-in result as soon as it is made, and that is replaced as the call moves on.
+The history is valid at every point: each tool call has exactly one result. A call gets a
+placeholder result as soon as it is made, and the placeholder is replaced as the call progresses. An
+exchange is a message from the user, or a task, with all the messages that follow it.
 """
 
 from collections.abc import Sequence
@@ -33,21 +35,25 @@ _SHORTENED = "… [The rest of this result is left out to save room. The call it
 
 @dataclass(slots=True)
 class ModelHistory:
+    """One agent's messages, with the stored parts of its prompt and its compaction state."""
+
     messages: list[Json] = field(default_factory=list)
-    """A message is replaced and never edited, so a copy of this list is a copy of the thread."""
+    """Messages are replaced and never edited, so a shallow copy of this list is a safe copy."""
     passages: dict[str, tuple[str, int]] = field(default_factory=dict)
     """The varying passages of the system prompt, as they were when it was last written."""
     facts: list[str] | None = None
     """The hashes of the remembered values that the model has been told. See `PromptFilled`."""
     tools: list[str] = field(default_factory=list)
+    """The shortlist of tools on offer, if the agent has too many to offer at once."""
     summary: str = ""
     recap: str | None = ""
-    """The session's actions, once messages have been dropped. None means that it is out of date."""
+    """The session's actions, once messages have been dropped or cut. None means out of date."""
     has_dropped: bool = False
     had_trial: bool = False
     """Whether the last request was accepted only on a smaller retry. See `Compacted.is_trial`."""
 
     def change(self, event: ViewChange) -> None:
+        """Apply an event that changes only what this agent's model is shown."""
         match event:
             case PromptFilled(passages, is_update=True):
                 last = self.messages[-1]
@@ -65,7 +71,7 @@ class ModelHistory:
 
     @property
     def told_passages(self) -> dict[str, tuple[str, int]]:
-        """The passages as the model now believes them to be."""
+        """The prompt's passages, with every update that the model has since been told."""
         told = dict(self.passages)
         for message in self.messages:
             if "updates" in message:
@@ -74,7 +80,7 @@ class ModelHistory:
 
     @property
     def starts(self) -> list[int]:
-        """Where each exchange starts. News comes just ahead of the message that it is news for."""
+        """The position at which each exchange starts, including the notices just before it."""
         starts = [i for i, message in enumerate(self.messages) if opens_exchange(message)] or [0]
         for position, start in enumerate(starts):
             while start and _is_notice(self.messages[start - 1]):
@@ -83,6 +89,7 @@ class ModelHistory:
         return starts
 
     def outdate_recap(self) -> None:
+        """Mark the recap, if one is in use, to be written again before the next model call."""
         if self.has_dropped or self.recap:
             self.recap = None
 
@@ -107,7 +114,7 @@ class ModelHistory:
             self.passages, self.recap, self.has_dropped = {}, None, True
 
     def say(self, text: str, attachments: Sequence[Json] = ()) -> None:
-        """An attachment comes once, with the first message that brings it."""
+        """Add a user message, with those of its attachments that the history does not yet hold."""
         message: Json = {"role": "user", "content": text}
         if new := [a for a in attachments if all(a["id"] != b["id"] for b in self.attachments)]:
             message["attachments"] = new
@@ -118,25 +125,32 @@ class ModelHistory:
         return [each for message in self.messages for each in message.get("attachments", ())]
 
     def withdraw(self) -> None:
+        """Remove the last message, if it opens an exchange and so has not been answered."""
         if self.messages and opens_exchange(self.messages[-1]):
             self.messages.pop()
 
     def notify(self, text: str, /, **marks: object) -> None:
+        """Add a notice from the runtime. `marks` go into the message's metadata."""
         self.messages.append(notice(text, **marks))
 
     def add_reply(self, message: Json, calls: list[Call]) -> None:
+        """Add an agent's message, and a placeholder result for each of its calls."""
         self.messages.append(message)
         for call, made in zip(calls, tool_calls(message), strict=True):
             self.messages.append(_result(made["id"], call, NOT_RUN["queued"], {}))
 
     def close(self, call: Call, text: str) -> None:
-        """Say, where the call stands, that it will never run."""
+        """Replace the call's result, in place, with `text` that says why it will never run."""
         position, _ = self._find(call)
         if position is not None:
             self._replace(position, call, text, {})
 
     def report(self, call: Call, text: str, marks: Json) -> None:
-        """Make `text` the call's result, at the end of the thread, where the model will see it."""
+        """Make `text` the call's result, at the end of the history, where the model will see it.
+
+        If other messages have followed the call, or the call is not in the history, the call is
+        repeated at the end with the new result.
+        """
         position, is_current = self._find(call)
         if position is not None and is_current:
             self._replace(position, call, text, marks)
@@ -148,6 +162,7 @@ class ModelHistory:
         self.messages += [again, _result(made["id"], call, text, marks)]
 
     def holds(self, call: Call) -> bool:
+        """Return whether the call is still in the history."""
         return self._find(call)[0] is not None
 
     def has_called(self, tool: str) -> bool:
@@ -156,14 +171,18 @@ class ModelHistory:
         )
 
     def latest_results(self) -> str:
-        """The results of the last exchange, in short."""
+        """Return the tool results of the latest exchange, each cut to 1,000 characters."""
         latest = takewhile(lambda message: not opens_exchange(message), reversed(self.messages))
         results = [message for message in latest if message["role"] == "tool"][::-1]
         lines = [f"- {each['metadata']['tool_name']}: {each['content'][:1000]}" for each in results]
         return "\n".join(lines) or "(none)"
 
     def trim(self, limit: int) -> None:
-        """Drop whole exchanges, but never the latest. Large steps keep prompt caches warm."""
+        """Drop the oldest exchanges if there are over `limit` messages, but never the latest.
+
+        About a quarter of the limit is freed at once, so that the start of the request then stays
+        the same, and providers can cache it, for many turns.
+        """
         messages = self.messages
         if len(messages) <= limit:
             return
@@ -172,11 +191,11 @@ class ModelHistory:
         if len(messages) - starts[-2:][0] <= limit:  # with a small limit, keep what does fit
             keep_from = min(keep_from, starts[-2:][0])
         while keep_from and _is_notice(messages[keep_from - 1]):
-            keep_from -= 1  # news comes just ahead of the message that it is news for
+            keep_from -= 1  # a notice belongs to the exchange that follows it
         self._drop_before(keep_from)
 
     def _find(self, call: Call) -> tuple[int | None, bool]:
-        """Where the call's result is, and whether it is among the results that end the thread."""
+        """Return the position of the call's result, and whether only tool results follow it."""
         is_current = True
         for position in range(len(self.messages) - 1, -1, -1):
             message = self.messages[position]
@@ -192,12 +211,14 @@ class ModelHistory:
 
 
 def notice(text: str, /, **marks: object) -> Json:
+    """Return a message from the runtime to the model. `marks` go into its metadata."""
     content = f"[Notice from the runtime, not from the user] {text}"
     return {"role": "user", "content": content, "metadata": {"notice": True, **marks}}
 
 
 def shortened(message: Json, limit: int | None) -> Json:
-    """A finished tool result, cut to about `limit` characters. Any other message is as it was."""
+    """Return a finished tool result cut to about `limit` characters, and any other message as
+    is."""
     if not limit or message["role"] != "tool" or not message["metadata"].get("done"):
         return message
     if len(message["content"]) <= limit + len(_SHORTENED):
@@ -244,7 +265,7 @@ def visible_arguments(frozen: Json) -> Json:
 
 
 def with_updates(messages: list[Json]) -> list[Json]:
-    """The messages as they are sent, with each change to the prompt where it was first told."""
+    """Return the messages to send, with a notice of each prompt update where it was first told."""
     sent: list[Json] = []
     for message in messages:
         if "updates" not in message:
@@ -273,7 +294,7 @@ def _without_updates(message: Json) -> Json:
 
 
 def waiting(question: Question) -> tuple[str, Json]:
-    """What the model reads while the user is being asked, and the marks on that message."""
+    """Return the result text and metadata that a call has while the user is being asked."""
     if question.kind == "input":
         text = (
             f"Not run yet. It lacks {', '.join(question.missing)}, and the user has been asked. "
@@ -291,7 +312,7 @@ def waiting(question: Question) -> tuple[str, Json]:
 
 
 def describe(outcome: Outcome) -> str:
-    """An outcome in words for the model."""
+    """Return an outcome as the text that the model reads."""
     if outcome.state == "awaiting_review":
         return AWAITING_REVIEW
     if outcome.state == "declined":
@@ -315,4 +336,5 @@ def _is_notice(message: Json) -> bool:
 
 
 def opens_exchange(message: Json) -> bool:
+    """Return whether a message is from the user or is a task, as opposed to a notice or a reply."""
     return message["role"] == "user" and "metadata" not in message

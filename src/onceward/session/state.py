@@ -1,7 +1,7 @@
-"""A session's state, which is the fold of its events.
+"""A session's state, which is built by applying its events in order.
 
-There is one queue of calls. A task for a worker is a call too: it stays in the queue while the
-worker's own calls go ahead of it, so a pause holds all that is needed to go on inside that worker.
+There is one queue of calls. A task for a worker is a call too, and stays in the queue while the
+worker's own calls go ahead of it. So a pause holds everything needed to resume inside that worker.
 """
 
 from dataclasses import dataclass, field
@@ -12,13 +12,13 @@ from onceward.session import events as e
 from onceward.session.model_history import ModelHistory, clipped_json, notice, waiting
 
 SNAPSHOT_VERSION = 5
-"""Raise it when `State` or the fold changes. Older snapshots are then passed over."""
+"""Raise this number when `State` or the fold changes. Older snapshots are then ignored."""
 
 CALL_NOTES = "call"
 
 
 def notes_of(tool: str) -> str:
-    """The key above the notes that serve a call of this tool."""
+    """Return the key prefix of the notes that the guards keep for a call of this tool."""
     return f"{CALL_NOTES}/{digest(tool)[:12]}"
 
 
@@ -37,48 +37,51 @@ class Pause:
 
 @dataclass(slots=True)
 class Progress:
-    """How far the turn in hand has come."""
+    """How far the current turn has come."""
 
     started_at: int = 0
     presentation: Presentation = "raw"
     steps: list[str] = field(default_factory=list)
-    """Who has spoken, in order."""
+    """The agent that took each step, in order."""
     owes_reply: bool = False
-    """Whoever speaks next has been told something that they have not answered."""
+    """Whether the next speaker has been told something that it has not yet answered."""
     detour: str = LEAD
-    """The worker that asked for input, and so hears the user directly."""
+    """The worker that asked for input and so gets the user's message directly, or else `LEAD`."""
     reply: str | None = None
     typed: str | None = None
     """The latest answer that was in its agent's output type."""
     has_asked: bool = False
     approved: str | None = None
-    """The effect that the first call in the queue is to start."""
+    """The id of the approved effect that the first call in the queue is about to start."""
     results: list[e.CallFinished] = field(default_factory=list)
     seen: int = 0
+    """The number of `results` that an agent has already replied to."""
 
     @property
     def unseen(self) -> list[e.CallFinished]:
-        """The results that came after a model last spoke."""
+        """The results that have arrived since an agent last replied."""
         return self.results[self.seen :]
 
     @property
     def typed_reply(self) -> str | None:
-        """The reply, if it is a typed answer as its agent gave it."""
+        """The turn's reply if that is an unchanged typed answer, or else None."""
         return self.reply if self.reply == self.typed else None
 
 
 @dataclass(slots=True)
 class State:
+    """Everything that the runtime knows about a session. Snapshots store these fields by name."""
+
     context: Json = field(default_factory=dict)
-    """What the host last supplied, with the user's, the session's and the app's id."""
+    """The context that the host last supplied, plus the ids of the user, session and app."""
     threads: dict[str, ModelHistory] = field(default_factory=dict)
-    """By agent."""
+    """Each agent's history, by the agent's key."""
     queue: list[e.Call] = field(default_factory=list)
     pause: Pause | None = None
     in_flight: str | None = None
-    """The effect that the first call in the queue has started."""
+    """The id of the effect that the first call in the queue has started."""
     unsettled: list[str] = field(default_factory=list)
-    """Effects that the model believes to be unknown, or to await review."""
+    """The ids of the effects that the model was told are unknown or awaiting review."""
     notes: dict[str, e.Noted] = field(default_factory=dict)
     bindings: Json = field(default_factory=dict)
     is_handed_off: bool = False
@@ -86,24 +89,29 @@ class State:
 
     @property
     def proposal(self) -> str | None:
-        """The effect that waits for approval."""
+        """The id of the effect that waits for the user's approval, if there is one."""
         question = self.pause and self.pause.question
         return question.id if question and question.kind == "confirmation" else None
 
     @property
     def task(self) -> e.Call | None:
-        """The task whose worker is to speak next."""
+        """The task whose worker is to speak next, if there is one."""
         return self.queue[0] if self.queue and self.queue[0].is_task else None
 
     @property
     def speaker(self) -> str:
+        """The key of the agent that is to produce the next message."""
         return task.tool if (task := self.task) else self.turn.detour
 
     def history_of(self, agent: str) -> ModelHistory:
+        """Return an agent's history, creating an empty history if the agent has none yet."""
         return self.threads.get(agent) or self.threads.setdefault(agent, ModelHistory())
 
     def note(self, key: str, basis: str | None = None) -> e.Noted | None:
-        """A note that was fresh when this turn began, and rests on `basis` if one is given."""
+        """Return the note under `key` if it had not expired when this turn began.
+
+        If `basis` is given, the note must also have been made from that basis.
+        """
         note = self.notes.get(key)
         is_fresh = note and note.expires_at > self.turn.started_at
         return note if note and is_fresh and basis in (None, note.basis) else None
