@@ -1,8 +1,9 @@
-"""Deciding how a history is made to fit. Sizes are in bytes of text, at about four to a token.
+"""Decides how to make a history fit. Sizes are in bytes of text, at about four to a token.
 
-In order, and only as far as needed: old tool results are shortened, the oldest exchanges are
-dropped, and the latest exchange's results are shortened. Each step leaves room to spare, so that
-the start of the request then stays the same for many turns.
+The steps are taken in order, and only as far as needed: a worker's largest attachments are left
+out, old tool results are shortened, the oldest exchanges are dropped, and the latest exchange's
+results are shortened. Shortening or dropping old exchanges leaves room to spare, so that the start
+of the request then stays the same for many turns.
 """
 
 from collections.abc import Iterable
@@ -10,31 +11,58 @@ from collections.abc import Iterable
 from onceward._base.json_values import Json
 from onceward.llm.calls import tool_calls
 from onceward.session.events import Compacted
-from onceward.session.model_history import shortened
+from onceward.session.model_history import ModelHistory, byte_length, shortened
 
 OLD_RESULT = 400
-"""Characters that are kept of an old tool result."""
+"""The number of characters that are kept of an old tool result."""
 IMAGE_SIZE = 6000
+"""The bytes that an image is counted as, whatever its real size."""
 _FRAMING = 30
+"""The bytes that a wire format adds to each message."""
 
 
 def size_of(messages: Iterable[Json]) -> int:
+    """Return an estimate of the bytes that these messages add to a request."""
     size = 0
     for message in messages:
-        size += _FRAMING + _bytes(message["content"])
+        size += _FRAMING + byte_length(message["content"])
         for call in tool_calls(message):
-            size += 2 * _FRAMING + _bytes(call["function"]["arguments"])
-        for part in message.get("multipart_content", ()):
-            size += _bytes(part["text"]) if "text" in part else IMAGE_SIZE
+            size += 2 * _FRAMING + byte_length(call["function"]["arguments"])
+        size += sum(map(_size_of_part, message.get("multipart_content", ())))
         if "updates" in message:
-            size += sum(_FRAMING + _bytes(text) for text, _ in message["updates"].values())
+            size += sum(_FRAMING + byte_length(text) for text, _ in message["updates"].values())
     return size
 
 
-def plan(messages: list[Json], starts: list[int], room: int, most: int | None) -> Compacted | None:
-    """How to fit a history into `room` bytes and `most` messages, or None if it cannot shrink.
+def leave_out_files(history: ModelHistory, messages: list[Json], room: int) -> Compacted | None:
+    """Return a change that leaves out the attachments that a worker's task has no room for.
 
-    `starts` are the positions at which exchanges start. The latest exchange is never dropped.
+    A task brings every file of the conversation, whether or not the worker needs it. If the task
+    does not fit, the largest files go until the rest take at most three quarters of `room`.
+    `messages` are the history's messages, with their attachments as parts.
+    """
+    start = history.starts[-1]
+    if size_of(messages[start:]) <= room:
+        return None
+    sizes = {
+        reference["id"]: _size_of_part(part)
+        for stored, sent in zip(history.messages[start:], messages[start:], strict=True)
+        if "attachments" in stored
+        for reference, part in zip(stored["attachments"], sent["multipart_content"], strict=True)
+        if not reference.get("is_left_out")
+    }
+    files = []
+    while sizes and sum(sizes.values()) > room * 3 // 4:
+        files.append(largest := max(sizes, key=sizes.__getitem__))
+        del sizes[largest]
+    return Compacted(files=files) if files else None
+
+
+def plan(messages: list[Json], starts: list[int], room: int, most: int | None) -> Compacted | None:
+    """Return the change that fits a history into `room` bytes and `most` messages.
+
+    Return None if the history cannot shrink. `starts` are the positions at which exchanges start.
+    The latest exchange is never dropped.
     """
     old, latest = messages[: starts[-1]], messages[starts[-1] :]
     is_too_large = size_of(messages) > room
@@ -56,7 +84,7 @@ def plan(messages: list[Json], starts: list[int], room: int, most: int | None) -
 
 
 def _result_limit(messages: list[Json], room: int) -> int | None:
-    """The length to which results must be cut for these messages to fit, if any must."""
+    """Return the length to which tool results must be cut to fit, or None if none is cut."""
     limit = longest = max((len(m["content"]) for m in messages if m["role"] == "tool"), default=0)
     while limit > OLD_RESULT and size_of(shortened(each, limit) for each in messages) > room:
         limit = max(OLD_RESULT, limit * 4 // 5)
@@ -64,5 +92,5 @@ def _result_limit(messages: list[Json], room: int) -> int | None:
     return limit if is_cut else None
 
 
-def _bytes(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+def _size_of_part(part: Json) -> int:
+    return byte_length(part["text"]) if "text" in part else IMAGE_SIZE

@@ -1,4 +1,4 @@
-"""One request to a model or its fallbacks, within the budgets, and what its failures mean."""
+"""Sends one request to a model or its fallbacks, within the budgets, and explains failures."""
 
 from contextlib import suppress
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Any
 from onceward import tracing
 from onceward._base.json_values import Json, plain
 from onceward._base.logs import log
-from onceward.agents.offline import OfflineProvider
+from onceward.agents.providers import uses_language_model
 from onceward.context import TurnContext
 from onceward.definition.specs import Model
 from onceward.errors import ErrorCode, OncewardError
@@ -26,6 +26,14 @@ class TooLong(OncewardError):
     """The request does not fit the model's context window."""
 
     share_that_fits: float | None = None
+    """The share of the request that would have fitted, if the provider said."""
+
+
+class Rejected(OncewardError):
+    """The provider refused the request as invalid, for a reason that was not recognised."""
+
+    has_streamed = False
+    """Whether part of a reply had already reached the user, so that a retry would repeat it."""
 
 
 class _OutOfRoom(ProviderError):
@@ -35,7 +43,11 @@ class _OutOfRoom(ProviderError):
 async def ask(
     model: Model, messages: list[Json], scope: TurnContext, *, is_shown: bool, **config: Any
 ) -> Json:
-    """One reply, from the first model that is available. One that `is_shown` is streamed."""
+    """Return one reply, from `model` or else from the first of its fallbacks that is available.
+
+    If `is_shown` is true and the turn is streamed, the reply's text is emitted as it arrives.
+    `config` overrides the model's settings. Any failure is raised as an `OncewardError`.
+    """
     has_shown = False
 
     def show(partial: Json) -> bool:
@@ -46,20 +58,27 @@ async def ask(
         return has_shown
 
     def stream() -> pipeline.OnPartial | None:
-        """Half of one model's answer is not followed by the whole of another's."""
+        """Return the stream callback, unless a model that failed has already streamed text."""
         return show if is_shown and scope.streamed and not has_shown else None
+
+    async def ask_one(each: Model, config: Json) -> Json:
+        try:
+            return await _ask(each, messages, scope, stream(), config)
+        except Rejected as error:
+            error.has_streamed = has_shown
+            raise
 
     *firsts, last = model, *model.fallbacks
     for each in (each for each in firsts if each not in scope.failed_models):
         try:
-            return await _ask(each, messages, scope, stream(), config | {"max_retries": 0})
+            return await ask_one(each, config | {"max_retries": 0})
         except OncewardError as error:
             if not error.details.get("retryable"):
                 raise
             log.warning("Falling back to the next model. %s", error.message)
             scope.failed_models.append(each)
             scope.counts["fallbacks"] += 1
-    return await _ask(last, messages, scope, stream(), config)
+    return await ask_one(last, config)
 
 
 async def _ask(
@@ -71,7 +90,6 @@ async def _ask(
 ) -> Json:
     try:
         config = {**model.settings(), **config}
-        scope.counts["model_calls"] += 1
         with tracing.model_span(scope, model.provider, config, messages) as span:
             reply = await _Call(model, messages, config, scope).send(show)
             span.replied(reply)
@@ -81,7 +99,7 @@ async def _ask(
 
 
 class _Call:
-    """The tries of one model call. Each is reserved from the budgets, and counted, by itself."""
+    """The attempts of one model call. Each attempt is budgeted and counted separately."""
 
     def __init__(
         self, model: Model, messages: list[Json], config: Json, scope: TurnContext
@@ -90,11 +108,15 @@ class _Call:
         self._messages = messages
         self._config = config
         self._scope = scope
-        self._spending = None if model.provider is OfflineProvider else scope.services.spending
+        self._spending = scope.services.spending if uses_language_model(model) else None
         self._has_tried = False
 
     async def send(self, show: pipeline.OnPartial | None) -> Json:
-        """A cap that the app set is kept. A cap of ours grows for a model that reasons."""
+        """Return the reply, setting a cap on output if the budgets need one.
+
+        A `max_tokens` that the app set is kept. The default cap is raised for a model that is known
+        to reason, or that spends the whole cap without answering.
+        """
         if self._config.get("max_tokens") or not self._spending:
             return await self._send(show)
         usual = self._spending.max_tokens
@@ -116,7 +138,7 @@ class _Call:
         scope, settle, usage = self._scope, None, None
         if self._spending:
             settle = await self._spending.reserve(self._messages, config, self._model.price, scope)
-        scope.counts["retries"] += self._has_tried
+        scope.counts["retries" if self._has_tried else "model_calls"] += 1
         self._has_tried = True
         try:
             replies = await run()
@@ -131,7 +153,7 @@ class _Call:
             usage = error.usage or (_NOTHING_USED if was_refused else None)
             raise
         finally:
-            # What is not known to be unspent stays reserved.
+            # If the usage is unknown, the whole reservation stands.
             if settle and usage and _NOTHING_USED.keys() <= usage.keys():
                 await settle(usage)
         _check_not_empty(replies[-1])
@@ -149,7 +171,7 @@ def _check_not_empty(reply: Json) -> None:
 
 
 def _checked(given: Json, scope: TurnContext) -> Json:
-    """A reply that is fit to store, noted in the turn's `meta`."""
+    """Return the reply with secrets masked, and note how it ended in the turn's `meta`."""
     reply: Json = plain(given, scope.secrets)
     metadata = reply["metadata"] = reply.get("metadata") or {}
     finish = scope.remarks["finish_reason"] = metadata.get("finish_reason")
@@ -164,6 +186,7 @@ def _checked(given: Json, scope: TurnContext) -> Json:
 def _explained(
     error: ConfigError | ProviderError, name: str | None, scope: TurnContext
 ) -> OncewardError:
+    """Return the provider's error as an `OncewardError` that is safe to show to a user."""
     is_crash = isinstance(error, ProviderCrash)
     reason = "its provider met an unexpected error." if is_crash else scope.mask(str(error))
     if scope.failed_models:
@@ -178,10 +201,11 @@ def _explained(
         too_long = TooLong(ErrorCode.MODEL_REJECTED, message, **details)
         too_long.share_that_fits = share_that_fits(error)
         return too_long
+    if error.status in (400, 422) and not error.is_bad_output:
+        message = f"The model refused the request: {reason}"
+        return Rejected(ErrorCode.MODEL_REJECTED, message, **details)
     if error.status in (401, 403, 404):
         code, advice = ErrorCode.MODEL_NOT_CONFIGURED, "Check the model's key, name and address"
-    elif error.status in (400, 422) and not error.is_bad_output:
-        code, advice = ErrorCode.MODEL_REJECTED, "The model refused the request"
     else:
         code, advice = ErrorCode.MODEL_UNAVAILABLE, "The model is unavailable"
     explained = OncewardError(code, f"{advice}: {reason}", **details)

@@ -1,6 +1,8 @@
-"""Budgets. The most that a model call can cost is reserved first, and the rest is given back after.
+"""Enforces the token and cost budgets of model calls.
 
-So no number of concurrent turns can pass a budget. What a crash leaves reserved stays spent.
+The most that a call can cost is reserved before the call, and the unused part is given back
+afterwards. So no number of concurrent turns can exceed a budget. A reservation that a crash leaves
+behind counts as spent.
 """
 
 import math
@@ -19,32 +21,44 @@ from onceward.store import rates
 from onceward.store.database import Database, Sql
 
 FRAMING_TOKENS = 600
-"""What a provider may add to a request, such as its words about tools."""
+"""The tokens that a provider may add to a request, such as its own instructions about tools."""
 IMAGE_TOKENS = 50_000
 MILLION = 1_000_000
 CACHE_WRITE_FACTOR = 1.25
 
 
+class OverTurnBudget(OncewardError):
+    """A model call does not fit the turn's budget, but a call with a shorter history would."""
+
+    share_that_fits: float | None = None
+    """The share of the refused call's input that the budget has room for."""
+
+
 class Meter(NamedTuple):
+    """One limit of one budget, such as the tokens of a session."""
+
     period: str
     unit: str
     limit: float
     counter: str | None
-    """A turn's has none, since a turn is in one process."""
+    """The key of the stored counter. A turn's meter has none, since a turn runs in one process."""
     expires_at: int
 
     def measure(self, usage: Mapping[str, int], price: Price | None) -> int:
-        """Tokens, or millionths of the currency."""
+        """Return what `usage` comes to, in tokens or in millionths of the currency."""
         if self.unit == "tokens":
             return usage["input_tokens"] + usage["output_tokens"]
         return math.ceil(_cost(usage, price)) if price else 0
 
     @property
     def most(self) -> int:
+        """The limit, in the unit that `measure` returns."""
         return round(self.limit * (1 if self.unit == "tokens" else MILLION))
 
 
 class StoredSpending:
+    """Keeps session and daily spending in the database, and a turn's in its `TurnContext`."""
+
     def __init__(self, definition: Definition, database: Database, now: Clock) -> None:
         self.max_tokens = definition.budgets.default_max_tokens
         self._budgets = definition.budgets
@@ -56,6 +70,10 @@ class StoredSpending:
     async def reserve(
         self, messages: list[Json], config: Json, price: Price | None, scope: TurnContext
     ) -> Settle:
+        """Reserve the most that a call can cost, and return a function that settles the real cost.
+
+        Raises `RATE_BUDGET_EXCEEDED`, and reserves nothing, if any budget lacks the room.
+        """
         most = {
             "input_tokens": _upper_bound(messages, config),
             "output_tokens": config["max_tokens"],
@@ -65,8 +83,15 @@ class StoredSpending:
         reserved = {meter: meter.measure(most, price) for meter in self._meters(scope)}
         for meter, amount in reserved.items():
             spent = 0 if meter.counter else scope.counts[f"spent_{meter.unit}"]
-            if spent + amount > meter.most:
-                raise _refusal(meter, amount)
+            if spent + amount <= meter.most:
+                continue
+            empty = dict.fromkeys(most, FRAMING_TOKENS) | {"output_tokens": most["output_tokens"]}
+            least, left = meter.measure(empty, price), meter.most - spent
+            # Once half is spent, the turn has too many calls, not too long a history. Compacting
+            # then would let one runaway turn wear the whole history away.
+            is_history_at_fault = not meter.counter and left > least and left >= spent
+            share = (left - least) / (amount - least) if is_history_at_fault else None
+            raise _refusal(meter, amount, share)
 
         def take(sql: Sql) -> None:
             for meter, amount in reserved.items():
@@ -114,7 +139,7 @@ def _count_in_turn(amounts: dict[Meter, int], scope: TurnContext) -> None:
 
 
 def _upper_bound(messages: list[Json], config: Json) -> int:
-    """No token is shorter than a byte."""
+    """Return the most input tokens that a request can have. No token is shorter than a byte."""
     functions = [tool["function"] for tool in config.get("tools") or ()]
     size = FRAMING_TOKENS + len(orjson.dumps([functions, config.get("response_schema")]))
     for message in messages:
@@ -125,8 +150,12 @@ def _upper_bound(messages: list[Json], config: Json) -> int:
     return size
 
 
-def _refusal(meter: Meter, amount: int) -> OncewardError:
+def _refusal(meter: Meter, amount: int, share_that_fits: float | None = None) -> OncewardError:
     name = f"{meter.period}.{meter.unit}"
     needed = amount if meter.unit == "tokens" else amount / MILLION
     message = f"The budget {name} of {meter.limit:,} has no room for a call of up to {needed:,}."
-    return OncewardError(ErrorCode.RATE_BUDGET_EXCEEDED, message, budget=name)
+    if not share_that_fits:
+        return OncewardError(ErrorCode.RATE_BUDGET_EXCEEDED, message, budget=name)
+    refusal = OverTurnBudget(ErrorCode.RATE_BUDGET_EXCEEDED, message, budget=name)
+    refusal.share_that_fits = share_that_fits
+    return refusal

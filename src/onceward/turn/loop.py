@@ -70,7 +70,8 @@ class TurnLoop:
             is_answer = isinstance(first[-1], events.Answered) and not is_decline
             if is_store_failure(error) or (is_answer and journal.folded.seq == seq_before):
                 raise  # nothing has come of the user's answer, so the question still stands
-            if error.code is ErrorCode.MODEL_REJECTED and state.turn.owes_reply:
+            is_refused = error.code in (ErrorCode.MODEL_REJECTED, ErrorCode.RATE_BUDGET_EXCEEDED)
+            if is_refused and state.turn.owes_reply:
                 journal.append(events.MessageWithdrawn())
             failure = failure_of(error, self._scope)
         if state.queue:
