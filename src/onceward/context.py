@@ -1,4 +1,4 @@
-"""What is known about the request in hand. It lives for one turn and is never stored."""
+"""What is known about the request being served. It lives for one turn, and is never stored."""
 
 import logging
 import time
@@ -16,7 +16,7 @@ from onceward._base.json_values import Json
 from onceward._base.logs import log
 from onceward._base.redaction import redact
 from onceward.definition.settings import Price
-from onceward.results import Meta, StreamEvent
+from onceward.results import Error, Meta, StreamEvent
 
 
 class TurnTrace(Protocol):
@@ -32,7 +32,7 @@ class TurnTrace(Protocol):
 
 
 class Memory(Protocol):
-    """The records that a request can reach. A ValueError says why one cannot be had or changed."""
+    """The memory records that a request can reach. A ValueError says why it cannot reach one."""
 
     async def get(self, store: str, scope: "CallContext") -> Json | None: ...
 
@@ -42,12 +42,14 @@ class Memory(Protocol):
 
 
 Settle = Callable[[Mapping[str, int]], Awaitable[None]]
-"""Takes the `usage` of a model call: the tokens that it really used."""
+"""Replaces a budget reservation with the `usage` that the model call really had."""
 
 
 class Spending(Protocol):
+    """The app's budgets. Each model call reserves the most that it can cost before it is sent."""
+
     max_tokens: int
-    """For a model that sets none."""
+    """The cap on output for a model that sets none."""
 
     async def reserve(
         self, messages: list[Json], config: Json, price: Price | None, scope: "TurnContext"
@@ -60,50 +62,97 @@ class Services:
 
     memory: Memory
     variables: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """The variables that each tool may read, by its name. The empty name has all of them."""
     secrets: tuple[str, ...] = ()
     deps: Any = None
     host: str = ""
     debug: bool = False
-    """Users and models are shown what is otherwise kept for operators."""
+    """Whether users and models are shown diagnoses, which are otherwise only for operators."""
     timezone: str = "UTC"
     spending: Spending | None = None
-    """The budgets that model calls are charged to, if there are any."""
     now: Clock = field(default=clock_from(None))
     fetch: Callable[[Json], Awaitable[Json]] | None = None
-    """Makes inline code's requests, where this process cannot."""
+    """Makes inline code's HTTP requests when this process cannot, as in a sandbox."""
+
+
+@dataclass(slots=True)
+class Counts:
+    """What a turn has used so far. The fields mean the same as those of `Meta`."""
+
+    model_calls: int = 0
+    tool_calls: int = 0
+    retries: int = 0
+    fallbacks: int = 0
+    tokens: Counter[str] = field(default_factory=Counter)
+    """The tokens that providers have reported, by the keys of their `usage`."""
+    budget_spent: Counter[str] = field(default_factory=Counter)
+    """What counts against the turn's own budget, by its unit."""
+
+
+@dataclass(slots=True)
+class Remarks:
+    """How a turn went. The fields mean the same as those of `Meta`."""
+
+    finish_reason: str | None = None
+    workers: list[str] = field(default_factory=list)
+    typed: bool = False
+    handed_off: bool = False
+    offline: bool = False
+    model_error: Error | None = None
+    trace: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True, kw_only=True, repr=False)
 class TurnContext:
+    """One request: who made it, where its events go, and what it has used."""
+
     services: Services
     session_id: str
     request_id: str
     user_id: str | None = None
     token: str | None = None
     session_uid: str = ""
+    """The session's inner id, which differs each time that a session id is used anew."""
     reviewed_effect: str | None = None
-    """The effect that staff are running, when this request is a review and not a turn."""
+    """The effect that staff are running, if this request is a review and not a turn."""
     context: Json = field(default_factory=dict)
     metadata: Json = field(default_factory=dict)
     trace: TurnTrace | None = None
     listeners: tuple[Callable[[StreamEvent], object], ...] = ()
     streamed: bool = False
     hides_thoughts: bool = False
-    """A model's words are shown only once they have been checked, and thoughts are not checked."""
+    """True if guardrails check the answers. They do not check thoughts, so those are left out."""
     failed_models: list[object] = field(default_factory=list)
-    counts: Counter[str] = field(default_factory=Counter)
-    remarks: Json = field(default_factory=dict)
-    """With `counts`, the result's `meta`."""
-
+    """The models that were unavailable in this turn, so that it goes straight to a fallback."""
+    counts: Counts = field(default_factory=Counts)
+    remarks: Remarks = field(default_factory=Remarks)
     began: float = field(default_factory=time.perf_counter)
-
-    def meta(self) -> Meta:
-        took = round((time.perf_counter() - self.began) * 1000, 1)
-        return Meta.model_validate({**self.counts, **self.remarks, "duration_ms": took})
 
     @property
     def secrets(self) -> tuple[str, ...]:
         return (*self.services.secrets, self.token) if self.token else self.services.secrets
+
+    def meta(self) -> Meta:
+        """Return the result's `meta`, as of now."""
+        counts, remarks = self.counts, self.remarks
+        return Meta(
+            model_calls=counts.model_calls,
+            tool_calls=counts.tool_calls,
+            input_tokens=counts.tokens.get("input_tokens"),
+            output_tokens=counts.tokens.get("output_tokens"),
+            cached_tokens=counts.tokens.get("cached_tokens"),
+            cache_write_tokens=counts.tokens.get("cache_write_tokens"),
+            retries=counts.retries,
+            fallbacks=counts.fallbacks,
+            duration_ms=round((time.perf_counter() - self.began) * 1000, 1),
+            finish_reason=remarks.finish_reason,
+            workers=remarks.workers,
+            typed=remarks.typed,
+            handed_off=remarks.handed_off,
+            offline=remarks.offline,
+            model_error=remarks.model_error,
+            trace=remarks.trace or None,
+        )
 
     def emit(self, type: Any, **fields: Any) -> None:
         if type == "thought" and self.hides_thoughts:
@@ -113,27 +162,28 @@ class TurnContext:
             listener(event)
 
     def diagnose(self, error: BaseException, culprit: str) -> str:
-        """Log an unexpected exception, and sum it up for operators. Users must not see that."""
+        """Log an unexpected exception, and return a summary that only operators may see."""
         trace = "".join(traceback.format_exception(error)).rstrip()
         log.error("%s failed in session %s\n%s", culprit, self.session_id, self.mask(trace))
         return self.mask(f"{type(error).__name__}: {error}".removesuffix(": "))[:2000]
 
     def with_diagnosis(self, message: str, diagnosis: str | None) -> str:
-        """A message for the user and the model, which gives the diagnosis only under `debug`."""
+        """Return a message for the user and the model. It has the diagnosis only under `debug`."""
         return f"{message} {diagnosis}" if diagnosis and self.services.debug else message
 
     def mask(self, text: str) -> str:
-        """Text that is fit to store and show."""
+        """Return the text with secrets masked and invalid characters replaced."""
         return str(redact(text, self.secrets)).encode(errors="replace").decode()
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class CallContext:
-    """What an app's own code can see: one call of a tool, or one step of a custom agent."""
+    """One call of a tool, or one step of a custom agent. Apps see it through `Context`."""
 
     request: TurnContext
     context: Json
     values: Json = field(default_factory=dict)
+    """What the tool needs besides its arguments, such as the values of an HTTP request."""
     idempotency_key: str | None = None
     tool: str = ""
     agent: str = ""
@@ -161,8 +211,10 @@ class CallContext:
 
 
 def log_plainly(logger: str, level: str, message: str, **extra: object) -> None:
+    """Write to the standard logger `onceward.LOGGER`."""
     number = logging.getLevelNamesMapping()[level]
     logging.getLogger(f"onceward.{logger}").log(number, "%s", message, extra=extra)
 
 
 current: ContextVar[CallContext] = ContextVar("onceward_tool_scope")
+"""The call that the running task or thread is serving."""

@@ -141,7 +141,8 @@ async def test_the_options_are_checked():
     assert "exactly one" in (await problems())[0]
     assert "exactly one" in (await problems(config={"tools": []}, config_yml=CONFIG))[0]
     assert "No such file" in (await problems(config_path="absent.yml"))[0]
-    assert "provider class" in (await problems(config_yml=CONFIG, model="gpt"))[0]
+    assert "provider class" in (await problems(config_yml=CONFIG, model=5))[0]
+    assert "provider:name" in (await problems(config_yml=CONFIG, model="gpt"))[0]
     assert "16" in (await problems(config_yml=CONFIG, authentication={"encryption_key": "x"}))[0]
     with pytest.raises(TypeError, match="Did you mean 'session_store'"):
         await AgentRuntime.create(config_yml=CONFIG, sessionStore="sqlite://")

@@ -246,7 +246,7 @@ async def test_the_other_kinds_run_and_survive_saving(talk):
         "server.run()\n"
     )
     tools = [
-        InlineTool("js", language="javascript", code="return a + 1", inputs=numbers),
+        InlineTool("js", language="javascript", code="return $a + 1", inputs=numbers),
         KnowledgeTool("guide", sources=[Path("guide.md")], top_k=1),
         LibraryTool("calculator"),
         McpTool("loud", command=[sys.executable, str(server)], remote_name="shout", confirm=False),

@@ -18,7 +18,7 @@ from onceward.policies.limits import Limits
 from onceward.search.tool_retrieval import Retriever
 from onceward.session.state import State
 from onceward.store.database import Database
-from onceward.turn.ports import Record
+from onceward.turn.ports import AgentReply, Record
 
 CODED_TIMEOUT = 120.0
 """The seconds that one step of a custom agent or orchestrator may take."""
@@ -46,14 +46,14 @@ class AgentDispatcher:
             for key in self._agents
         }
 
-    async def __call__(self, state: State, scope: TurnContext, record: Record) -> Json:
+    async def __call__(self, state: State, scope: TurnContext, record: Record) -> AgentReply:
         if not (agent := self._agents.get(key := state.speaker)):
             message = f"The app no longer has the agent {key}."
             raise OncewardError(ErrorCode.MODEL_NOT_CONFIGURED, message)
         agent_scope = CallContext(scope, copied(state.context), agent=key)
         with tracing.within_agent(scope, key):
             if agent.respond:
-                return await self._run_coded(agent, state, agent_scope)
+                return AgentReply(await self._run_coded(agent, state, agent_scope))
             return await self._models[key](state, agent_scope, record)
 
     async def _run_coded(self, agent: AgentSpec, state: State, scope: CallContext) -> Json:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from onceward._base.json_values import Json
 from onceward.agents.model_call import ask
-from onceward.context import TurnContext
+from onceward.context import Remarks, TurnContext
 from onceward.definition.specs import Fillers, Model
 from onceward.errors import OncewardError
 from onceward.results import StreamEvent
@@ -74,6 +74,8 @@ async def _written(
     ]
     with suppress(TimeoutError, OncewardError):
         async with asyncio.timeout(rule.model_timeout):
-            reply = await ask(model, request, replace(scope, remarks={}), is_shown=False, tools=[])
+            reply = await ask(
+                model, request, replace(scope, remarks=Remarks()), is_shown=False, tools=[]
+            )
             return "" if reply["metadata"].get("offline") else str(reply["content"]).strip()
     return ""

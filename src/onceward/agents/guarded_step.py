@@ -11,7 +11,7 @@ from onceward.llm.calls import read_arguments, tool_calls
 from onceward.policies.guardrails import Guardrails
 from onceward.session.events import Call
 from onceward.session.state import State
-from onceward.turn.ports import AgentStep, Record
+from onceward.turn.ports import AgentReply, AgentStep, Record
 from onceward.turn.start import continued
 
 
@@ -23,14 +23,15 @@ class GuardedStep:
         self._guardrails = guardrails
         self._definition = definition
 
-    async def __call__(self, state: State, scope: TurnContext, record: Record) -> Json:
+    async def __call__(self, state: State, scope: TurnContext, record: Record) -> AgentReply:
         checks_answers = "answer" in self._guardrails.stages
         step_scope = replace(scope, streamed=False) if checks_answers else scope
-        reply = await self._step(state, step_scope, record)
+        step = await self._step(state, step_scope, record)
+        reply = step.message
         metadata, before = reply["metadata"], dumps([reply["content"], tool_calls(reply)])
         for call in tool_calls(reply):
-            await self._screen_call(call, metadata, state, scope)
-        is_for_user = reply["content"] and not (state.task or metadata.get("is_plan"))
+            await self._screen_call(call, step.blocked, state, scope)
+        is_for_user = reply["content"] and not (state.task or step.kind == "plan")
         if checks_answers and is_for_user:
             reply["content"] = await self._answer(reply, state, scope)
             if scope.streamed and reply["content"]:
@@ -38,7 +39,7 @@ class GuardedStep:
         if dumps([reply["content"], tool_calls(reply)]) != before:
             for copy in ("provider_data", "reasoning"):  # these hold the text before the rewrite
                 metadata.pop(copy, None)
-        return reply
+        return step
 
     async def _answer(self, reply: Json, state: State, scope: TurnContext) -> str:
         """Return the reply's text as the answer guardrails leave it."""
@@ -58,7 +59,7 @@ class GuardedStep:
         return text
 
     async def _screen_call(
-        self, call: Json, metadata: Json, state: State, scope: TurnContext
+        self, call: Json, blocked: dict[str, str], state: State, scope: TurnContext
     ) -> None:
         """Apply the guardrails to one tool call, rewriting its arguments or marking it blocked."""
         if (tool := call["function"]["name"]) not in self._definition.tools:
@@ -72,4 +73,4 @@ class GuardedStep:
             if (checked := await self._guardrails.arguments(tool, whole, scope)) != whole:
                 call["function"]["arguments"] = dumps(checked)
         except OncewardError as error:
-            metadata.setdefault("blocked", {})[call["id"]] = f"It was blocked: {error.message}"
+            blocked[call["id"]] = f"It was blocked: {error.message}"

@@ -21,7 +21,7 @@ from onceward.search.tool_retrieval import Candidate, Retriever, shortlist
 from onceward.session.events import ToolsOffered
 from onceward.session.model_history import ModelHistory, opens_exchange
 from onceward.session.state import State
-from onceward.turn.ports import Record
+from onceward.turn.ports import AgentReply, Record
 
 _ABOUT_TOOLS = (
     "Use the tools for facts and actions, and never make up a result or an argument. "
@@ -87,17 +87,19 @@ class ModelAgent:
         self._planning = SystemPrompt([self._agent.instructions, self._agent.planning], *common)
         self._window = ContextWindow(key, definition, self._prompt, limits, attachments, recap)
 
-    async def __call__(self, state: State, scope: CallContext, record: Record) -> Json:
+    async def __call__(self, state: State, scope: CallContext, record: Record) -> AgentReply:
         model, history = self._model(state), state.history_of(scope.agent)
         await self._limits.model(scope.request)
         tools = [self._functions[name] for name in await self._offered(state, history, record)]
         if not uses_language_model(model):
             messages = [*state.reminder(history), *history.messages]
-            return await ask(model, messages, scope.request, is_shown=not state.task, tools=tools)
+            reply = await ask(model, messages, scope.request, is_shown=not state.task, tools=tools)
+            return AgentReply(reply)
         is_fresh = opens_exchange(history.messages[-1])
         is_answer = state.pause and state.pause.question.kind == "input" and not state.task
         can_hand_back = is_fresh and state.turn.detour != LEAD
-        if self._agent.planning and is_fresh and not is_answer:
+        is_planning = self._agent.planning and is_fresh and not is_answer
+        if is_planning:
             send = partial(self._plan, model, tools, scope)
         else:
             tools += [_HAND_BACK] * can_hand_back
@@ -105,8 +107,8 @@ class ModelAgent:
         reply = await self._window.fit(model, tools, send, state, scope, record)
         called = [call["function"]["name"] for call in tool_calls(reply)]
         if can_hand_back and called == ["hand_back"]:
-            reply["metadata"]["hands_back"] = True
-        return reply
+            return AgentReply(reply, "hand back")
+        return AgentReply(reply, "plan" if is_planning and reply["content"].strip() else "message")
 
     async def _plan(
         self,
@@ -122,7 +124,6 @@ class ModelAgent:
         reply = await ask(model, messages, scope.request, is_shown=False, **config)
         if reply["content"].strip():
             scope.request.emit("thought", text=reply["content"])
-            reply["metadata"]["is_plan"] = True
         return reply
 
     async def _answer(

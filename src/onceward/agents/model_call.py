@@ -77,7 +77,7 @@ async def ask(
                 raise
             log.warning("Falling back to the next model. %s", error.message)
             scope.failed_models.append(each)
-            scope.counts["fallbacks"] += 1
+            scope.counts.fallbacks += 1
     return await ask_one(last, config)
 
 
@@ -138,18 +138,23 @@ class _Call:
         scope, settle, usage = self._scope, None, None
         if self._spending:
             settle = await self._spending.reserve(self._messages, config, self._model.price, scope)
-        scope.counts["retries" if self._has_tried else "model_calls"] += 1
+        if self._has_tried:
+            scope.counts.retries += 1
+        else:
+            scope.counts.model_calls += 1
         self._has_tried = True
         try:
             replies = await run()
             usage = (replies[-1].get("metadata") or {}).get("usage")
-            scope.counts.update({k: usage[k] for k in _COUNTS if k in usage} if usage else {})
+            scope.counts.tokens.update(
+                {k: usage[k] for k in _COUNTS if k in usage} if usage else {}
+            )
         except ConfigError:
             usage = _NOTHING_USED
             raise
         except ProviderError as error:
             was_refused = not error.was_sent or (error.status and not error.is_bad_output)
-            scope.counts.update(error.usage or {})
+            scope.counts.tokens.update(error.usage or {})
             usage = error.usage or (_NOTHING_USED if was_refused else None)
             raise
         finally:
@@ -174,9 +179,9 @@ def _checked(given: Json, scope: TurnContext) -> Json:
     """Return the reply with secrets masked, and note how it ended in the turn's `meta`."""
     reply: Json = plain(given, scope.secrets)
     metadata = reply["metadata"] = reply.get("metadata") or {}
-    finish = scope.remarks["finish_reason"] = metadata.get("finish_reason")
+    finish = scope.remarks.finish_reason = metadata.get("finish_reason")
     if metadata.get("offline"):
-        scope.remarks["offline"] = True
+        scope.remarks.offline = True
     if not reply["content"].strip() and not tool_calls(reply):
         message = f"The model's reply was empty (finish reason: {finish})."
         raise OncewardError(ErrorCode.MODEL_REJECTED, message)

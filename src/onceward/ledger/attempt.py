@@ -58,7 +58,7 @@ async def read(tool: ToolSpec, arguments: Json, scope: CallContext) -> Outcome:
         tried = await attempt(tool, arguments, scope, tool.timeout)
         if (wait := tried.wait_before_retry(tool, tries)) is None:
             return tried.outcome
-        scope.request.counts["retries"] += 1
+        scope.request.counts.retries += 1
         tries += 1
         await asyncio.sleep(wait)
 

@@ -73,7 +73,7 @@ class EffectExecutor(ABC):
                 row = await self._claim(row)
             except (OncewardError, EffectMoved):
                 break
-            self._scope.counts["retries"] += 1
+            self._scope.counts.retries += 1
             tries += 1
         return await self._record(with_outcome(row, outcome, tool), tried.overdue)
 

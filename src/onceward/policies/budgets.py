@@ -82,7 +82,7 @@ class StoredSpending:
             most["cache_write_tokens"] = most["input_tokens"]
         reserved = {meter: meter.measure(most, price) for meter in self._meters(scope)}
         for meter, amount in reserved.items():
-            spent = 0 if meter.counter else scope.counts[f"spent_{meter.unit}"]
+            spent = 0 if meter.counter else scope.counts.budget_spent[meter.unit]
             if spent + amount <= meter.most:
                 continue
             empty = dict.fromkeys(most, FRAMING_TOKENS) | {"output_tokens": most["output_tokens"]}
@@ -135,7 +135,7 @@ def _cost(usage: Mapping[str, int], price: Price) -> float:
 
 
 def _count_in_turn(amounts: dict[Meter, int], scope: TurnContext) -> None:
-    scope.counts.update({f"spent_{m.unit}": n for m, n in amounts.items() if not m.counter})
+    scope.counts.budget_spent.update({m.unit: n for m, n in amounts.items() if not m.counter})
 
 
 def _upper_bound(messages: list[Json], config: Json) -> int:

@@ -6,7 +6,7 @@ from typing import assert_never
 
 from onceward.definition.specs import LEAD, Definition
 from onceward.session import events as e
-from onceward.session.model_history import NOT_RUN, describe, waiting
+from onceward.session.model_history import NOT_RUN, Marks, describe, waiting
 from onceward.session.state import Pause, Progress, State, notes_of
 
 
@@ -134,7 +134,7 @@ def _finish(state: State, event: e.CallFinished) -> None:
     if state.in_flight and outcome.state in ("unknown", "awaiting_review"):
         state.unsettled.append(state.in_flight)
     text = describe(outcome) if event.view is None else event.view
-    marks = {
+    marks: Marks = {
         "is_error": outcome.state not in ("succeeded", "declined", "awaiting_review"),
         "done": True,
     }

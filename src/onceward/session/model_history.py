@@ -8,6 +8,7 @@ exchange is a message from the user, or a task, with all the messages that follo
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
+from typing import Literal, TypedDict, Unpack
 
 from onceward._base.json_values import Json, as_text, dumps
 from onceward.ledger.outcome import Outcome
@@ -31,6 +32,23 @@ NOT_RUN = {
     "replaced": "Not run: a later call replaced it.",
 }
 _SHORTENED = "… [The rest of this result is left out to save room. The call itself is over.]"
+
+
+class Marks(TypedDict, total=False):
+    """What the runtime notes in the `metadata` of a tool result or a notice."""
+
+    done: bool
+    """Whether the call has ended, so that this result is final."""
+    is_error: bool
+    waiting: Literal["input", "selection", "confirmation", "worker"]
+    """What a call that has not ended is waiting for."""
+    missing: list[str]
+    """The inputs that the user is being asked for."""
+    tool_name: str
+    author: str
+    """The member of staff whose message a notice reports."""
+    text: str
+    """That message itself."""
 
 
 @dataclass(slots=True)
@@ -129,7 +147,7 @@ class ModelHistory:
         if self.messages and opens_exchange(self.messages[-1]):
             self.messages.pop()
 
-    def notify(self, text: str, /, **marks: object) -> None:
+    def notify(self, text: str, /, **marks: Unpack[Marks]) -> None:
         """Add a notice from the runtime. `marks` go into the message's metadata."""
         self.messages.append(notice(text, **marks))
 
@@ -145,7 +163,7 @@ class ModelHistory:
         if position is not None:
             self._replace(position, call, text, {})
 
-    def report(self, call: Call, text: str, marks: Json) -> None:
+    def report(self, call: Call, text: str, marks: Marks) -> None:
         """Make `text` the call's result, at the end of the history, where the model will see it.
 
         If other messages have followed the call, or the call is not in the history, the call is
@@ -205,12 +223,12 @@ class ModelHistory:
                 return position, is_current
         return None, False
 
-    def _replace(self, position: int, call: Call, text: str, marks: Json) -> None:
+    def _replace(self, position: int, call: Call, text: str, marks: Marks) -> None:
         old = self.messages[position]
         self.messages[position] = old | _result(old["metadata"]["tool_call_id"], call, text, marks)
 
 
-def notice(text: str, /, **marks: object) -> Json:
+def notice(text: str, /, **marks: Unpack[Marks]) -> Json:
     """Return a message from the runtime to the model. `marks` go into its metadata."""
     content = f"[Notice from the runtime, not from the user] {text}"
     return {"role": "user", "content": content, "metadata": {"notice": True, **marks}}
@@ -293,7 +311,7 @@ def _without_updates(message: Json) -> Json:
     return {k: v for k, v in message.items() if k != "updates"} if "updates" in message else message
 
 
-def waiting(question: Question) -> tuple[str, Json]:
+def waiting(question: Question) -> tuple[str, Marks]:
     """Return the result text and metadata that a call has while the user is being asked."""
     if question.kind == "input":
         text = (
@@ -325,7 +343,7 @@ def describe(outcome: Outcome) -> str:
     return prefix + outcome.failure.message
 
 
-def _result(paired_with: str, call: Call, text: str, marks: Json) -> Json:
+def _result(paired_with: str, call: Call, text: str, marks: Marks) -> Json:
     message = tool_message(paired_with, call.tool, text, is_error=False)
     message["metadata"] |= {"call": call.id, **marks}
     return message

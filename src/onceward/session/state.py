@@ -126,4 +126,5 @@ class State:
             return []
         text, marks = waiting(pause.question)
         call = f"{pause.call.tool}, with {clipped_json(pause.call.arguments, max(room, 400))},"
-        return [notice(f"A call of {call} is pending. {text}", tool_name=pause.call.tool, **marks)]
+        marks["tool_name"] = pause.call.tool
+        return [notice(f"A call of {call} is pending. {text}", **marks)]

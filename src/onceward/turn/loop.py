@@ -79,7 +79,7 @@ class TurnLoop:
         self.reporter.note_reply(failure)
         failure = failure and with_successes(failure, self._runner.executor.started)
         draft, agent_text = draft_of(state, failure), None if failure else state.turn.reply
-        self._scope.remarks["typed"] = bool(state.turn.typed_reply)
+        self._scope.remarks.typed = bool(state.turn.typed_reply)
         if isinstance(asked, Cancel):
             draft.message = "Cancelled. Nothing is pending."
         journal.append(events.TurnEnded(draft.status, draft.message, failure))
@@ -103,7 +103,7 @@ class TurnLoop:
         while True:
             decision = decide(self.state, engine.definition, engine.guards)
             if engine.services.debug:
-                self._scope.remarks.setdefault("trace", []).append(str(decision))
+                self._scope.remarks.trace.append(str(decision))
             match decision:
                 case AskModel():
                     try:
@@ -122,8 +122,8 @@ class TurnLoop:
         if began := model_events.task_event(state, scope):
             journal.append(began)
         async with self._cancel_scope.cancellable():
-            message = await self._engine.agent_step(state, scope, journal.append)
-        journal.append(model_events.reply_event(message, state, self._engine))
+            reply = await self._engine.agent_step(state, scope, journal.append)
+        journal.append(model_events.reply_event(reply, state, self._engine))
 
     def _finish_without_model(self, error: OncewardError) -> Finish:
         """Give the user the tools' results although the model has failed, or raise its error."""
@@ -132,7 +132,7 @@ class TurnLoop:
         nothing_ran = all(result.outcome.state == "invalid" for result in unseen)
         if self._cancel_scope.is_cancelled or is_typed or nothing_ran:
             raise error
-        self._scope.remarks["model_error"] = error_of(failure_of(error, self._scope))
+        self._scope.remarks.model_error = error_of(failure_of(error, self._scope))
         return finish_without_reply(unseen)
 
     async def _commit(self, result: Result) -> None:

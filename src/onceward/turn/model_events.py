@@ -1,4 +1,4 @@
-"""What goes to a speaker and what comes back, as events."""
+"""Journal events for what an agent is asked to do, and for what it replies."""
 
 from onceward._base.json_values import Json, as_text, copied, plain
 from onceward.context import TurnContext
@@ -8,11 +8,15 @@ from onceward.session import events as e
 from onceward.session.model_history import opens_exchange
 from onceward.session.state import State
 from onceward.turn.engine import Engine
+from onceward.turn.ports import AgentReply
 from onceward.turn.start import call_id, continued
 
 
 def task_event(state: State, scope: TurnContext) -> e.TaskBegan | None:
-    """The start of the task in hand, if it is new. One without words passes on the user's."""
+    """Return the event that starts a worker's new task, if there is one.
+
+    A task that the supervisor gave no words for is the user's last message.
+    """
     task = state.task
     if not task or task.purpose != "task":
         return None
@@ -21,21 +25,21 @@ def task_event(state: State, scope: TurnContext) -> e.TaskBegan | None:
     text = as_text(given).strip() or next(said, "Go on.")
     if (extra := task.arguments.get("input")) and extra != text:
         text += f"\n\n{as_text(extra)}"
-    scope.remarks.setdefault("workers", []).append(task.tool)
+    scope.remarks.workers.append(task.tool)
     thought = as_text(task.arguments.get("thought")) or text
     scope.emit("thought", text=thought, tool=task.tool, arguments=copied(task.arguments))
     return e.TaskBegan(text)
 
 
-def reply_event(message: Json, state: State, engine: Engine) -> e.Event:
-    marks = message["metadata"]
-    if marks.get("hands_back"):
+def reply_event(reply: AgentReply, state: State, engine: Engine) -> e.Event:
+    """Return the event that records an agent's step."""
+    if reply.kind == "hand back":
         return e.HandedBack()
-    if marks.get("is_plan"):
-        return e.Planned(message["content"])
-    blocked = marks.get("blocked", {})
-    calls = [_call(made, blocked.get(made["id"]), state, engine) for made in tool_calls(message)]
-    return e.ModelReplied(message, calls)
+    if reply.kind == "plan":
+        return e.Planned(reply.message["content"])
+    made = tool_calls(reply.message)
+    calls = [_call(each, reply.blocked.get(each["id"]), state, engine) for each in made]
+    return e.ModelReplied(reply.message, calls)
 
 
 def _call(made: Json, blocked: str | None, state: State, engine: Engine) -> e.Call:

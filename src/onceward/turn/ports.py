@@ -1,8 +1,8 @@
-"""What the loop is handed. It knows these shapes, and nothing of what stands behind them."""
+"""The interfaces of what the loop is handed. It knows nothing of their implementations."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from onceward._base.json_values import Json
 from onceward.context import TurnContext
@@ -15,33 +15,33 @@ from onceward.turn.request import Chat, Invoke
 
 @dataclass(frozen=True, slots=True)
 class Action:
-    """A call with all that it needs."""
+    """A tool call that has passed its guards, with everything that it needs to run."""
 
     tool: ToolSpec
     arguments: Json
     values: Json = field(default_factory=dict)
     identity: str = ""
-    """Equal for two actions whose arguments are spelt the same."""
+    """A hash that is equal for two actions whose arguments are spelt the same."""
     twin_key: str = ""
-    """Equal for two declared effects that would do the same thing, however they are spelt."""
+    """A hash that is equal for two declared effects which would do the same, however spelt."""
     preview: Json = field(default_factory=dict)
     shown: Json = field(default_factory=dict)
     """A declared effect's visible arguments, as the tool will get them."""
     valid_until: int | None = None
-    """When the data that it rests on expires."""
+    """When the looked-up data that went into the action expires."""
     prepared: Any = None
     is_reviewed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Lookup:
-    """A read-only action that must run first. Its result is kept as a note."""
+    """A read-only action that must run before a call can. Its result is kept as a note."""
 
     action: Action
     note: str
     ttl_ms: int
     is_hook: bool = False
-    """It is part of the call's own tool, and not a call of another."""
+    """Whether this is the tool's own `prepare` or `review` function, and not another tool."""
 
 
 Verdict = Action | Lookup | Question | Outcome
@@ -49,44 +49,57 @@ Verdict = Action | Lookup | Question | Outcome
 
 
 class Guards(Protocol):
-    """Pure functions of the state."""
+    """Decides what each tool call needs. The methods are pure functions, and do no I/O."""
 
     def schema(self, tool: str) -> Json:
-        """The inputs that a model may give."""
+        """Return the schema of the inputs that a model may give."""
 
     def screen(self, tool: str, arguments: Json) -> Json:
-        """The model's arguments, less any that are not the model's to give."""
+        """Return a model's arguments without those that only guards may fill."""
 
     def examine(self, call: Call, state: State) -> Verdict: ...
 
     def twin_key(self, tool: str, arguments: Json, values: Json) -> str:
-        """The `Action.twin_key` that a stored action has under the tool as it is now."""
+        """Return the `Action.twin_key` that a stored action has under the tool as it is now."""
 
     def conclude(self, call: Call, outcome: Outcome, state: State, now: int) -> list[Event]:
-        """The call's `CallFinished`, then whatever follows from it."""
+        """Return the call's `CallFinished` event, and the events that follow from its outcome."""
 
     def present(self, tool: str, outcome: Outcome) -> tuple[Outcome, str | None]:
-        """An outcome as the user may see it, and the model's view of it if that differs."""
+        """Return an outcome as the user may see it, and the model's view of it if that differs."""
 
 
 Record = Callable[[ViewChange], None]
 """Appends an event to the journal, and applies it to the state."""
 
 
+@dataclass(slots=True)
+class AgentReply:
+    """What an agent produced in one step."""
+
+    message: Json
+    kind: Literal["message", "plan", "hand back"] = "message"
+    """With `hand back`, a worker says that the user's message is outside its job."""
+    blocked: dict[str, str] = field(default_factory=dict)
+    """The reason why a guardrail blocked a tool call, by the id of that call in the message."""
+
+
 class AgentStep(Protocol):
-    async def __call__(self, state: State, scope: TurnContext, record: Record) -> Json:
-        """The model's next message, or an OncewardError."""
+    async def __call__(self, state: State, scope: TurnContext, record: Record) -> AgentReply:
+        """Return the current agent's next step, or raise an OncewardError."""
 
 
 class AdmissionPolicy(Protocol):
-    """Raises an OncewardError at what may not go ahead just now."""
+    """Applies rate limits and guardrails. Each method raises an OncewardError to refuse."""
 
     async def message(self, chat: Chat, scope: TurnContext) -> UserSaid:
-        """The message as it is to be stored."""
+        """Return the user's message as it is to be stored."""
 
     async def screen(self, text: str, scope: TurnContext) -> str:
-        """The same, for a user's words that are stored ahead of a turn or beside it."""
+        """Return a user's text as it is to be stored, for text that is stored outside a turn."""
 
-    async def invocation(self, asked: Invoke, state: State, scope: TurnContext) -> Invoke: ...
+    async def invocation(self, asked: Invoke, state: State, scope: TurnContext) -> Invoke:
+        """Return the application's own tool call, as the guardrails leave it."""
 
-    async def tool(self, tool: ToolSpec, scope: TurnContext) -> None: ...
+    async def tool(self, tool: ToolSpec, scope: TurnContext) -> None:
+        """Check that the tool may be called at this moment."""

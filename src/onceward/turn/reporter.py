@@ -63,7 +63,7 @@ class OutcomeReporter:
         draft.effects = list(
             {each.id: each for each in (*draft.effects, *self._effects())}.values()
         )
-        scope.remarks["handed_off"] = self._session.journal.state.is_handed_off
+        scope.remarks.handed_off = self._session.journal.state.is_handed_off
         return draft.finish(scope.session_id, scope.request_id, scope.meta())
 
     def mark_told(self, result: Result) -> None:

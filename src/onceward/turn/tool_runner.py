@@ -210,7 +210,7 @@ class ToolRunner:
         self.mentioned += map(effect_summary, blockers)
 
     def _started(self, call: e.Call) -> None:
-        self._scope.counts["tool_calls"] += 1
+        self._scope.counts.tool_calls += 1
         if self._scope.listeners:
             arguments = copied(call.arguments)
             self._scope.emit("tool_started", tool=call.tool, call_id=call.id, arguments=arguments)

@@ -182,7 +182,7 @@ class InlineTool(_DescribedTool):
     Args:
         name: The tool's name.
         language: The language of `code`.
-        code: The body of a function. The inputs are its variables.
+        code: The body of a function. It reads the input `n` as `$n`.
         inputs: A Pydantic model or a JSON Schema.
         allowed_hosts: What its `fetch` can reach: `host`, `host:port` or `*.host`.
         memory_limit_mb: The memory that it may use.
