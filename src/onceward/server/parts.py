@@ -5,20 +5,32 @@ A file in a message is either passed on as an attachment or refused. It is never
 
 import base64
 import binascii
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import HTTPException
-from pydantic import BaseModel
+from pydantic import BaseModel, WithJsonSchema
 
 from onceward._base.json_values import Json
 from onceward.documents.attachments import name_for
 from onceward.llm.plugins.portable import inline_data
 from onceward.turn.request import Attachment
 
+_TEXT = {"type": "string"}
+_PART = {
+    "type": "object",
+    "description": "Text, or an image or a document that is given in full.",
+    "properties": {
+        "text": _TEXT,
+        "image_url": {"type": "object", "properties": {"url": _TEXT}, "required": ["url"]},
+        "file": {"type": "object", "properties": {"file_data": _TEXT, "filename": _TEXT}},
+    },
+}
+_CONTENT = {"anyOf": [_TEXT, {"type": "array", "items": _PART}, {"type": "null"}]}
+
 
 class ClientMessage(BaseModel):
     role: str
-    content: Any = None
+    content: Annotated[Any, WithJsonSchema(_CONTENT)] = None
     """Text or a list of parts. Any value is accepted, because not every message is read."""
     tool_call_id: str | None = ""
 
