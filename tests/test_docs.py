@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from benchmarks import real_model
+from onceward.testing import ScriptedModel, call
 from tests.support.model_server import says
 from tests.support.programs import ROOT
 
@@ -42,6 +44,19 @@ def test_python_examples(name, server):
 async def test_config_examples(name, start):
     for text in blocks(name, "yaml"):
         assert (await start(config_yml=text)).list_tools()
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if name != "names.md"])
+def test_examples_import_no_compatibility_package(name):
+    imported = re.findall(r"^\s*(?:from|import) (\w+)", "\n".join(blocks(name, "python")), re.M)
+    assert not {*imported} & {"agent_core", "agent_runtime", "agenticai_core", "plugins"}
+
+
+async def test_the_benchmark_can_pay_with_the_readmes_app():
+    model = ScriptedModel(call("transfer", to="landlord", amount=900), "Sent.")
+    async with real_model.readme_app().open(model=model, database="sqlite://") as runtime:
+        ending, _ = await real_model.ending(runtime, "u1", real_model.REQUESTS[0])
+    assert ending == "paid once"
 
 
 def test_the_readmes_transcript():
