@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from onceward.app.agent import Agent, AgentConfig
+    from onceward.app.agent import Agent, AgentConfig, AgentMeta
     from onceward.app.app import App
     from onceward.app.custom.agent import AbstractAgent
     from onceward.app.custom.messages import ErrorMessage, MessageItem, ToolCall
@@ -47,6 +47,7 @@ if TYPE_CHECKING:
         Review,
     )
     from onceward.app.typed.model import Model
+    from onceward.app.typed.options import ToolOptions
     from onceward.app.typed.tool_kinds import (
         HttpTool,
         InlineTool,
@@ -69,9 +70,11 @@ if TYPE_CHECKING:
     from onceward.errors import ErrorCode, OncewardError, ToolError
     from onceward.policies.limits import RateLimiter
     from onceward.results import (
+        Confirmation,
         EffectRecord,
         EffectState,
         Result,
+        Selection,
         SessionUpdate,
         Status,
         StreamEvent,
@@ -81,6 +84,7 @@ if TYPE_CHECKING:
     from onceward.runtime.session import Session
     from onceward.search.tool_retrieval import HybridRetriever, Retriever
     from onceward.tools.context import Context
+    from onceward.tools.environment import EnvironmentVariables
     from onceward.tools.http.operation import Auth, CircuitBreaker
     from onceward.tracing.tracer import Tracer
     from onceward.turn.request import Attachment
@@ -90,6 +94,7 @@ __all__ = [
     "AbstractOrchestrator",
     "Agent",
     "AgentConfig",
+    "AgentMeta",
     "App",
     "AppConfigurations",
     "AppNamespace",
@@ -104,12 +109,14 @@ __all__ = [
     "Choose",
     "CircuitBreaker",
     "Confirm",
+    "Confirmation",
     "Constant",
     "Context",
     "DynamicConfig",
     "EffectRecord",
     "EffectSettings",
     "EffectState",
+    "EnvironmentVariables",
     "ErrorCode",
     "ErrorMessage",
     "FillerMessageMode",
@@ -148,6 +155,7 @@ __all__ = [
     "RoutingSettings",
     "Runtime",
     "Scope",
+    "Selection",
     "Session",
     "SessionSettings",
     "SessionUpdate",
@@ -158,12 +166,13 @@ __all__ = [
     "SyncSession",
     "ToolCall",
     "ToolError",
+    "ToolOptions",
     "Tracer",
     "tool",
 ]
 
 _NAMES_BY_MODULE = {
-    "app.agent": "Agent AgentConfig",
+    "app.agent": "Agent AgentConfig AgentMeta",
     "app.app": "App",
     "app.custom.agent": "AbstractAgent",
     "app.custom.messages": "ErrorMessage MessageItem ToolCall",
@@ -182,6 +191,7 @@ _NAMES_BY_MODULE = {
         "Offer Recall Remember Response Retry Review "
     ),
     "app.typed.model": "Model",
+    "app.typed.options": "ToolOptions",
     "app.typed.tool_kinds": "HttpTool InlineTool KnowledgeTool LibraryTool McpTool",
     "app.typed.tools": "FunctionTool tool",
     "definition.guardrails": "Blocked BuiltInGuardrail",
@@ -190,12 +200,15 @@ _NAMES_BY_MODULE = {
     ),
     "errors": "ErrorCode OncewardError ToolError",
     "policies.limits": "RateLimiter",
-    "results": "EffectRecord EffectState Result SessionUpdate Status StreamEvent",
+    "results": (
+        "Confirmation EffectRecord EffectState Result Selection SessionUpdate Status StreamEvent"
+    ),
     "runtime.blocking": "SyncRuntime SyncSession",
     "runtime.runtime": "Runtime",
     "runtime.session": "Session",
     "search.tool_retrieval": "HybridRetriever Retriever",
     "tools.context": "Context",
+    "tools.environment": "EnvironmentVariables",
     "tools.http.operation": "Auth CircuitBreaker",
     "tracing.tracer": "Tracer",
     "turn.request": "Attachment",

@@ -127,3 +127,16 @@ async def test_a_config_is_warned_too_and_options_with_effect_are_not():
     used = declared(effect="side-effect", idempotent=True, idempotency_window_ms=9)
     app = App(name="A", agents=[Agent(name="B", **used)], rate_limits=RateLimits(messages=1))
     await (await app.open(database="sqlite://", rate_limiter=object())).dispose()
+
+
+async def test_a_guardrail_can_take_the_context():
+    def sign(ctx: onceward.Context[str], text: str):
+        return f"{text} {ctx.deps} {ctx.user_id}"
+
+    app = App(name="A", guardrails=[onceward.Guardrail(on_answer=sign)])
+    async with app.open(database="sqlite://", deps="for", model=ScriptedModel("Hi")) as runtime:
+        assert (await runtime.session("s", user_id="u1").chat("Hello")).message == "Hi for u1"
+
+
+def test_fillers_take_a_model_name():
+    assert onceward.DynamicConfig(model="openai:small").llm_model.model == "small"

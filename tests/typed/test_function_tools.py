@@ -170,7 +170,24 @@ def logged(function):
     return wrapper
 
 
-@pytest.mark.parametrize("wrap", [logged, functools.partial])
+def bare(function):
+    def wrapper(amount: int):
+        return function(amount)
+
+    return wrapper
+
+
+class Wrapping:
+    def __init__(self, function):
+        self.function = function
+
+    def __call__(self, amount: int):
+        return self.function(amount)
+
+
+@pytest.mark.parametrize(
+    "wrap", [logged, functools.partial, bare, lambda f: bare(bare(f)), Wrapping]
+)
 @pytest.mark.parametrize("declare", [tool, Tool.register])
 def test_a_wrapper_cannot_strip_a_tool_of_its_approval(declare, wrap):
     @declare(effect="side-effect")

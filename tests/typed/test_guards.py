@@ -271,3 +271,15 @@ async def test_the_other_kinds_run_and_survive_saving(talk):
 def test_a_kind_takes_only_its_own_options(make, said):
     with pytest.raises(TypeError, match=said):
         make()
+
+
+async def test_a_choice_can_match_another_field_and_yield_to_the_host(talk):
+    choose = Choose(items, id="id", label="name", match="cost", match_on="cost", if_missing=True)
+
+    def pick(item: Annotated[int, choose], cost: str = ""):
+        return item
+
+    session = await talk(pick, model=ScriptedModel(call("pick", item=3)))
+    assert (await session.invoke("pick", {"cost": "20"})).data == 2
+    assert (await session.invoke("pick", {"item": 3})).data == 3
+    assert (await session.chat("The third")).selection  # a model still cannot choose

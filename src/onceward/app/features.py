@@ -1,12 +1,14 @@
 """An app's settings for streaming, attachments, filler messages and an external agent."""
 
-from typing import Annotated, Literal, Required, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Required, Self
 
 from pydantic import ConfigDict, Field, model_validator, with_config
 from typing_extensions import TypedDict
 
 from onceward.app.base import AppModel, LenientEnum
 from onceward.app.llm_model import Duration, LlmModel
+from onceward.app.shorthands import expanded
+from onceward.app.typed.model import Model
 
 _forbid_extra_keys = with_config(ConfigDict(extra="forbid", alias_generator=None))
 
@@ -77,11 +79,29 @@ class DynamicConfig(AppModel):
     """The settings of the `DYNAMIC` filler mode."""
 
     llm_model: LlmModel | None = None
-    """The model that writes the messages. The default is the app's model."""
+    """The model that writes the messages. You can give it as `model`. The default is the app's."""
     llm_timeout: Duration = "1s"
     """How long the model may take. A message that is not ready by then is skipped."""
     context_window: Annotated[int, Field(ge=0)] = 10
     """How many of the latest messages the model is shown."""
+
+    _shorthands = ("model",)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            model: str | Model | None = None,
+            llm_model: LlmModel | None = None,
+            llm_timeout: str | float = "1s",
+            context_window: int = 10,
+        ) -> None: ...
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_shorthands(cls, data: Any) -> Any:
+        return expanded(data, "llm_model")
 
 
 class FillerMessages(AppModel):

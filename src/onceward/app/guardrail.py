@@ -1,6 +1,8 @@
 """Guardrails: checks on users' messages, and on models' tool calls and answers."""
 
+import inspect
 from collections.abc import Awaitable
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, Self, get_args
 
@@ -10,13 +12,16 @@ from onceward._base.threads import call_hook
 from onceward.app.base import AppModel
 from onceward.definition.declaration import IN_CODE, Hook
 from onceward.definition.guardrails import BuiltInGuardrail, Check, Stage
+from onceward.tools.context import Context
+from onceward.tools.python import PythonFunction
 
 
 class Guardrail(AppModel):
     """Your own checks on a conversation. Give at least one of the three functions.
 
-    Each function may be sync or async. It returns None to let the value pass, returns a replacement
-    for the text or the arguments, or raises `Blocked`. Any other exception also blocks the value.
+    Each function may be sync or async, and may have a `Context` parameter besides. It returns None
+    to let the value pass, returns a replacement for the text or the arguments, or raises `Blocked`.
+    Any other exception also blocks the value.
     """
 
     on_message: Hook | None = None
@@ -52,7 +57,10 @@ class Guardrail(AppModel):
             raise ValueError(
                 "A guardrail's functions cannot be loaded from JSON. Load the app from its code."
             )
-        return [Check(stage, partial(_run, hook)) for stage, hook in self.hooks.items()]
+        return [
+            Check(stage, partial(_run, hook, _context_position(hook)))
+            for stage, hook in self.hooks.items()
+        ]
 
 
 def _kind(given: Any) -> str | None:
@@ -73,6 +81,18 @@ AnyGuardrail = Annotated[
 ]
 
 
-def _run(hook: Any, given: Any) -> Awaitable[Any]:
-    arguments = [given] if isinstance(given, str) else [given["tool"], given["arguments"]]
+def _context_position(hook: Any) -> int | None:
+    """Return the position of the function's `Context` parameter, if it has one."""
+    with suppress(ValueError, TypeError):  # no signature, or annotations that cannot be resolved
+        if names := PythonFunction(hook).context_names:
+            return list(inspect.signature(hook).parameters).index(names[0])
+    return None
+
+
+def _run(hook: Any, context_position: int | None, given: Any) -> Awaitable[Any]:
+    arguments: list[Any] = (
+        [given] if isinstance(given, str) else [given["tool"], given["arguments"]]
+    )
+    if context_position is not None:
+        arguments.insert(context_position, Context.current())
     return call_hook(hook, *arguments)

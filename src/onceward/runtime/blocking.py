@@ -50,8 +50,18 @@ class SyncRuntime:
         """Describe the tools as the model sees them."""
         return self._runtime.list_tools()
 
+    def get_config(self) -> Json:
+        """Return the app's definition as JSON, with its defaults and without its secrets."""
+        return self._runtime.get_config()
+
+    def diagnostics(self) -> Json:
+        """Return the state of each HTTP tool's circuit breaker, under the key `circuits`."""
+        return self._runtime.diagnostics()
+
     upload = _blocking(Runtime.upload)
     history = _blocking(Runtime.history)
+    pending = _blocking(Runtime.pending)
+    clear_session = _blocking(Runtime.clear_session)
     is_handed_off = _blocking(Runtime.is_handed_off)
     effects = _blocking(Runtime.effects)
     resolve = _blocking(Runtime.resolve)

@@ -43,7 +43,7 @@ class PythonFunction:
     @cached_property
     def parameters(self) -> list[inspect.Parameter]:
         """The parameters that are the tool's inputs, which are all but its `Context`."""
-        return [each for each in self._signature if each.name not in self._context_names]
+        return [each for each in self._signature if each.name not in self.context_names]
 
     @cached_property
     def fixed_names(self) -> frozenset[str]:
@@ -51,7 +51,7 @@ class PythonFunction:
         return frozenset()
 
     @cached_property
-    def _context_names(self) -> list[str]:
+    def context_names(self) -> list[str]:
         return [each.name for each in self._signature if is_context(self.hints.get(each.name))]
 
     @cached_property
@@ -136,7 +136,7 @@ class PythonFunction:
         fields = type(given).model_fields.items()
         named = {field.alias or "": getattr(given, name) for name, field in fields}
         named |= {k: v for k, v in (given.model_extra or {}).items() if k not in self.fixed_names}
-        named |= {name: Context.current() for name in self._context_names}
+        named |= {name: Context.current() for name in self.context_names}
         leading = [named.pop(p.name) for p in self._signature if p.kind is p.POSITIONAL_ONLY]
         call = partial(self.function, *leading, **named)
         result = call() if inspect.iscoroutinefunction(self.function) else await _to_its_end(call)

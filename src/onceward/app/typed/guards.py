@@ -143,6 +143,7 @@ class From(Options, InputGuard):
         path: Where the value is in its result. The default is the whole result.
         arguments: That tool's arguments, by their names.
         cache: How long its result may be used again. The default is five minutes.
+        if_missing: Whether to skip the look-up when your own `invoke` gives the parameter.
     """
 
     tool: ToolReference
@@ -150,6 +151,7 @@ class From(Options, InputGuard):
     _: KW_ONLY
     arguments: Mapping[str, Value] | None = None
     cache: timedelta | None = None
+    if_missing: bool = False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -178,8 +180,10 @@ class Choose(_Listing, InputGuard):
         hide_ids: Whether clients get made-up option ids in place of the backend's.
         match: Another parameter, which the model fills with what the user called the item. If that
             matches exactly one label, the user is not asked.
+        match_on: The path in an item that `match` is compared with. The default is `label`.
         arguments: The listing tool's arguments, by their names.
         cache: How long the options stay valid. The default is five minutes.
+        if_missing: Whether to skip the question when your own `invoke` gives the parameter.
         refresh_on: Statuses, such as 409, with which the tool says that the chosen item is gone.
             The options are then fetched again, and the user is asked again.
     """
@@ -187,8 +191,10 @@ class Choose(_Listing, InputGuard):
     tool: ToolReference
     _: KW_ONLY
     match: str | None = None
+    match_on: str | None = None
     arguments: Mapping[str, Value] | None = None
     cache: timedelta | None = None
+    if_missing: bool = False
     refresh_on: Sequence[int] = ()
 
 

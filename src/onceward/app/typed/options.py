@@ -73,7 +73,7 @@ def tool_fields(
         timeout=timeout_ms and timeout_ms / 1000,
         trigger_hints=texts("trigger_hints", options.get("trigger_hints")),
         namespaces=texts("namespaces", options.get("namespaces")),
-        binds=options.get("binds"),
+        binds={name: _path(path) for name, path in options.get("binds", {}).items()} or None,
     )
     for name, (kind, convert) in _CONVERTERS.items():
         value = options.get(name)
@@ -220,9 +220,12 @@ def _dependencies(lookups: list[tuple[str, g.Choose | g.From]], name_of: NameOf)
     for name, guard in sorted(lookups, key=lambda pair: isinstance(pair[1], g.From)):
         tool, arguments = name_of(guard.tool), sources(guard.arguments)
         ttl = given(ttl_ms=milliseconds("cache", guard.cache))
-        own = {"tool": tool, "arguments": arguments, **ttl}
+        when = "missing" if guard.if_missing else "always"
+        own = {"tool": tool, "arguments": arguments, "when": when, **ttl}
         if isinstance(guard, g.Choose):
-            label = _path(guard.label)
+            if guard.match_on and not guard.match:
+                raise ValueError(f"The match_on of {name} needs match.")
+            label = _path(guard.match_on or guard.label)
             match = guard.match and {"input_path": _path(guard.match), "item_path": label}
             selection = _selection(guard) | given(match=match)
             made[name] = own | {"select": selection, "map": {name: _path(guard.id)}}
@@ -235,6 +238,8 @@ def _dependencies(lookups: list[tuple[str, g.Choose | g.From]], name_of: NameOf)
         if len(same_call) > 1:
             raise ValueError(f"It is unclear which of the choices from {tool} fills {name}.")
         shared = same_call[0] if same_call else made.setdefault(name, own | {"map": {}})
+        if shared["when"] != when:
+            raise ValueError(f"The inputs that {tool} fills together must agree on if_missing.")
         shared["map"][name] = _path(guard.path)
         shared |= ttl
     return [made[name] for name, _ in lookups if name in made]

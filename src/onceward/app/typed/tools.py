@@ -4,6 +4,7 @@ import inspect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial, update_wrapper
 from typing import (
@@ -290,7 +291,7 @@ def as_typed_tool(given: Any) -> TypedTool:
     """Return a typed tool as it is, and make a tool with no options of a plain function."""
     if isinstance(given, TypedTool):
         return given
-    if _hides_guards(given):
+    if _hides_guards(given) or any(map(_hides_guards, _held_by(given))):
         raise ValueError(_WRAPPED.format(name=_name_of(given)))
     return FunctionTool(given, None, {}, {})
 
@@ -302,6 +303,21 @@ def _hides_guards(function: Any) -> bool:
         is_partial = isinstance(function, partial)
         function = function.func if is_partial else getattr(function, "__wrapped__", None)
     return False
+
+
+def _held_by(wrapper: Any) -> Iterator[Any]:
+    """Yield the functions that a decorator's wrapper holds, even without `__wrapped__`."""
+    holders, seen = [wrapper], set[int]()
+    for holder in holders:  # the list grows during the loop
+        held = [] if inspect.isroutine(holder) else list(getattr(holder, "__dict__", {}).values())
+        for cell in getattr(holder, "__closure__", None) or ():
+            with suppress(ValueError):  # a variable that is not assigned yet
+                held.append(cell.cell_contents)
+        for each in held:
+            if callable(each) and not inspect.isclass(each) and id(each) not in seen:
+                seen.add(id(each))
+                holders.append(each)
+                yield each
 
 
 def _callers_locals() -> Json:
