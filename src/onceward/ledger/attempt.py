@@ -1,4 +1,9 @@
-"""One try at a tool, under its timeout, and what the way it ended tells us."""
+"""Calling a tool once under its timeout, and deciding what the way the call ended proves.
+
+For a declared effect, `succeeded` and `failed` both need proof: a return value for the first, and a
+`ToolError` for the second. After a timeout or any other exception, the backend may or may not have
+acted, so the outcome is `unknown`.
+"""
 
 import asyncio
 from dataclasses import dataclass
@@ -14,19 +19,23 @@ from onceward.ledger.outcome import Failure, Outcome, uncertain, unusable
 from onceward.ledger.tool_output import output_of
 
 TIME_TO_STOP = 0.05
-"""Seconds for a cancelled tool to end, before it counts as still running."""
+"""The seconds that a cancelled tool is given to end, before it counts as still running."""
 
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
+    """The result of calling a tool once."""
+
     outcome: Outcome
     retryable: bool = False
+    """Whether the failure may be temporary. The caller decides whether a retry is safe."""
     retry_after: float | None = None
+    """The seconds that the backend asked callers to wait."""
     overdue: "asyncio.Task[Attempt] | None" = None
-    """The call itself, if it could not be stopped. A thread cannot."""
+    """The call's task, if it timed out and could not be stopped, as happens with a thread."""
 
     def wait_before_retry(self, tool: ToolSpec, tries: int) -> float | None:
-        """Seconds to wait before trying again, or None if this try is the last."""
+        """Return the seconds to wait before the next try, or None if there is to be none."""
         if not self.retryable or self.overdue or tries >= tool.retry.attempts:
             return None
         if self.retry_after is not None:
@@ -37,6 +46,9 @@ class Attempt:
 
 
 async def attempt(tool: ToolSpec, arguments: Json, scope: CallContext, timeout: float) -> Attempt:
+    """Call the tool once, waiting up to `timeout` seconds. Its errors become the outcome."""
+    # The call is a task of its own, so that the wait can end even if the tool ignores cancellation,
+    # and its late result can still be collected.
     task = asyncio.create_task(_run(tool, arguments, scope))
     try:
         await asyncio.wait([task], timeout=timeout)
@@ -47,12 +59,12 @@ async def attempt(tool: ToolSpec, arguments: Json, scope: CallContext, timeout: 
     if task.done() and not task.cancelled():
         return task.result()
     fault = ToolFault(f"It gave no answer within {tool.timeout:g} s.", code=ErrorCode.TOOL_TIMEOUT)
-    outcome = _faulted(tool, fault, scope.request)
+    outcome = _outcome_of_fault(tool, fault, scope.request)
     return Attempt(outcome, retryable=True, overdue=None if task.done() else task)
 
 
 async def read(tool: ToolSpec, arguments: Json, scope: CallContext) -> Outcome:
-    """Run a read-only tool, with its retries."""
+    """Run a read-only tool, retrying as its settings allow. Nothing is written to the ledger."""
     tries = 1
     while True:
         tried = await attempt(tool, arguments, scope, tool.timeout)
@@ -75,18 +87,20 @@ async def _run(tool: ToolSpec, arguments: Json, scope: CallContext) -> Attempt:
         if fault.diagnosis:
             reason = request.mask(f"{fault} {fault.diagnosis}")
             log.warning("The tool %s, in session %s: %s", tool.name, request.session_id, reason)
-        return Attempt(_faulted(tool, fault, request), fault.retryable, fault.retry_after)
+        return Attempt(_outcome_of_fault(tool, fault, request), fault.retryable, fault.retry_after)
     except (Exception, SystemExit) as error:
         diagnosis = request.diagnose(error, f"The tool {tool.name}")
         crash = ToolRaised(f"{tool.name} met an unexpected error.", diagnosis=diagnosis)
-        return Attempt(_faulted(tool, crash, request))
+        return Attempt(_outcome_of_fault(tool, crash, request))
 
 
-def _faulted(tool: ToolSpec, fault: ToolFault, scope: TurnContext) -> Outcome:
+def _outcome_of_fault(tool: ToolSpec, fault: ToolFault, scope: TurnContext) -> Outcome:
+    """Return what a fault proves about the call, with secrets masked in its message."""
     diagnosis = fault.diagnosis and scope.mask(fault.diagnosis)[:2000]
     reason = scope.mask(str(fault))[:2000] or f"{tool.name} failed."
     reason = scope.with_diagnosis(reason, diagnosis)
-    if not isinstance(fault, ToolError):  # only that promises that a declared effect did not happen
+    # Only a ToolError promises that a declared effect did not happen.
+    if not isinstance(fault, ToolError):
         if fault.code is ErrorCode.TOOL_OUTPUT_INVALID:
             return unusable(tool, reason, diagnosis)
         is_plain_error = isinstance(fault, ToolRaised) and not tool.is_declared_effect

@@ -13,13 +13,17 @@ from onceward.store.database import Database
 class Heartbeat(Protocol):
     """Tells other processes, through the database, that an effect is still being sent."""
 
-    def keep(self, effect_id: str, /) -> None: ...
+    def keep(self, effect_id: str, /) -> None:
+        """Keep marking the effect as running, until `let_go` is called."""
 
-    def let_go(self, effect_id: str, /) -> None: ...
+    def let_go(self, effect_id: str, /) -> None:
+        """Stop the effect's heartbeat."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LedgerResources:
+    """The tools, database and clock that all of a runtime's executors share."""
+
     tools: Mapping[str, ToolSpec]
     database: Database
     now: Clock

@@ -1,7 +1,7 @@
-"""How long effects are kept: erasing an owner's, ageing settled ones, and ending with a session.
+"""Removing the details of effects: on erasure, with age, and when their session ends.
 
-What remains of a declared effect is a tombstone: its id, its state and the hashes of its request,
-so that a repeat of that request still starts nothing.
+A declared effect's row is never deleted. It becomes a *tombstone*, which keeps only the id, the
+state and the hashes of the request, so that a repeat of that request still starts nothing.
 """
 
 from onceward.store.database import HERE, Sql
@@ -17,7 +17,7 @@ _IS_ANONYMOUS = "substr(owner, 1, 7) = 'session'"
 
 
 def erase(sql: Sql, owner: str) -> None:
-    """Leave only tombstones of an owner's effects. The caller has seen that none is open."""
+    """Turn all of an owner's effects into tombstones. The caller checks that none is open."""
     sql.change(
         f"""UPDATE onceward_effects SET {_TOMBSTONE},
             state = CASE WHEN state = 'proposed' THEN 'declined'
@@ -28,18 +28,19 @@ def erase(sql: Sql, owner: str) -> None:
 
 
 def anonymous_owners(sql: Sql, session_id: str) -> list[str]:
-    """The owners of the effects of every session with this id and no user, past or present."""
+    """Return the effect owners for all sessions, past or present, with this id and no user."""
     query = f"""SELECT owner, app, environment FROM onceward_effects
         WHERE session_id = :id AND {_IS_ANONYMOUS}"""
-    # The app is compared outside, so that the planner has only the narrow index to choose.
+    # The app is compared in an outer query, so that the query planner can only choose the selective
+    # index on `session_id`.
     narrowed = f"SELECT DISTINCT owner FROM ({query} LIMIT {2**62}) found WHERE {HERE}"
     return [owner for (owner,) in sql.all(narrowed, id=session_id)]
 
 
 def age(sql: Sql, before: int) -> int:
-    """Turn one batch of the effects that were settled before this time into tombstones.
+    """Turn one batch of effects that settled before `before` into tombstones, and count them.
 
-    An outcome that its user has not been told is kept for as long as its session is.
+    An outcome that its user has not been told is kept for as long as its session exists.
     """
     return sql.change(
         f"""UPDATE onceward_effects SET {_TOMBSTONE} WHERE state IN {_SETTLED} AND id IN (
@@ -53,9 +54,10 @@ def age(sql: Sql, before: int) -> int:
 
 
 def end_with_session(sql: Sql, session_uid: str) -> None:
-    """Delete a session's calls that have no declared effect.
+    """Delete the rows of a session's calls that have no declared effect.
 
-    One that is open, or whose outcome its user is still to be told, is left for `sweep_orphans`.
+    A call that is open, or whose outcome the user has yet to be told, is only detached from the
+    session. `sweep_orphans` deletes it later.
     """
     _delete_finished(sql, session_uid)
     statement = f"UPDATE onceward_effects SET session = '' WHERE session = :uid AND {_UNDECLARED}"
@@ -63,6 +65,7 @@ def end_with_session(sql: Sql, session_uid: str) -> None:
 
 
 def sweep_orphans(sql: Sql, now: int) -> None:
+    """Delete the calls that `end_with_session` detached, once they are settled and reported."""
     _delete_finished(sql, "")
 
 

@@ -1,4 +1,4 @@
-"""Sending an effect that staff have approved. No turn is running, so it has a lease of its own."""
+"""Sending an effect that staff have approved."""
 
 from onceward.ledger import reviews
 from onceward.ledger.effects import EffectRow
@@ -6,7 +6,14 @@ from onceward.ledger.executor import EffectExecutor, EffectMoved
 
 
 class ReviewExecutor(EffectExecutor):
+    """Sends a reviewed effect outside any turn.
+
+    There is no session lease to show that the sender is alive, so a heartbeat on the effect's own
+    row does that.
+    """
+
     async def run(self, row: EffectRow) -> EffectRow:
+        """Claim and send the effect. If the claim is lost, return the row as it now stands."""
         try:
             claimed = await self._claim(row)
         except EffectMoved:

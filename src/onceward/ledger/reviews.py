@@ -1,7 +1,9 @@
-"""Effects that wait for staff. One that they approve runs outside any session, under its own lease.
+"""The transitions of an effect that staff must approve after the user has.
 
-proposed ─► awaiting_review ─► started
-                  └─► declined | expired
+    proposed ─► awaiting_review ─► started
+                      └─► declined | expired
+
+An effect that staff approve runs outside any turn, under a heartbeat of its own.
 """
 
 from onceward.ledger.effects import EffectRow
@@ -11,7 +13,10 @@ _WAITS = "state = 'awaiting_review' AND deadline > :now"
 
 
 def hold(sql: Sql, row: EffectRow, now: int) -> bool:
-    """The caller has passed the fence in this transaction."""
+    """Move a proposed effect to `awaiting_review`, and return whether it moved.
+
+    The caller must already have checked its lease in this transaction, with `sessions.advance`.
+    """
     return bool(
         sql.change(
             """UPDATE onceward_effects SET state = 'awaiting_review', deadline = :deadline,
@@ -29,6 +34,7 @@ def hold(sql: Sql, row: EffectRow, now: int) -> bool:
 
 
 def decline(sql: Sql, effect_id: str, reviewer_id: str, now: int) -> None:
+    """Decline an effect, if it still awaits review."""
     sql.change(
         f"""UPDATE onceward_effects
         SET state = 'declined', reviewer = :reviewer, untold = 1, payload = NULL, updated_at = :now
@@ -40,7 +46,10 @@ def decline(sql: Sql, effect_id: str, reviewer_id: str, now: int) -> None:
 
 
 def start(sql: Sql, row: EffectRow, lease_ms: int, now: int) -> bool:
-    """Claim send number `row.sends`. Of several reviewers, one wins."""
+    """Claim send number `row.sends`, and return whether this caller won the claim.
+
+    If several reviewers approve at once, only one of them wins.
+    """
     origin = _WAITS if row.sends == 1 else "state IN ('started', 'unknown')"
     return bool(
         sql.change(

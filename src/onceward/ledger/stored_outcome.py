@@ -14,17 +14,21 @@ from onceward.ledger.outcome import Failure, Outcome, uncertain
 def outcome_of(
     row: EffectRow, tools: Mapping[str, ToolSpec], *, for_operator: bool = False
 ) -> Outcome:
-    """An effect's outcome, ready for its tool's guards to present.
+    """Return an effect's outcome, ready for the tool's guards to present.
 
-    What was private when it ran stays so, even if the tool has since changed or gone.
+    The guards remove the fields that are private now. This function removes those that were private
+    when the effect ran, so that they stay hidden even if the tool has changed or gone.
     """
     if row.state in ("succeeded", "failed", "unknown") and row.outcome:
         outcome: Outcome = type_adapter(Outcome).validate_python(row.outcome)
         tool, private = tools.get(row.tool), row.outcome.get("private_fields")
         if private is None and not tool and not for_operator:
-            return replace(outcome, data=None)  # the first release did not store which they were
-        lapsed = [each for each in private or () if not tool or each not in tool.private_fields]
-        return replace(outcome, data=json_path.without(outcome.data, lapsed))
+            # The first release did not store which fields were private, so withhold them all.
+            return replace(outcome, data=None)
+        once_private = [
+            each for each in private or () if not tool or each not in tool.private_fields
+        ]
+        return replace(outcome, data=json_path.without(outcome.data, once_private))
     if row.state == "succeeded":
         return Outcome("succeeded")
     if row.state == "failed":
@@ -43,7 +47,10 @@ def outcome_of(
 
 
 def with_outcome(row: EffectRow, outcome: Outcome, tool: ToolSpec | None) -> EffectRow:
-    """The row as it is to be stored, with the fields that are private now or were at first."""
+    """Return the row with this outcome, ready to be stored.
+
+    The outcome lists the fields that are private now, and those that were at the proposal.
+    """
     stored = copied(outcome)
     if tool or "private_fields" in row.frozen:
         private = (*row.frozen.get("private_fields", ()), *(tool.private_fields if tool else ()))

@@ -1,4 +1,8 @@
-"""What a tool returned, as JSON. Work that it only described, and never did, is not a success."""
+"""Converting a tool's return value to JSON.
+
+A value that holds a coroutine, generator or future describes work that may never have run, so it
+does not count as a success.
+"""
 
 import inspect
 from collections import deque
@@ -13,7 +17,11 @@ _DEPTH_IN_OBJECTS = 3
 
 
 def output_of(value: Any, secrets: Collection[str] = ()) -> Any:
-    """A tool's return value as JSON without `secrets`. Raises a ToolFault if it cannot be that."""
+    """Return a tool's return value as JSON data, with `secrets` masked.
+
+    Raises:
+        ToolFault: If the value holds unfinished work, or cannot be written as JSON.
+    """
     try:
         return plain(value, secrets)
     except ValueError as error:
@@ -28,7 +36,10 @@ def output_of(value: Any, secrets: Collection[str] = ()) -> Any:
 
 
 def _unfinished_work(value: Any, depth: int, seen: set[int], in_object: bool = False) -> list[Any]:
-    """The coroutines, generators and futures anywhere inside a value, and any bare function."""
+    """Return the coroutines, generators and futures that are anywhere inside a value.
+
+    Functions and iterators count too, unless they are inside an object's attributes.
+    """
     if inspect.isawaitable(value) or isinstance(value, AsyncIterable | Generator | Future):
         return [value]
     is_function = callable(value) and not isinstance(value, type)
@@ -39,7 +50,7 @@ def _unfinished_work(value: Any, depth: int, seen: set[int], in_object: bool = F
     seen.add(id(value))
     if isinstance(value, dict | list | tuple | set | frozenset | deque):
         inner = value.values() if isinstance(value, dict) else value
-    else:  # an object may well hold functions and files of its own, which are no work left undone
+    else:  # An object's own functions and open files are not unfinished work.
         slots = (getattr(value, name, None) for name in getattr(value, "__slots__", ()))
         inner, in_object = [*getattr(value, "__dict__", {}).values(), *slots], True
         depth = min(depth, _DEPTH_IN_OBJECTS)

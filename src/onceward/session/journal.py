@@ -1,6 +1,8 @@
-"""A leased session: its state, and the events and writes that wait for the next commit.
+"""The journal of a leased session: its state, and the events that await the next commit.
 
-Every commit passes the fence first, so a worker that has lost its lease changes nothing.
+Events are applied to the state at once, but buffered and stored in as few transactions as possible.
+A transaction that stores events first checks the lease's fence (see `sessions`), so a worker that
+has lost its lease changes nothing.
 """
 
 from collections.abc import Callable
@@ -19,7 +21,9 @@ from onceward.store import journal
 from onceward.store.database import Database, Sql, damaged
 
 SNAPSHOT_EVERY = 200
+"""How many events may follow a snapshot before a new one is saved."""
 Write = Callable[[Sql], object]
+"""A database write to make in the same transaction as the journal's events."""
 
 
 @dataclass(slots=True)
@@ -35,7 +39,11 @@ class Folded:
 def load(
     sql: Sql, session_id: str, uid: str, seq: int, cached: Folded | None, definition: Definition
 ) -> Folded:
-    """The state after `seq` events, from the nearest of the cache, the snapshot and the start."""
+    """Return the state after `seq` events, continuing from the cache or a snapshot if possible.
+
+    Raises:
+        OncewardError: If an event is missing or damaged. Such an event is never skipped.
+    """
     folded = cached if cached and cached.uid == uid and cached.seq <= seq else Folded(uid, State())
     if seq - folded.seq > SNAPSHOT_EVERY:
         folded = _from_snapshot(sql, uid) or folded
@@ -49,6 +57,7 @@ def load(
 
 
 def read(entry: journal.Entry, session_id: str) -> events.Event:
+    """Decode a stored event, or raise an error that names its session and position."""
     try:
         return events.decode(entry.kind, entry.version, entry.data)
     except ValueError as error:
@@ -62,7 +71,7 @@ def _damage(session_id: str, position: int, what: str) -> OncewardError:
 
 
 def _from_snapshot(sql: Sql, uid: str) -> Folded | None:
-    """A snapshot only saves time, so one that cannot be used is passed over."""
+    """Return the session's snapshot. An unusable one is ignored, since it only saves time."""
     snapshot = journal.snapshot(sql, uid)
     if not snapshot or snapshot.version != SNAPSHOT_VERSION:
         return None
@@ -74,6 +83,8 @@ def _from_snapshot(sql: Sql, uid: str) -> Folded | None:
 
 
 class Journal:
+    """Buffers one turn's events and writes, and commits them under the session's lease."""
+
     def __init__(
         self,
         database: Database,
@@ -86,9 +97,10 @@ class Journal:
         self.folded = folded
         self.state = folded.state
         self.closed_proposals: list[Effect] = []
+        """The proposals that this turn declined or found expired, for its result to list."""
         self.is_released = False
         self.is_current = True
-        """False once `state` holds something that will never be committed."""
+        """False once `state` includes discarded events, so that it must not be cached or saved."""
         self._database = database
         self._definition = definition
         self._settings = definition.session
@@ -97,32 +109,40 @@ class Journal:
         self._writes: list[Write] = []
 
     def append(self, *new: events.Event) -> None:
+        """Apply events to the state now, and store them with the next commit."""
         for event in new:
             self._entries.append(self._entry(event))
             self._apply(event)
 
     def defer(self, write: Write) -> None:
-        """Have the next commit make this write too."""
+        """Add a write to the next commit's transaction."""
         self._writes.append(write)
 
     def end_proposal(self, effect_id: str, tool: str, ending: str) -> None:
+        """Have the next commit close the session's proposal as `declined` or `expired`."""
         self.closed_proposals.append(Effect(id=effect_id, tool=tool, state=EffectState(ending)))
         self.defer(self._closing(ending))
 
     @property
     def has_news(self) -> bool:
-        """Whether events wait for a commit."""
+        """Whether there are events that have not been committed."""
         return bool(self._entries)
 
     def discard(self) -> None:
-        """Forget all that came after the last commit."""
+        """Drop the uncommitted events and writes. `state` is not rolled back."""
         self.is_current = self.is_current and not self._entries
         self._entries, self._writes = [], []
 
     async def commit(self, event: events.Event | None = None, write: Write | None = None) -> None:
-        """Commit what waits. `event` is applied only once it is stored along with `write`."""
+        """Commit the buffered events and writes, with `event` and `write`, and renew the lease.
+
+        Unlike an appended event, `event` is applied to the state only after the commit. So if
+        `write` raises, as a failed claim does, the state does not show a call as started.
+        """
         entries = [*self._entries, self._entry(event)] if event else self._entries
         writes = [*self._writes, write] if write else self._writes
+        # An effect that starts replaces any other pending proposal. Close that one first, because
+        # `write` may insert a proposal of its own.
         if isinstance(event, events.CallStarted) and self.state.proposal:
             writes = [self._closing("declined"), *writes]
         await self._store(entries, writes, self._settings.lease_ms)
@@ -131,7 +151,7 @@ class Journal:
         self._entries, self._writes = [], []
 
     async def release(self) -> None:
-        """Commit what waits, and give up the lease in the same transaction."""
+        """Commit the buffered events and writes, and release the lease in the same transaction."""
         folded, writes = self.folded, self._writes
         seq = folded.seq + len(self._entries)
         if self._entries and self.is_current and seq - folded.snapshot_seq >= SNAPSHOT_EVERY:
@@ -166,7 +186,7 @@ class Journal:
         return journal.Entry(seq, self._now(), type(event).__name__, events.VERSION, dumps(event))
 
     def _apply(self, event: events.Event) -> None:
-        """Whatever ends a proposal also closes its row, in the same transaction."""
+        """Apply an event. If it ends a proposal, close the proposal's row in the same commit."""
         state = self.state
         proposal, pause = state.proposal, state.pause
         apply(state, event, self._definition)

@@ -1,7 +1,8 @@
-"""Sessions and their leases.
+"""The sessions table, and the leases that let one worker at a time write to a session.
 
-Each creation of a session has a new `uid`, and each lease on it a higher `fence`. A write that
-names a pair which is no longer current changes nothing.
+A session gets a new `uid` each time it is created, even if its id is reused. Each lease on it gets
+a higher `fence`, which is a fencing token. A write names both, and changes nothing unless both are
+current. So a worker that stalls and loses its lease cannot overwrite its successor.
 """
 
 import secrets
@@ -18,12 +19,16 @@ SWEEP_BATCH = 200
 
 @dataclass(frozen=True, slots=True, order=True)
 class Lease:
+    """One worker's right to write to a session."""
+
     uid: str
     fence: int
 
 
 @dataclass(frozen=True, slots=True)
 class SessionRow:
+    """A stored session. `seq` counts its events, and `is_busy` means that it is leased."""
+
     uid: str
     user_id: str
     seq: int
@@ -41,6 +46,7 @@ def find(sql: Sql, session_id: str) -> SessionRow | None:
 
 
 def check_owner(session: SessionRow, user_id: str | None) -> None:
+    """Raise `AUTH_REJECTED` unless the session belongs to this user."""
     if session.user_id != (user_id or ""):
         raise OncewardError(ErrorCode.AUTH_REJECTED, "This session is not yours to use.")
 
@@ -48,7 +54,14 @@ def check_owner(session: SessionRow, user_id: str | None) -> None:
 def acquire(
     sql: Sql, session_id: str, user_id: str | None, now: int, settings: SessionSettings
 ) -> tuple[Lease, int] | None:
-    """Lease the session, making it if need be. Return the lease and its length, or None if busy."""
+    """Lease a session, creating it if it does not exist or has expired.
+
+    Returns:
+        The lease and the number of events in the journal, or None if the session is busy.
+
+    Raises:
+        OncewardError: `AUTH_REJECTED` if the session belongs to another user.
+    """
     values = {"id": session_id, "user": user_id or "", "now": now, "ms": settings.lease_ms}
     if row := sql.one(
         f"""UPDATE onceward_sessions SET fence = fence + 1, lease_until = NOW_MS + :ms
@@ -75,7 +88,11 @@ def acquire(
 
 
 def advance(sql: Sql, lease: Lease, seq: int, expires_at: int, lease_ms: int | None) -> bool:
-    """The fence. Note the journal's new length, and renew the lease or with None release it."""
+    """Check the fence and store the journal's new length. Return False if the lease was lost.
+
+    The lease is renewed for `lease_ms`, or released if that is None. Call this first in a
+    transaction: it locks the session's row, so the lease cannot change hands before the commit.
+    """
     until = "0" if lease_ms is None else "NOW_MS + :ms"
     return bool(
         sql.change(
@@ -97,7 +114,7 @@ def mark_handed_off(sql: Sql, uid: str, is_handed_off: bool) -> None:
 
 
 def release(sql: Sql, lease: Lease) -> None:
-    """Give up a lease without writing to the session. One that holds nothing is not kept."""
+    """Release a lease without storing events. A session that has no events is deleted."""
     mine = "WHERE uid = :uid AND fence = :fence"
     values = {"uid": lease.uid, "fence": lease.fence}
     if not sql.change(f"DELETE FROM onceward_sessions {mine} AND seq = 0", **values):
@@ -105,7 +122,7 @@ def release(sql: Sql, lease: Lease) -> None:
 
 
 def renew(sql: Sql, leases: Iterable[Lease], lease_ms: int) -> None:
-    """Extend each lease that was neither released nor taken, even if it has run out."""
+    """Extend each lease, even an expired one, unless it was released or another worker took it."""
     sql.change_each(
         """UPDATE onceward_sessions SET lease_until = NOW_MS + :ms
         WHERE uid = :uid AND fence = :fence AND lease_until > 0""",
@@ -131,7 +148,7 @@ def erase(sql: Sql, user_id: str) -> list[str]:
 
 
 def erase_anonymous(sql: Sql, session_id: str) -> list[str]:
-    """The same for one session that has no user."""
+    """Delete a session that has no user, as `erase` does. Return its uid in a list, if found."""
     statement = f"DELETE FROM onceward_sessions WHERE {HERE} AND id = :id AND user_id = ''"
     return [uid for (uid,) in sql.all(f"{statement} RETURNING uid", id=session_id)]
 

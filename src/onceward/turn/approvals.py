@@ -1,4 +1,4 @@
-"""The words with which a user is asked to approve an action, or is told that it is blocked."""
+"""The text that asks a user to approve an action, or says that an action is blocked."""
 
 from onceward.errors import ErrorCode
 from onceward.ledger.effects import EffectRow
@@ -12,15 +12,20 @@ _REPEATED = "The same action has already succeeded in the last 24 hours."
 
 
 def warnings(still_open: list[EffectRow], *, is_repeat: bool) -> list[str]:
+    """Return the warnings for a proposal: a recent identical success, and each open action."""
     return [_REPEATED] * is_repeat + [
-        f"An earlier action, {name_of(row)}, {_standing(row, 'may also have taken effect')}. "
+        f"An earlier action, {name_of(row)}, {_status_text(row, 'may also have taken effect')}. "
         f"Reference: {row.id}."
         for row in still_open
     ]
 
 
 def prompt(action: Action, warned: list[str], *, has_just_run: bool) -> str:
-    """`has_just_run` means in this very turn, as when a small model goes round in a loop."""
+    """Return the question that asks for approval, followed by the warnings.
+
+    `has_just_run` means that the same action succeeded in this very turn, as happens when a small
+    model repeats itself. The question then says so first.
+    """
     question = f"Do you approve {action.tool.title or action.tool.name}?"
     if has_just_run:
         question = f"That has succeeded. {question[:-1]} a second time?"
@@ -29,8 +34,9 @@ def prompt(action: Action, warned: list[str], *, has_just_run: bool) -> str:
 
 
 def blocked(tool: str, blockers: list[EffectRow]) -> Outcome:
+    """Return the outcome of a call that was not run because `blockers` are still open."""
     reason = "may already have taken effect"
-    reason = _standing(blockers[0], reason) if blockers else reason
+    reason = _status_text(blockers[0], reason) if blockers else reason
     message = (
         f"{tool} was not run, because an earlier one {reason}. That one must be settled first."
     )
@@ -38,5 +44,5 @@ def blocked(tool: str, blockers: list[EffectRow]) -> Outcome:
     return Outcome("blocked", failure=Failure(ErrorCode.TOOL_EXECUTION_UNCERTAIN, message, details))
 
 
-def _standing(row: EffectRow, otherwise: str) -> str:
+def _status_text(row: EffectRow, otherwise: str) -> str:
     return "is waiting for staff" if row.state == "awaiting_review" else otherwise

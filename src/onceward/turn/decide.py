@@ -1,4 +1,4 @@
-"""What a turn does next. A plain function of the state, with no I/O and no clock."""
+"""Deciding what a turn does next, as a pure function of the state with no I/O or clock."""
 
 from dataclasses import dataclass
 from itertools import takewhile
@@ -13,7 +13,10 @@ from onceward.turn.ports import Action, Guards, Lookup, Verdict
 
 @dataclass(frozen=True, slots=True)
 class AskModel:
-    """An orchestrator is asked as any agent is. Its calls are tasks for workers."""
+    """Ask an agent for its next message.
+
+    An orchestrator is asked like any other agent. Its calls are tasks for its workers.
+    """
 
     agent: str
 
@@ -23,17 +26,18 @@ class AskModel:
 
 @dataclass(frozen=True, slots=True)
 class Approved:
-    """The user has confirmed this effect. It runs as it was frozen, and no guard is asked again."""
+    """An effect that the user has confirmed. It runs as frozen, without asking guards again."""
 
     effect_id: str
 
 
 Step = Action | Lookup | Outcome | Approved
+"""What to do for a call: run it, look something up first, end it, or run its approved effect."""
 
 
 @dataclass(frozen=True, slots=True)
 class RunTools:
-    """Several steps are all read-only, and run at once."""
+    """Take the next step of the queued calls. Several steps are all read-only, and run at once."""
 
     steps: list[tuple[Call, Step]]
 
@@ -48,8 +52,10 @@ class RunTools:
 
 @dataclass(frozen=True, slots=True)
 class AskUser:
+    """End the turn with a question to the user."""
+
     about: Question | Action
-    """An action is to be confirmed."""
+    """The question, or an action for the user to approve."""
 
     def __str__(self) -> str:
         return f"ask for {self.about.kind if isinstance(self.about, Question) else 'confirmation'}"
@@ -57,6 +63,8 @@ class AskUser:
 
 @dataclass(frozen=True, slots=True)
 class Finish:
+    """End the turn, with an error if there is a `failure`."""
+
     failure: Failure | None = None
 
     def __str__(self) -> str:
@@ -67,23 +75,26 @@ Decision = AskModel | RunTools | AskUser | Finish
 
 
 def decide(state: State, definition: Definition, guards: Guards) -> Decision:
+    """Return the turn's next step. Queued calls are dealt with before any model is asked."""
     turn, unseen = state.turn, state.turn.unseen
     for result in unseen:
         if result.outcome.state in ("unknown", "blocked"):
-            return Finish(result.outcome.failure)  # the user hears this from us, not from a model
+            # The runtime reports this itself, because a model might misstate it or try again.
+            return Finish(result.outcome.failure)
     if state.queue and not state.task:
         return _next_calls(state, guards)
     if turn.has_asked:
         return Finish()
     has_new_task = state.task and state.task.purpose == "task"
     if state.is_handed_off or not (
-        has_new_task or turn.owes_reply or _needs_words(turn, unseen, definition)
+        has_new_task or turn.owes_reply or _needs_model_reply(turn, unseen, definition)
     ):
         return finish_without_reply(unseen)
-    return _overrun(turn, state.speaker, definition) or AskModel(state.speaker)
+    return _step_limit(turn, state.speaker, definition) or AskModel(state.speaker)
 
 
-def _overrun(turn: Progress, speaker: str, definition: Definition) -> Finish | None:
+def _step_limit(turn: Progress, speaker: str, definition: Definition) -> Finish | None:
+    """Return a failure if the agent or the turn has used up its model calls."""
     agent, own_steps = definition.agents.get(speaker), turn.steps.count(speaker)
     if agent and own_steps == agent.max_steps:
         message = f"{agent.name} was asked {own_steps} times in one turn and did not finish."
@@ -97,12 +108,13 @@ def _overrun(turn: Progress, speaker: str, definition: Definition) -> Finish | N
 
 
 def finish_without_reply(results: list[CallFinished]) -> Finish:
-    """The end of a turn whose results no model puts into words."""
+    """End a turn without a model's reply, with the error of the first failed call, if any."""
     failed = (r.outcome for r in results if r.outcome.state in ("failed", "invalid"))
     return Finish(next((outcome.failure for outcome in failed), None))
 
 
 def _next_calls(state: State, guards: Guards) -> Decision:
+    """Decide on the first queued call. If it only reads, add the reads that directly follow."""
     first, *rest = state.queue
     if state.turn.approved:
         return RunTools([(first, Approved(state.turn.approved))])
@@ -112,22 +124,22 @@ def _next_calls(state: State, guards: Guards) -> Decision:
     if isinstance(verdict, Action) and verdict.tool.needs_confirmation:
         return AskUser(verdict)
     steps: list[tuple[Call, Step]] = [(first, verdict)]
-    if _is_harmless(verdict):
+    if _can_run_concurrently(verdict):
         calls = takewhile(lambda call: not call.is_task, rest)
         examined = ((call, guards.examine(call, state)) for call in calls)
-        harmless = takewhile(lambda pair: _is_harmless(pair[1]), examined)
-        steps += [(call, action) for call, action in harmless if isinstance(action, Action)]
+        reads = takewhile(lambda pair: _can_run_concurrently(pair[1]), examined)
+        steps += [(call, action) for call, action in reads if isinstance(action, Action)]
     return RunTools(steps)
 
 
-def _is_harmless(verdict: Verdict) -> bool:
+def _can_run_concurrently(verdict: Verdict) -> bool:
     return isinstance(verdict, Action) and verdict.tool.is_read_only and not verdict.tool.handoff
 
 
-def _needs_words(turn: Progress, unseen: list[CallFinished], definition: Definition) -> bool:
-    """Whether these results go to the model, or straight to the user."""
+def _needs_model_reply(turn: Progress, unseen: list[CallFinished], definition: Definition) -> bool:
+    """Return whether these results go to the model, rather than straight to the user."""
     if turn.steps and any(result.outcome.state == "invalid" for result in unseen):
-        return True  # the model made the mistake, and can mend it
+        return True  # The model made the mistake, so let it correct the call.
     tools = [definition.tools.get(r.tool) for r in unseen if r.outcome.state != "declined"]
     is_direct = any(tool and tool.return_direct for tool in tools)
     return bool(unseen) and turn.presentation != "raw" and not is_direct

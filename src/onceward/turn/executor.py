@@ -1,4 +1,10 @@
-"""The effects of one turn. `started` is committed, behind the session's fence, before each send."""
+"""Freezing and claiming the effects of one turn.
+
+A claim is one transaction. It checks that this worker still holds the session's lease, stores the
+turn's events so far, and moves the effect to `started`. The tool is called only after that has been
+committed. So a worker that has lost its lease cannot start an effect, and after a crash the journal
+and the ledger agree on what was started. `ledger.executor` does the sending.
+"""
 
 import secrets
 import uuid
@@ -19,10 +25,12 @@ from onceward.turn.ports import Action
 
 
 class TwinIsOpen(Exception):
-    """The same action of this user is already open."""
+    """An effect cannot start, because the same action of the same owner is still open."""
 
 
 class TurnExecutor(EffectExecutor):
+    """Executes effects under a session's lease, committing each claim with the journal."""
+
     def __init__(self, engine: Engine, session: OpenSession, scope: TurnContext) -> None:
         super().__init__(engine.ledger, scope)
         self._engine = engine
@@ -31,12 +39,15 @@ class TurnExecutor(EffectExecutor):
 
     @property
     def started(self) -> list[EffectRow]:
-        """Those of them that this request began."""
+        """The effects in `sent` that this request began, without resends of other requests'."""
         uid, key = self._journal.lease.uid, self._session.request_key
         return [row for row in self.sent.values() if (row.session, row.request_key) == (uid, key)]
 
     def freeze(self, action: Action, expires_at: int | None = None) -> EffectRow:
-        """The row for an action, with all that will be sent now fixed."""
+        """Return a new row that fixes everything that will be sent. The row is not yet stored.
+
+        The idempotency key is chosen here, so that every send of the effect uses the same key.
+        """
         tool, state = action.tool, self._journal.state
         frozen = {
             "arguments": action.arguments,
@@ -65,14 +76,18 @@ class TurnExecutor(EffectExecutor):
         )
 
     def exclusion(self, tool: ToolSpec, twin_key: str) -> str | None:
-        """What an action shares with its twins. Only one of them can be open."""
+        """Return the hash that an action shares with its twins, of which only one can be open.
+
+        A tool that neither declares an effect nor needs confirmation has no twins, and gets None.
+        """
         if not (tool.is_declared_effect or tool.needs_confirmation):
             return None
-        # With nobody to look at the arguments, a model's small change must not count as new.
+        # Without confirmation, no person checks the arguments, and a model could retry with a small
+        # change. So all of an owner's calls of such a tool count as twins.
         return digest(self._session.owner, tool.name, twin_key if tool.needs_confirmation else None)
 
     def with_current_exclusion(self, row: EffectRow) -> EffectRow:
-        """A row that an earlier release or definition stored, as this one would compare it."""
+        """Return the row with its exclusion recomputed by this release and tool definition."""
         tool, values = (
             self._engine.definition.tools[row.tool],
             (row.payload or {}).get("values", {}),
@@ -81,12 +96,12 @@ class TurnExecutor(EffectExecutor):
         return row._replace(exclusion=self.exclusion(tool, twin_key))
 
     def open_effects(self, tool: str) -> list[EffectRow]:
-        """The user's open, declared effects of a tool, as this turn last saw them."""
+        """Return the owner's open, declared effects of a tool, as this turn last saw them."""
         known = self._session.effects | self.sent
         return [row for row in known.values() if row.tool == tool and row.is_open and row.exclusion]
 
     def twins(self, row: EffectRow, among: list[EffectRow]) -> list[EffectRow]:
-        """The open effects that keep this one from starting."""
+        """Return the open effects in `among` that keep `row` from starting."""
         others = (
             each for each in among if each.tool == row.tool and each.is_open and each.exclusion
         )
@@ -98,7 +113,15 @@ class TurnExecutor(EffectExecutor):
         ]
 
     async def start(self, row: EffectRow, call_id: str, also: Write) -> EffectRow:
-        """Commit the first send, or the wait for staff, together with all that led to it."""
+        """Claim the effect's first send, or submit it for review, and return the stored row.
+
+        The journal's pending events and the write `also` are committed in the same transaction.
+
+        Raises:
+            TwinIsOpen: If the unique index found an open twin.
+            OncewardError: If the proposal is no longer open, the lease was lost, or the database
+                failed.
+        """
         begin = self._hold if row.frozen.get("is_reviewed") else self._claim
         try:
             session = self._session
@@ -108,6 +131,7 @@ class TurnExecutor(EffectExecutor):
             raise TwinIsOpen from None
 
     async def _hold(self, row: EffectRow, event: events.Event, also: Write) -> EffectRow:
+        """Commit the effect as `awaiting_review`. It blocks its twins from now on."""
         now, review = self._engine.now(), self._engine.definition.tools[row.tool].review
         assert review
         held = row._replace(state="awaiting_review", deadline=now + review.ttl_ms)
@@ -115,14 +139,17 @@ class TurnExecutor(EffectExecutor):
         def hold(sql: Sql) -> None:
             also(sql)
             if not reviews.hold(sql, held, now):
-                raise _closed()
+                raise _stale_confirmation()
 
         await self._journal.commit(event, hold)
         self.sent[row.id] = held
         return held
 
     async def resend(self, row: EffectRow) -> EffectRow:
-        """Send an unknown effect again under its key, unless it has been settled meanwhile."""
+        """Send an unknown effect again with the same idempotency key, and return its row.
+
+        If the effect has been settled or claimed in the meantime, nothing is sent.
+        """
         try:
             return await self.send(await self._claim(row), may_have_arrived=True)
         except EffectMoved:
@@ -137,12 +164,13 @@ class TurnExecutor(EffectExecutor):
             if also:
                 also(sql)
             if not effects.start(sql, claimed, self._journal.lease.fence, now):
-                raise EffectMoved if row.sends else _closed()
+                # Raising rolls back the whole transaction, including the journal's events.
+                raise EffectMoved if row.sends else _stale_confirmation()
 
         await self._journal.commit(event, claim)
         self.sent[row.id] = claimed
         return claimed
 
 
-def _closed() -> OncewardError:
+def _stale_confirmation() -> OncewardError:
     return OncewardError(ErrorCode.CONFIRMATION_STALE, "That confirmation is no longer open.")

@@ -1,7 +1,7 @@
-"""Our own sentences about outcomes, and their place in a result.
+"""Notices: sentences about outcomes that the runtime writes and adds to a result.
 
-An outcome counts as given only once a reply has named it. Every client shows a result's `message`
-or its error's, so the sentences go there, and no model has a say in them.
+An outcome counts as told only once a reply has named it. Every client shows a result's `message` or
+its error's message, so notices are put there. No model can change or omit them.
 """
 
 from onceward._base.json_values import Json, as_text
@@ -11,7 +11,7 @@ from onceward.results import Notice
 from onceward.turn.result import Draft
 
 MAX_VALUE = 200
-"""Characters of one argument in a sentence."""
+"""The most characters of one argument that a notice quotes."""
 
 _ENDINGS = {
     "succeeded": "has succeeded.",
@@ -25,11 +25,12 @@ _ENDINGS = {
 
 
 def name_of(row: EffectRow) -> str:
-    """An action's tool, with the arguments that its user was shown."""
+    """Describe an effect by its tool and the arguments that its user was shown."""
     return call_text(row.tool, row.frozen)
 
 
 def call_text(tool: str, frozen: Json) -> str:
+    """Describe a call on one line, as in `transfer (to: Gym, amount: 40)`."""
     preview = frozen.get("preview", {})
     facts = preview | beyond_preview(preview, frozen.get("shown", {}))
     listed = ", ".join(f"{name}: {_short(as_text(value))}" for name, value in facts.items())
@@ -37,7 +38,8 @@ def call_text(tool: str, frozen: Json) -> str:
 
 
 def notice_of(row: EffectRow, *, is_earlier: bool) -> Notice:
-    if not row.tool:  # a tombstone
+    """Return the notice of an effect's state. `is_earlier` means it is from an earlier turn."""
+    if not row.tool:  # A tombstone no longer names its tool.
         subject = "An earlier action"
     else:
         subject = f"An earlier action, {name_of(row)}," if is_earlier else name_of(row)
@@ -54,7 +56,8 @@ def notice_of(row: EffectRow, *, is_earlier: bool) -> Notice:
 def add_notices(draft: Draft, notices: list[Notice], *, after_reply: bool) -> None:
     """Add notices to a result, and put their sentences into its message and its error's message.
 
-    The sentences come first, unless a model has replied, whose words may already be streamed.
+    The sentences come first, unless `after_reply` is set. They follow a model's reply, because
+    that may already have been streamed.
     """
     had = {each.effect_id: each for each in draft.notices}  # a replayed result has some already
     if not (fresh := [each for each in notices if had.get(each.effect_id) != each]):

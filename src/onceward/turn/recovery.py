@@ -1,4 +1,4 @@
-"""Catching a session up with what happened while no turn was watching: crashes, late results."""
+"""Bringing a session up to date with crashes and late results, at the start of each turn."""
 
 from onceward._base.json_values import dumps
 from onceward.context import TurnContext
@@ -20,7 +20,11 @@ from onceward.turn.start import lapsed
 async def resend_unknown(
     engine: Engine, session: OpenSession, executor: TurnExecutor, scope: TurnContext
 ) -> None:
-    """Send each unknown effect again, where its tool is idempotent and the rules allow."""
+    """Send each unknown effect again, if `can_resend` says that this is safe.
+
+    Nothing is sent when the user is cancelling or declining. If admission refuses a send, as a rate
+    limit does, the error is raised only when this request is about that very effect.
+    """
     asked = session.request.input
     if isinstance(asked, Cancel) or (isinstance(asked, Confirm) and not asked.approve):
         return
@@ -38,7 +42,11 @@ async def resend_unknown(
 
 
 def catch_up(engine: Engine, session: OpenSession) -> None:
-    """Close what a dead turn left open, and tell the model what the user is about to be told."""
+    """Append the events that bring the journal into line with the ledger.
+
+    This ends the calls that a crashed turn left open, drops an expired question, and tells the
+    model the outcomes that the user is about to be told.
+    """
     journal, state, now = session.journal, session.journal.state, engine.now()
     if state.in_flight:
         outcome = outcome_of(session.effects[state.in_flight], engine.definition.tools)
@@ -56,8 +64,10 @@ def catch_up(engine: Engine, session: OpenSession) -> None:
             notice = notice_of(row, is_earlier=True).text if is_news(row) else ""
             journal.append(events.OutcomeLearned(row.id, row.tool, outcome, text, notice))
             if row.state == "succeeded" and state.notes and not state.pause:
-                journal.append(events.Forgot([CALL_NOTES]))  # it may have changed any data
+                # The effect may have changed any data that the guards had looked up.
+                journal.append(events.Forgot([CALL_NOTES]))
 
 
 def is_news(row: EffectRow) -> bool:
+    """Return whether the user has yet to hear of an effect, and no live worker will report it."""
     return row.untold and not row.is_attended

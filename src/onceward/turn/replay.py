@@ -1,4 +1,4 @@
-"""Answering a request or a confirmation that has come before, from the record of the first time."""
+"""Answering a repeated request or confirmation from the records, without running it again."""
 
 from onceward.errors import ErrorCode, OncewardError
 from onceward.ledger.effects import EffectRow
@@ -15,14 +15,19 @@ from onceward.turn.result import Draft, error_of
 
 
 def replay(session: OpenSession, engine: Engine) -> Draft | None:
-    """Return the result to give again, or None if the request is new."""
+    """Return the result to give again, or None if the request is new.
+
+    Raises:
+        OncewardError: `INPUT_INVALID` if the request id was used for something else, or
+            `CONFIRMATION_STALE` if the confirmation belongs to another session.
+    """
     request = session.request
     if session.earlier and session.earlier.input != request.fingerprint:
         message = "This request_id has already been used with other input."
         raise OncewardError(ErrorCode.INPUT_INVALID, message)
     rows = [row for row in session.effects.values() if _was_started_by(session, row, engine)]
     if session.earlier or rows:
-        stored = _stored(session.earlier, rows)
+        stored = _stored_result(session.earlier, rows)
         if stored or rows:
             return Draft.replay_of(stored) if stored else _from_rows(rows, session, engine)
     asked = request.input
@@ -32,34 +37,35 @@ def replay(session: OpenSession, engine: Engine) -> Draft | None:
     if row.session != session.journal.lease.uid:
         message = f"That confirmation belongs to another session. Its action is {row.state}."
         raise OncewardError(ErrorCode.CONFIRMATION_STALE, message, state=row.state)
-    stored = _stored(session.confirmed, [row])
-    # An answer that went on to ask something else is repeated only while that question stands.
+    stored = _stored_result(session.confirmed, [row])
+    # If the first result asked a further question, repeat it only while that question is pending.
     pause = session.journal.state.pause
     question = stored and (stored.confirmation or stored.selection)
-    stands = question and pause and question.id == pause.question.id
-    if stored and (stands or stored.status is Status.COMPLETED):
+    is_pending = question and pause and question.id == pause.question.id
+    if stored and (is_pending or stored.status is Status.COMPLETED):
         return Draft.replay_of(stored)
     return _from_rows([row], session, engine)
 
 
 def _was_started_by(session: OpenSession, row: EffectRow, engine: Engine) -> bool:
-    """Whether this request started an effect. Raises INPUT_INVALID if that cannot be told.
+    """Return whether this request started the effect. Raise `INPUT_INVALID` if that is unclear.
 
-    A request id outlives its session on the effects that it started. Once that session has gone,
-    the id may come again as a retry, or from a client that numbers each conversation from 1.
+    A request id is kept on the effects that it started, and so outlives its session. Once the
+    session has gone, the same id may be a retry, or may come from a client that numbers the
+    requests of each conversation from 1.
     """
     asked = session.request.input
     if row.request_key != session.request_key:
         return False
     if row.session == session.journal.lease.uid:
-        return True  # and the session's own record of the request has matched its input
+        return True  # `replay` has already compared the input with the session's record.
     if row.request_input:
         if row.request_input != session.request_input:
             return False
         # In the middle of a new conversation, the same words can mean something else.
         if session.earlier or not (isinstance(asked, Chat) and session.had_begun):
             return True
-    elif isinstance(asked, Confirm):  # the first release kept no hash of the input
+    elif isinstance(asked, Confirm):  # The first release stored no hash of the input.
         return row.id == asked.confirmation_id
     elif (tool := engine.definition.tools.get(row.tool)) and tool.needs_confirmation:
         return False
@@ -72,8 +78,8 @@ def _was_started_by(session: OpenSession, row: EffectRow, engine: Engine) -> boo
     raise OncewardError(ErrorCode.INPUT_INVALID, message, effects=[row.id])
 
 
-def _stored(request: RequestRow | None, rows: list[EffectRow]) -> Result | None:
-    """A request's result, unless an outcome that it reported has changed since."""
+def _stored_result(request: RequestRow | None, rows: list[EffectRow]) -> Result | None:
+    """Return a request's stored result, unless an outcome that it reported has since changed."""
     if not request or not request.result:
         return None
     result = Result.model_validate_json(request.result)
@@ -83,7 +89,7 @@ def _stored(request: RequestRow | None, rows: list[EffectRow]) -> Result | None:
 
 
 def _from_rows(rows: list[EffectRow], session: OpenSession, engine: Engine) -> Draft:
-    """Build a result from the effects themselves, when no stored result is still true."""
+    """Build a result from the effects' rows, for when no stored result is still accurate."""
     row = next((row for row in rows if row.is_open), rows[-1])
     outcome, _ = presented(row, engine)
     draft = Draft(tool=row.tool or None, effects=list(map(effect_summary, rows)), replayed=True)

@@ -1,4 +1,4 @@
-"""What a caller can ask of a session, checked before the session is touched."""
+"""The requests that a caller can make of a session, validated before the session is touched."""
 
 import re
 import uuid
@@ -19,14 +19,21 @@ from onceward.session.ids import check_session_id
 
 @dataclass(frozen=True, slots=True)
 class Attachment:
-    """A file. The end of its name says its type."""
+    """A file to send with a chat message.
+
+    Attributes:
+        name: The file's name. Its extension, such as `.pdf`, determines the file's type.
+        data: The file's contents.
+    """
 
     name: str
     data: bytes = field(repr=False)
 
 
 MAX_MESSAGE = 20_000
+"""The most characters in a chat message."""
 MAX_JSON = 1024 * 1024
+"""The largest size, as JSON text, of a request's arguments, context or metadata."""
 
 _NAME = re.compile(r"[^\0\ud800-\udfff]{1,256}")
 _TOKEN = re.compile(r"[ -~]{1,16384}")
@@ -50,55 +57,68 @@ class TurnOptions(TypedDict, total=False):
 
 
 class CallOptions(TurnOptions, total=False):
+    """`TurnOptions`, with the session and the user that the call is for."""
+
     session_id: Required[str]
     user_id: str | None
     """The user whom your application signed in. The first `user_id` used with a session owns it."""
 
 
 AnyAttachment = Attachment | Path | str
-"""A string is the id of an upload, and never a path."""
+"""A file to attach. A string is always the id of an upload, and is never read as a path."""
 
 
 @dataclass(frozen=True, slots=True)
 class Chat:
+    """A message from the user."""
+
     message: str
     attachments: Sequence[AnyAttachment] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Invoke:
+    """A direct call of a tool by the host application."""
+
     tool: str
     arguments: Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
 class Select:
+    """The user's answer to a selection: one option's id, or several."""
+
     selection_id: str
     choice: str | Sequence[str]
 
 
 @dataclass(frozen=True, slots=True)
 class Confirm:
+    """The user's approval or refusal of a proposed action."""
+
     confirmation_id: str
     approve: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Cancel:
-    pass
+    """A request to drop the pending question, if there is one."""
 
 
 Input = Chat | Invoke | Select | Confirm | Cancel
+"""What a request asks for. The class names are hashed into stored fingerprints."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Request:
+    """A validated input, with its options. `checked` creates these."""
+
     input: Input
     session_id: str
     user_id: str | None
     id: str
     can_repeat: bool
-    """The caller chose the id, so they may send it again."""
+    """Whether the caller chose the id, and so may send the same request again."""
     token: str | None
     context: Json | None
     metadata: Json
@@ -107,11 +127,12 @@ class Request:
 
     @property
     def is_repeatable(self) -> bool:
-        """A confirmation is known again by its own id."""
+        """Whether a repeat can be recognised, by its request id or by its confirmation id."""
         return self.can_repeat or isinstance(self.input, Confirm)
 
     @property
     def fingerprint(self) -> str:
+        """A hash of the input, which tells a true repeat from a reuse of the request id."""
         if not isinstance(asked := self.input, Chat):
             return digest(type(asked).__name__, astuple(asked))
         files = (
@@ -122,7 +143,12 @@ class Request:
 
 
 def checked(asked: Input, options: CallOptions, app_secrets: Iterable[str]) -> Request:
-    """The request, or an OncewardError that names what is wrong with it."""
+    """Validate a call and return its request, with secrets masked in what will be stored.
+
+    Raises:
+        OncewardError: If a value is invalid. The message names it.
+        TypeError: If an option is unknown.
+    """
     for name in options.keys() - CallOptions.__annotations__.keys():
         raise TypeError(unknown_name("argument", name, CallOptions.__annotations__))
     session_id = check_session_id(options.get("session_id"))
@@ -150,6 +176,7 @@ def checked(asked: Input, options: CallOptions, app_secrets: Iterable[str]) -> R
 
 
 def check_token(auth: object) -> str | None:
+    """Return the token in an `auth` option, if any. Raise `INPUT_INVALID` if it is malformed."""
     auth = auth or {}
     token = auth.get("token") if isinstance(auth, Mapping) and auth.keys() <= {"token"} else False
     if token in (None, ""):
@@ -160,12 +187,14 @@ def check_token(auth: object) -> str | None:
 
 
 def check_name(what: str, value: object) -> str:
+    """Return a valid id or name, or raise `INPUT_INVALID`. `what` names it in the message."""
     if isinstance(value, str) and _NAME.fullmatch(value):
         return value
     raise input_error(f"{what} must be text of 1 to 256 characters.")
 
 
 def checked_attachments(given: object) -> list[Attachment | str]:
+    """Validate a list of attachments, and read each `Path` into an `Attachment`."""
     if not isinstance(given, list | tuple):
         raise input_error("attachments must be a list.")
     return [_attachment(each) for each in given]
@@ -204,7 +233,7 @@ def _checked_input(asked: Input, secrets: list[str]) -> Input:
             return Select(selection_id, _option_id(choice))
         case Confirm(confirmation_id, approve):
             check_name("confirmation_id", confirmation_id)
-            if not isinstance(approve, bool):  # "no" is truthy
+            if not isinstance(approve, bool):  # The string "no" would otherwise approve.
                 raise input_error(f"approve must be True or False, not {approve!r}.")
     return asked
 

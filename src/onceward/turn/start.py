@@ -1,4 +1,4 @@
-"""From a request to the first events of its turn, or to a refusal that changes nothing."""
+"""Turning a request into the first events of its turn, or refusing it with nothing changed."""
 
 import re
 import secrets
@@ -17,11 +17,12 @@ _SEPARATOR = re.compile(r",? and |[,;\n]|(?<=\d) (?=\d)")
 
 
 def call_id() -> str:
+    """Return a new random id for a tool call."""
     return f"call_{secrets.token_hex(8)}"
 
 
 def continued(call: e.Call, state: State) -> e.Call:
-    """A call of the tool that waits for input adds to what it has already been given."""
+    """Merge in the arguments of the paused call, if that call waits for input to the same tool."""
     pause = state.pause
     if pause and pause.question.kind == "input" and pause.call.tool == call.tool:
         agent = pause.call.agent if call.origin == "host" else call.agent
@@ -30,15 +31,18 @@ def continued(call: e.Call, state: State) -> e.Call:
 
 
 def lapsed(state: State, now: int) -> bool:
+    """Return whether the session's pending question has expired."""
     expires_at = state.pause and state.pause.question.expires_at
     return bool(expires_at and expires_at <= now)
 
 
 def ids_in_context(definition: Definition, session_id: str, user_id: str | None) -> Json:
+    """Return the ids that the runtime adds to every context. A caller cannot override them."""
     return {"userId": user_id, "sessionId": session_id, "appId": definition.app_id}
 
 
 def context_of(request: Request, state: State, definition: Definition) -> Json:
+    """Return the turn's context: the request's, or else the session's, with the ids added."""
     ids = ids_in_context(definition, request.session_id, request.user_id)
     return (state.context if request.context is None else request.context) | ids
 
@@ -46,10 +50,19 @@ def context_of(request: Request, state: State, definition: Definition) -> Json:
 def first_events(
     request: Request, said: e.UserSaid | None, state: State, definition: Definition, now: int
 ) -> list[e.Event]:
+    """Return the events that open the turn. `said` is a chat message that has been admitted.
+
+    A message that only names options answers a pending selection. No message ever approves an
+    action: only `Confirm` does.
+
+    Raises:
+        OncewardError: If the request answers a question that is no longer pending, or makes an
+            invalid choice.
+    """
     asked, pause = request.input, state.pause
     context = context_of(request, state, definition)
     has_new_context = context != state.context
-    change = _change(pause, definition, has_new_context) if pause else None
+    change = _invalidating_change(pause, definition, has_new_context) if pause else None
 
     def started(presentation: Presentation) -> e.Event:
         return e.TurnStarted(request.id, now, request.presentation or presentation)
@@ -57,11 +70,11 @@ def first_events(
     if said and pause and not change and (ids := _typed_ids(said, pause.question)):
         asked = Select(pause.question.id, ids)
     if isinstance(asked, Select):
-        pause = _standing(pause, "selection", asked.selection_id, change)
+        pause = _pending(pause, "selection", asked.selection_id, change)
         return [started(pause.presentation), *_chosen(pause.question, asked.choice)]
     if isinstance(asked, Confirm):
-        # Nothing can come of a no, so it is taken even if things have changed.
-        pause = _standing(pause, "confirmation", asked.confirmation_id, asked.approve and change)
+        # Declining runs nothing, so it is accepted even if the tool or the context has changed.
+        pause = _pending(pause, "confirmation", asked.confirmation_id, asked.approve and change)
         answer = "approved" if asked.approve else "declined"
         return [started(pause.presentation), e.Answered(pause.question.id, answer)]
 
@@ -76,8 +89,8 @@ def first_events(
     return [started("raw"), e.Dropped("cancelled"), *events]
 
 
-def _change(pause: Pause, definition: Definition, has_new_context: bool) -> str | None:
-    """What has changed since the user was asked, such that their answer would not hold."""
+def _invalidating_change(pause: Pause, definition: Definition, has_new_context: bool) -> str | None:
+    """Describe any change since the user was asked that would make their answer invalid."""
     tool = definition.tools.get(pause.call.tool)
     if tool and pause.question.kind == "input":
         return None if pause.call.agent in definition.agents else "its agent is gone"
@@ -86,7 +99,8 @@ def _change(pause: Pause, definition: Definition, has_new_context: bool) -> str 
     return "the context has changed" if has_new_context else None
 
 
-def _standing(pause: Pause | None, kind: str, question_id: str, change: str | bool | None) -> Pause:
+def _pending(pause: Pause | None, kind: str, question_id: str, change: str | bool | None) -> Pause:
+    """Return the pause that an answer is for, or raise if that question is no longer valid."""
     if not pause or (pause.question.kind, pause.question.id) != (kind, question_id):
         change = "it has expired, been answered or been replaced"
     elif not change:

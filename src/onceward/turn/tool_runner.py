@@ -1,4 +1,16 @@
-"""Running tools and asking the user, as events in the journal."""
+"""Carrying out the loop's decisions to run tools and to ask the user.
+
+An action that needs approval takes two turns, which may run in different processes:
+
+1. `ask_user` proposes the action. Everything that will be sent is frozen in a `proposed` row of the
+   ledger, and the turn ends with a question whose id is the row's id.
+2. When the user confirms, `run_tools` is given an `Approved` step. It runs the frozen row without
+   asking a model or the guards again, so what was shown is what runs. `TurnExecutor.start` commits
+   `started`, and only then does `send` call the tool.
+
+An effect that needs no approval is proposed and started in one transaction. Read-only calls never
+enter the ledger.
+"""
 
 import asyncio
 import secrets
@@ -26,6 +38,8 @@ from onceward.turn.start import call_id
 
 
 class ToolRunner:
+    """Runs one turn's tool calls and asks its questions, recording both in the journal."""
+
     def __init__(
         self, engine: Engine, session: OpenSession, scope: TurnContext, cancel_scope: CancelScope
     ) -> None:
@@ -37,13 +51,14 @@ class ToolRunner:
         self._cancel_scope = cancel_scope
         self.executor = TurnExecutor(engine, session, scope)
         self.mentioned: list[results.Effect] = []
-        """Effects that the result must list, besides those that were sent."""
+        """Effects that the result must list although this turn did not send them."""
         self.named_in_prompt: set[str] = set()
-        """This turn's effects whose success the question to the user tells of."""
+        """The ids of this turn's effects whose success the approval prompt already reports."""
         self.effect_of: dict[str, str] = {}
-        """The id of the effect that each call made, by the call's id."""
+        """The id of each call's effect, by the call's id."""
 
     async def ask_user(self, about: e.Question | Action) -> None:
+        """Pause the first queued call on a question, or on the approval of an action."""
         if isinstance(about, Action):
             await self._propose(about)
         elif about.kind == "selection":
@@ -52,10 +67,12 @@ class ToolRunner:
             self._journal.append(e.Asked(about))
 
     async def _propose(self, action: Action) -> None:
+        """Freeze the action and ask the user to approve it, unless an open twin blocks it."""
         tool, state, now = action.tool, self._state, self._engine.now()
+        # An approval must not outlast the looked-up data that the action is based on.
         expires_at = min(filter(None, (now + tool.confirmation.ttl_ms, action.valid_until)))
         row = self.executor.freeze(action, expires_at)
-        # The first release compared actions by their spelling.
+        # The first release hashed arguments as they were spelt, so look for that hash too.
         exclusions = {row.exclusion or "", self.executor.exclusion(tool, action.identity) or ""}
 
         def look_back(sql: Sql) -> tuple[list[EffectRow], bool]:
@@ -63,6 +80,8 @@ class ToolRunner:
             return effects.outstanding(sql, row.owner, now), is_repeat
 
         rows, is_repeat = await self._engine.database.read(look_back)
+        # Do not ask for an approval that could not be acted on. This check is only a courtesy: the
+        # one that guarantees safety is made when the effect starts.
         if blockers := self.executor.twins(row, rows):
             self._block(state.queue[0], blockers)
             return
@@ -86,13 +105,18 @@ class ToolRunner:
         )
         asked = state.pause.question if state.pause and state.proposal else None
         if asked and asked == replace(question, id=asked.id, expires_at=asked.expires_at):
-            self._journal.append(e.Asked(asked))  # the prompt on screen stays good
+            # The same proposal is already pending. Keep its id, so that the prompt on the user's
+            # screen can still be confirmed.
+            self._journal.append(e.Asked(asked))
             return
+        # The question and the row are committed together, so neither exists without the other. The
+        # question comes first because it closes any earlier proposal of the session.
         self._journal.append(e.Asked(question))
         self._journal.defer(lambda sql: effects.propose(sql, row, now))
         self.mentioned += map(effect_summary, [*still_open, row])
 
     async def run_tools(self, steps: list[tuple[e.Call, Step]]) -> None:
+        """Carry out a `RunTools` decision. There are several steps only if all are read-only."""
         call, step = steps[0]
         if isinstance(step, Outcome):
             self.conclude(call, step)
@@ -113,6 +137,7 @@ class ToolRunner:
         return self._state.turn.results[-1].outcome
 
     async def _read_all(self, reads: list[tuple[e.Call, Action]]) -> None:
+        """Run read-only calls concurrently, and record their results in the order of the calls."""
         for _, action in reads:
             await self._engine.admission.tool(action.tool, self._scope)
         async with self._cancel_scope.cancellable():
@@ -121,6 +146,10 @@ class ToolRunner:
             self._finished(call, self.conclude(call, outcome))
 
     async def _look_up(self, call: e.Call, lookup: Lookup) -> None:
+        """Run a dependency or hook of a call, and keep its result as a note for the guards.
+
+        If the lookup fails, the call ends with that failure.
+        """
         if lookup.is_hook:
             async with self._cancel_scope.cancellable():
                 outcome = await self._attempt(call, lookup.action)
@@ -133,6 +162,7 @@ class ToolRunner:
         self._journal.append(e.Noted(lookup.note, outcome.data, lookup.action.identity, expires_at))
 
     async def _dependency(self, call: e.Call, action: Action) -> Outcome:
+        """Run another tool that a call depends on. Its data is left out of the streamed events."""
         tool = action.tool
         await self._engine.admission.tool(tool, self._scope)
         inner = e.Call(call_id(), tool.name, {}, "runtime", agent=call.agent)
@@ -165,23 +195,30 @@ class ToolRunner:
         return await attempt.read(action.tool, action.arguments, scope)
 
     async def _run_effect(self, call: e.Call, row: EffectRow) -> None:
+        """Start an effect, send it unless staff must review it first, and end its call."""
+        # These are the last chances to stop. They come before the claim, because a claimed effect
+        # that is not sent would read as `unknown`. After the claim the effect runs to its end, even
+        # if the caller leaves.
         await self._engine.admission.tool(self._engine.definition.tools[row.tool], self._scope)
         self._cancel_scope.check()
         is_approved, now = bool(self._state.turn.approved), self._engine.now()
 
-        def also(sql: Sql) -> None:
+        def with_claim(sql: Sql) -> None:
+            # Stored with the claim, so that a repeat of this request is recognised after a crash.
             self._session.note_request(sql)
             if not is_approved:
                 effects.propose(sql, row, now)
 
-        if "shown" not in row.frozen:  # the first release proposed it
+        if "shown" not in row.frozen:  # The first release proposed this row.
             row = self.executor.with_current_exclusion(row)
         try:
-            # The unique index stops every twin but one that is stored under an older formula.
-            is_in_doubt = self.executor.twins(row, self.executor.open_effects(row.tool))
-            if is_in_doubt and await self._blockers(row):
+            # The unique index refuses a twin with the same exclusion, but not one whose exclusion
+            # an older release or tool definition computed. So compare with the effects that this
+            # turn knows, and check any match against the database, since it may have settled.
+            may_have_twin = self.executor.twins(row, self.executor.open_effects(row.tool))
+            if may_have_twin and await self._blockers(row):
                 raise TwinIsOpen
-            claimed = await self.executor.start(row, call.id, also)
+            claimed = await self.executor.start(row, call.id, with_claim)
         except TwinIsOpen:
             blockers = await self._blockers(row)
             if is_approved:
@@ -201,6 +238,7 @@ class ToolRunner:
         return self.conclude(call, outcome_of(row, self._engine.definition.tools))
 
     async def _blockers(self, row: EffectRow) -> list[EffectRow]:
+        """Return the effect's open twins, read afresh from the database."""
         now = self._engine.now()
         rows = await self._engine.database.read(lambda q: effects.outstanding(q, row.owner, now))
         return self.executor.twins(row, rows)
