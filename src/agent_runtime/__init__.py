@@ -1,4 +1,4 @@
-"""A second import path for parts of `onceward`."""
+"""A second import path for `onceward`'s runtime, results and errors, with their older names."""
 
 from onceward.definition.guardrails import Blocked
 from onceward.definition.specs import Model

@@ -1,4 +1,4 @@
-"""`python -m agenticai_core` is `onceward`."""
+"""Makes `python -m agenticai_core` run the `onceward` command."""
 
 from onceward.cli.runner import main
 

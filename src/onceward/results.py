@@ -1,4 +1,4 @@
-"""What a call gives back: a result in one of five states, and the events that lead to it."""
+"""What a conversation call returns: a `Result`, and the events that are streamed before it."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,11 +13,18 @@ from onceward.errors import ErrorCode
 
 
 class Status(StrEnum):
+    """How a call ended, and so what your application should do next."""
+
     COMPLETED = "completed"
+    """The turn has finished. Show `message` or `data`."""
     NEEDS_INPUT = "needs_input"
+    """A tool lacks the inputs in `missing`. Supply them with `chat` or `invoke`."""
     NEEDS_SELECTION = "needs_selection"
+    """The user must choose from `selection`. Answer with `select`."""
     NEEDS_CONFIRMATION = "needs_confirmation"
+    """The user must approve or decline `confirmation`. Answer with `confirm`."""
     ERROR = "error"
+    """The call failed, and `error` says why. Check `effects` for actions that did start."""
 
     if TYPE_CHECKING:
         _FUTURE = "future"
@@ -43,14 +50,24 @@ else:
 
 
 class EffectState(StrEnum):
+    """Where an action is in its life, from proposal to outcome."""
+
     PROPOSED = "proposed"
+    """The action is waiting for the user's approval."""
     AWAITING_REVIEW = "awaiting_review"
+    """The action is waiting for a member of staff to approve it."""
     DECLINED = "declined"
+    """The action was refused, cancelled or replaced, and did not run."""
     EXPIRED = "expired"
+    """The action was not approved in time, and did not run."""
     STARTED = "started"
+    """The action is running."""
     SUCCEEDED = "succeeded"
+    """The action took effect."""
     FAILED = "failed"
+    """The action failed. If its tool declares an effect, that effect did not happen."""
     UNKNOWN = "unknown"
+    """The action may or may not have taken effect, as after a timeout or a crash."""
 
 
 class _Value(BaseModel):
@@ -59,130 +76,236 @@ class _Value(BaseModel):
     )
 
     def to_dict(self) -> Json:
-        """The wire form: camelCase keys, and times in ISO 8601."""
+        """Return the value as JSON-compatible data, with camelCase keys and ISO 8601 times."""
         return self.model_dump(mode="json", by_alias=True)
 
 
 class Option(_Value):
+    """One of the items that the user can choose in a selection."""
+
     id: str
+    """The value to pass to `select` as the choice."""
     label: str
+    """The text to show for the option."""
     facts: Json = Field(default_factory=dict)
+    """Further details to show, by name."""
 
 
 class Selection(_Value):
+    """A question that asks the user to choose from a list."""
+
     id: str
+    """The value to pass to `select` as `selection_id`."""
     expires_at: datetime
+    """When the selection can no longer be answered."""
     options: list[Option]
+    """The options, in the order in which to show them."""
     many: bool = False
     """Whether the user may choose several options. The answer is then a list of their ids."""
 
 
 class Confirmation(_Value):
+    """An action that is waiting for the user's approval."""
+
     id: str
+    """The value to pass to `confirm` as `confirmation_id`. It is also the effect's id."""
     expires_at: datetime
+    """When the action can no longer be approved."""
     preview: Json
-    """The action as its author chose to describe it."""
+    """Labelled values that describe the action. The tool's author can choose them."""
     arguments: Json = Field(default_factory=dict)
-    """Every visible argument as the tool will get it, defaults included. Show it too."""
+    """Every visible argument as the tool will get it, with defaults. Show it with `preview`."""
     warnings: list[str] = Field(default_factory=list)
-    """Reasons to think twice: the same action has just succeeded, or an earlier one is open."""
+    """Cautions to show: the same action succeeded recently, or an earlier one is still open."""
 
 
 class Error(_Value):
+    """Why a call or an action failed."""
+
     code: ErrorCode
+    """A stable code for programs to test."""
     message: str
+    """An explanation for people to read."""
     details: Json = Field(default_factory=dict)
+    """Further facts that depend on the code, such as the fields that were invalid."""
 
 
 class Effect(_Value):
-    """A call that is not read-only, and how it stands."""
+    """An action, which is a tool call that is not read-only, and its current state."""
 
     id: str
+    """The action's id, which notices give as its reference."""
     tool: str
+    """The name of the tool."""
     state: EffectState
+    """The action's state when this value was made."""
 
 
 class Notice(_Value):
-    """A sentence about an outcome that the reply would not otherwise give."""
+    """A sentence about an action's outcome that the reply would not otherwise report."""
 
     effect_id: str
+    """The id of the action."""
     text: str
+    """The sentence, which the runtime writes and no model can change."""
 
 
 class EffectRecord(Effect):
-    """An effect as an operator sees it. A tombstone has only its id and its state."""
+    """An action's full record, for operators.
+
+    Once a record has been erased or has passed its retention period, it keeps its id and state, but
+    no details of the user, the tool or the call.
+    """
 
     session_id: str | None
+    """The session in which the action was proposed."""
     user_id: str | None
+    """The user whose action it is, or None if the session had no user."""
     arguments: Json | None
+    """The arguments that were fixed at the proposal, including those that guards filled."""
     preview: Json | None
+    """The description that the user was asked to approve."""
     idempotency_key: str | None
+    """The key that every send carries. Use it to look the action up in your backend."""
     data: Any
+    """What the tool returned or an operator recorded, without private fields."""
     error: Error | None
+    """What went wrong, including details that users are not shown."""
     sends: int
+    """How many sends were started. Only an idempotent action can have more than one."""
     resolved: bool
+    """Whether an operator settled the outcome with `resolve`."""
     conflict: bool
-    """A late result contradicted what an operator had resolved."""
+    """Whether a late result contradicted the recorded outcome, such as an operator's."""
     reviewer_id: str | None
+    """The member of staff who approved or declined the action, if it was reviewed."""
     created_at: datetime | None
+    """When the action was proposed."""
     updated_at: datetime | None
+    """When the record last changed."""
 
 
 class Output(_Value):
+    """The data from one successful tool call."""
+
     tool: str
+    """The name of the tool."""
     data: Any
+    """What the tool returned, without private fields."""
 
 
 class Meta(_Value):
+    """Usage figures and other facts about how a turn ran.
+
+    Token counts include requests that were retried, and are None if no provider reported them.
+    """
+
     model_calls: int = 0
+    """How many times a model was asked."""
     tool_calls: int = 0
+    """How many tool calls ran, including dependencies."""
     input_tokens: int | None = None
+    """The tokens that were sent to models."""
     output_tokens: int | None = None
+    """The tokens that models wrote."""
     cached_tokens: int | None = None
     """The part of `input_tokens` that the provider read from its prompt cache."""
     cache_write_tokens: int | None = None
-    """The part that it wrote there. All token counts include the tries that were repeated."""
+    """The part of `input_tokens` that the provider wrote to its prompt cache."""
     retries: int = 0
+    """How many times a request to a model or a tool was retried."""
     fallbacks: int = 0
+    """How many times a fallback model took over."""
     duration_ms: float = 0
+    """How long the turn took, in milliseconds."""
     finish_reason: str | None = None
+    """Why the last model reply ended, such as `stop` or `length`."""
     workers: list[str] = Field(default_factory=list)
-    """Those that were given a task, in order."""
+    """The names of the worker agents that were given a task, in order."""
     typed: bool = False
-    """`data` is an agent's answer in its output type."""
+    """Whether the result's `data` is an agent's answer in its `output_type`."""
     handed_off: bool = False
-    """A person has the conversation, and no model answers."""
+    """Whether a person has taken over the conversation, so that no model answers."""
     offline: bool = False
-    """No language model was in use."""
+    """Whether the offline provider answered in place of a language model."""
     model_error: Error | None = None
-    """The tools ran, but the model then failed to put their results into words."""
+    """The model's error, if tools ran but the model failed to put their results into words."""
     trace: list[str] | None = None
-    """With `debug`, each step that the loop took."""
+    """Each step that the turn took. It is recorded only with `debug=True`."""
 
 
 class Result(_Value):
+    """The answer to a conversation call, such as `chat`, `invoke` or `confirm`.
+
+    Read `status` first, because it says which of the other fields are set.
+    """
+
     status: AnyStatus
+    """How the call ended. It compares equal to its string, such as `"completed"`."""
     request_id: str
+    """The id that the caller gave the request, or else a generated one."""
     session_id: str
+    """The session that the call was made in."""
     message: str | None = None
+    """The text to show the user: an agent's reply, a question, or the runtime's own words."""
     data: Any = None
+    """The data of the last successful tool call, or an agent's typed answer.
+
+    With `presentation="ai"`, a tool's data is left out when there is a reply to show instead.
+    """
     outputs: list[Output] = Field(default_factory=list)
-    """Every tool's data, when a turn had several. `data` is the last."""
+    """The data of each successful tool call, when `data` and `tool` do not already give it all.
+
+    That is the case when several calls succeeded, when `tool` names a different call, and when
+    `data` is a typed answer.
+    """
     missing: list[str] = Field(default_factory=list)
+    """With `needs_input`, the JSON pointers of the missing inputs, such as `/amount`."""
     selection: Selection | None = None
+    """With `needs_selection`, the options to choose from."""
     confirmation: Confirmation | None = None
+    """With `needs_confirmation`, the action to approve or decline."""
     error: Error | None = None
+    """With the status `error`, what went wrong."""
     tool: str | None = None
+    """The tool that is waiting for the user, or else the one that was called last."""
     effects: list[Effect] = Field(default_factory=list)
+    """The actions that this call concerned or reports on, each with its true state."""
     notices: list[Notice] = Field(default_factory=list)
-    """Outcomes that the user must be told. `message` and `error.message` already hold them."""
+    """Outcomes that the user must be told. `message` and `error.message` already include them."""
     replayed: bool = False
+    """Whether this is the recorded answer to a repeated request or confirmation."""
     meta: Meta = Field(default_factory=Meta)
+    """Usage figures, and other facts about how the turn ran."""
 
 
 @dataclass(slots=True)
 class StreamEvent:
-    """Something that happened in a turn. Which fields are set depends on `type`."""
+    """Something that happened during a turn. Which fields are set depends on `type`.
+
+    | `type` | Meaning | Fields |
+    |---|---|---|
+    | `text` | The next part of the reply | `text` |
+    | `thought` | A plan, or a task for a worker | `text`, `tool`, `arguments`
+    |
+    | `tool_started` | A tool call began | `tool`, `call_id`, `arguments` |
+    | `tool_finished` | A tool call ended | `tool`, `call_id`, `state`, `data`, `text` |
+    | `log` | The app's code wrote a log entry | `text`, `tool`, `data` |
+    | `filler` | A message to show while the user waits | `text` |
+    | `result` | The turn ended | `result` |
+
+    Attributes:
+        type: The kind of event.
+        session_id: The session that the turn belongs to.
+        request_id: The request that began the turn.
+        text: The text to show. For `tool_finished`, the error message if there is one.
+        tool: The name of the tool, or of the worker that is given a task.
+        call_id: An id that is the same in a call's `tool_started` and `tool_finished`.
+        arguments: The arguments of the call or the task.
+        state: How the call ended, such as `succeeded`, `failed` or `unknown`.
+        data: The tool's result without private fields, or the whole log entry.
+        result: The turn's result.
+    """
 
     type: Literal["text", "thought", "tool_started", "tool_finished", "log", "filler", "result"]
     session_id: str
@@ -196,6 +319,7 @@ class StreamEvent:
     result: Result | None = None
 
     def to_dict(self) -> Json:
+        """Return the fields that are set, as JSON-compatible data with camelCase keys."""
         given = ((key, getattr(self, name)) for name, key in _EVENT_KEYS.items())
         fields = {key: value for key, value in given if value is not None}
         return fields | {"result": self.result.to_dict()} if self.result else fields

@@ -1,7 +1,8 @@
-"""For tests: a model that says what it is told to, and a request in which to call a tool.
+"""Test helpers: a model with scripted replies, and a request in which to call a tool directly.
 
-model = ScriptedModel(call("transfer", to="Rent", amount=50), "Sent.")
-runtime = await app.runtime(model=model, session_store="sqlite://")
+Example:
+    model = ScriptedModel(call("transfer", to="Rent", amount=50), "Sent.")
+    runtime = await app.runtime(model=model, session_store="sqlite://")
 """
 
 import inspect
@@ -30,29 +31,46 @@ Deps = TypeVar("Deps", default=Any)
 
 @dataclass(frozen=True)
 class ModelRequest:
+    """One request that a `ScriptedModel` received."""
+
     messages: list[Json]
+    """The messages that the model was sent, each with a `role` and its `content`."""
     tools: dict[str, Json]
-    """The input schema of each tool on offer."""
+    """The input schema of each tool that the model was offered, by the tool's name."""
 
 
 def call(tool: str, /, **arguments: Any) -> Json:
-    """A reply, or part of one, that calls a tool."""
+    """Return a scripted reply, or a part of one, in which the model calls a tool.
+
+    Args:
+        tool: The name of the tool.
+        **arguments: The arguments that the model gives.
+    """
     return tool_call("", tool, dumps(arguments))
 
 
 class ScriptedModel(Model):
-    """Gives its replies in order, and keeps each request.
+    """A model that gives prepared replies in order, and records the requests it receives.
 
-    A reply is text, a `call`, a list of those, an exception to raise, or a function (plain or
-    async) from the `ModelRequest` to any of these.
+    A request that comes after the last reply fails as a provider's error would.
+
+    Args:
+        *replies: One for each request. A reply is text, a `call`, a list of those, an exception to
+            raise, or a function (plain or async) that takes the `ModelRequest` and returns any of
+            these.
+
+    Attributes:
+        replies: The replies that have not been given yet.
+        requests: The requests that were received, oldest first.
     """
 
     def __init__(self, *replies: Any) -> None:
-        super().__init__(_Reader, {"script": self})
+        super().__init__(_ScriptedProvider, {"script": self})
         self.replies = deque(replies)
         self.requests: list[ModelRequest] = []
 
     def add(self, *replies: Any) -> None:
+        """Append replies to the end of the script."""
         self.replies.extend(replies)
 
 
@@ -78,9 +96,22 @@ def request(
     token: str | None = None,
     prepared: Any = None,
 ) -> Iterator[list[StreamEvent]]:
-    """Inside this, call a tool as a plain function. It gives the events, such as log entries.
+    """Simulate a request, so that a tool can be called as a plain function inside the block.
 
-    `memory` holds a record for each store, and is changed in place. `env` is the app's variables.
+    No runtime is involved, so no guards run and nothing is confirmed or recorded.
+
+    Args:
+        user_id: The signed-in user, or None for an anonymous session.
+        deps: What the tool gets as `deps`, in place of the value from the app's lifespan.
+        memory: The record of each memory store, by name. Writes change this dict in place.
+        env: The app's variables.
+        session_id: The session's id.
+        context: The request's context. `userId`, `sessionId` and `appId` are added to it.
+        token: The user's auth token.
+        prepared: What the tool gets as the result of its `prepare` function.
+
+    Yields:
+        A list that collects the events which the tool emits, such as log entries.
     """
     events: list[StreamEvent] = []
     records = _Records({} if memory is None else memory)
@@ -107,13 +138,20 @@ def context(
     deps: Deps = None,  # type: ignore[assignment]
     **options: Unpack[_RequestOptions],
 ) -> Context[Deps]:
-    """Return a `Context` for calling a tool as a plain function. It takes what `request` does."""
+    """Return a `Context` to pass to a tool that is called as a plain function.
+
+    Args:
+        deps: What the tool gets as `deps`.
+        **options: The other arguments of `request`, such as `user_id` and `memory`.
+    """
     with request(deps=deps, **options):
         return Context.current()
 
 
 @dataclass
 class _Records:
+    """Memory stores that are kept in a dict."""
+
     records: dict[str, Json]
 
     async def get(self, store: str, scope: CallContext) -> Json | None:
@@ -128,7 +166,9 @@ class _Records:
         self.records.pop(store, None)
 
 
-class _Reader:
+class _ScriptedProvider:
+    """The provider plugin that answers from a `ScriptedModel`."""
+
     name = "scripted"
 
     async def call_api_async(self, native: list[Json], state: Json) -> Step:

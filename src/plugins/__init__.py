@@ -24,4 +24,5 @@ __all__ = [
     "WebSearchFeature",
 ]
 
-__path__ = extend_path(__path__, __name__)  # so that a folder of yours named `plugins` imports too
+# Extend the search path, so that modules in an app's own `plugins` folder can be imported too.
+__path__ = extend_path(__path__, __name__)

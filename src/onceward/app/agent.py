@@ -34,30 +34,55 @@ OutputType = Annotated[JsonSchema | type[BaseModel], BeforeValidator(_is_output_
 
 
 class AgentRole(LenientEnum):
+    """An agent's place in its app.
+
+    Attributes:
+        SUPERVISOR: Talks to the user, and gives tasks to the other agents.
+        WORKER: Carries out a supervisor's tasks. An app's only agent normally talks to the user
+            itself.
+    """
+
     SUPERVISOR = "SUPERVISOR"
     WORKER = "WORKER"
 
 
 class AgentSubType(LenientEnum):
+    """How an agent works through a request.
+
+    Attributes:
+        REACT: Calls tools and reads their results, step by step, until it can answer.
+        PLAN_EXECUTE: Writes a plan first, and then works through it.
+    """
+
     REACT = "REACT"
     PLAN_EXECUTE = "PLAN_EXECUTE"
 
 
 class AgentType(LenientEnum):
+    """The kind of agent. `AUTONOMOUS` is the only kind: the agent chooses its own steps."""
+
     AUTONOMOUS = "AUTONOMOUS"
 
 
 class AgentConfig(AppModel):
+    """Prompts that replace the runtime's own for one agent."""
+
     react_prompt: str | None = None
-    """Replaces what the runtime says about using tools."""
+    """Replaces the runtime's instructions on how to use tools."""
     planner_prompt: str | None = None
-    """Has the agent write a plan for each request."""
+    """The prompt for writing a plan. Setting it makes the agent plan for each request."""
     executor_prompt: str | None = None
-    """How it works through that plan."""
+    """Instructions for working through the plan. Only an agent that plans uses them."""
 
 
 class AgentMeta(AppModel):
-    """What an orchestrator knows of an agent."""
+    """What an orchestrator knows about an agent that it can give tasks to.
+
+    Attributes:
+        id: The agent's id. `Agent.to_agent_meta` uses the name if the agent has no id.
+        name: The name by which the orchestrator addresses the agent.
+        description: What the agent is for.
+    """
 
     id: str = ""
     name: str

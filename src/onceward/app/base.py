@@ -1,4 +1,4 @@
-"""What all design-time models share: one JSON form, and enums that are read by name."""
+"""The base classes of the models and enums with which an app is defined."""
 
 import os
 import re
@@ -14,11 +14,11 @@ from onceward._base.json_values import Json
 from onceward._base.strict_model import StrictModel
 
 AnyPath = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, PathLike) else v)]
-"""Relative to the app's folder."""
+"""A path, as a string or a path object. A relative one starts from the app's folder."""
 
 
 class AppModel(StrictModel):
-    """Keys are read in either spelling, and written in camelCase."""
+    """A Pydantic model that reads snake_case or camelCase keys, and writes camelCase."""
 
     model_config = ConfigDict(
         alias_generator=to_camel,
@@ -28,22 +28,34 @@ class AppModel(StrictModel):
     )
 
     def to_dict(self) -> Json:
+        """Return the model as JSON-compatible data with camelCase keys."""
         return self.model_dump(mode="json", by_alias=True)
 
     def to_json(self, indent: int | None = None) -> str:
+        """Return the model as JSON text with camelCase keys, indented by `indent` spaces."""
         return self.model_dump_json(by_alias=True, indent=indent)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        """Create a model from a mapping, such as one that `to_dict` returned.
+
+        Raises:
+            pydantic.ValidationError: If a key is unknown or a value is wrong.
+        """
         return cls.model_validate(data)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
+        """Create a model from JSON text, such as `to_json` returned.
+
+        Raises:
+            pydantic.ValidationError: If the text is not JSON, a key is unknown or a value is wrong.
+        """
         return cls.model_validate_json(text)
 
 
 class LenientEnum(StrEnum):
-    """A member is found by its name or value, whatever the case and separators."""
+    """An enum whose members are found by name or value, ignoring case and separators."""
 
     @classmethod
     def _missing_(cls, value: object) -> Self | None:

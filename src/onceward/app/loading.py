@@ -16,7 +16,7 @@ from onceward.runtime.options import RuntimeOptions
 
 @dataclass(frozen=True)
 class Configured:
-    """An app that is a `config.yml`."""
+    """An app that is defined by a `config.yml`. It compiles in the same way as a `Program`."""
 
     document: Document
 
@@ -30,9 +30,14 @@ def load_file(path: Path) -> Program | Configured:
 
 
 def import_app(path: Path) -> Program:
-    """The file has `create_app()` or `app`, and may have `orchestrator_cls` and `custom_agents`.
+    """Import a Python file, and return the app that it defines.
 
-    Or it has `start(host, port)`, which calls `app.start`.
+    The file defines `create_app()` or `app`, and may define `orchestrator_cls` and `custom_agents`.
+    Alternatively it defines `start(host, port)`, which calls `app.start`. That call is intercepted,
+    so no server is started.
+
+    Raises:
+        OncewardError: If the file defines no app.
     """
     path = path.resolve(strict=True)
     root = root_of(path)
@@ -40,11 +45,11 @@ def import_app(path: Path) -> Program:
     module = importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
     if callable(start := getattr(module, "start", None)):
         programs: list[Program] = []
-        asking = started.set(programs)
+        token = started.set(programs)
         try:
             start(host="127.0.0.1", port=8080)
         finally:
-            started.reset(asking)
+            started.reset(token)
         if programs:
             return replace(programs[0], root=root)
     app = module.create_app() if hasattr(module, "create_app") else getattr(module, "app", None)
@@ -55,5 +60,6 @@ def import_app(path: Path) -> Program:
 
 
 def root_of(entry: Path) -> Path:
+    """Return the app's folder: the entry file's own, or its parent if that one is `src`."""
     folder = entry.resolve().parent
     return folder.parent if folder.name == "src" else folder

@@ -1,4 +1,4 @@
-"""From `config.yml` to a definition. All that can be checked without running it is checked."""
+"""Compiling `config.yml` to a definition, with every check that needs no call to be made."""
 
 from collections.abc import Mapping
 from os import PathLike
@@ -26,6 +26,7 @@ def load(
     path: str | PathLike[str] | None,
     options: RuntimeOptions,
 ) -> Definition:
+    """Return the definition of a config, given as a path, as YAML text or as parsed values."""
     if path is not None:
         return definition_of(Document.read(path), options)
     name, source = ("config", values) if text is None else ("config_yml", text)
@@ -33,6 +34,7 @@ def load(
 
 
 def definition_of(document: Document, options: RuntimeOptions) -> Definition:
+    """Compile a config document, or raise one `OncewardError` that lists all its mistakes."""
     mistakes, env, written = Mistakes(document), variables(options), _mapping(document)
     # Each tool is read by itself, so that a mistake in one does not hide those in the others.
     listed = written["tools"] if isinstance(written.get("tools"), list) else []
@@ -89,7 +91,7 @@ def definition_of(document: Document, options: RuntimeOptions) -> Definition:
 
 
 def entries_of(document: Document) -> tuple[tuple[ToolEntry, ...], Defaults | None]:
-    """A config's tools as they are written, for a library."""
+    """Return a config's tool entries and HTTP defaults, uncompiled, for use as a tool library."""
     mistakes = Mistakes(document)
     config = mistakes.read(Config, _mapping(document))
     mistakes.raise_any()
@@ -136,7 +138,7 @@ def _model(entry: ModelEntry, env: Env, secrets: list[str]) -> Model:
         "max_tokens": entry.max_tokens,
         "profile": entry.profile,
     }
-    # A model that reasons gets longer, unless the config states a time.
+    # A reasoning model is given more than the default timeout, but a stated one is exact.
     is_stated = "timeout_ms" in entry.model_fields_set
     config["timeout" if is_stated else "default_timeout"] = entry.timeout_ms / 1000
     others = [_model(each, env, secrets) for each in entry.fallbacks]

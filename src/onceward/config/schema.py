@@ -41,8 +41,10 @@ def _reference(value: str) -> str:
 
 
 class Assistant(Declared):
+    """The assistant's name and instructions, and the form of its answers."""
+
     id: Name | None = Field(
-        default=None, description="Keys the stored data. The default is the name."
+        default=None, description="The key of the app's stored data. The default is `name`."
     )
     name: Name = "assistant"
     system_prompt: str = ""
@@ -51,11 +53,15 @@ class Assistant(Declared):
         default="auto", description="The language of replies. `auto` is the user's."
     )
     timezone: TimeZone = "UTC"
-    output_schema: JsonSchema | None = Field(default=None, description="The type of its answers.")
+    output_schema: JsonSchema | None = Field(
+        default=None, description="A JSON Schema that the assistant's answers must fit."
+    )
     max_repairs: Repairs = 2
 
 
 class ModelEntry(Declared):
+    """A language model, and how to reach it."""
+
     provider: Annotated[str, AfterValidator(provider_name), Field(examples=list(PROVIDERS))]
     model: str = ""
     api_key: Annotated[str, AfterValidator(_reference)] | None = None
@@ -64,7 +70,7 @@ class ModelEntry(Declared):
     timeout_ms: Milliseconds = 30_000
     max_tokens: Count | None = None
     profile: ProfileOverrides | None = Field(
-        default=None, description="Overrides what is known of the model."
+        default=None, description="Overrides the built-in profile of the model's capabilities."
     )
     price: Price | None = None
     fallbacks: tuple["ModelEntry", ...] = ()
@@ -77,40 +83,50 @@ class ModelEntry(Declared):
 
 
 class Models(Declared):
+    """The models to use. `routing` reads the user's messages and chooses tools."""
+
     routing: ModelEntry | None = None
     presentation: ModelEntry | None = Field(
-        default=None, description="Puts tools' results into words."
+        default=None, description="The model that puts tool results into words."
     )
 
 
 class About(Declared):
+    """What the tool is called, what it is for, and which inputs it takes."""
+
     title: str | None = None
     description: str
     version: Version | None = Field(
-        default=None, description="Change it to void the approvals and reviews that wait."
+        default=None, description="Change this to void the tool's pending approvals and reviews."
     )
     input_schema: dict[str, JsonValue] = Field(default={"type": "object", "properties": {}})
-    internal: bool = Field(default=False, description="Never offered to the model.")
+    internal: bool = Field(default=False, description="Whether to hide the tool from the model.")
 
 
 class Behavior(Declared):
+    """What the tool does to the world, and who must approve its calls."""
+
     effect: Effect | None = Field(
         default=None, description="GET and HEAD are read-only. Other methods must state it."
     )
     confirmation: Confirmation = Field(default_factory=Confirmation)
     recovery: Recovery | None = None
     review: AnyReview = None
-    handoff: bool = Field(default=False, description="A person takes over once it has run.")
+    handoff: bool = Field(
+        default=False, description="Whether a person takes over once the tool has run."
+    )
 
 
 class ToolEntry(Rules):
+    """A tool that makes one HTTP request, with its guards."""
+
     id: Name
     tool: About
     trigger_hints: tuple[str, ...] = Field(
         default=(), description="Requests that should find this tool."
     )
     keywords: dict[str, tuple[str, ...] | str] = Field(
-        default={}, description="More words, in groups."
+        default={}, description="More words that should find this tool, in named groups."
     )
     request: Operation
     behavior: Behavior = Field(default_factory=Behavior)
@@ -139,6 +155,8 @@ class ToolEntry(Rules):
 
 
 class Config(Declared):
+    """An assistant whose tools are HTTP requests."""
+
     version: Literal["2", 2] = "2"
     assistant: Assistant = Field(default_factory=Assistant)
     http: Defaults | None = None
@@ -153,5 +171,6 @@ class Config(Declared):
 
 
 def json_schema() -> Json:
+    """Return the JSON Schema of `config.yml`, for editors."""
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return dialect | Config.model_json_schema() | {"title": "Onceward config.yml"}

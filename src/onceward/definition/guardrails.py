@@ -1,4 +1,4 @@
-"""Guardrails as they are declared, and the ones that are built in."""
+"""The types that guardrails share, and the built-in guardrails."""
 
 import re
 import unicodedata
@@ -14,6 +14,7 @@ from onceward.definition.settings import Declared
 from onceward.errors import ToolError
 
 Stage = Literal["message", "tool_call", "answer"]
+"""Where a guardrail runs: on a user's message, on a tool call, or on an agent's answer."""
 
 _DIGIT_GROUPS = re.compile(r"(?<!\d)\d+(?:[ \u00a0.-]\d+)*")
 _IBAN = re.compile(r"\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]){11,30}", re.ASCII | re.IGNORECASE)
@@ -21,20 +22,38 @@ _SSN = re.compile(r"(?<![\w-])(?!000|666|9)\d{3}-(?!00)\d{2}-(?!0000)\d{4}(?![\w
 
 
 class Blocked(ToolError):
-    """Raise this from a guardrail. Whoever was stopped is told its message."""
+    """Raise this from a guardrail to stop a message, a tool call or an answer.
+
+    The exception's message goes to the user or, if a model's tool call was stopped, to the model.
+    """
 
 
 class Check(NamedTuple):
+    """One guardrail function, with the stage at which it runs."""
+
     stage: Stage
     run: Callable[[Any], Awaitable[Any]]
-    """From a text, or a `tool` with its `arguments`, to None or the text or arguments to use."""
+    """Takes text, or a dict of `tool` and `arguments`. Returns a replacement, or None to pass."""
 
 
 class BuiltInGuardrail(Declared):
-    use: Literal["mask_identifiers", "block_phrases"]
-    at: tuple[Stage, ...] = Field(default=("message", "answer"), min_length=1)
-    phrases: tuple[str, ...] = ()
-    message: str = Field(default="That is not allowed here.", description="Said on a block.")
+    """A ready-made guardrail that masks identifiers or blocks phrases."""
+
+    use: Literal["mask_identifiers", "block_phrases"] = Field(
+        description="Whether to mask card numbers, IBANs and US social security numbers, "
+        "or to block text that contains one of `phrases`."
+    )
+    at: tuple[Stage, ...] = Field(
+        default=("message", "answer"),
+        min_length=1,
+        description="The stages at which the guardrail runs.",
+    )
+    phrases: tuple[str, ...] = Field(
+        default=(), description="The phrases to block, in any case and even inside a longer word."
+    )
+    message: str = Field(
+        default="That is not allowed here.", description="The message given when text is blocked."
+    )
 
     @model_validator(mode="after")
     def _has_its_phrases(self) -> Self:
@@ -48,6 +67,7 @@ class BuiltInGuardrail(Declared):
 
     @property
     def checks(self) -> list[Check]:
+        """The guardrail as the runtime runs it, with one check for each stage in `at`."""
         return [Check(stage, self._run) for stage in self.at]
 
     async def _run(self, given: Any) -> Any:
@@ -64,13 +84,13 @@ class BuiltInGuardrail(Declared):
 
 
 def mask_identifiers(text: str) -> str:
-    """Card numbers and IBANs whose check digits hold, and US social security numbers."""
+    """Mask US social security numbers, and card numbers and IBANs with valid check digits."""
     text = _SSN.sub("[SSN]", _IBAN.sub(_without_iban, text))
     return _DIGIT_GROUPS.sub(_without_cards, text)
 
 
 def _without_iban(found: re.Match[str]) -> str:
-    """The pattern can run on into the next word, so the longest valid start of it is taken."""
+    """Mask the longest valid IBAN at the start of a match, which may run into the next word."""
     for end in range(len(text := found[0]), 14, -1):
         iban, after = text[:end].replace(" ", ""), found.string[found.start() + end :][:1]
         number = "".join(str(int(character, 36)) for character in iban[4:] + iban[:4])
@@ -85,7 +105,7 @@ def _without_iban(found: re.Match[str]) -> str:
 
 
 def _without_cards(found: re.Match[str]) -> str:
-    """A run of groups can hold a card with other numbers beside it, such as its expiry."""
+    """Mask the cards in a run of digit groups, which may hold other numbers such as an expiry."""
     pieces, kept, start = re.split(r"(\D)", found[0]), "", 0
     while start < len(pieces):
         ends = range(min(start + 38, len(pieces)), start, -1)
@@ -97,6 +117,7 @@ def _without_cards(found: re.Match[str]) -> str:
 
 
 def _is_card(pieces: list[str]) -> bool:
+    """Return whether alternating digit groups and separators pass as a card, by the Luhn check."""
     groups = pieces[::2]
     digits = "".join(groups)
     if not 13 <= len(digits) <= 19 or int(digits[0]) not in range(2, 7) or len(groups[0]) < 4:
@@ -106,7 +127,10 @@ def _is_card(pieces: list[str]) -> bool:
 
 
 def _within_json(text: str, change: Callable[[str], str]) -> str:
-    """A typed answer is JSON, whose escapes would hide what its strings hold."""
+    """Apply `change` to the values inside JSON text, such as a typed answer.
+
+    JSON escapes would otherwise hide what the strings contain.
+    """
     try:
         value = orjson.loads(text)
     except orjson.JSONDecodeError:

@@ -1,4 +1,4 @@
-"""A memory store as the engine sees it, and which of its records a request reaches."""
+"""A memory store as the runtime sees it, and which of its records a request can reach."""
 
 import re
 from dataclasses import dataclass
@@ -17,41 +17,52 @@ _IDS = {"user_id": "userId", "session_id": "sessionId", "app_id": "appId"}
 
 
 class Address(NamedTuple):
+    """Identifies one record of a store, and says when it is to be deleted."""
+
     store: str
     record: str
     user_id: str | None
-    """Whose erasure takes the record with it."""
+    """The user whose erasure deletes the record, if any."""
     session: str | None
-    """Whose end does."""
+    """The `uid` of the session whose end deletes the record, if any."""
 
 
 class NamespaceSpec(NamedTuple):
+    """One part of a record's key. A dynamic one is filled from the request's context."""
+
     name: str
     value: str
     is_dynamic: bool
 
     @property
     def placeholders(self) -> list[str]:
-        """What it reads from the context. Without braces, its whole value is one name."""
+        """The names that are read from the context. A value without braces is one name."""
         names = _PLACEHOLDER.findall(self.value) or [self.value]
         return [_IDS.get(name, name) for name in names if self.is_dynamic]
 
 
 @dataclass(frozen=True, kw_only=True)
 class StoreSpec:
+    """A memory store, which has one record for each user, session or app, in each namespace."""
+
     name: str
     scope: Literal["user", "session", "application"]
     namespaces: tuple[NamespaceSpec, ...] = ()
     retention_ms: int | None = None
-    """None keeps a record for as long as the session that last wrote it."""
+    """How long a record is kept. With None, it lasts as long as the session that last wrote it."""
     schema: Json | None = None
-    """Enforced on every write."""
+    """A JSON Schema that is enforced on every write."""
 
     def address(self, user_id: str | None, session_uid: str, context: Json) -> Address:
-        """A ValueError says what the request lacks. A record is never shared for want of it."""
+        """Return the address of the record that a request reaches.
+
+        Raises:
+            ValueError: If the request lacks an id that the store needs. Falling back to a shared
+                record would show one user's data to another.
+        """
         names = [name for namespace in self.namespaces for name in namespace.placeholders]
         names += {"user": ["userId"], "session": ["sessionId"]}.get(self.scope, [])
-        # The session's inner id, so that a session id that is used again inherits nothing.
+        # Use the session's uid, so that a new session with a reused id inherits nothing.
         ours = {"userId": user_id, "sessionId": session_uid}
         values = {
             name: ours[name] if name in ours else json_path.read(name, context) for name in names
@@ -66,7 +77,7 @@ class StoreSpec:
         )
 
     def checked(self, record: Any) -> str:
-        """A record as it is stored, or a ValueError."""
+        """Return a record as JSON text. Raise `ValueError` if it is too large or invalid."""
         if len((text := dumps(record)).encode()) > MAX_RECORD_BYTES:
             raise ValueError(
                 f"A record of {self.name} can be {MAX_RECORD_BYTES // 2**20} MB at most."

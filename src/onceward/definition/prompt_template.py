@@ -1,4 +1,7 @@
-"""Prompts with `{{variables}}`. A text is split once, so what is filled in is never read again."""
+"""Prompts that contain `{{variables}}`.
+
+A prompt is parsed once, so a value that is filled in later is never itself read as a template.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -9,19 +12,24 @@ _VARIABLE = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
 
 
 class Recall(NamedTuple):
+    """A `{{memory.store.field}}` variable: the store, and the keys into its record."""
+
     store: str
     keys: tuple[str, ...]
 
 
 class SessionId:
-    pass
+    """The `{{session_id}}` variable."""
 
 
 Template = tuple[str | Recall | SessionId, ...]
 
 
 def parsed(text: str, constants: Mapping[str, str]) -> Template:
-    """Braces round any other name are left as they are written."""
+    """Split a prompt into text and variables, and fill in `constants`.
+
+    Braces around an unknown name are left as they were written.
+    """
     return tuple(filter(None, _pieces(text, constants)))
 
 
@@ -39,9 +47,10 @@ def _pieces(text: str, constants: Mapping[str, str]) -> Iterator[str | Recall | 
 
 
 def passages(template: Template) -> list[Template]:
-    """The template in parts: each line that holds memory is one, and so is the text between.
+    """Split a template into passages: each line that reads memory, and the text between them.
 
-    A line with no words of its own takes the line above with it, which is likely its heading.
+    A memory line that has no words of its own is joined to the line above, which is probably its
+    heading.
     """
     lines: list[Template] = [()]
     for piece in template:
@@ -60,4 +69,5 @@ def passages(template: Template) -> list[Template]:
 
 
 def recalls(template: Template) -> list[Recall]:
+    """Return the template's memory variables."""
     return [piece for piece in template if isinstance(piece, Recall)]

@@ -1,4 +1,7 @@
-"""What a tool may declare about its calls, in the one shape that `config.yml` and `Tool` share."""
+"""The rules that a tool may declare, in the shape that `config.yml` and `Tool` share.
+
+Field names are hashed into stored tool fingerprints, so renaming one voids pending approvals.
+"""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -15,6 +18,7 @@ from onceward._base import json_path
 from onceward.definition.settings import Count, Declared, Milliseconds
 
 RESEND_WINDOW_MS = 600_000
+"""How long a backend is assumed to remember an idempotency key, unless its tool says."""
 SIGNED_IN_USER = "user_id"
 """The binding that holds the session's `user_id`, unless one of the app's tools binds that name."""
 
@@ -30,7 +34,9 @@ def _one_field(path: str) -> str:
 
 
 Path = Annotated[str, AfterValidator(_any_path)]
+"""A JSONPath, such as `$.items[0].id`."""
 InputPath = Annotated[str, AfterValidator(_one_field)]
+"""A path that names exactly one field."""
 
 _NEEDS = {
     "tool-input": {"path"},
@@ -71,6 +77,7 @@ def _may_be_rounded(value: JsonValue) -> bool:
 
 
 def as_source(value: Any) -> Any:
+    """Expand a bare path into a `tool-input` source. Raise `ValueError` for any other scalar."""
     if isinstance(value, dict | Source):
         return value
     if isinstance(value, str) and value.startswith("$") and not value.startswith("$ENV:"):
@@ -83,6 +90,8 @@ Mapping = dict[str, Mapped]
 
 
 class Match(Declared):
+    """Compares one of the tool's inputs with a field of each item, to choose without asking."""
+
     input_path: Path
     item_path: Path
 
@@ -113,7 +122,7 @@ class Dependency(Declared):
 
 
 class Navigation(Declared):
-    """The tool to start with the item that the user chooses from this one's result."""
+    """The tool to call next, with the item that the user chooses from this tool's result."""
 
     tool: str
     arguments: Mapping = Field(default={})
@@ -121,40 +130,48 @@ class Navigation(Declared):
 
 
 class Publication(Declared):
+    """Keeps a field of the chosen item under a name, for other tools to consume."""
+
     name: str
     path: Path
     ttl_ms: Milliseconds = 600_000
 
 
 class References(Declared):
+    """Values that pass from a choice in one tool to the inputs of later calls."""
+
     publish: Publication | None = None
     consume: dict[InputPath, str] = Field(default={})
 
 
 class Confirmation(Declared):
+    """Whether the user must approve a call, how long they have, and what they are shown."""
+
     required: bool | None = None
     ttl_ms: Milliseconds = 300_000
     preview: Mapping = Field(default={})
 
 
 class Threshold(Declared):
+    """Requires review unless the value at `path` is a number no greater than `above`."""
+
     path: Path
     above: float
 
 
 class Review(Declared):
-    """Staff approve it too, after the user."""
+    """Staff must approve the action too, after the user has."""
 
     when: Threshold | None = None
     ttl_ms: Milliseconds = 3 * 86_400_000
 
 
-def _in_short(given: Any) -> Any:
+def _review_from_bool(given: Any) -> Any:
     return {} if given is True else None if given is False else given
 
 
 AnyReview = Annotated[
-    Review | None, BeforeValidator(_in_short, json_schema_input_type=Review | bool | None)
+    Review | None, BeforeValidator(_review_from_bool, json_schema_input_type=Review | bool | None)
 ]
 
 
@@ -166,6 +183,8 @@ class Recovery(Declared):
 
 
 class ModelView(Declared):
+    """The part of a result that the model reads, and the limits at which it is cut."""
+
     path: Path = "$"
     max_items: Count = 20
     max_chars: Count = 12_000
@@ -173,6 +192,8 @@ class ModelView(Declared):
 
 
 class Response(Declared):
+    """How a tool's result is validated, which fields are private, and what the model reads."""
+
     output_schema: dict[str, JsonValue] | None = None
     private_fields: tuple[Path, ...] = ()
     instructions: str | None = None
@@ -180,6 +201,8 @@ class Response(Declared):
 
 
 class Retry(Declared):
+    """How often a failed call is tried in all. Only read-only and idempotent tools can retry."""
+
     attempts: Annotated[int, Field(ge=1, le=10)] = 1
     backoff_ms: Annotated[int, Field(ge=0, le=60_000)] = 500
     multiplier: Annotated[float, Field(ge=1, le=10)] = 2
@@ -187,7 +210,7 @@ class Retry(Declared):
 
 
 class Rules(Declared):
-    """The guards round a tool. They work alike whatever kind of tool it is."""
+    """A tool's guards. They work the same way for every kind of tool."""
 
     depends_on: tuple[Dependency, ...] = ()
     selection: Selection | None = None
@@ -198,5 +221,5 @@ class Rules(Declared):
         default={}, description="Fields of the result that are kept for the session."
     )
     bound: dict[InputPath, str] = Field(
-        default={}, description="Inputs that are filled from those."
+        default={}, description="Inputs that are filled from the fields that `binds` kept."
     )

@@ -1,4 +1,4 @@
-"""An app's limits, in the one shape that `config.yml` and `App` share."""
+"""An app's limits and settings, in the shape that `config.yml` and `App` share."""
 
 from typing import Annotated
 from zoneinfo import available_timezones
@@ -43,89 +43,118 @@ Repairs = Annotated[int, Field(ge=0, le=10)]
 
 
 class Declared(StrictModel):
-    """Something that a developer writes down. A mistyped key is refused, not ignored."""
+    """The base of the immutable settings that a developer writes. An unknown key is an error."""
 
     model_config = ConfigDict(frozen=True)
 
 
 class SessionSettings(Declared):
+    """How long sessions last, how much of them a model sees, and how workers share them."""
+
     ttl_ms: Milliseconds = Field(
-        default=30 * 86_400_000, description="How long an idle session is kept."
+        default=30 * 86_400_000, description="How long an idle session is kept, in milliseconds."
     )
     max_history_messages: Count = Field(
-        default=200, description="Messages that the model is shown."
+        default=200, description="The most messages of history that the model is shown."
     )
     max_history_tokens: Count = Field(
-        default=100_000, description="The size of a request to the model, at 4 bytes a token."
+        default=100_000,
+        description="The largest request to the model, estimated at 4 bytes a token.",
     )
     summarize: bool = Field(
         default=False, description="Have the model summarise old messages before they are dropped."
     )
-    max_steps: Count = Field(default=40, description="Model calls in one turn.")
+    max_steps: Count = Field(default=40, description="The most model calls in one turn.")
     lease_ms: Milliseconds = Field(
-        default=10_000, description="How long a dead worker holds a session."
+        default=10_000,
+        description="How long a session stays locked after the worker that held it has died.",
     )
     wait_ms: Milliseconds = Field(
-        default=30_000, description="How long a call waits for a busy session."
+        default=30_000, description="How long a call waits while another call is using its session."
     )
 
 
 class EffectSettings(Declared):
+    """How long the records of actions are kept."""
+
     retention_days: Annotated[float, Field(gt=0, le=36_500)] | None = Field(
         default=None,
-        description="How long a settled action keeps its details. Without this, they are kept.",
+        description="The days that a settled action keeps its details. The default is for ever.",
     )
 
 
 class RoutingSettings(Declared):
-    candidate_limit: Count = Field(default=20, description="Tools offered to the model at once.")
+    """How tools are chosen for an agent that has many."""
+
+    candidate_limit: Count = Field(
+        default=20, description="The most tools that are offered to the model at once."
+    )
 
 
 class RateLimits(Declared):
-    """For each user, or each session that has none. A limit that is not set does not apply."""
+    """Limits for each user, or for each session that has no user. Unset limits do not apply."""
 
-    messages: Count | None = None
-    ai_calls: Count | None = None
-    tool_calls: Count | None = None
-    window_ms: Milliseconds = 60_000
+    messages: Count | None = Field(default=None, description="The most chat messages in a window.")
+    ai_calls: Count | None = Field(default=None, description="The most model calls in a window.")
+    tool_calls: Count | None = Field(default=None, description="The most tool calls in a window.")
+    window_ms: Milliseconds = Field(default=60_000, description="The length of the window.")
 
 
 class AttachmentLimits(Declared):
-    """For one message."""
+    """Limits on the files that are attached to one message."""
 
     enabled: bool = True
+    """Whether messages may have attachments at all."""
     max_file_count: Count = 10
+    """The most files in one message."""
     max_file_size: float = 25
-    """Megabytes."""
+    """The largest size of one file, in megabytes."""
     max_tokens: Count = 50_000
+    """The most tokens that the files may come to together."""
     supported_types: tuple[str, ...] | None = None
+    """The allowed extensions, media types or families such as `image/*`. None sets no limit."""
 
 
 class Price(Declared):
-    """For a million tokens, in whichever currency the budgets are."""
+    """A model's price for a million tokens, in the same currency as the budgets."""
 
-    input: Annotated[float, Field(ge=0, le=1e9)]
-    output: Annotated[float, Field(ge=0, le=1e9)]
+    input: Annotated[float, Field(ge=0, le=1e9, description="For tokens sent to the model.")]
+    output: Annotated[float, Field(ge=0, le=1e9, description="For tokens that the model writes.")]
     cached_input: Annotated[float, Field(ge=0, le=1e9)] | None = Field(
         default=None, description="For input read from the prompt cache. The default is `input`."
     )
     cache_write: Annotated[float, Field(ge=0, le=1e9)] | None = Field(
-        default=None, description="For input written to it. The default is 1.25 times `input`."
+        default=None,
+        description="For input written to the prompt cache. The default is 1.25 times `input`.",
     )
 
 
 class Budget(Declared):
-    tokens: Annotated[int, Field(ge=1, le=10**15)] | None = None
-    cost: Annotated[float, Field(gt=0, le=1e9)] | None = None
+    """A limit on model use, in tokens, in cost or in both."""
+
+    tokens: Annotated[int, Field(ge=1, le=10**15)] | None = Field(
+        default=None, description="The most tokens, counting input and output."
+    )
+    cost: Annotated[float, Field(gt=0, le=1e9)] | None = Field(
+        default=None, description="The highest cost. Every model then needs a `price`."
+    )
 
 
 class Budgets(Declared):
-    turn: Budget | None = None
-    session: Budget | None = None
-    user_day: Budget | None = Field(default=None, description="By the app's time zone.")
-    default_max_tokens: Count = Field(default=1024, description="For a model that sets none.")
+    """Limits on model use. A model call that could exceed one is refused before it is made."""
+
+    turn: Budget | None = Field(default=None, description="The budget for one turn.")
+    session: Budget | None = Field(default=None, description="The budget for one session.")
+    user_day: Budget | None = Field(
+        default=None, description="The budget for one user and one day, in the app's time zone."
+    )
+    default_max_tokens: Count = Field(
+        default=1024,
+        description="The reply limit, under a budget, for a model with no `max_tokens`.",
+    )
 
     def has(self, *units: str) -> bool:
+        """Return whether any budget limits one of these units, which are `tokens` and `cost`."""
         return any(
             getattr(b, unit)
             for b in (self.turn, self.session, self.user_day)

@@ -1,4 +1,4 @@
-"""An app as the engine sees it: immutable, whether it was written in Python or in YAML."""
+"""The immutable specs of an app and its agents, tools and models, which the runtime runs."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -33,14 +33,18 @@ from onceward.definition.settings import (
 )
 
 TextOf = Callable[[str, bytes], Awaitable[str]]
+"""Extracts the text of a document, given its type and its bytes."""
 
 Presentation = Literal["raw", "ai", "both"]
+"""Whether tool results are given as data (`raw`), in a model's words (`ai`), or as both."""
 
 LEAD = ""
-"""Stands for the agent that hears the user, so that its sessions survive a change of its name."""
+"""The key of the agent that talks to the user. Sessions survive a change of its real name."""
 
 
 class EffectClass(StrEnum):
+    """What a tool's calls do to the world, which decides how they are approved and recorded."""
+
     READ_ONLY = "read-only"
     UNDECLARED = "undeclared"
     SIDE_EFFECT = "side-effect"
@@ -49,37 +53,45 @@ class EffectClass(StrEnum):
 
 @dataclass(frozen=True)
 class Model:
-    """An `agent_core` provider class with its config, or a function that gives the config."""
+    """A language model, as the runtime uses it.
+
+    Attributes:
+        provider: The provider plugin's class, such as `AnthropicProvider`.
+        config: The provider's configuration, or a function that returns it.
+        fallbacks: The models to try, in order, when this one is unavailable.
+        price: The price of a million tokens. Budgets that limit cost need it.
+    """
 
     provider: type
     config: Mapping[str, Any] | Callable[[], Mapping[str, Any]] = field(
         default_factory=dict, repr=False
     )
     fallbacks: tuple["Model", ...] = ()
-    """Tried in order, when the one before is unavailable."""
     price: Price | None = None
 
     def settings(self) -> Mapping[str, Any]:
+        """Return the provider's configuration, calling `config` if it is a function."""
         return self.config() if callable(self.config) else self.config
 
 
 Run = Callable[[Json], Awaitable[Any]]
+"""Runs a tool or a hook: takes the arguments, and returns the result."""
 
 
 class Parsed(NamedTuple):
     """A call's valid arguments, as the tool's own code will read them."""
 
     frozen: Json
-    """What to send: the arguments, with each default that would differ from one run to the next."""
+    """The arguments to send, including each default that could differ between runs."""
     shown: Json
-    """The same for a person to approve, with all defaults and as validators have changed them."""
+    """The arguments for a person to approve, with all defaults and validators applied."""
     meant: Any
     """The validated Python values, without generated ones. Twins are compared by these."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ToolSpec:
-    """The one tool shape. The loop never asks where a tool came from."""
+    """A tool of any kind. The turn loop uses only this, and never asks where a tool came from."""
 
     name: str
     description: str
@@ -87,38 +99,38 @@ class ToolSpec:
     run: Run
     title: str | None = None
     version: str | None = None
-    """The author changes it when the code comes to mean something else, to void what waits."""
+    """The author changes this when the code's meaning changes, which voids pending approvals."""
     effect: EffectClass = EffectClass.UNDECLARED
     confirmation: Confirmation = field(default_factory=Confirmation)
     rules: Rules = field(default_factory=Rules)
     recovery: Recovery | None = None
     prepare: Run | None = None
-    """Reads what the user is to approve, such as a price."""
+    """A read-only hook that fetches what the user is to approve, such as a price."""
     review: Review | None = None
     review_if: Run | None = None
-    """Takes the place of `review.when`."""
+    """A hook that decides whether staff must review a call, in place of `review.when`."""
     handoff: bool = False
     retry: Retry = field(default_factory=Retry)
     resend_window_ms: int = RESEND_WINDOW_MS
     timeout: float = 30.0
-    """Seconds for one send."""
+    """The seconds that one send may take."""
     internal: bool = False
     return_direct: bool = False
     hints: tuple[str, ...] = ()
-    """More words for retrieval."""
+    """Extra words by which tool retrieval can find the tool."""
     values: Mapping[str, Source] = field(default_factory=dict)
-    """What `run` needs besides its arguments. It is frozen with them."""
+    """The sources of what `run` needs besides its arguments. The values are frozen with them."""
     check: Callable[[Json], list[Problem]] | None = None
-    """Finds what the schema cannot, so that a call that must fail is never proposed."""
+    """Finds problems that the schema cannot, so that a call bound to fail is never proposed."""
     parse: Callable[[Json], Parsed] | None = None
-    """For a tool whose code fills in defaults or converts values. Others get what they are sent."""
+    """Applies the defaults and conversions of the tool's own code, if it has any."""
     admit: Callable[[str | None], None] | None = None
-    """Given the user's token, raises an OncewardError if nothing may be sent now."""
+    """Takes the user's token, and raises `OncewardError` if the tool cannot be called now."""
     target: Any = None
     """JSON that says where calls go. A confirmation does not survive a change to it."""
     secrets: tuple[str, ...] = field(default=(), repr=False)
     open: "Callable[[ToolSpec], Awaitable[ToolSpec]] | None" = None
-    """Run as the runtime starts. It gives the tool as it turns out to be, or a ValueError."""
+    """Runs when the runtime starts, and returns the completed spec or raises `ValueError`."""
     close: Callable[[], Awaitable[None]] | None = None
 
     @property
@@ -140,9 +152,10 @@ class ToolSpec:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of all that decides the action. Wording and the result's views are no part of it.
+        """A hash of everything that decides what a call does. An approval is tied to it.
 
-        It is stored, so a change to this formula needs the old one kept in `matches`.
+        Descriptions and the result's views are left out. Fingerprints are stored, so if this
+        formula changes, `matches` must still accept the old one.
         """
         guards = [
             self.needs_confirmation,
@@ -155,7 +168,7 @@ class ToolSpec:
         return digest(nature, without_annotations(self.input_schema), guards, self.target)
 
     def matches(self, fingerprint: str | None) -> bool:
-        """Whether something that was stored with this fingerprint was meant for this tool."""
+        """Return whether a stored fingerprint belongs to this definition of the tool."""
         if fingerprint == self.fingerprint:
             return True
         return self.version is None and fingerprint == self._first_release_fingerprint
@@ -173,7 +186,7 @@ class ToolSpec:
 
 
 Respond = Callable[[list[Json]], Awaitable[Json]]
-"""An app's own code in a model's place: from the messages so far to the next one."""
+"""An app's own code in place of a model: takes the messages so far, and returns the next."""
 
 
 @dataclass(frozen=True)
@@ -183,18 +196,20 @@ class Output:
     schema: Json
     max_repairs: int = 2
     convert: Callable[[Any], Any] | None = None
-    """Gives valid data its defaults, or a ValueError for what the schema cannot say."""
+    """Fills in defaults, and raises `ValueError` for problems that the schema cannot express."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class AgentSpec:
+    """An agent: its prompts, its tools, and the model or code that speaks for it."""
+
     name: str
     description: str = ""
     instructions: Template = ()
     method: Template = ()
-    """Replaces what the runtime says about using tools."""
+    """Replaces the runtime's own instructions on how to use tools."""
     planning: Template = ()
-    """With this, the agent first writes a plan for each request."""
+    """If set, the prompt with which the agent first writes a plan for each request."""
     tools: tuple[str, ...] = ()
     model: Model | None = None
     presentation_model: Model | None = None
@@ -202,17 +217,19 @@ class AgentSpec:
     respond: Respond | None = None
     output: Output | None = None
     max_steps: int | None = None
-    """Its model calls in one turn, if that is to be fewer than the session allows."""
+    """The most model calls by this agent in one turn. The session's limit applies too."""
     max_history_messages: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Fillers:
+    """The settings for filler messages, which are shown to a waiting user during a slow turn."""
+
     initial_delay_ms: int
     interval_ms: int
     max_count: int
     messages: tuple[str, ...] = ()
-    """With none, a model writes them: this one, or else the lead's."""
+    """Fixed messages. If there are none, `model` writes them, or else the lead's model does."""
     model: Model | None = None
     model_timeout: float = 1.0
     context_window: int = 10
@@ -220,15 +237,17 @@ class Fillers:
 
 @dataclass(frozen=True, kw_only=True)
 class Definition:
+    """A whole app. Python apps, `config.yml` files and deployed archives all compile to this."""
+
     app_id: str
     environment: str = "local"
     agent: AgentSpec
-    """The lead, which hears the user. With workers, it is their orchestrator."""
+    """The lead, which talks to the user. If there are workers, it is their orchestrator."""
     workers: Mapping[str, AgentSpec] = field(default_factory=dict)
     tools: Mapping[str, ToolSpec]
     stores: Mapping[str, StoreSpec] = field(default_factory=dict)
     variables: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
-    """What each tool can read, by its name. Under the empty name are all of them."""
+    """The variables that each tool can read, by tool name. The empty name has all of them."""
     lifespan: Callable[[], AbstractAsyncContextManager[Any]] | None = None
     """Entered while the runtime lives. Its value is the tools' `deps`."""
     presentation: Presentation = "both"
@@ -237,7 +256,7 @@ class Definition:
     fillers: Fillers | None = None
     attachments: AttachmentLimits = field(default_factory=AttachmentLimits)
     text_of: TextOf | None = None
-    """Parses an attached document somewhere else than on this machine, such as in a sandbox."""
+    """Parses attached documents somewhere other than this machine, such as in a sandbox."""
     session: SessionSettings = field(default_factory=SessionSettings)
     effects: EffectSettings = field(default_factory=EffectSettings)
     routing: RoutingSettings = field(default_factory=RoutingSettings)
@@ -245,7 +264,7 @@ class Definition:
     budgets: Budgets = field(default_factory=Budgets)
     checks: tuple[Check, ...] = ()
     secrets: tuple[str, ...] = field(default=(), repr=False)
-    """Values that are masked wherever a tool lets them out."""
+    """Values that are masked in whatever is stored or shown, such as a tool's output."""
     source: Json = field(default_factory=dict)
     """The definition as it was written, without secrets."""
     diagnostics: Callable[[], Json] = dict
@@ -254,18 +273,25 @@ class Definition:
 
     @cached_property
     def agents(self) -> dict[str, AgentSpec]:
+        """All the agents: the lead under `LEAD`, and the workers under their names."""
         return {LEAD: self.agent, **self.workers}
 
     def with_agents(self, change: Callable[[AgentSpec], AgentSpec]) -> "Definition":
+        """Return a copy in which `change` has been applied to every agent."""
         workers = {name: change(worker) for name, worker in self.workers.items()}
         return replace(self, agent=change(self.agent), workers=workers)
 
     def history_limit(self, agent: str) -> int:
+        """Return the most messages that an agent's model is shown."""
         spec = self.agents.get(agent)
         return (spec and spec.max_history_messages) or self.session.max_history_messages
 
     def messages_kept(self, agent: str) -> int:
-        """Where the journal's fold trims. Messages that are to be summarised must last longer."""
+        """Return how many of an agent's messages the session's state keeps.
+
+        With summaries this is twice the history limit, so that old messages last until they have
+        been summarised.
+        """
         spec = self.agents.get(agent)
         is_summarized = self.session.summarize and spec and not spec.respond
         return self.history_limit(agent) * (2 if is_summarized else 1)

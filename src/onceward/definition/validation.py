@@ -1,4 +1,4 @@
-"""Mistakes in a set of tools that can be found before any of them runs."""
+"""Finding the mistakes in a set of tools before any of them runs."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import reduce
@@ -14,11 +14,13 @@ from onceward.definition.rules import SIGNED_IN_USER, Source
 from onceward.definition.specs import EffectClass, ToolSpec
 
 Place = tuple[str | int, ...]
-"""Keys into a tool's entry in `config.yml`."""
+"""The path of keys to a setting, within a tool's entry in `config.yml`."""
 _Found = Iterator[tuple[Place, str]]
 
 
 class Flaw(NamedTuple):
+    """A mistake in a tool's definition, and where it is."""
+
     tool: str
     place: Place
     message: str
@@ -28,7 +30,11 @@ class Flaw(NamedTuple):
 
 
 def flaws(tools: Mapping[str, ToolSpec], unread: Collection[str] = ()) -> list[Flaw]:
-    """`unread` are tools with mistakes of their own. What leans on them is checked another time."""
+    """Return all the mistakes in these tools.
+
+    `unread` names tools that could not be built because of their own mistakes. Checks that involve
+    those are skipped, so that one mistake is not reported as several.
+    """
     found = [Flaw(t.name, *flaw) for t in tools.values() for flaw in _schemas(t)]
     broken = {*unread, *(flaw.tool for flaw in found)}
     tools = {name: tool for name, tool in tools.items() if name not in broken}
@@ -88,7 +94,7 @@ def _dependencies(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
         yield from _inputs((*here, "map"), dependency.map, tool)
         yield from _sources((*here, "arguments"), dependency.arguments, tool, position)
         if dependency.when == "missing" and not dependency.map:
-            yield (*here, "when"), "With no map, nothing can be missing."
+            yield (*here, "when"), "`when: missing` needs a `map`, to say which inputs to check."
         if not (source := tools.get(dependency.tool)):
             yield (*here, "tool"), unknown_name("tool", dependency.tool, tools)
             continue
@@ -152,7 +158,7 @@ def _bindings(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
 
 
 def _accepts(tool: ToolSpec, path: str, json_type: str) -> bool:
-    """Whether an input can have this JSON type. An input that states no type can have any."""
+    """Return whether an input can have this JSON type. One that states no type can have any."""
     shapes = reduce(Shapes.field, json_path.keys(path), Shapes(tool.input_schema))
     stated = [[each] if isinstance(each, str) else each for each in shapes.said("type")]
     return not stated or any(json_type in types for types in stated)
@@ -161,7 +167,7 @@ def _accepts(tool: ToolSpec, path: str, json_type: str) -> bool:
 def _sources(
     place: Place, mapping: Mapping[str, Source], tool: ToolSpec, before: int | None = None
 ) -> _Found:
-    """`before` is how many of the tool's dependencies have run, if not all."""
+    """Check a mapping's sources. If `before` is given, only that many dependencies have run."""
     for name, source in mapping.items():
         if source.source == "tool-input" and (problem := unknown_input(source.path, tool)):
             yield (*place, name), problem
@@ -176,10 +182,10 @@ def _inputs(place: Place, named: Iterable[str], tool: ToolSpec) -> _Found:
 
 
 def unknown_input(path: str, tool: ToolSpec) -> str | None:
-    """What is wrong with a path into a tool's input, if anything."""
+    """Return a message if a path names an input that the tool does not have, or else None."""
     try:
         keys = json_path.keys(path)
-    except ValueError:  # the whole input, or a query
+    except ValueError:  # The path is the whole input or a query, and not one field.
         return None
     schema: Json = resolved(tool.input_schema, tool.input_schema)
     for key in keys:

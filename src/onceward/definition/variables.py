@@ -9,12 +9,12 @@ REFERENCE = r"\$ENV:([A-Za-z_][A-Za-z0-9_]*)"
 
 
 def expanded(text: str, env: Mapping[str, str]) -> str:
-    """`text` with a leading `$ENV:NAME` replaced, or a ValueError if that is not set."""
+    """Replace a leading `$ENV:NAME` with its value. Raise `ValueError` if that is not set."""
     return re.sub(f"^{REFERENCE}", lambda found: _value(found[1], env), text)
 
 
 def secret(name: str, env: Mapping[str, str]) -> str:
-    """A key that is fit for a header."""
+    """Return the key in a variable. Raise `ValueError` if it is unset or unfit for a header."""
     name = name.removeprefix("$ENV:")
     if not (key := _value(name, env)).isprintable():
         raise ValueError(f"The variable {name} holds a character that no key has.")

@@ -1,4 +1,8 @@
-"""Who the customer turned out to be. It is settled once in a session, by a tool's own result."""
+"""Bindings: values, such as a customer's id, that a tool's result fixes for the whole session.
+
+A tool that declares `binds` sets a binding once. Inputs declared as `bound` are filled from it, so
+a model cannot act for somebody else.
+"""
 
 from collections.abc import Collection
 from typing import Any
@@ -13,6 +17,7 @@ from onceward.session.state import State
 
 
 def found_by(tool: ToolSpec, outcome: Outcome) -> Json:
+    """Return the values that a successful outcome binds, by name."""
     if outcome.state != "succeeded" or outcome.failure:
         return {}
     found = {name: json_path.read(path, outcome.data) for name, path in tool.rules.binds.items()}
@@ -20,7 +25,10 @@ def found_by(tool: ToolSpec, outcome: Outcome) -> Json:
 
 
 def contradiction(tool: ToolSpec, found: Json, state: State) -> Outcome | None:
-    """What takes the place of a result that is about somebody else."""
+    """Return the outcome that replaces a result which conflicts with an existing binding.
+
+    The data is withheld, because it is about somebody else. An effect has still `succeeded`.
+    """
     if not (names := [k for k, value in found.items() if state.bindings.get(k, value) != value]):
         return None
     message = f"This conversation is bound to another {names[0]}, so the result is withheld."

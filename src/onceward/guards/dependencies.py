@@ -1,7 +1,9 @@
-"""Filling the inputs that a model never sees: by bindings, navigation, references, dependencies.
+"""Filling the inputs that a model never sees.
 
-The notes of a tool's call lie under `call/TOOL`: each dependency's result, the result that it was
-navigated to from, and under each of those the user's choice.
+The values come from bindings, navigation, references and dependencies, in that order. The notes for
+a tool's call have keys under `notes_of(tool)`. There is a note for each dependency's result, and
+one for the result that the user navigated from. The user's choice from either is a further note
+under that key.
 """
 
 import re
@@ -27,34 +29,38 @@ from onceward.turn.ports import Action, Lookup
 
 
 class Halt(Exception):
-    """Filling cannot go on until this has happened."""
+    """A call cannot be resolved yet. `verdict` is the lookup, question or refusal that is next."""
 
     def __init__(self, verdict: Lookup | Question | Outcome) -> None:
         self.verdict = verdict
 
 
 def origin_note(tool: str) -> str:
+    """Return the key of the note that holds the result whose options lead to this tool."""
     return f"{notes_of(tool)}/origin"
 
 
 def reference_note(name: str) -> str:
+    """Return the key of the note that holds a published reference."""
     return f"reference/{digest(name)[:12]}"
 
 
 @dataclass(slots=True)
 class Resolution:
-    """One tool's arguments as they are filled, with the data that went into them."""
+    """One tool's arguments while they are being filled, with the data that went into them."""
 
     tool: ToolSpec
     arguments: Json
     notes: str
+    """The prefix of the keys of this call's notes."""
     results: Json = field(default_factory=dict)
-    """By dependency: the chosen item if there was a choice, else the whole result."""
+    """For each dependency, the chosen item if there was a choice, or else its whole result."""
     chosen: Any = None
+    """The item that was chosen last."""
 
 
 class InputResolver:
-    """Works out one call as far as the state allows."""
+    """Fills one call's hidden inputs from the session's notes, or raises `Halt` at a gap."""
 
     def __init__(
         self, tools: Mapping[str, ToolSpec], inputs: Mapping[str, Inputs], call: Call, state: State
@@ -64,85 +70,98 @@ class InputResolver:
         self._call = call
         self._state = state
         self.valid_until: int | None = None
+        """When the first of the notes that were used expires."""
         self.last_note: str | None = None
+        """The key of the note that was used last."""
         self.picks: list[tuple[ToolSpec, str, Picked]] = []
-        """Each chosen item, with the tool that listed it and the name that a preview gives it."""
+        """Each chosen item, with the tool that listed it and its name in a preview."""
 
     def fill(self, tool: ToolSpec, arguments: Json, notes: str | None = None) -> Resolution:
-        filling = Resolution(tool, arguments, notes or notes_of(tool.name))
-        self._bind(filling)
-        origin = self._state.note(f"{filling.notes}/origin")
+        """Fill every input that the tool's guards supply and return the result, or raise `Halt`."""
+        resolution = Resolution(tool, arguments, notes or notes_of(tool.name))
+        self._bind(resolution)
+        origin = self._state.note(f"{resolution.notes}/origin")
         if origin and origin.value["tool"] in self._tools:
             navigation = self._tools[origin.value["tool"]].rules.navigates_to
             if navigation and navigation.tool == tool.name:
-                self._navigate(filling, navigation, origin)
+                self._navigate(resolution, navigation, origin)
         for at, name in tool.rules.references.consume.items():
             note = self._state.note(reference_note(name))
-            if note and json_path.read(at, filling.arguments) is None:
-                self._rests_on(note)
-                filling.arguments = json_path.put(
-                    filling.arguments, json_path.keys(at), note.value["value"]
+            if note and json_path.read(at, resolution.arguments) is None:
+                self._use_note(note)
+                resolution.arguments = json_path.put(
+                    resolution.arguments, json_path.keys(at), note.value["value"]
                 )
                 label = Picked(None, None, note.value["label"])
                 self.picks.append((tool, _preview_name({at: ""}, name), label))
         for position, dependency in enumerate(tool.rules.depends_on):
-            absent = any(json_path.read(at, filling.arguments) is None for at in dependency.map)
+            absent = any(json_path.read(at, resolution.arguments) is None for at in dependency.map)
             if dependency.when == "always" or absent:
-                self._depend(filling, dependency, f"{filling.notes}/{position}")
-        self._bind(filling)  # again, so that no other guard has the last word
-        return filling
+                self._depend(resolution, dependency, f"{resolution.notes}/{position}")
+        self._bind(resolution)  # Again, so that no other guard can override a binding.
+        return resolution
 
     def looked_up(self, lookup: Lookup) -> Noted:
+        """Return the note with a lookup's result, or raise `Halt` so that the lookup is run."""
         if not (note := self._state.note(lookup.note, lookup.action.identity)):
             raise Halt(lookup)
-        self._rests_on(note)
+        self._use_note(note)
         return note
 
-    def _bind(self, filling: Resolution) -> None:
-        if refusal := bindings.unbound(filling.tool, self._tools.values(), self._state):
+    def _bind(self, resolution: Resolution) -> None:
+        if refusal := bindings.unbound(resolution.tool, self._tools.values(), self._state):
             raise Halt(refusal)
-        for at, name in filling.tool.rules.bound.items():
+        for at, name in resolution.tool.rules.bound.items():
             value = bindings.value_of(name, self._tools.values(), self._state)
-            filling.arguments = json_path.put(filling.arguments, json_path.keys(at), value)
+            resolution.arguments = json_path.put(resolution.arguments, json_path.keys(at), value)
 
     def choose_only(self, tool: ToolSpec) -> None:
         """Have the user choose from the tool's own last result."""
         if origin := self._state.note(origin_note(tool.name)):
             self._choose_from(origin, {})
 
-    def action(self, filling: Resolution) -> Action:
-        tool = filling.tool
-        values = {name: self.value(source, filling, name) for name, source in tool.values.items()}
-        spelt = self._inputs[tool.name].with_defaults(filling.arguments)
+    def action(self, resolution: Resolution) -> Action:
+        """Return the action for filled arguments, with the values that its tool also needs."""
+        tool = resolution.tool
+        values = {
+            name: self.value(source, resolution, name) for name, source in tool.values.items()
+        }
+        spelt = self._inputs[tool.name].with_defaults(resolution.arguments)
         identity = digest(tool.name, spelt, telling_values(tool, values))
-        return Action(tool, filling.arguments, values, identity, valid_until=self.valid_until)
+        return Action(tool, resolution.arguments, values, identity, valid_until=self.valid_until)
 
-    def value(self, source: Source, filling: Resolution, name: str) -> Any:
+    def value(self, source: Source, resolution: Resolution, name: str) -> Any:
+        """Return the value that a source gives for the mapping entry `name`."""
         match source.source:
             case "constant":
                 return source.value
-            case "generated":  # the call's id is random, so this is too, and is the same each time
-                return str(uuid.UUID(digest(self._call.id, filling.notes, name), version=4))
+            # Derived from the call's random id, so the value is unpredictable and yet stays the
+            # same each time that the call is examined.
+            case "generated":
+                return str(uuid.UUID(digest(self._call.id, resolution.notes, name), version=4))
             case "session":
                 return json_path.read(source.path, self._state.context)
             case "selection":
-                return read_chosen(source.path, filling.chosen)
+                return read_chosen(source.path, resolution.chosen)
             case "dependency":
-                return read_chosen(source.path, filling.results.get(source.tool))
-        return json_path.read(source.path, filling.arguments)
+                return read_chosen(source.path, resolution.results.get(source.tool))
+        return json_path.read(source.path, resolution.arguments)
 
-    def _navigate(self, filling: Resolution, navigation: Navigation, origin: Noted) -> None:
-        named = [json_path.read(at, filling.arguments) is not None for at in navigation.map]
+    def _navigate(self, resolution: Resolution, navigation: Navigation, origin: Noted) -> None:
+        named = [json_path.read(at, resolution.arguments) is not None for at in navigation.map]
         if named and all(named):
-            return  # the host has named the item itself
+            return  # The host gave these inputs, so the user need not choose.
         listing = self._choose_from(origin, navigation.map)
         given = self._mapped(navigation.arguments, listing)
-        filling.arguments, filling.chosen = merged(given, filling.arguments), listing.chosen
-        self._map(filling, navigation.map, listing.chosen, overwrite=True)
+        resolution.arguments, resolution.chosen = (
+            merged(given, resolution.arguments),
+            listing.chosen,
+        )
+        self._map(resolution, navigation.map, listing.chosen, overwrite=True)
 
     def _choose_from(self, origin: Noted, fills: Mapping[str, str]) -> Resolution:
-        """The call whose result was offered as options, with the item chosen from it."""
-        self._rests_on(origin)
+        """Return the call whose result was offered as options, with the item chosen from it."""
+        self._use_note(origin)
         source = self._tools[origin.value["tool"]]
         listing = Resolution(source, origin.value["arguments"], origin.key)
         if rule := source.rules.selection:
@@ -150,22 +169,26 @@ class InputResolver:
             listing.chosen = self._choose(rule, listing, source, note, fills)
         return listing
 
-    def _depend(self, filling: Resolution, dependency: Dependency, key: str) -> None:
+    def _depend(self, resolution: Resolution, dependency: Dependency, key: str) -> None:
         source = self._tools[dependency.tool]
-        inner = self.fill(source, self._mapped(dependency.arguments, filling), f"{key}+")
+        inner = self.fill(source, self._mapped(dependency.arguments, resolution), f"{key}+")
         if problems := self._inputs[source.name].problems(inner.arguments):
-            raise Halt(self._unmet(filling, dependency, problems))
+            raise Halt(self._unmet(resolution, dependency, problems))
         note = self.looked_up(Lookup(self.action(inner), key, dependency.ttl_ms))
         found = note.value
         if rule := dependency.select or source.rules.selection:
-            found = filling.chosen = self._choose(rule, filling, source, note, dependency.map)
-        filling.results[source.name] = found
-        self._map(filling, dependency.map, found, overwrite=dependency.when == "always")
+            found = resolution.chosen = self._choose(rule, resolution, source, note, dependency.map)
+        resolution.results[source.name] = found
+        self._map(resolution, dependency.map, found, overwrite=dependency.when == "always")
 
     def _unmet(
-        self, filling: Resolution, dependency: Dependency, problems: list[Problem]
+        self, resolution: Resolution, dependency: Dependency, problems: list[Problem]
     ) -> Question | Outcome:
-        """A dependency lacks an input. If that comes from an optional one, ask the user for it."""
+        """Handle a dependency that has invalid inputs.
+
+        If all that it lacks comes from optional inputs of the tool, ask the user for those.
+        Otherwise the call fails.
+        """
         lacking = {problem.pointer for problem in problems if problem.missing}
         missing = [
             pointer(json_path.keys(source.path))
@@ -173,7 +196,7 @@ class InputResolver:
             if pointer([name]) in lacking and source.source == "tool-input"
         ]
         if missing and len(missing) == len(problems):
-            return self._inputs[filling.tool.name].question(missing)
+            return self._inputs[resolution.tool.name].question(missing)
         message = f"{dependency.tool} cannot be called: {'; '.join(map(str, problems))}"
         return Outcome("failed", failure=Failure(ErrorCode.DEPENDENCY_FAILED, message))
 
@@ -196,20 +219,23 @@ class InputResolver:
         self.picks.append((source, _preview_name(fills, source.name), verdict))
         return verdict.item
 
-    def _mapped(self, mapping: Mapping[str, Source], filling: Resolution) -> Json:
-        values = {name: self.value(source, filling, name) for name, source in mapping.items()}
+    def _mapped(self, mapping: Mapping[str, Source], resolution: Resolution) -> Json:
+        values = {name: self.value(source, resolution, name) for name, source in mapping.items()}
         return {name: value for name, value in values.items() if value is not None}
 
     def _map(
-        self, filling: Resolution, mapping: Mapping[str, str], found: Any, *, overwrite: bool
+        self, resolution: Resolution, mapping: Mapping[str, str], found: Any, *, overwrite: bool
     ) -> None:
         for at, path in mapping.items():
-            if overwrite or json_path.read(at, filling.arguments) is None:
+            if overwrite or json_path.read(at, resolution.arguments) is None:
                 keys, value = json_path.keys(at), read_chosen(path, found)
-                absent = json_path.omit(filling.arguments, keys)
-                filling.arguments = absent if value is None else json_path.put(absent, keys, value)
+                absent = json_path.omit(resolution.arguments, keys)
+                resolution.arguments = (
+                    absent if value is None else json_path.put(absent, keys, value)
+                )
 
-    def _rests_on(self, note: Noted) -> None:
+    def _use_note(self, note: Noted) -> None:
+        """Record that the call depends on a note, and so is valid only until the note expires."""
         self.last_note = note.key
         self.valid_until = min(self.valid_until or note.expires_at, note.expires_at)
 

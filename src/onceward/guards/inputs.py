@@ -13,8 +13,10 @@ from onceward.session.events import Question
 
 
 class Inputs:
+    """Validates one tool's arguments, and hides the inputs that guards fill from the model."""
+
     def __init__(self, tool: ToolSpec, hidden: Iterable[json_path.Keys]) -> None:
-        """`hidden` are the inputs that a guard fills."""
+        """Take the tool, and the paths of the inputs that its guards fill."""
         self._tool = tool
         self._root = tool.input_schema
         self._hidden = tuple(hidden)
@@ -36,17 +38,18 @@ class Inputs:
         return Schema(self.offered) if self._hidden else self._schema
 
     def is_hidden(self, at: str) -> bool:
-        """Whether a JSON pointer leads to, into or through an input that a guard fills."""
+        """Return whether a JSON pointer names a hidden input, a part of one, or its parent."""
         keys = keys_of(at)
         return any(keys and hidden[: len(keys)] == keys[: len(hidden)] for hidden in self._hidden)
 
     def screen(self, arguments: Json) -> Json:
+        """Return the arguments without the hidden inputs."""
         for keys in self._hidden:
             arguments = json_path.omit(arguments, keys)
         return arguments
 
     def tidy(self, arguments: Json) -> Json:
-        """Models write null for what they do not know. Where null is not allowed, it is absence."""
+        """Drop each null that the schema forbids, since models write null for unknown values."""
         nulls = {pointer(keys): keys for keys in _nulls(arguments)}
         for problem in self._schema.problems(arguments) if nulls else ():
             if problem.pointer in nulls:
@@ -54,18 +57,19 @@ class Inputs:
         return arguments
 
     def own_problems(self, arguments: Json) -> list[Problem]:
-        """What is wrong with the inputs that the user must supply."""
+        """Return the problems with the visible inputs, which the user must supply."""
         found = self._visible.problems(given := self.screen(arguments))
         if found or not self._hidden or not self._tool.check:
             return found
         return [each for each in self._tool.check(given) if not self.is_hidden(each.pointer)]
 
     def problems(self, arguments: Json) -> list[Problem]:
-        """What is wrong once the guards have filled in theirs."""
+        """Return the problems with all the inputs, once the guards have filled theirs."""
         found = self._schema.problems(arguments)
         return found or (self._tool.check(arguments) if self._tool.check else [])
 
     def with_defaults(self, arguments: Json) -> Json:
+        """Return the arguments with the schema's top-level defaults, and without nulls."""
         properties = self._root.get("properties", {}).items()
         defaults = {
             k: v["default"] for k, v in properties if isinstance(v, dict) and "default" in v
@@ -73,6 +77,7 @@ class Inputs:
         return {key: value for key, value in (defaults | arguments).items() if value is not None}
 
     def question(self, missing: list[str]) -> Question:
+        """Return the question that asks the user for the inputs at these JSON pointers."""
         first, *rest = missing
         field = field_at(self._root, first)
         message = f"Please enter {field.get('title') or _name(first)}"
@@ -85,13 +90,14 @@ class Inputs:
 
 
 def _hide(root: Json, schema: Json, keys: json_path.Keys) -> None:
+    """Remove the input at `keys` from `schema`, in place."""
     name, properties = keys[0], schema.get("properties", {})
     if len(keys) > 1 and name in properties:
         inner = properties[name] = copied(resolved(root, properties[name]))
         _hide(root, inner, keys[1:])
         if inner.get("required"):
             return
-        if inner.get("properties"):  # what is left of it is optional, so the whole is
+        if inner.get("properties"):  # Only optional fields remain, so keep it as optional.
             properties = {}
     properties.pop(name, None)
     if "required" in schema:

@@ -1,4 +1,4 @@
-"""The guards, in the order that a call meets them."""
+"""Applying the guards to a call, in order. This implements the turn's `Guards` protocol."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -22,6 +22,8 @@ from onceward.turn.ports import Verdict
 
 
 class GuardPipeline:
+    """Decides what each call needs next, and what follows from its outcome."""
+
     def __init__(self, definition: Definition) -> None:
         self._tools = definition.tools
         self._offered = {
@@ -40,18 +42,21 @@ class GuardPipeline:
         self._views = {name: ResultView(tool) for name, tool in self._tools.items()}
 
     def offered(self) -> dict[str, Json]:
-        """Each tool that a model may call, with the inputs that it may give."""
+        """Return the schema of each tool that a model may call, without its hidden inputs."""
         return {
             name: self._inputs[name].offered for names in self._offered.values() for name in names
         }
 
     def schema(self, tool: str) -> Json:
+        """Return a tool's input schema as a model sees it, without the inputs that guards fill."""
         return self._inputs[tool].offered
 
     def screen(self, tool: str, arguments: Json) -> Json:
+        """Return a model's arguments without the inputs that guards fill."""
         return self._inputs[tool].screen(arguments) if tool in self._inputs else arguments
 
     def examine(self, call: Call, state: State) -> Verdict:
+        """Return what comes next for a call: an action, a lookup, a question or a refusal."""
         if call.flaw:
             return _invalid(call.flaw)
         known = self._offered.get(call.agent, ()) if call.origin == "model" else self._tools.keys()
@@ -61,52 +66,60 @@ class GuardPipeline:
         if refusal := bindings.unbound(tool, self._tools.values(), state):
             return refusal
         try:
-            return self._verdict(tool, call, self._filler(call, state))
+            return self._verdict(tool, call, self._resolver(call, state))
         except Halt as halt:
             if isinstance(halt.verdict, Question):
                 return replace(halt.verdict, fingerprint=tool.fingerprint)
             return halt.verdict
 
-    def _verdict(self, tool: ToolSpec, call: Call, filler: InputResolver) -> Verdict:
+    def _verdict(self, tool: ToolSpec, call: Call, resolver: InputResolver) -> Verdict:
+        """Validate and complete a call's arguments. Raise `Halt` if another step must come first.
+
+        The user's own inputs are checked first, so that no dependency runs for an incomplete call.
+        """
         if call.purpose == "choose":
-            filler.choose_only(tool)
-            return Outcome("succeeded", next((picked.shown for _, _, picked in filler.picks), None))
+            resolver.choose_only(tool)
+            return Outcome(
+                "succeeded", next((picked.shown for _, _, picked in resolver.picks), None)
+            )
         inputs = self._inputs[tool.name]
         arguments = inputs.tidy(call.arguments)
         if problems := inputs.own_problems(arguments):
-            return self._lacking(tool, problems)
-        filling = filler.fill(tool, arguments)
-        if problems := inputs.problems(filling.arguments):
+            return self._ask_or_reject(tool, problems)
+        resolution = resolver.fill(tool, arguments)
+        if problems := inputs.problems(resolution.arguments):
             if call.origin == "host" or not any(inputs.is_hidden(p.pointer) for p in problems):
-                return self._lacking(tool, problems)
+                return self._ask_or_reject(tool, problems)
             return self._unfilled(tool, problems)
-        action = filler.action(filling)
+        action = resolver.action(resolution)
         if tool.is_read_only:
             return action
-        preview = self._preview(filler, filling, arguments)
+        preview = self._preview(resolver, resolution, arguments)
         action = replace(action, preview=preview)
         if not (tool.is_declared_effect or tool.needs_confirmation):
-            return prepare.completed(action, filler)
-        parsed = _parsed(tool, filling.arguments)
-        action = replace(action, shown=self._visible(parsed.shown, filling, arguments))
+            return prepare.completed(action, resolver)
+        parsed = _parsed(tool, resolution.arguments)
+        action = replace(action, shown=self._visible(parsed.shown, resolution, arguments))
         return replace(
-            prepare.completed(action, filler),
+            prepare.completed(action, resolver),
             arguments=parsed.frozen,
             twin_key=twins.twin_key(tool, parsed.meant, action.values),
         )
 
     def twin_key(self, tool: str, arguments: Json, values: Json) -> str:
+        """Return the twin key of a stored action, computed with the tool as it is defined now."""
         spec = self._tools[tool]
         return twins.twin_key(spec, _parsed(spec, arguments).meant, values)
 
-    def _lacking(self, tool: ToolSpec, problems: list[Problem]) -> Verdict:
+    def _ask_or_reject(self, tool: ToolSpec, problems: list[Problem]) -> Verdict:
+        """Reject the call if an input is wrong. If inputs are only missing, ask the user."""
         if wrong := [problem for problem in problems if not problem.missing]:
             fields = [problem.pointer for problem in wrong]
             return _invalid(f"Invalid arguments: {'; '.join(map(str, wrong[:10]))}", fields=fields)
         return self._inputs[tool.name].question([problem.pointer for problem in problems])
 
     def _unfilled(self, tool: ToolSpec, problems: list[Problem]) -> Outcome:
-        """A hidden input is absent or wrong. Neither the model nor the user can type it in."""
+        """Refuse a call whose hidden input is absent or wrong, since nobody can type that in."""
         consumed = tool.rules.references.consume.values()
         sources = [
             other.name
@@ -121,19 +134,27 @@ class GuardPipeline:
         message = f"{tool.name} needs {places}, which the user chooses from {' or '.join(sources)}."
         return _invalid(f"{message} Call that first.", ErrorCode.DEPENDENCY_UNMET)
 
-    def _preview(self, filler: InputResolver, filling: Resolution, given: Json) -> Json:
-        """What the user approves. It comes from what will be sent, never from the model's words."""
-        if declared := filling.tool.confirmation.preview:
-            return {name: filler.value(source, filling, name) for name, source in declared.items()}
-        shown = self._visible(filling.arguments, filling, given)
-        return shown | {name: picked.label for _, name, picked in filler.picks}
+    def _preview(self, resolver: InputResolver, resolution: Resolution, given: Json) -> Json:
+        """Return what the user approves, built from what will be sent and never by a model."""
+        if declared := resolution.tool.confirmation.preview:
+            return {
+                name: resolver.value(source, resolution, name) for name, source in declared.items()
+            }
+        shown = self._visible(resolution.arguments, resolution, given)
+        return shown | {name: picked.label for _, name, picked in resolver.picks}
 
-    def _visible(self, arguments: Json, filling: Resolution, given: Json) -> Json:
-        """A host may give a hidden input itself. That is shown unless a guard overwrote it."""
-        kept = (k for k, v in given.items() if k in arguments and filling.arguments.get(k) == v)
-        return self._inputs[filling.tool.name].screen(arguments) | {k: arguments[k] for k in kept}
+    def _visible(self, arguments: Json, resolution: Resolution, given: Json) -> Json:
+        """Return the arguments to show the user.
+
+        A hidden input is included if the host gave it, unless a guard then overwrote it.
+        """
+        kept = (k for k, v in given.items() if k in arguments and resolution.arguments.get(k) == v)
+        return self._inputs[resolution.tool.name].screen(arguments) | {
+            k: arguments[k] for k in kept
+        }
 
     def conclude(self, call: Call, outcome: Outcome, state: State, now: int) -> list[Event]:
+        """Return the events that end a call: `CallFinished`, then whatever follows from it."""
         tool = self._tools.get(call.tool)
         if tool is None or outcome.state == "invalid":
             return [CallFinished(call.id, call.tool, outcome)]
@@ -143,24 +164,25 @@ class GuardPipeline:
         found = bindings.found_by(tool, replace(shown, data=outcome.data))
         if refusal := bindings.contradiction(tool, found, state):
             return [CallFinished(call.id, call.tool, refusal)]
-        filler = self._filler(call, state)
+        resolver = self._resolver(call, state)
         if state.notes:
             with suppress(Halt):
-                self._verdict(tool, call, filler)  # to learn what was chosen for it
-        if filler.picks and shown.state != "declined":
-            chosen = dumps({name: picked.label for _, name, picked in filler.picks})
+                self._verdict(tool, call, resolver)  # Run only to fill `resolver.picks`.
+        if resolver.picks and shown.state != "declined":
+            chosen = dumps({name: picked.label for _, name, picked in resolver.picks})
             view = f"Chosen: {chosen}\n{describe(shown) if view is None else view}"
         finished = CallFinished(call.id, call.tool, shown, view)
         return [
             finished,
             *([Bound(found)] if found else []),
-            *after_call.follow(tool, call, replace(shown, data=outcome.data), filler, state, now),
+            *after_call.follow(tool, call, replace(shown, data=outcome.data), resolver, state, now),
         ]
 
     def present(self, tool: str, outcome: Outcome) -> tuple[Outcome, str | None]:
+        """Return the outcome as the user may see it, and the model's text if that differs."""
         return self._views[tool].present(outcome) if tool in self._views else (outcome, None)
 
-    def _filler(self, call: Call, state: State) -> InputResolver:
+    def _resolver(self, call: Call, state: State) -> InputResolver:
         return InputResolver(self._tools, self._inputs, call, state)
 
 

@@ -11,10 +11,12 @@ from onceward.ledger.outcome import Outcome, unusable
 from onceward.session.model_history import describe
 
 MAX_CHARS = 50_000
-"""What the model reads of a tool that declares no `response`."""
+"""The most characters that the model reads of a result, if its tool declares no `response`."""
 
 
 class ResultView:
+    """Applies one tool's `response` rule to its results."""
+
     def __init__(self, tool: ToolSpec) -> None:
         self._tool = tool
         self._rule = tool.rules.response
@@ -25,7 +27,7 @@ class ResultView:
         return Schema(schema) if schema else None
 
     def present(self, outcome: Outcome) -> tuple[Outcome, str | None]:
-        """The outcome without private fields, and the model's text if that is not all of it."""
+        """Return the outcome without private fields, and the model's text if that differs."""
         if outcome.state != "succeeded" or outcome.failure:
             return outcome, None
         if self._rule is None:

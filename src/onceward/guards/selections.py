@@ -1,4 +1,4 @@
-"""Options from a backend's list. Only the user, or what the user said, picks one."""
+"""Offering a backend's list as options, which only the user or the user's words choose from."""
 
 import unicodedata
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ from onceward.session.state import State
 
 @dataclass(frozen=True, slots=True)
 class Picked:
+    """A chosen item, with the label that the user saw."""
+
     item: Any
     shown: Any
     """The item without its private fields."""
@@ -36,7 +38,10 @@ def read_chosen(path: str, chosen: Any) -> Any:
 def pick(
     rule: Selection, source: ToolSpec, note: Noted, arguments: Json, state: State, *, insist: bool
 ) -> Picked | Question | Outcome:
-    """The chosen item of a noted result, or the question that gets one. `insist` always asks."""
+    """Return the item chosen from a noted result, a question that asks for one, or a failure.
+
+    A lone item or a single match is taken without asking, unless `insist` is set.
+    """
     try:
         items = _items(rule, source, note.value)
     except ValueError as error:

@@ -1,7 +1,8 @@
-"""Telling when two calls are the same action, however their arguments were spelt.
+"""Recognising *twins*: calls that are the same action, however their arguments are spelt.
 
-`50`, `50.0` and `"50.00"` are one amount, and `10:00Z` and `11:00+01:00` are one moment. Where it
-is unclear whether two values differ, they count as the same, which only blocks or warns more.
+`50`, `50.0` and `"50.00"` are one amount, and `10:00Z` and `11:00+01:00` are one moment. If it is
+unclear whether two values differ, they count as the same. That is the safe mistake, because it only
+blocks or warns more often.
 """
 
 import decimal
@@ -34,18 +35,23 @@ _UNROUNDED = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decim
 
 
 def telling_values(tool: ToolSpec, values: Json) -> Json:
-    """A fresh uuid, or a trace id in the context, must not make an action count as another."""
-    passing = ("generated", "session")
-    return {k: values.get(k) for k, each in tool.values.items() if each.source not in passing}
+    """Return the tool's extra values that help to tell one action from another.
+
+    Generated and session values are left out. A fresh UUID, or a trace id in the context, must not
+    make a repeat look like a new action.
+    """
+    incidental = ("generated", "session")
+    return {k: values.get(k) for k, each in tool.values.items() if each.source not in incidental}
 
 
 def twin_key(tool: ToolSpec, meant: Any, values: Json) -> str:
-    """A hash that is equal for calls of this tool that would do the same thing."""
+    """Return a hash that is equal for calls of this tool that would do the same thing."""
     arguments = _canonical(meant, Shapes(tool.input_schema))
     return digest(arguments, _canonical(telling_values(tool, values), Shapes({})))
 
 
 def _canonical(value: Any, shapes: Shapes) -> Any:
+    """Return one JSON form for all the spellings of a value."""
     match _typed(value, shapes) if isinstance(value, str) else value:
         case None | bool() as simple:
             return simple
@@ -78,7 +84,7 @@ def _key(key: Any) -> str:
 
 
 def _typed(text: str, shapes: Shapes) -> Any:
-    """What a string stands for, by its schema. An id such as "007" stays the text that it is."""
+    """Parse a string as the type that its schema gives. An id such as "007" stays text."""
     formats = shapes.said("format")
     kinds = [_FORMATS[name] for name in formats if name in _FORMATS]
     types = {n for each in shapes.said("type") for n in ([each] if isinstance(each, str) else each)}

@@ -1,4 +1,4 @@
-"""Memory stores, as the code of one request reaches them."""
+"""The interface through which tools and custom agents read and write memory stores."""
 
 from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
@@ -14,9 +14,16 @@ Projections = Mapping[str, int]
 
 @dataclass(frozen=True)
 class MemoryResult:
+    """The result of a memory operation that reports failure without raising.
+
+    Attributes:
+        success: Whether the operation worked.
+        data: The record that was read or written, or None if there is none.
+        error: What went wrong, if `success` is False.
+    """
+
     success: bool
     data: Json | None = None
-    """The record, if there is one."""
     error: str | None = None
 
 
@@ -54,14 +61,32 @@ class MemoryManager:
     async def get_content(
         self, store_name: str, projections: Projections | None = None
     ) -> MemoryResult:
-        """Read the record: only the fields marked 1, and none of those marked 0."""
+        """Read a store's record.
+
+        Args:
+            store_name: The store's technical name.
+            projections: Dotted field paths, each with 1 or 0. If any has 1, only those fields are
+                returned. Fields with 0 are left out.
+
+        Returns:
+            A result whose `data` is the record, or None if there is no record yet.
+        """
         return await self._result(self._read(store_name, projections or {}))
 
     async def set_content(self, store_name: str, content: Mapping[str, Any]) -> MemoryResult:
-        """Replace these top-level fields of the record, atomically, and keep its others."""
+        """Replace some top-level fields of a store's record, atomically, and keep the others.
+
+        Args:
+            store_name: The store's technical name.
+            content: The fields to write. The record is created if there is none.
+
+        Returns:
+            A result whose `data` is the whole record after the write.
+        """
         return await self._result(self._write(store_name, content))
 
     async def delete_content(self, store_name: str) -> MemoryResult:
+        """Delete a store's record, and return a result that says whether that worked."""
         return await self._result(self._memory.delete(store_name, self._scope))
 
     async def _read(self, store: str, projections: Projections) -> Json | None:
@@ -91,19 +116,25 @@ class MemoryManager:
 
 
 class MemoryStoreManager:
-    """One store. It holds nothing open, so `async with` is optional."""
+    """A `MemoryManager` for one store. It holds nothing open, so `async with` is optional."""
 
     def __init__(self, memory: MemoryManager, store_name: str) -> None:
         self._memory = memory
         self._name = store_name
 
     async def get(self, projections: Projections | None = None) -> Json | None:
+        """Return the record, or None if there is none or it could not be read.
+
+        `projections` selects fields, as in `MemoryManager.get_content`.
+        """
         return (await self._memory.get_content(self._name, projections)).data
 
     async def set(self, content: Mapping[str, Any]) -> MemoryResult:
+        """Replace these top-level fields of the record, as `MemoryManager.set_content` does."""
         return await self._memory.set_content(self._name, content)
 
     async def delete(self) -> MemoryResult:
+        """Delete the record, and return a result that says whether that worked."""
         return await self._memory.delete_content(self._name)
 
     async def __aenter__(self) -> Self:

@@ -1,1 +1,1 @@
-"""Each kind of tool, and how it becomes the one tool shape."""
+"""The kinds of tool, such as Python, HTTP and MCP. Each is turned into a `ToolSpec`."""

@@ -1,7 +1,7 @@
-"""A tool's `prepare` or `review` function, bound to the tool's inputs.
+"""Binding a tool's `prepare` or `review` function to the tool's inputs.
 
 A parameter that matches no input would make the function decide on the wrong data, and an action
-could then skip its review. So that is a mistake at start-up.
+could then skip its review. Such a parameter is therefore reported as an error at start-up.
 """
 
 import dataclasses
@@ -24,10 +24,14 @@ _NAMES_FOR_ALL = ("arguments", "args", "inputs", "params", "parameters", "kwargs
 
 
 def hook(function: Callable[..., Any], schema: Json) -> Run:
-    """Call a function with the inputs that it names, or with all of them as one dict.
+    """Return a callable that passes a tool's arguments to a hook function.
 
-    It gets the dict if its only parameter is named `arguments` or the like, or is annotated as a
-    dict or a model. Raises a ValueError at any other parameter that matches no input.
+    The function gets the inputs that its parameters name. It gets all of them as one value if its
+    only parameter is named `arguments` or the like, or is annotated as a dict or a model.
+
+    Raises:
+        ValueError: If the function is a generator, or has a parameter that matches no input and is
+            not a constant of its own.
     """
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise ValueError(f"{_name_of(function)} must return its answer, and not yield it.")
@@ -36,14 +40,14 @@ def hook(function: Callable[..., Any], schema: Json) -> Run:
     named = [name for name, p in parameters.items() if p.kind is not p.VAR_KEYWORD]
     inputs = [name for fields in shapes.said("properties") for name in fields]
     untaken = [name for name in inputs if name not in named]
-    strangers = [parameters[name] for name in named if name not in inputs]
-    if len(parameters) == len(strangers) == 1 and _asks_for_all(strangers[0], inner, shapes):
+    unmatched = [parameters[name] for name in named if name not in inputs]
+    if len(parameters) == len(unmatched) == 1 and _asks_for_all(unmatched[0], inner, shapes):
         return lambda given: inner.run({named[0]: with_defaults(given, shapes)})
 
     bound = function.keywords if isinstance(function, partial) else {}
-    has_inputs = len(strangers) < len(parameters)
+    has_inputs = len(unmatched) < len(parameters)
     # An MCP tool's inputs may be unknown until its server lists them. It is bound again then.
-    for each in strangers if shapes.said("properties") else ():
+    for each in unmatched if shapes.said("properties") else ():
         if each.name not in bound and not (has_inputs and _is_setting(each, untaken)):
             problem = unknown_name(f"input for {_name_of(function)}", each.name, inputs)
             raise ValueError(f"{problem} To take all inputs as a dict, name it `arguments`.")
@@ -56,6 +60,7 @@ def hook(function: Callable[..., Any], schema: Json) -> Run:
 
 
 def _asks_for_all(parameter: Parameter, function: PythonFunction, shapes: Shapes) -> bool:
+    """Return whether a hook's only parameter is meant to receive all the inputs."""
     if parameter.kind is Parameter.VAR_POSITIONAL:
         return False
     hint = function.hints.get(parameter.name, Any)
@@ -65,7 +70,7 @@ def _asks_for_all(parameter: Parameter, function: PythonFunction, shapes: Shapes
     kind = get_origin(hint) or hint
     inputs = [name for fields in shapes.said("properties") for name in fields]
     if isinstance(kind, type) and issubclass(kind, Mapping):
-        # Beside an input that is an object, another name may be meant for that one.
+        # If an input is itself an object, the parameter may be a misspelling of that input.
         has_object = any("object" in shapes.field(name).said("type") for name in inputs)
         return parameter.name in _NAMES_FOR_ALL or not (has_object or _resembles(parameter, inputs))
     if isinstance(kind, type) and (issubclass(kind, BaseModel) or dataclasses.is_dataclass(kind)):
@@ -76,9 +81,9 @@ def _asks_for_all(parameter: Parameter, function: PythonFunction, shapes: Shapes
 
 
 def _is_setting(parameter: Parameter, inputs: list[str]) -> bool:
-    """Whether it is the function's own constant, as in `lambda amount, limit=500`.
+    """Return whether a parameter is the hook's own constant, as in `lambda amount, limit=500`.
 
-    A default of nothing, such as 0 or None, stands in for an input that may be absent.
+    A falsy default, such as 0 or None, does not count. It suggests an input that may be absent.
     """
     has_value = parameter.default is not Parameter.empty and bool(parameter.default)
     return has_value and not _resembles(parameter, inputs)

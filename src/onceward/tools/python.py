@@ -23,13 +23,14 @@ from onceward.tools.annotations import InputGuard, is_context, split_guards
 from onceward.tools.context import Context
 
 MAX_YIELDS = 100_000
+"""The most values that are collected from a tool that is a generator."""
 
 
 class PythonFunction:
     """Describes a function to the model, validates its arguments, and calls it."""
 
     applies_guards = False
-    """Whether the guards in its annotations have been made part of its tool, as `@tool` does."""
+    """Whether the guards in the function's annotations are part of its tool, as with `@tool`."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -38,7 +39,7 @@ class PythonFunction:
         return isinstance(other, PythonFunction) and other.function == self.function
 
     def __deepcopy__(self, _: object) -> Self:
-        return self  # a copy of an app runs the same functions
+        return self  # A copy of an app runs the same functions.
 
     @cached_property
     def parameters(self) -> list[inspect.Parameter]:
@@ -64,7 +65,7 @@ class PythonFunction:
 
     @property
     def guards(self) -> dict[str, list[InputGuard]]:
-        """The guards in each input's annotation. Raises a ValueError for one given as a default."""
+        """The guards in each input's annotation. Raises `ValueError` for one used as a default."""
         for each in (each for each in self.parameters if isinstance(each.default, InputGuard)):
             example = f"{each.name}: Annotated[..., {type(each.default).__name__}(...)]"
             raise ValueError(f"A guard goes in the annotation, as in `{example}`.")
@@ -102,15 +103,18 @@ class PythonFunction:
         return get_type_hints(source, include_extras=True) if inspect.isroutine(source) else {}
 
     def check(self, arguments: Json) -> list[Problem]:
-        """What the annotations' own validators object to, and the numbers that they would round."""
+        """Return the errors from the annotations' validators, and any number that would round."""
         return self._validated(arguments)[1]
 
     def parse(self, arguments: Json) -> Parsed:
+        """Return the arguments to freeze, to show and to compare, after defaults and validators."""
         if not (model := self._validated(arguments)[0]):
             return Parsed(arguments, arguments, arguments)
         values, frozen = validated.unpacked(model), arguments
         if (fuller := validated.frozen(values, arguments)) != arguments:
-            with suppress(ValidationError):  # what does not survive being JSON is made afresh
+            # Freeze defaults only if they survive a round trip through JSON. Otherwise they are
+            # generated again when the tool runs.
+            with suppress(ValidationError):
                 if validated.unpacked(self._model.model_validate(fuller)) == values:
                     frozen = fuller
         shown, meant = validated.shown(values, arguments), validated.meant(values, arguments)
@@ -130,8 +134,11 @@ class PythonFunction:
         return model, [Problem(pointer(keys), message) for keys in rounded]
 
     async def run(self, arguments: Json) -> Any:
+        """Validate the arguments and call the function, in a thread unless it is async."""
         given, problems = self._validated(arguments)
-        if problems or not given:  # it passed when it was proposed, so time or the code moved on
+        # The arguments were valid at the proposal, so the time or the code has since changed. The
+        # function has not been called, so this is a definite failure.
+        if problems or not given:
             raise ToolError("; ".join(map(str, problems)))
         fields = type(given).model_fields.items()
         named = {field.alias or "": getattr(given, name) for name, field in fields}
@@ -139,7 +146,9 @@ class PythonFunction:
         named |= {name: Context.current() for name in self._context_names}
         leading = [named.pop(p.name) for p in self._signature if p.kind is p.POSITIONAL_ONLY]
         call = partial(self.function, *leading, **named)
-        result = call() if inspect.iscoroutinefunction(self.function) else await _to_its_end(call)
+        result = (
+            call() if inspect.iscoroutinefunction(self.function) else await _run_in_thread(call)
+        )
         return await _finished(result)
 
     @cached_property
@@ -159,7 +168,7 @@ class PythonFunction:
 
 
 class _ForModels(GenerateJsonSchema):
-    """Titles only repeat the names, and cost tokens."""
+    """Generates schemas without field titles, which only repeat the names and cost tokens."""
 
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
@@ -171,8 +180,12 @@ class _ForModels(GenerateJsonSchema):
         return {key: value for key, value in described.items() if (key, value) != ("default", None)}
 
 
-async def _to_its_end(call: Callable[[], Any]) -> Any:
-    """A thread cannot be stopped, so its task outlasts a timeout too, with the late result."""
+async def _run_in_thread(call: Callable[[], Any]) -> Any:
+    """Run a call in a thread, and wait for it even if this task is cancelled.
+
+    A thread cannot be stopped. The task therefore outlasts a timeout too, and ends with the late
+    result, which the ledger can then record.
+    """
     thread = in_thread(call)
     try:
         return await asyncio.shield(thread)
@@ -181,11 +194,11 @@ async def _to_its_end(call: Callable[[], Any]) -> Any:
 
 
 async def _finished(result: Any) -> Any:
-    """A generator or a coroutine has done nothing until it is run, so that is part of the call."""
+    """Await or exhaust a lazy result, since a coroutine or generator does nothing until then."""
     while inspect.isawaitable(result) or isinstance(result, Future):
-        result = await (_to_its_end(result.result) if isinstance(result, Future) else result)
+        result = await (_run_in_thread(result.result) if isinstance(result, Future) else result)
     if isinstance(result, Iterator):
-        items = await _to_its_end(partial(list, islice(result, MAX_YIELDS + 1)))
+        items = await _run_in_thread(partial(list, islice(result, MAX_YIELDS + 1)))
     elif isinstance(result, AsyncIterator):
         items = []
         async for item in result:

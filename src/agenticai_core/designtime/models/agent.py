@@ -25,12 +25,16 @@ __all__ = [
 
 
 class AgentConfigBuilder(Builder):
+    """Collects the arguments for `AgentConfig(**builder.build())`."""
+
     set_react_prompt = Sets[str]()
     set_planner_prompt = Sets[str]()
     set_executor_prompt = Sets[str]()
 
 
 class AgentBuilder(Builder):
+    """Collects the arguments for `Agent(**builder.build())`."""
+
     set_name = Sets[str]()
     set_id = Sets[str]()
     set_app_id = Sets[str]()

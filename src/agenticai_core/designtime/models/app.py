@@ -18,6 +18,8 @@ __all__ = ["App", "AppBuilder", "OrchestratorType"]
 
 
 class AppBuilder(Builder):
+    """Collects the arguments for `App(**builder.build())`."""
+
     set_name = Sets[str]()
     set_id = Sets[str]()
     set_description = Sets[str]()

@@ -23,6 +23,8 @@ __all__ = [
 
 
 class FillerMessagesBuilder(Builder):
+    """Collects the arguments for `FillerMessages(**builder.build())`."""
+
     set_enabled = Sets[bool]()
     set_initial_delay = Sets[int]()
     set_interval_duration = Sets[int]()
@@ -33,6 +35,8 @@ class FillerMessagesBuilder(Builder):
 
 
 class AppConfigurationsBuilder(Builder):
+    """Collects the arguments for `AppConfigurations(**builder.build())`."""
+
     set_streaming = Sets[bool]()
     set_attachments = Sets[Attachments]()
     set_external_agent = Sets[ExternalAgent]()

@@ -7,5 +7,7 @@ __all__ = ["AppNamespace", "AppNamespaceBuilder"]
 
 
 class AppNamespaceBuilder(Builder):
+    """Collects the arguments for `AppNamespace(**builder.build())`."""
+
     set_name = Sets[str]()
     set_description = Sets[str]()

@@ -7,6 +7,8 @@ __all__ = ["AppVariable", "AppVariableBuilder"]
 
 
 class AppVariableBuilder(Builder):
+    """Collects the arguments for `AppVariable(**builder.build())`."""
+
     set_name = Sets[str]()
     set_value = Sets[str]()
     set_is_secured = Sets[bool]()

@@ -1,4 +1,4 @@
-"""The one mechanism behind every builder: chained setters that fill a dict for `Model(**dict)`."""
+"""The base of all builders, whose chained setters fill a dict for `Model(**dict)`."""
 
 from collections.abc import Callable
 from typing import Any, Generic, Self, TypeVar, overload
@@ -10,15 +10,18 @@ B = TypeVar("B", bound="Builder")
 
 
 class Builder:
+    """Collects a model's arguments. Each `set_` method takes one value and returns the builder."""
+
     def __init__(self) -> None:
         self._fields: Json = {}
 
     def build(self) -> Json:
+        """Return the arguments as a dict, to use as in `Agent(**builder.build())`."""
         return dict(self._fields)
 
 
 class Sets(Generic[T]):
-    """A builder's `set_x` method. It sets the field `x`, unless another is named."""
+    """A builder's `set_x` method, which sets the field `x` unless `field` names another."""
 
     def __init__(self, field: str = "") -> None:
         self.field = field
@@ -46,7 +49,7 @@ class Sets(Generic[T]):
 
 
 class Adds(Sets[T]):
-    """A singular setter, which appends to a list."""
+    """A builder's method that appends one item to a list field."""
 
     def _put(self, fields: Json, value: T) -> None:
         fields[self.field] = [*fields.get(self.field, ()), value]

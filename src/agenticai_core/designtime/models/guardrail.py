@@ -1,4 +1,4 @@
-"""A second import path for parts of `onceward`."""
+"""A second import path for `onceward`'s `Guardrail` and `Blocked`."""
 
 from onceward.app.guardrail import Guardrail
 from onceward.definition.guardrails import Blocked

@@ -7,6 +7,8 @@ __all__ = ["Icon", "IconBuilder"]
 
 
 class IconBuilder(Builder):
+    """Collects the arguments for `Icon(**builder.build())`."""
+
     set_name = Sets[str]()
     set_color = Sets[str]()
     set_type = Sets[IconType]()

@@ -8,6 +8,8 @@ __all__ = ["LlmModel", "LlmModelBuilder", "LlmModelConfig", "LlmModelConfigBuild
 
 
 class LlmModelConfigBuilder(Builder):
+    """Collects the arguments for `LlmModelConfig(**builder.build())`."""
+
     set_temperature = Sets[float]()
     set_max_tokens = Sets[int]()
     set_top_p = Sets[float]()
@@ -17,6 +19,8 @@ class LlmModelConfigBuilder(Builder):
 
 
 class LlmModelBuilder(Builder):
+    """Collects the arguments for `LlmModel(**builder.build())`."""
+
     set_model = Sets[str]()
     set_provider = Sets[str]()
     set_connection_name = Sets[str]()

@@ -24,6 +24,8 @@ __all__ = [
 
 
 class MemoryStoreBuilder(Builder):
+    """Collects the arguments for `MemoryStore(**builder.build())`."""
+
     set_name = Sets[str]()
     set_technical_name = Sets[str]()
     set_type = Sets[StoreType]()

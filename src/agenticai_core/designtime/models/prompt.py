@@ -7,6 +7,8 @@ __all__ = ["Prompt", "PromptBuilder"]
 
 
 class PromptBuilder(Builder):
+    """Collects the arguments for `Prompt(**builder.build())`."""
+
     set_system = Sets[str]()
     set_custom = Sets[str]()
     set_instructions = Sets[list[str]]()

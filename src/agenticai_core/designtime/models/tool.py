@@ -1,4 +1,4 @@
-"""A second import path for parts of `onceward`."""
+"""A second import path for `onceward.app.tool` and `ToolError`, with `ToolBuilder`."""
 
 from agenticai_core.designtime.models.builder import Adds, Builder, Sets
 from onceward._base.json_values import Json
@@ -11,6 +11,8 @@ __all__ = ["CodeType", "Tool", "ToolBuilder", "ToolError", "ToolType", "ToolsReg
 
 
 class ToolBuilder(Builder):
+    """Collects the arguments for `Tool(**builder.build())`."""
+
     set_name = Sets[str]()
     set_description = Sets[str]()
     set_type = Sets[ToolType | str]()

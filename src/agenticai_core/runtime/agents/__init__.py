@@ -1,1 +1,1 @@
-"""Import paths that are kept for programs which use them. The code is in `onceward`."""
+"""Older import paths, kept so that existing programs work. The code is in `onceward`."""

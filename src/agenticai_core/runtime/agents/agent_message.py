@@ -1,4 +1,4 @@
-"""A second import path for parts of `onceward`."""
+"""A second import path for the message types in `onceward.app.custom`."""
 
 from onceward.app.custom.envelope import AgentMessage
 from onceward.app.custom.messages import (

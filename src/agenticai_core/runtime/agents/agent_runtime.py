@@ -15,7 +15,14 @@ from onceward.runtime.options import RuntimeOptions
 
 
 class MCPRuntime:
-    """It serves all that `App.start` does, so its tools are confirmed and recorded as any are."""
+    """Serves the tools and agents that are registered with it.
+
+    It runs the same server as `App.start`, so actions are confirmed and recorded as usual.
+
+    Args:
+        name: The name of the app.
+        **options: The options that `App.runtime` takes.
+    """
 
     def __init__(self, name: str, **options: Unpack[RuntimeOptions]) -> None:
         self._app = App(name=name)
@@ -25,6 +32,7 @@ class MCPRuntime:
         self._stop = threading.Event()
 
     def register_agent(self, agent: AbstractAgent) -> None:
+        """Add a custom agent or the orchestrator. A second orchestrator raises `ValueError`."""
         if not isinstance(agent, AbstractOrchestrator):
             self._agents.append(agent)
             self._app.agents.append(Agent(name=agent.name, description=agent.description))
@@ -34,17 +42,21 @@ class MCPRuntime:
             self._orchestrator = agent
 
     def register_tool(self, tool: AnyTool) -> None:
+        """Add a tool, in any form that `Agent(tools=...)` accepts."""
         self._app.tools = [*self._app.tools, tool]  # type: ignore[list-item]
 
     def list_tools(self) -> list[str]:
-        """The names that a client can call."""
+        """Return the names that a client can call: the tools, and then the agents."""
         agents = filter(None, (self._orchestrator, *self._agents))
         return [*(tool.name for tool in self._app.tools), *(agent.name for agent in agents)]
 
     def start_server(
         self, host: str = "127.0.0.1", port: int = 8080
     ) -> Coroutine[Any, Any, None] | None:
-        """Serve until `stop_server`. It blocks, or inside an event loop is awaited."""
+        """Serve on `host` and `port` until `stop_server` is called.
+
+        Outside an event loop, this blocks. Inside one, it returns a coroutine to await.
+        """
         from onceward.mcp.serving import serve
 
         self._stop.clear()
@@ -57,5 +69,5 @@ class MCPRuntime:
         return serving
 
     def stop_server(self) -> None:
-        """Any thread may call it. Running turns are finished first."""
+        """Stop the server once its running turns have finished. Any thread may call this."""
         self._stop.set()

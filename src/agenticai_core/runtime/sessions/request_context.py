@@ -1,4 +1,4 @@
-"""What a tool or a custom agent can reach of the request that it serves."""
+"""`RequestContext` and `Logger`, with which a tool or a custom agent reaches its request."""
 
 from typing import Any
 
@@ -24,17 +24,27 @@ class RequestContext(Context[Any]):
         super().__init__(call)
 
     def get_memory(self) -> MemoryManager:
+        """Return the request's memory stores, as `memory` does."""
         return self.memory
 
     def get_memory_store_manager(self, name: str) -> MemoryStoreManager:
+        """Return a manager for the memory store that has this technical name."""
         return MemoryStoreManager(self.get_memory(), name)
 
     async def get_environment_variables(self) -> EnvironmentVariables:
+        """Return the app's variables that the current tool may read, as `env` does."""
         return self.env
 
 
 class Logger:
-    """Logs to the request in which it is used, so it can be made at import."""
+    """Writes entries to the request's events and to standard logging. Await each method.
+
+    A logger can be created at import. Outside a request, it writes only to standard logging.
+
+    Args:
+        name: The name that each entry carries.
+        request_context: The request to log to. The default is the one current at each call.
+    """
 
     def __init__(self, name: str, request_context: RequestContext | None = None) -> None:
         self.name = name

@@ -1,4 +1,4 @@
-"""An app's `AppConfigurations`, as fields of its definition."""
+"""Compiling an app's `AppConfigurations` into fields of its definition."""
 
 from urllib.parse import urlsplit
 
@@ -21,6 +21,7 @@ EXTERNAL_KEY = "EXTERNAL_AGENT_API_KEY"
 
 
 def features_of(app: AppFields, env: Env) -> Json:
+    """Return the definition's `streaming`, `attachments` and `fillers` fields."""
     config = app.app_configuration or AppConfigurations()
     limits: Json = {to_snake(key): value for key, value in (config.attachments or {}).items()}
     return {
@@ -31,7 +32,7 @@ def features_of(app: AppFields, env: Env) -> Json:
 
 
 def external_workers(app: AppFields) -> list[Agent]:
-    """The worker that stands for the external agent, if there is one."""
+    """Return a list with the worker that stands for the external agent, or an empty list."""
     given = app.app_configuration.external_agent if app.app_configuration else None
     if not given or not given.get("enabled", True):
         return []
@@ -40,6 +41,7 @@ def external_workers(app: AppFields) -> list[Agent]:
 
 
 def external_of(app: AppFields, env: Env) -> RemoteAgent:
+    """Return the client for the app's external agent, or raise if it is not fully configured."""
     given = (app.app_configuration and app.app_configuration.external_agent) or {}
     url, key = resolved(given.get("endpoint", ""), env), resolved(given.get("api_key", ""), env)
     if not url or key is None:
@@ -53,7 +55,7 @@ def external_of(app: AppFields, env: Env) -> RemoteAgent:
 
 
 def without_key(config: AppConfigurations | None) -> AppConfigurations | None:
-    """A key that is written in the code becomes a reference, as a secured variable's does."""
+    """Replace an external agent's literal key with a reference, so that it is not saved."""
     if not (config and (agent := config.external_agent)) or reference_in(
         agent.get("api_key", "$env.X")
     ):

@@ -11,7 +11,7 @@ from onceward.tools.http.operation import Defaults
 
 
 def library_of(documents: Iterable[Document]) -> dict[str, Tool]:
-    """Of two tools with one name, the later is kept."""
+    """Return the library's tools by name. Of two tools with the same name, the later is kept."""
     tools = {
         name: Tool(name=name, type=ToolType.LIBRARY, effect="read-only").run_by(function)
         for name, function in BUILT_IN.items()
@@ -23,7 +23,7 @@ def library_of(documents: Iterable[Document]) -> dict[str, Tool]:
 
 
 def _custom(entry: ToolEntry, defaults: Defaults | None) -> Tool:
-    """The same tool, standing alone, so that a saved app needs no file beside it."""
+    """Return an entry as a tool with the file's defaults applied, so a saved app needs no file."""
     request = entry.request
     if defaults:
         is_path = "://" not in request.url.partition("?")[0] and not request.url.startswith("$ENV:")

@@ -1,4 +1,4 @@
-"""From an `App` to the definition that the runtime runs. All mistakes are reported at once."""
+"""Compiling an `App` into the definition that the runtime runs, reporting all mistakes at once."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -37,33 +37,41 @@ _DAYS = {RetentionPeriod.DAY: 1, RetentionPeriod.WEEK: 7, RetentionPeriod.MONTH:
 
 
 class Hosting(RemoteCode, Protocol):
-    """A platform, which has a saved app here and its code in a sandbox."""
+    """What a platform provides to compile a saved app whose code runs in a sandbox."""
 
     libraries: Sequence[Path]
 
-    def responders(self) -> tuple[AgentSpec | None, dict[str, Respond]]: ...
+    def responders(self) -> tuple[AgentSpec | None, dict[str, Respond]]:
+        """Return the orchestrator and the custom agents, each of which calls the sandbox."""
 
-    def check(self, position: int, stage: Stage) -> Check: ...
+    def check(self, position: int, stage: Stage) -> Check:
+        """Return a check that runs one stage of the app's guardrail number `position`."""
 
     def for_models(self, env: Env) -> Env:
-        """The variables with the platform's connections, which nothing but a model may read."""
+        """Return `env` with the platform's connections added. Only models may read those."""
 
 
 @dataclass(frozen=True)
 class Program:
-    """An app, with the code that takes a model's place in it."""
+    """An app, with the custom orchestrator and agents whose code answers in place of a model."""
 
     app: AppFields
     orchestrator: AnyAgent | None = None
+    """The custom orchestrator, if the app has one."""
     agents: Sequence[AnyAgent] = ()
+    """The custom agents. Each replaces the model of the app's agent of the same name."""
     root: Path = Path()
-    """The folder that its paths start from."""
+    """The folder from which the app's relative paths start."""
     hosting: Hosting | None = None
+    """The platform that runs the app's code, if this process does not."""
     allows_absent: bool = False
-    """A library tool that is not here may be on the platform."""
+    """Whether to accept a library tool that is missing here, since the platform may have it."""
 
     def responders(self, *more: Agent) -> tuple[AgentSpec | None, dict[str, Respond]]:
-        """The orchestrator, and the custom agents by name."""
+        """Return the custom orchestrator's spec, if any, and the custom agents by name.
+
+        `more` are workers to tell them about, besides the app's own agents.
+        """
         if self.hosting:
             return self.hosting.responders()
         metas = [agent.to_agent_meta() for agent in (*self.app.agents, *more)]
@@ -83,13 +91,20 @@ class Program:
                 raise config_error([str(error)]) from None
 
     def compiled(self, options: RuntimeOptions) -> Definition:
+        """Return the app's definition.
+
+        Raises:
+            OncewardError: If the app has mistakes. The message lists them.
+        """
         env, hosting = given.variables(options), self.hosting
         libraries = hosting.libraries if hosting else ()
         toolset = Toolset(self.app, self.root, libraries=libraries, is_saved=bool(hosting))
         variables = Variables(self.app, env)
         now, client = clock_from(options.get("now")), options.get("http_client")
-        kinds = ToolCompiler(Network({**env, **variables.values}, now, client), self.root, hosting)
-        specs, tool_problems = kinds.specs(toolset)
+        compiler = ToolCompiler(
+            Network({**env, **variables.values}, now, client), self.root, hosting
+        )
+        specs, tool_problems = compiler.specs(toolset)
         more = external_workers(self.app)
         orchestrator, coded = self.responders(*more)
         if more:
@@ -102,7 +117,7 @@ class Program:
             *_clashes(app, coded, {*lead.tools} & {*workers}),
             *team.problems_of(app, bool(orchestrator)),
             *(
-                f"{a.name} is in code, so it has no output_type."
+                f"{a.name} is a custom agent, so it cannot have an output_type."
                 for a in (lead, *workers.values())
                 if a.respond and a.output
             ),
@@ -130,7 +145,7 @@ class Program:
             checks=tuple(self._checks()),
             secrets=secrets,
             source=redact(_spelled_out(self.app, toolset), secrets),
-            diagnostics=kinds.diagnostics,
+            diagnostics=compiler.diagnostics,
             ignored_options=(
                 *team.ignored_options(app),
                 *(
@@ -144,7 +159,10 @@ class Program:
 
 
 def saved(app: AppFields, root: Path = Path()) -> Json:
-    """The app as one who lacks its code must know it."""
+    """Return the app as JSON with every tool's schema and guards, and without its secrets.
+
+    The platform can load this form without importing the app's code.
+    """
     if problems := (tools := Toolset(app, root)).problems:
         raise config_error(problems)
     return _spelled_out(app, tools)

@@ -1,4 +1,4 @@
-"""Who hears the user, and who works for them."""
+"""Compiling an app's agents into a lead, which talks to the user, and its workers."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -22,7 +22,10 @@ _PLANNER = (
 def team_of(
     app: AppFields, env: Env, orchestrator: AgentSpec | None, coded: Mapping[str, Respond]
 ) -> tuple[AgentSpec, dict[str, AgentSpec]]:
-    """The lead and its workers. `coded` are the agents that the app's own code speaks for."""
+    """Return the lead, and its workers by name.
+
+    `coded` holds the custom agents, for which the app's own code answers in place of a model.
+    """
 
     def spec(agent: Agent) -> AgentSpec:
         return _spec(agent, app, env, coded.get(agent.name))
@@ -35,6 +38,7 @@ def team_of(
 
 
 def problems_of(app: AppFields, has_orchestrator: bool) -> Iterator[str]:
+    """Yield a message for each conflict over who leads the app."""
     if has_orchestrator and app.orchestrationType is OrchestratorType.SUPERVISOR:
         yield "An orchestrator class was given, so orchestrationType must be CUSTOM_SUPERVISOR."
     if not has_orchestrator and len(named := [agent.name for agent in _supervisors(app)]) > 1:
@@ -42,12 +46,14 @@ def problems_of(app: AppFields, has_orchestrator: bool) -> Iterator[str]:
 
 
 def ignored_options(app: AppFields) -> Iterator[str]:
+    """Yield a warning for each agent's option that has no effect."""
     for agent in app.agents:
         if agent.agent_config and agent.agent_config.executor_prompt and not plans(agent):
             yield f"{agent.name} writes no plan, so its executor_prompt is not used."
 
 
 def plans(agent: Agent) -> bool:
+    """Return whether the agent writes a plan before it works on a request."""
     has_prompt = agent.agent_config and agent.agent_config.planner_prompt
     return bool(has_prompt) or agent.sub_type is AgentSubType.PLAN_EXECUTE
 
@@ -70,6 +76,7 @@ def _supervisors(app: AppFields) -> list[Agent]:
 
 
 def _lead(app: AppFields) -> Agent:
+    """Return the agent that talks to the user, making up a supervisor if the app needs one."""
     if supervisors := _supervisors(app):
         return supervisors[0]
     if len(app.agents) == 1 and app.orchestrationType is not OrchestratorType.SUPERVISOR:

@@ -1,4 +1,4 @@
-"""How each type of tool becomes the one tool shape."""
+"""Compiling each type of `Tool` into a `ToolSpec`."""
 
 from dataclasses import replace
 from functools import cached_property, partial
@@ -24,24 +24,27 @@ from onceward.tools.mcp.tool import Links, McpBackend
 
 
 class RemoteCode(Protocol):
-    """The process that has an app's code, when this one has not."""
+    """Runs an app's code in another process, such as a sandbox, when this one does not have it."""
 
     def tool(self, tool: Tool) -> Json:
-        """The fields of a ToolSpec that say how it runs."""
+        """Return the fields of a `ToolSpec` that say how the tool runs."""
 
-    def hook(self, tool: Tool, name: str) -> Run: ...
+    def hook(self, tool: Tool, name: str) -> Run:
+        """Return a callable that runs the tool's `prepare` or `review_if` hook."""
 
 
 class ToolCompiler:
-    def __init__(self, network: Network, root: Path, elsewhere: RemoteCode | None = None) -> None:
+    """Compiles one app's tools, which share MCP connections and inline interpreters."""
+
+    def __init__(self, network: Network, root: Path, remote_code: RemoteCode | None = None) -> None:
         self._network = network
         self._root = root
-        self._elsewhere = elsewhere
+        self._remote_code = remote_code
         self._links: Links = {}
         self._http: dict[str, HttpBackend] = {}
 
     def specs(self, toolset: Toolset) -> tuple[dict[str, ToolSpec], list[str]]:
-        """Those that could be made, and all that is wrong with the set."""
+        """Return the specs that could be built, and a message for each mistake in the set."""
         specs, problems = {}, list(toolset.problems)
         for name, tool in toolset.tools.items():
             try:
@@ -53,9 +56,11 @@ class ToolCompiler:
         return specs, problems + [f"Tool {flaw.tool}: {flaw.message}" for flaw in flaws]
 
     def diagnostics(self) -> Json:
+        """Return the state of each HTTP tool's circuit breaker."""
         return {"circuits": {name: tool.breaker.report() for name, tool in self._http.items()}}
 
     def spec(self, tool: Tool) -> ToolSpec:
+        """Return one tool's spec, or raise a `ValueError` that says what is wrong with the tool."""
         declared = tool.spec_fields() | self.hooks(tool)
         if request := tool.request:
             timeout_ms = tool.timeout and max(1, round(tool.timeout * 1000))
@@ -67,34 +72,35 @@ class ToolCompiler:
             self._http[tool.name] = http
             return replace(http.spec, **given(resend_window_ms=tool.idempotency_window_ms))
         limits = given(timeout=tool.timeout, resend_window_ms=tool.idempotency_window_ms)
-        fields = declared | limits | _reading(tool) | self._running(tool)
+        fields = declared | limits | _parsing_fields(tool) | self._running_fields(tool)
         spec = ToolSpec(**fields, retry=_retry(tool, rules.Retry()))
         return replace(spec, open=partial(self._opened, tool, spec)) if tool.server else spec
 
     async def _opened(self, tool: Tool, declared: ToolSpec, spec: ToolSpec) -> ToolSpec:
-        """An MCP tool, with its hooks bound to the inputs that its server has listed."""
+        """Open an MCP tool, and bind its hooks to the inputs that its server lists."""
         assert declared.open
         spec = await declared.open(spec)
         listed = tool.model_copy(update={"input_schema": spec.input_schema})
         return replace(spec, **self.hooks(listed))
 
     def hooks(self, tool: Tool) -> Json:
+        """Return the `prepare` and `review_if` fields of the tool's spec, if it has such hooks."""
         hooks: Json = {}
         for name, function in {"prepare": tool.prepare, "review_if": tool.review}.items():
             if callable(function):
                 hooks[name] = hook(function, tool.input_schema or {})
             elif function == IN_CODE:
-                if not self._elsewhere:
+                if not self._remote_code:
                     raise ValueError("It was saved with a function that is not registered here.")
-                hooks[name] = self._elsewhere.hook(tool, name)
+                hooks[name] = self._remote_code.hook(tool, name)
         return hooks
 
-    def _running(self, tool: Tool) -> Json:
-        if self._elsewhere and tool.type is not ToolType.LIBRARY:
+    def _running_fields(self, tool: Tool) -> Json:
+        if self._remote_code and tool.type is not ToolType.LIBRARY:
             if tool.server and tool.server.command:
                 raise ValueError("A hosted app reaches an MCP server by its URL, not by a command.")
             if not tool.server:
-                return self._elsewhere.tool(tool)
+                return self._remote_code.tool(tool)
         if tool.server:
             return McpBackend(
                 tool.name, tool.server, self._network.env, self._root, self._links
@@ -135,14 +141,15 @@ class ToolCompiler:
         return {"run": knowledge.run, "open": indexed, "close": knowledge.close}
 
 
-def _reading(tool: Tool) -> Json:
-    """How a tool's code reads its arguments, as far as its schema tells without that code."""
+def _parsing_fields(tool: Tool) -> Json:
+    """Return `parse` and `check` for a tool, as far as its schema gives them without its code."""
     if not (tool.is_function or tool.type is ToolType.INLINE):
         return {}
 
     def parse(arguments: Json) -> Parsed:
         shown = with_defaults(arguments, Shapes(tool.input_schema or {}))
-        if tool.type is ToolType.INLINE:  # which is given only the defaults of its own inputs
+        # Inline code is given only top-level defaults, so nested ones must not be shown.
+        if tool.type is ToolType.INLINE:
             shown |= arguments
         return Parsed(arguments, shown, arguments)
 

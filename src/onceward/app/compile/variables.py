@@ -1,4 +1,4 @@
-"""An app's variables: their values, who sees which, and which are secret."""
+"""An app's variables: their values, which tools can read them, and which are secret."""
 
 from collections.abc import Iterable, Iterator
 
@@ -13,6 +13,8 @@ DEFAULT = "default"
 
 
 class Variables:
+    """An app's variables, with their references to the environment resolved."""
+
     def __init__(self, app: AppFields, env: Env) -> None:
         self._app = app
         found = ((each.name, resolved(each.value, env)) for each in app.app_variables)
@@ -24,11 +26,15 @@ class Variables:
         return [secret for name in secured if (secret := self.values.get(name, "").strip())]
 
     def by_tool(self, tools: Iterable[Tool]) -> dict[str, dict[str, str]]:
-        """What each tool that lists namespaces can read. Any other, under "", reads all."""
+        """Return the variables that each tool can read, by the tool's name.
+
+        A tool that lists no namespaces has no entry. It reads the entry "", which has them all.
+        """
         narrowed = {tool.name: self._within(tool.namespaces) for tool in tools if tool.namespaces}
         return {"": self.values} | narrowed
 
     def problems(self, tools: Iterable[Tool]) -> Iterator[str]:
+        """Yield a message for each unknown namespace that a variable or a tool names."""
         variables = self._app.app_variables
         declared = [each.name for each in self._app.app_namespaces]
         known = {DEFAULT, *(declared or (name for each in variables for name in each.namespaces))}
@@ -50,7 +56,10 @@ class Variables:
 
 
 def without_secret(variable: AppVariable) -> AppVariable:
-    """A secret that is written in the code becomes a reference to a variable of its name."""
+    """Replace a secret that is written in the code with a reference, so that it is not saved.
+
+    The reference names the environment variable that has the same name as the app's variable.
+    """
     if variable.is_secured and not reference_in(variable.value):
         return variable.model_copy(update={"value": FROM_ENVIRONMENT + variable.name})
     return variable
