@@ -26,6 +26,8 @@ ToolsRegistry = registry.tools
 
 
 class ToolType(LenientEnum):
+    """The kind of a tool. `MCP` is a Python function, or with `server` another server's tool."""
+
     MCP = "MCP"
     INLINE = "inlineTool"
     LIBRARY = "toolLibrary"
@@ -34,6 +36,8 @@ class ToolType(LenientEnum):
 
 
 class CodeType(LenientEnum):
+    """The language of an inline tool."""
+
     JAVASCRIPT = "javascript"
     PYTHON = "python"
 

@@ -1,4 +1,4 @@
-"""What a runtime is created with, besides its definition."""
+"""The options that a runtime is opened with, and applying them to an app's definition."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -104,6 +104,7 @@ async def database(options: RuntimeOptions, definition: Definition) -> Database:
 
 
 def tokens(options: RuntimeOptions) -> Tokens:
+    """Return where users' tokens are kept: encrypted in the database, or else only in memory."""
     if not (authentication := options.get("authentication")):
         return TokensInMemory()
     key = authentication.get("encryption_key") if isinstance(authentication, Mapping) else None

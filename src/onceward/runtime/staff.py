@@ -1,4 +1,4 @@
-"""What staff can do: review an action, and speak in a conversation that was handed to them."""
+"""The calls for staff: reviewing an action, and answering in a handed-off conversation."""
 
 import asyncio
 import uuid

@@ -1,4 +1,4 @@
-"""The tools that an app's agents list, and those that these lean on, each spelled out in full."""
+"""Collecting an app's tools, with the tools that their guards need, and completing each one."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -21,14 +21,22 @@ _ONLY_FOR = {
 
 
 class Toolset:
+    """Every tool of an app, with its description, schema and effect filled in.
+
+    Attributes:
+        tools: The completed tools by name.
+        names: The names of all the tools, including those that have a mistake.
+        problems: A message for each mistake.
+        absent: A message for each library tool that this machine's library lacks, by its name.
+    """
+
     def __init__(
         self, app: AppFields, root: Path, *, libraries: Sequence[Path] = (), is_saved: bool = False
     ) -> None:
-        """An app that `is_saved` has its Python tools spelled out already, and lacks their code."""
+        """With `is_saved`, the app came from JSON: its tools are complete, but have no code."""
         self.problems: list[str] = []
         self.tools: dict[str, Tool] = {}
         self.absent: dict[str, str] = {}
-        """Library tools that are not in the library here, each with the words for that."""
         self._paths = [*libraries, *(() if is_saved else (root / p for p in app.tool_libraries))]
         self._is_saved = is_saved
         listed = [(f"Agent {agent.name}", tool) for agent in app.agents for tool in agent.tools]
@@ -36,7 +44,7 @@ class Toolset:
         self.names = {tool.name for _, tool in listed}
         waiting = [(where, tool, pins_of(tool)) for where, tool in listed]
         exact: list[tuple[str, Tool]] = []
-        for where, tool, pins in waiting:  # which grows meanwhile
+        for where, tool, pins in waiting:  # the list grows during the loop
             try:
                 full = self._declare(tool, pins)
             except ValueError as error:
@@ -45,9 +53,9 @@ class Toolset:
             for name in full.needed_tools():
                 if name in pins.exact:
                     exact.append((tool.name, pins.known[name]))
-                if name not in self.names and (found := self._leaned_on(name, pins)):
+                if name not in self.names and (found := self._find_needed(name, pins)):
                     self.names.add(name)
-                    found.internal = True  # nobody has listed it, so nobody is offered it
+                    found.internal = True  # no agent lists it, so no model is offered it
                     waiting.append((f"Tool {tool.name}", found, pins))
         self.problems += [
             f"Tool {user} needs {needed.name}, and the app has a different tool of that name."
@@ -62,7 +70,8 @@ class Toolset:
 
         return library_of(map(Document.read, self._paths))
 
-    def _leaned_on(self, name: str, pins: Pins[Tool]) -> Tool | None:
+    def _find_needed(self, name: str, pins: Pins[Tool]) -> Tool | None:
+        """Return a tool that a guard needs and that the app does not list, if it can be found."""
         if name in pins.exact and not pins.known[name].function:
             return pins.known[name].model_copy()
         if pins.has(name) and not self._is_saved:
@@ -70,6 +79,7 @@ class Toolset:
         return Tool(name=name, type=ToolType.LIBRARY) if name in self._library else None
 
     def _declare(self, listed: Tool, pins: Pins[Tool]) -> Tool:
+        """Add a listed tool, whose own options override those of the tool that it names."""
         name, base = listed.name, listed
         if listed.type is ToolType.LIBRARY:
             if name not in self._library:
@@ -83,7 +93,7 @@ class Toolset:
         if schema := _schema(listed):
             own["input_schema"] = schema
         try:
-            tool = _in_full(base.model_copy(update=own))
+            tool = _completed(base.model_copy(update=own))
         except ValueError as error:
             raise ValueError(f"Tool {name}: {error}") from None
         if self.tools.setdefault(name, tool).function != tool.function:
@@ -101,8 +111,8 @@ def _runs_alike(needed: Tool, found: Tool) -> bool:
     return all(getattr(needed, field) == getattr(found, field) for field in fields)
 
 
-def _in_full(tool: Tool) -> Tool:
-    """A tool with what its function or its type tells of it."""
+def _completed(tool: Tool) -> Tool:
+    """Return the tool with the description, schema and effect that its kind implies."""
     for kind, fields in _ONLY_FOR.items():
         for field in (f for f in fields if kind is not tool.type and getattr(tool, f) is not None):
             raise ValueError(f"{field} is only for the type {kind}.")
@@ -123,17 +133,18 @@ def _in_full(tool: Tool) -> Tool:
             raise ValueError(f"A {tool.request.method} must state its effect.")
     elif tool.type is ToolType.INLINE and not (tool.func and tool.code_type):
         raise ValueError("An inlineTool needs a func and a code_type.")
-    told = {
+    implied = {
         "description": description or "",
         "input_schema": {"type": "object"}
         | (schema or ({} if tool.server else {"properties": {}})),
-        # What is worth confirming has an effect, and its failures must be read as an effect's.
+        # A tool that needs approval has an effect, so an exception in it must count as `unknown`.
         "effect": effect or ("side-effect" if tool.confirm or tool.review else None),
     }
-    return tool.model_copy(update=told)
+    return tool.model_copy(update=implied)
 
 
 def _schema(tool: Tool) -> Json | None:
+    """Return the tool's `input_schema`, or the schema that its `properties` stand for."""
     if tool.input_schema or tool.properties is None:
         return tool.input_schema
     fields = {
