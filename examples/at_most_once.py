@@ -1,4 +1,10 @@
-"""Approve one transfer twice at once, kill the process during another, and see what happened."""
+"""Show that an approved action runs at most once, through a double click and through a crash.
+
+The program approves one transfer twice at the same time. It then kills a process in the middle of a
+second transfer, and approves that transfer again. No language model is needed:
+
+    python examples/at_most_once.py
+"""
 
 import asyncio
 import multiprocessing
@@ -7,14 +13,15 @@ import signal
 import tempfile
 from pathlib import Path
 
-from agenticai_core.designtime.models import Agent, App, Tool
+from onceward import Agent, App, Session, SessionSettings, tool
 
-ME = {"session_id": "s1", "user_id": "u1"}
+DATABASE = "sqlite:///bank.db"
 LEDGER = Path("ledger.txt")
 
 
-@Tool.register(effect="side-effect")
+@tool(effect="side-effect")
 def transfer(to: str, amount: int) -> str:
+    """Send money to a payee."""
     with LEDGER.open("a") as ledger:
         print(amount, "to", to, file=ledger)
     if to == "Gym":
@@ -22,34 +29,43 @@ def transfer(to: str, amount: int) -> str:
     return "sent"
 
 
-app = App(name="Bank", agents=[Agent(name="Teller", tools=[transfer])], session={"lease_ms": 1000})
+app = App(
+    name="Bank",
+    agents=[Agent(name="Teller", tools=[transfer])],
+    # A killed process holds its session until its lease ends. A short lease keeps the wait short.
+    session=SessionSettings(lease_ms=1000),
+)
 
 
-async def propose(runtime, **arguments):
-    asked = await runtime.invoke(tool="transfer", arguments=arguments, **ME)
-    return asked.confirmation.id
+async def propose(session: Session, to: str, amount: int) -> str:
+    """Ask for a transfer, and return the id of its confirmation. No money moves yet."""
+    result = await session.invoke("transfer", {"to": to, "amount": amount})
+    assert result.confirmation
+    return result.confirmation.id
 
 
-def confirm_elsewhere(confirmation_id):
-    async def confirm():
-        async with await app.runtime() as runtime:
-            await runtime.confirm(confirmation_id=confirmation_id, **ME)
-
-    asyncio.run(confirm())
+def confirm_elsewhere(confirmation_id: str) -> None:
+    """Approve a transfer from a second runtime on the same database, as another worker would."""
+    with app.open_sync(database=DATABASE) as runtime:
+        runtime.session("s1", user_id="u1").confirm(confirmation_id)
 
 
-async def main():
-    async with await app.runtime() as runtime:
-        rent = await propose(runtime, to="Landlord", amount=900)
-        clicks = [runtime.confirm(confirmation_id=rent, **ME) for _ in range(2)]
-        for result in await asyncio.gather(*clicks):
+async def main() -> None:
+    async with app.open(database=DATABASE) as runtime:
+        session = runtime.session("s1", user_id="u1")
+
+        # Two approvals arrive at once. One runs the tool, and the other gets the same result.
+        rent = await propose(session, "Landlord", 900)
+        for result in await asyncio.gather(session.confirm(rent), session.confirm(rent)):
             print("Double click:", result.data, "(replayed)" if result.replayed else "(ran)")
 
-        gym = await propose(runtime, to="Gym", amount=40)
+        # A worker dies during the tool. A second approval reports that, and does not pay again.
+        gym = await propose(session, "Gym", 40)
         worker = multiprocessing.get_context("spawn").Process(target=confirm_elsewhere, args=[gym])
         worker.start()
         worker.join()
-        result = await runtime.confirm(confirmation_id=gym, **ME)
+        result = await session.confirm(gym)
+        assert result.error
         print("After the kill:", result.error.message.splitlines()[0])
     print("Ledger:", ", ".join(LEDGER.read_text().splitlines()))
 

@@ -1,4 +1,11 @@
-"""A salon's REST API, kept in memory. Run it, then `onceward chat config.yml`."""
+"""A salon's REST API, which `config.yml` turns into an assistant with no Python code.
+
+The API keeps its data in memory, and knows nothing of Onceward. Start it, and then chat from a
+second terminal:
+
+    python examples/booking/backend.py
+    onceward chat examples/booking/config.yml
+"""
 
 import sys
 from datetime import date
@@ -12,22 +19,29 @@ SERVICES = [
 ]
 TIMES = ["10:00", "11:30", "15:00"]
 
+Booking = dict[str, str]
+
 
 class Salon:
-    def __init__(self):
-        self.bookings = {}
-        self.answers = {}  # by idempotency key
+    """The salon's bookings, and the routes that read and change them."""
 
-    async def services(self, request):
+    def __init__(self) -> None:
+        self.bookings: dict[str, Booking] = {}  # by the booking's id
+        self.answers: dict[str, Booking] = {}  # by idempotency key
+
+    async def services(self, request: web.Request) -> web.Response:
+        """List the services and their prices."""
         return web.json_response({"services": SERVICES})
 
-    async def slots(self, request):
+    async def slots(self, request: web.Request) -> web.Response:
+        """List the free times of one day."""
         day = date.fromisoformat(request.query["date"])
         times = [] if day.weekday() == 6 else TIMES  # closed on Sundays
         slots = [{"id": f"{day}T{time}", "label": f"{day:%A} {day} at {time}"} for time in times]
         return web.json_response({"slots": [slot for slot in slots if self._is_free(slot["id"])]})
 
-    async def book(self, request):
+    async def book(self, request: web.Request) -> web.Response:
+        """Book a time. A request that repeats an idempotency key gets the first answer again."""
         key, wish = request.headers["Idempotency-Key"], await request.json()
         if key not in self.answers:
             if not self._is_free(wish["slot_id"]):
@@ -41,18 +55,21 @@ class Salon:
             self.bookings[booking["id"]] = self.answers[key] = booking
         return web.json_response(self.answers[key], status=201)
 
-    async def listed(self, request):
+    async def listed(self, request: web.Request) -> web.Response:
+        """List one customer's bookings."""
         mine = [each for each in self.bookings.values() if _is_theirs(each, request)]
         return web.json_response({"bookings": mine})
 
-    async def cancel(self, request):
+    async def cancel(self, request: web.Request) -> web.Response:
+        """Cancel a booking, if it belongs to the customer."""
         booking = self.bookings.get(request.match_info["id"])
         if not booking or not _is_theirs(booking, request):
             return web.json_response({"error": "There is no such booking."}, status=404)
         del self.bookings[booking["id"]]
         return web.json_response({"cancelled": booking["summary"]})
 
-    def application(self):
+    def application(self) -> web.Application:
+        """Return the aiohttp application that serves the routes."""
         app = web.Application()
         app.router.add_get("/services", self.services)
         app.router.add_get("/slots", self.slots)
@@ -61,11 +78,11 @@ class Salon:
         app.router.add_delete("/bookings/{id}", self.cancel)
         return app
 
-    def _is_free(self, slot_id):
+    def _is_free(self, slot_id: str) -> bool:
         return all(booking["slot_id"] != slot_id for booking in self.bookings.values())
 
 
-def _is_theirs(booking, request):
+def _is_theirs(booking: Booking, request: web.Request) -> bool:
     return booking["customer"] == request.query["customer"]
 
 

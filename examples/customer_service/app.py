@@ -1,80 +1,106 @@
-"""An internet provider's help desk: three workers, a memory of each customer, an orchestrator.
+"""An internet provider's help desk, with three agents that share a memory of each customer.
 
-onceward chat examples/customer_service
+An orchestrator that is written in Python decides which agent gets each message. Try it with:
+
+    onceward chat examples/customer_service
 """
 
 import re
+from collections.abc import Callable
+from typing import Any, Literal
 
-from agenticai_core.designtime.models import (
+from onceward import (
+    AbstractOrchestrator,
     Agent,
     App,
+    Confirm,
+    Context,
     MemoryStore,
-    OrchestratorType,
-    Prompt,
+    MessageItem,
     RetentionPeriod,
     RetentionPolicy,
     Scope,
-    Tool,
+    ToolCall,
     ToolError,
+    tool,
 )
-from agenticai_core.runtime.agents.abstract_orchestrator import AbstractOrchestrator
-from agenticai_core.runtime.message_item import MessageItem, ToolCall
-from agenticai_core.runtime.sessions.request_context import Logger, RequestContext
 
-PLANS = {"basic": 25, "family": 40, "gigabit": 60}
+Plan = Literal["basic", "family", "gigabit"]
+
+PRICES = {"basic": 25, "family": 40, "gigabit": 60}
 OUTAGES = {"BA1": "A cable is being repaired. Service is due back by 18:00."}
 TOPICS = {
     "Billing": r"bill|invoice|pay|plan|price|upgrade",
     "Network": r"outage|down|slow|internet|wifi|connection",
     "Profile": r"name|call me|postcode|address|moved",
 }
-logger = Logger("HelpDesk")
+INSTRUCTIONS = """\
+You are {{agent_name}} at {{app_name}}. Answer in a sentence or two.
 
+The customer's name, if we know it: {{memory.customer.name}}"""
 
-def customer():
-    return RequestContext().get_memory_store_manager("customer")
-
-
-@Tool.register(effect="read-only", trigger_hints=["invoice", "what do I pay"])
-async def show_bill() -> dict:
-    """Show this month's bill."""
-    plan = (await customer().get({"plan": 1}) or {}).get("plan", "basic")
-    return {"plan": plan, "dollars": PLANS[plan]}
-
-
-@Tool.register(
-    effect="side-effect",
-    title="this change of plan",
-    trigger_hints=["upgrade"],
-    input_schema={"properties": {"plan": {"enum": list(PLANS)}}, "required": ["plan"]},
+# Each user has one record, which outlives the conversation. Tools reach it through `ctx.memory`,
+# and instructions through `{{memory.customer.FIELD}}`.
+customer = MemoryStore(
+    name="Customer",
+    technical_name="customer",
+    schema_definition={
+        "properties": {field: {"type": "string"} for field in ("name", "postcode", "plan")}
+    },
+    strict_schema=True,
+    scope=Scope.USER_SPECIFIC,
+    retention_policy=RetentionPolicy(type=RetentionPeriod.MONTH, value=12),
 )
-async def change_plan(plan: str) -> str:
+
+
+async def recall(ctx: Context) -> dict[str, Any]:
+    """Return what is known of the customer. An anonymous visitor has no record."""
+    return await ctx.memory.get("customer") if ctx.user_id else {}
+
+
+async def remember(ctx: Context, fields: dict[str, str]) -> None:
+    """Save these fields of the customer's record, and keep its other fields."""
+    if not ctx.user_id:
+        # A ToolError says that nothing has happened. Any other exception leaves that unknown.
+        raise ToolError("Please sign in first.")
+    await ctx.memory.update("customer", fields)
+
+
+@tool(effect="read-only", trigger_hints=["invoice", "what do I pay"])
+async def show_bill(ctx: Context) -> dict[str, str | int]:
+    """Show this month's bill."""
+    plan = (await recall(ctx)).get("plan", "basic")
+    return {"plan": plan, "dollars": PRICES[plan]}
+
+
+@tool(effect="side-effect", confirm=Confirm(title="this change of plan"), trigger_hints=["upgrade"])
+async def change_plan(ctx: Context, plan: Plan) -> str:
     """Change to another plan."""
-    if not (saved := await customer().set({"plan": plan})).success:
-        raise ToolError(saved.error)
-    await logger.info(f"Plan changed to {plan}")
-    return f"You are on {plan}, at ${PLANS[plan]} a month."
+    await remember(ctx, {"plan": plan})
+    ctx.log.info(f"Plan changed to {plan}")
+    return f"You are on {plan}, at ${PRICES[plan]} a month."
 
 
-@Tool.register(effect="read-only", trigger_hints=["internet down", "slow wifi connection"])
-async def check_outage() -> str:
+@tool(effect="read-only", trigger_hints=["internet down", "slow wifi connection"])
+async def check_outage(ctx: Context) -> str:
     """Look for an outage where the customer lives."""
-    if not (postcode := (await customer().get({"postcode": 1}) or {}).get("postcode")):
+    if not (postcode := (await recall(ctx)).get("postcode")):
         return "Tell me your postcode first."
     return OUTAGES.get(postcode.split()[0].upper(), f"No outage is known in {postcode}.")
 
 
-@Tool.register(effect="side-effect", confirm=False, trigger_hints=["call me"])
-async def save_name(name: str) -> str:
+# With `confirm=False`, an action is still recorded, but the user is not asked to approve it.
+@tool(effect="side-effect", confirm=False, trigger_hints=["call me"])
+async def save_name(ctx: Context, name: str) -> str:
     """Remember the customer's name."""
-    await customer().set({"name": name})
+    await remember(ctx, {"name": name})
     return f"Hello, {name}."
 
 
-@Tool.register(effect="side-effect", confirm=False, trigger_hints=["address", "moved"])
-async def save_postcode(postcode: str) -> str:
+@tool(effect="side-effect", confirm=False, trigger_hints=["address", "moved"])
+async def save_postcode(ctx: Context, postcode: str) -> str:
     """Remember the customer's postcode."""
-    await customer().set({"postcode": postcode})
+    await remember(ctx, {"postcode": postcode})
     return f"Your postcode is {postcode}."
 
 
@@ -83,43 +109,29 @@ class ByTopic(AbstractOrchestrator):
 
     async def _handle_message(self, conversation: list[MessageItem]) -> MessageItem:
         last = conversation[-1]
-        if last.role == "tool":
-            return ToolCall("route_to_user", message=last.content)
-        named = (name for name, words in TOPICS.items() if re.search(words, last.content, re.I))
+        if last.role == "tool":  # a worker has replied
+            return ToolCall("route_to_user", message=last.text)
+        named = (name for name, words in TOPICS.items() if re.search(words, last.text, re.I))
         earlier = (item.name for item in reversed(conversation) if item.role == "tool")
         if worker := next(named, None) or next(earlier, None):
-            return ToolCall(worker, message=last.content, thought=f"This is for {worker}.")
+            return ToolCall(worker, message=last.text, thought=f"This is for {worker}.")
         offers = "\n".join(f"- {agent.description}" for agent in self.agents)
         return ToolCall("route_to_user", message=f"I can help with:\n{offers}")
 
 
-def worker(name: str, description: str, *tools) -> Agent:
-    prompt = Prompt(
-        system="You are {{agent_name}} at {{app_name}}. Answer in a sentence or two.",
-        custom="The customer's name, if we know it: {{memory.customer.name}}",
-    )
-    return Agent(name=name, description=description, prompt=prompt, tools=tools)
+def worker(name: str, description: str, *tools: Callable[..., Any]) -> Agent:
+    """Return an agent that has these tools and the help desk's instructions."""
+    return Agent(name=name, description=description, instructions=INSTRUCTIONS, tools=tools)
 
 
+# The `onceward` command looks for these two names. In your own code, call `app.open(ByTopic)`.
 orchestrator_cls = ByTopic
 app = App(
     name="Brook Internet",
-    orchestrationType=OrchestratorType.CUSTOM_SUPERVISOR,
     agents=[
         worker("Billing", "Bills and plans", show_bill, change_plan),
         worker("Network", "Outages and slow connections", check_outage),
         worker("Profile", "Your name and postcode", save_name, save_postcode),
     ],
-    memory_stores=[
-        MemoryStore(
-            name="Customer",
-            technical_name="customer",
-            schema_definition={
-                "properties": {field: {"type": "string"} for field in ("name", "postcode", "plan")}
-            },
-            strict_schema=True,
-            scope=Scope.USER_SPECIFIC,
-            retention_policy=RetentionPolicy(type=RetentionPeriod.MONTH, value=12),
-        )
-    ],
+    memory_stores=[customer],
 )

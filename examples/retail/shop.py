@@ -1,6 +1,8 @@
-"""The shop's own database. Every query about an order names its customer."""
+"""The shop's own SQLite database. It stands in for your backend, and knows nothing of Onceward."""
 
 import sqlite3
+from collections.abc import Iterable
+from typing import Any, TypedDict
 
 OPENING = """
 BEGIN IMMEDIATE;
@@ -22,22 +24,34 @@ INSERT OR IGNORE INTO items VALUES
 COMMIT;
 """
 
+Row = dict[str, Any]
+
+
+class Order(TypedDict):
+    status: str
+    items: list[Row]
+
 
 class Shop:
+    """Customers, products and orders. A new database starts with a few of each."""
+
     def __init__(self, path: str) -> None:
         self.db = sqlite3.connect(path)
         self.db.row_factory = sqlite3.Row
         self.db.executescript(OPENING)
 
-    def rows(self, query: str, *values: object) -> list[dict]:
+    def rows(self, query: str, *values: object) -> list[Row]:
+        """Run a query, and return each row as a dict."""
         return [dict(row) for row in self.db.execute(query, values)]
 
-    def orders(self, customer: int) -> dict[str, dict]:
+    def orders(self, customer: int) -> dict[str, Order]:
+        """Return one customer's orders by their ids."""
         found = self.rows("SELECT id, status FROM orders WHERE customer = ?", customer)
         items = 'SELECT sku, price FROM items JOIN products USING (sku) WHERE "order" = ?'
         return {o["id"]: {"status": o["status"], "items": self.rows(items, o["id"])} for o in found}
 
     def prices(self) -> dict[str, int]:
+        """Return each product's price in dollars, by its sku."""
         return dict(self.db.execute("SELECT sku, price FROM products").fetchall())
 
     def settle(
@@ -47,9 +61,21 @@ class Shop:
         change: tuple[str, str],
         amount: int,
         card: int | None = None,
-        swaps=(),
+        swaps: Iterable[tuple[str, str]] = (),
     ) -> bool:
-        """Move an order from one status to another and book its payment, once for each key."""
+        """Move an order from one status to another and book its payment, once for each key.
+
+        Args:
+            key: The idempotency key. A second call with the same key changes nothing.
+            order: The order's id.
+            change: The status that the order must have, and the status that it gets.
+            amount: The dollars to charge. A refund is negative.
+            card: The id of the card to charge or refund.
+            swaps: The old and the new sku of each item to exchange.
+
+        Returns:
+            Whether the payment is booked, by this call or by an earlier one with the same key.
+        """
         with self.db:
             move = "UPDATE orders SET status = ?3 WHERE id = ?1 AND status = ?2"
             if not self.db.execute(move, (order, *change)).rowcount:

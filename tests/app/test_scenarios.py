@@ -76,10 +76,10 @@ def test_a_session_can_be_saved(project):
 def test_a_deployment_runs_an_effect_only_when_allowed(tmp_path):
     with running_platform(tmp_path) as platform:
         project = Project("cards", platform)
-        guarded = "from agenticai_core.designtime.models import Guardrail\n\norchestrator_cls ="
+        guarded = "from onceward import Guardrail\n\norchestrator_cls ="
         project.edit("src/app.py", "orchestrator_cls =", guarded)
-        shout = "guardrails=[Guardrail(on_answer=lambda text: text.upper())],\n        ai_model="
-        project.edit("src/app.py", "ai_model=", shout)
+        shout = "guardrails=[Guardrail(on_answer=lambda text: text.upper())],\n        agents="
+        project.edit("src/app.py", "agents=", shout)
         project.deploy()
         assert "Skipped: 1." in project.ok("test")
         assert project.ok("effects --state succeeded") == "No effects.\n"

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from aiohttp.test_utils import TestServer
 
-from agent_runtime.testing import call
 from examples.booking.backend import Salon
+from onceward.testing import call
 from tests.support.apps import User, code, labels, states
 from tests.support.programs import ROOT, onceward
 

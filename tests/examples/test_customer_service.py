@@ -11,7 +11,7 @@ def test_three_workers_share_a_memory_that_outlives_the_conversation():
 
     typed = ["y", "/new", "my internet is down", "show my bill"]
     second = onceward("chat", EXAMPLE, typed="\n".join(typed)).stdout
-    assert "[HelpDesk INFO: Plan changed to gigabit]" in second
+    assert "[change_plan INFO: Plan changed to gigabit]" in second
     assert "A cable is being repaired" in second
     assert "dollars: 60" in second
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from agent_runtime import AgentRuntimeError
-from agenticai_core.testing import call
+from onceward import OncewardError
+from onceward.testing import call
 from tests.support.apps import User, code, labels, states
 from tests.support.programs import ROOT, onceward
 from tests.support.stores import query
@@ -102,7 +102,7 @@ async def test_only_a_large_refund_waits_for_staff(user):
     held = await user.do("cancel_order", {"order_id": "A2"})
     assert (held.status, states(held)) == ("completed", [("cancel_order", "awaiting_review")])
     assert payments() == [("A3", None, -12)]
-    with pytest.raises(AgentRuntimeError, match="their own action"):
+    with pytest.raises(OncewardError, match="their own action"):
         await user.runtime.review(held.effects[0].id, "u1", True)
     await user.runtime.review(held.effects[0].id, "staff", True)
     assert payments()[1] == ("A2", None, -900)

@@ -16,7 +16,7 @@ BREAKAGES = {
     "booking": ("config.yml", "url: /slots", "url: /slot"),
     "customer_service": ("app.py", '{"postcode": postcode}', '{"name": postcode}'),
     "hotel": ("app.py", "$nights >= 7", "$nights > 7"),
-    "retail": ("app.py", '"above": 500', '"above": 5000'),
+    "retail": ("app.py", '"refund", 500', '"refund", 5000'),
     "workspace": ("src/tools/add.py", "a + b:g", "a - b:g"),
 }
 

@@ -114,7 +114,7 @@ def test_a_connection_is_only_for_the_models_of_the_apps_that_it_is_granted_to(
     project = Project("modelled", platform)
     project.write(".env/local", "ONCEWARD_PROVIDER=openai\nONCEWARD_MODEL=m\n")
     project.edit("src/app.py", "$env.GREETING", "$env.CONNECTION_DEFAULT_CONNECTION_API_KEY")
-    project.edit("src/app.py", "provider=os", 'connection_name="Default_Connection", provider=os')
+    project.edit("src/app.py", "Model(name)", 'Model(name, connection="Default_Connection")')
     project.env["CONNECTION_DEFAULT_CONNECTION_BASE_URL"] = backend.url
     api = platform.environment(project.deploy()["appId"])
     project.ok(

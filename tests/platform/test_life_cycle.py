@@ -28,7 +28,7 @@ def test_a_python_app(tmp_path, sandbox):
         project = Project("cards", platform)
         project.edit(".env/prod", "Hello", "Good day")
         first, second, third = life_cycle(project, ("src/tools/greet.py", "says", "reads"))
-    assert "[Greet INFO: Card 1 is sent]" in first
+    assert "[greet INFO: Card 1 is sent]" in first
     assert "card number 1 says: Good day, Ada!" in first
     assert "card number 2 reads: Good day, Ada!" in second
     assert "card number 3 says: Good day, Ada!" in third

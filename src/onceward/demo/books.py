@@ -1,4 +1,8 @@
-"""The bank's books: a SQLite file in which each transfer is booked once under its key."""
+"""The demo bank's accounts, in a SQLite file that stands in for a real bank's backend.
+
+Each payment is stored under its idempotency key, so a payment that is sent twice is booked once.
+All amounts are in cents.
+"""
 
 import sqlite3
 from collections.abc import Iterator
@@ -24,10 +28,12 @@ COMMIT;
 
 
 class InsufficientFunds(Exception):
-    pass
+    """A payment was refused, because it would overdraw the account."""
 
 
 class Books:
+    """The accounts and saved payees of one customer. A new file gets opening balances."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -35,21 +41,29 @@ class Books:
             db.executescript(_OPENING)
 
     def balances(self) -> dict[str, int]:
+        """Return each account's balance, by the account's name."""
         with self._connected() as db:
             return dict(db.execute("SELECT account, SUM(cents) FROM entries GROUP BY account"))
 
     def payees(self) -> dict[int, str]:
+        """Return each saved payee's name, by the payee's id."""
         with self._connected() as db:
             return dict(db.execute("SELECT id, name FROM payees"))
 
     def entries(self, account: str, limit: int) -> list[tuple[str, str, int]]:
-        """The latest days, memos and amounts."""
+        """Return the day, memo and amount of an account's latest entries, newest first."""
         query = "SELECT day, memo, cents FROM entries WHERE account = ? ORDER BY rowid DESC LIMIT ?"
         with self._connected() as db:
             return db.execute(query, (account, limit)).fetchall()
 
     def withdraw(self, key: str, account: str, memo: str, cents: int) -> int:
-        """Book a payment, unless one has this key. Return the account's balance."""
+        """Book a payment, and return the account's balance.
+
+        If a payment with this idempotency key is already booked, nothing more is withdrawn.
+
+        Raises:
+            InsufficientFunds: If the balance would fall below zero. Nothing is booked then.
+        """
         with self._connected() as db:
             db.execute(
                 "INSERT OR IGNORE INTO entries (key, account, memo, cents) VALUES (?, ?, ?, ?)",
@@ -63,5 +77,6 @@ class Books:
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
-        with closing(sqlite3.connect(self._path)) as db, db:  # which commits, or rolls back
+        """Open a connection that commits when the block ends, or rolls back if the block raises."""
+        with closing(sqlite3.connect(self._path)) as db, db:
             yield db

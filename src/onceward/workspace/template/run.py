@@ -1,4 +1,6 @@
-from agenticai_core.cli.runner import main
+"""The `onceward` command for this workspace. Start with `python run.py chat`."""
+
+from onceward.cli.runner import main
 
 if __name__ == "__main__":
     main(app_module="src.app")

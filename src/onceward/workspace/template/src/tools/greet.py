@@ -1,18 +1,15 @@
-from agenticai_core.designtime.models import Tool
-from agenticai_core.runtime.sessions.request_context import Logger, RequestContext
+"""A tool with a side effect. The user must approve each call, which then runs at most once."""
 
-logger = Logger("Greet")
+from onceward import Confirm, Context, tool
 
 
-@Tool.register(title="this card", effect="side-effect")
-async def greet(name: str) -> str:
+# Onceward fills in `ctx`, and the model never sees that parameter.
+@tool(effect="side-effect", confirm=Confirm(title="this card"))
+async def greet(ctx: Context, name: str) -> str:
     """Send someone a greeting card."""
-    context = RequestContext()
-    env, cards = (
-        await context.get_environment_variables(),
-        context.get_memory_store_manager("cards"),
-    )
-    number = (await cards.get() or {}).get("sent", 0) + 1
-    await cards.set({"sent": number})
-    await logger.info(f"Card {number} is sent")
-    return f"Your card number {number} says: {env.get('GREETING', 'Hi')}, {name}!"
+    number = 1
+    if ctx.user_id:  # the store has a record for each user, and none for an anonymous visitor
+        number += (await ctx.memory.get("cards")).get("sent", 0)
+        await ctx.memory.update("cards", {"sent": number})
+    ctx.log.info(f"Card {number} is sent")
+    return f"Your card number {number} says: {ctx.env.get('GREETING', 'Hi')}, {name}!"
