@@ -18,27 +18,27 @@ MESSAGES_IN_A_TURN = 4
 
 
 def opened(database, model):
-    return app.runtime(session_store=f"sqlite:///{database}", env={"OPENAI_BASE_URL": model})
+    return app.open(database=f"sqlite:///{database}", env={"OPENAI_BASE_URL": model})
 
 
 async def talk(runtime, sessions, turns):
-    """Milliseconds for each turn."""
+    """Take turns in these sessions, and return the mean milliseconds of CPU for a turn."""
     began = time.process_time()
     for session in itertools.islice(sessions, turns):
-        result = await runtime.chat(session_id=session, user_id=session, message="Add 2 and 3.")
+        result = await runtime.session(session, user_id=session).chat("Add 2 and 3.")
         assert result.message.startswith("sum=5"), result
     return (time.process_time() - began) * 1000 / turns
 
 
 async def compare(what, small, large):
-    """Both are functions that take some turns. Rounds are interleaved."""
+    """Run two measurements in alternating rounds, and print the median of each."""
     rounds = [(await small(), await large()) for _ in range(ROUNDS)]
     first, second = map(statistics.median, zip(*rounds, strict=True))
     print(f"{what}: {first:.2f} ms and {second:.2f} ms, a ratio of {second / first:.2f}")
 
 
 async def by_age(folder, model):
-    async with await opened(folder / "age.db", model) as runtime:
+    async with opened(folder / "age.db", model) as runtime:
         young = [f"young-{number}" for number in range(ROUNDS)]
         for session, messages in {**dict.fromkeys(young, 1000), "old": 10_000}.items():
             await talk(runtime, itertools.repeat(session), messages // MESSAGES_IN_A_TURN)
@@ -50,7 +50,7 @@ async def by_age(folder, model):
         )
 
     async def cold(session):
-        async with await opened(folder / "age.db", model) as runtime:
+        async with opened(folder / "age.db", model) as runtime:
             return await talk(runtime, [session], 1)
 
     await compare(
@@ -75,12 +75,12 @@ async def by_size(folder, model):
     def sessions(turns):
         return (id for id in iter(lambda: uuid.uuid4().hex, None) for _ in range(turns))
 
-    async with await opened(folder / "full.db", model) as runtime:
+    async with opened(folder / "full.db", model) as runtime:
         await talk(runtime, sessions(1), 1000)
     multiply(folder / "full.db", 99)
     async with (
-        await opened(folder / "empty.db", model) as empty,
-        await opened(folder / "full.db", model) as full,
+        opened(folder / "empty.db", model) as empty,
+        opened(folder / "full.db", model) as full,
     ):
         await compare(
             "An empty store, and one of 100,000 sessions",

@@ -1,13 +1,16 @@
 """The app that `load.py` talks to. Its tool declares no effect, so each call is recorded as one."""
 
-from agenticai_core.designtime.models import Agent, App, LlmModel, Tool
+from onceward import Agent, App, SessionSettings, tool
 
 
-@Tool.register
+@tool
 async def add(a: int, b: int) -> str:
     """Add two integers."""
     return str(a + b)
 
 
-model = LlmModel(provider="Open AI", model="m")
-app = App(name="Load", agents=[Agent(name="Adder", llm_model=model, tools=[add])])
+app = App(
+    name="Load",
+    agents=[Agent(name="Adder", model="openai:m", tools=[add])],
+    session=SessionSettings(summarize=False),  # a summary would add model calls to the workload
+)

@@ -10,8 +10,7 @@ import asyncio
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
-from agenticai_core.designtime.models import Agent, App, LlmModel, MemoryStore, Prompt, Tool
-from agenticai_core.runtime.sessions.request_context import RequestContext
+from onceward import Agent, App, Context, MemoryStore, SessionSettings, tool
 from tests.support.model_server import ModelServer
 from tests.support.vendor import Vendor
 
@@ -26,25 +25,29 @@ TURNS = 50
 
 
 def shop(provider):
-    @Tool.register(effect="read-only")
-    async def remember(basket: str):
+    @tool(effect="read-only")
+    async def remember(ctx: Context, basket: str):
         """Note what is in the basket."""
-        await RequestContext().get_memory().set_content("notes", {"basket": basket})
+        await ctx.memory.update("notes", {"basket": basket})
 
     tools = [
-        Tool.register(
-            f"{verb}_{topic}", f"{verb.title()} the customer's {topic}.", effect="read-only"
-        )(lambda: [{"id": number, "state": "open"} for number in range(5)])
+        tool(
+            lambda: [{"id": number, "state": "open"} for number in range(5)],
+            name=f"{verb}_{topic}",
+            description=f"{verb.title()} the customer's {topic}.",
+            effect="read-only",
+        )
         for topic in TOPICS
         for verb in ("list", "count", "check", "compare", "export")
     ]
-    prompt = Prompt(system="You work in a shop.\nThe basket holds: {{memory.notes.basket}}")
+    instructions = "You work in a shop.\nThe basket holds: {{memory.notes.basket}}"
     notes = {"scope": "USER_SPECIFIC", "retention_policy": "MONTH", "schema_definition": {}}
     return App(
         name="Shop",
-        ai_model=LlmModel(provider=provider, model=MODELS[provider]),
-        agents=[Agent(name="Clerk", prompt=prompt, tools=[remember, *tools[:-1]])],
+        model=f"{provider}:{MODELS[provider]}",
+        agents=[Agent(name="Clerk", instructions=instructions, tools=[remember, *tools[:-1]])],
         memory_stores=[MemoryStore(name="Notes", technical_name="notes", **notes)],
+        session=SessionSettings(summarize=False),  # a summary would add requests of its own
     )
 
 
@@ -53,8 +56,9 @@ async def repeated_share(provider):
     now = [datetime(2030, 1, 7, tzinfo=UTC)]
     with ModelServer() as server:
         vendor = Vendor(server)
-        options = {"session_store": "sqlite://", "env": vendor.env, "now": lambda: now[0]}
-        async with await shop(provider).runtime(**options) as runtime:
+        options = {"database": "sqlite://", "env": vendor.env, "now": lambda: now[0]}
+        async with shop(provider).open(**options) as runtime:
+            session = runtime.session("s", user_id="u")
             for turn in range(TURNS):
                 topic = TOPICS[turn // 7]
                 if turn % 5 == 4:
@@ -66,7 +70,7 @@ async def repeated_share(provider):
                     said, vendor.plan = f"Please list my {topic}", [(f"list_{topic}", {})]
                 else:
                     said = "Thank you. What happens next?"
-                result = await runtime.chat(message=said, session_id="s", user_id="u")
+                result = await session.chat(said)
                 assert result.message == "Done.", result
                 now[0] += timedelta(hours=1.2)
     pairs = list(pairwise(request.raw for request in server.requests))

@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from agenticai_core.designtime.models import Agent, App, Tool
+from onceward import Agent, App, InlineTool, KnowledgeTool
 
 GUIDE = Path(__file__).parents[1] / "examples/hotel/knowledge"
 QUESTIONS = json.loads(Path(__file__).with_name("knowledge_questions.json").read_bytes())
@@ -23,10 +23,10 @@ async def timed(tool, calls, cache):
     app = App(name="Benchmark", agents=[Agent(name="A", tools=[tool])])
     results, times = [], []
     env = {"ONCEWARD_CACHE_DIR": str(cache)}
-    async with await app.runtime(session_store="sqlite://", env=env) as runtime:
+    async with app.open(database="sqlite://", env=env) as runtime:
         for number, arguments in enumerate([calls[0], *calls]):
             began = time.perf_counter()
-            result = await runtime.invoke(session_id=f"s{number}", tool="t", arguments=arguments)
+            result = await runtime.session(f"s{number}").invoke("t", arguments)
             times.append((time.perf_counter() - began) * 1000)
             assert result.status == "completed", result.error
             results.append(result.data)
@@ -35,7 +35,7 @@ async def timed(tool, calls, cache):
 
 async def ask(folder, questions, is_hybrid, cache):
     """How many questions had their passage in the top five, and the times."""
-    tool = Tool(name="t", type="KNOWLEDGE", sources=[folder], embeddings=is_hybrid)
+    tool = KnowledgeTool("t", sources=[folder], embeddings=is_hybrid)
     results, times = await timed(tool, [{"query": question} for question in questions], cache)
     headings = ([passage["place"].split(" > ")[-1] for passage in found] for found in results)
     return sum(map(list.__contains__, headings, questions.values())), times
@@ -58,9 +58,7 @@ def spread(times):
 
 async def main(scratch):
     for language in ("javascript", "python"):
-        tool = Tool(
-            name="t", type="inlineTool", effect="read-only", code_type=language, func="return 1"
-        )
+        tool = InlineTool("t", effect="read-only", language=language, code="return 1")
         print(f"Inline {language}: {spread((await timed(tool, [{}] * 200, scratch))[1])}")
     large = large_set(scratch / "large")
     for name, is_hybrid in (("Full text", False), ("Hybrid", True)):

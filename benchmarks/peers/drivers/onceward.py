@@ -1,8 +1,8 @@
-"""Onceward's public `App`, with its defaults. An undeclared tool is recorded as an effect."""
+"""Onceward's public `App`. The tools declare no effect, so each call is recorded as an action."""
 
 from workload import API_KEY, MODEL, SYSTEM, TOOLS
 
-from agenticai_core.designtime.models import Agent, App, LlmModel, Prompt, Tool
+from onceward import Agent, App, SessionSettings
 
 
 class Onceward:
@@ -11,11 +11,11 @@ class Onceward:
         self.streams = 0
 
     async def turn(self, prompt, session):
-        return (await self.runtime.chat(session_id=session, message=prompt)).message
+        return (await self.runtime.session(session).chat(prompt)).message
 
     async def stream(self, prompt):
         self.streams += 1
-        async for event in self.runtime.stream.chat(session_id=f"s{self.streams}", message=prompt):
+        async for event in self.runtime.session(f"s{self.streams}").stream.chat(prompt):
             if event.type == "text":
                 yield event.text
 
@@ -23,18 +23,10 @@ class Onceward:
         await self.runtime.dispose()
 
 
-def create_app(**session):
-    agent = Agent(
-        name="Bench",
-        llm_model=LlmModel(provider="Open AI", model=MODEL),
-        prompt=Prompt(system=SYSTEM),
-        tools=[Tool.register(tool) for tool in TOOLS],
-    )
-    return App(name="Bench", agents=[agent], session=session)
-
-
 async def build(base_url, db):
-    app = create_app(max_history_messages=1000)  # so that it sends all that the others do
+    agent = Agent(name="Bench", model=f"openai:{MODEL}", instructions=SYSTEM, tools=TOOLS)
+    # The other frameworks send the whole history and write no summary, so this app does the same.
+    session = SessionSettings(max_history_messages=1000, summarize=False)
+    app = App(name="Bench", agents=[agent], session=session)
     env = {"OPENAI_BASE_URL": base_url, "OPENAI_API_KEY": API_KEY}
-    store = f"sqlite:///{db or ':memory:'}"
-    return Onceward(await app.runtime(session_store=store, env=env))
+    return Onceward(await app.open(database=f"sqlite:///{db or ':memory:'}", env=env))
