@@ -1,0 +1,61 @@
+"""The shop's own database. Every query about an order names its customer."""
+
+import sqlite3
+
+OPENING = """
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS customers (id INTEGER PRIMARY KEY, email TEXT, name TEXT);
+CREATE TABLE IF NOT EXISTS cards (id INTEGER PRIMARY KEY, customer INTEGER, label TEXT);
+CREATE TABLE IF NOT EXISTS products (sku TEXT PRIMARY KEY, name TEXT, price INTEGER);
+CREATE TABLE IF NOT EXISTS orders (id TEXT PRIMARY KEY, customer INTEGER, status TEXT);
+CREATE TABLE IF NOT EXISTS items (id INTEGER PRIMARY KEY, "order" TEXT, sku TEXT);
+CREATE TABLE IF NOT EXISTS payments (key TEXT PRIMARY KEY, "order" TEXT, card INT, amount INT);
+INSERT OR IGNORE INTO customers VALUES
+    (1, 'one@example.com', 'Customer One'), (2, 'two@example.com', 'Customer Two');
+INSERT OR IGNORE INTO cards VALUES (1, 1, 'Visa 4242'), (2, 1, 'Gift card'), (3, 2, 'Amex 0005');
+INSERT OR IGNORE INTO products VALUES ('lamp', 'Desk lamp', 40), ('lamp-xl', 'Floor lamp', 65),
+    ('mug', 'Mug', 12), ('flask', 'Flask', 20), ('sofa', 'Sofa', 900);
+INSERT OR IGNORE INTO orders VALUES
+    ('A1', 1, 'delivered'), ('A2', 1, 'pending'), ('A3', 1, 'pending'), ('B1', 2, 'pending');
+INSERT OR IGNORE INTO items VALUES
+    (1, 'A1', 'lamp'), (2, 'A1', 'mug'), (3, 'A2', 'sofa'), (4, 'A3', 'mug'), (5, 'B1', 'flask');
+COMMIT;
+"""
+
+
+class Shop:
+    def __init__(self, path: str) -> None:
+        self.db = sqlite3.connect(path)
+        self.db.row_factory = sqlite3.Row
+        self.db.executescript(OPENING)
+
+    def rows(self, query: str, *values: object) -> list[dict]:
+        return [dict(row) for row in self.db.execute(query, values)]
+
+    def orders(self, customer: int) -> dict[str, dict]:
+        found = self.rows("SELECT id, status FROM orders WHERE customer = ?", customer)
+        items = 'SELECT sku, price FROM items JOIN products USING (sku) WHERE "order" = ?'
+        return {o["id"]: {"status": o["status"], "items": self.rows(items, o["id"])} for o in found}
+
+    def prices(self) -> dict[str, int]:
+        return dict(self.db.execute("SELECT sku, price FROM products").fetchall())
+
+    def settle(
+        self,
+        key: str,
+        order: str,
+        change: tuple[str, str],
+        amount: int,
+        card: int | None = None,
+        swaps=(),
+    ) -> bool:
+        """Move an order from one status to another and book its payment, once for each key."""
+        with self.db:
+            move = "UPDATE orders SET status = ?3 WHERE id = ?1 AND status = ?2"
+            if not self.db.execute(move, (order, *change)).rowcount:
+                return bool(self.rows("SELECT 1 FROM payments WHERE key = ?", key))
+            self.db.execute("INSERT INTO payments VALUES (?, ?, ?, ?)", (key, order, card, amount))
+            for old, new in swaps:
+                one = 'SELECT id FROM items WHERE "order" = ? AND sku = ? LIMIT 1'
+                self.db.execute(f"UPDATE items SET sku = ? WHERE id = ({one})", (new, order, old))
+            return True
