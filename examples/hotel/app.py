@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from onceward import Agent, App, InlineTool, KnowledgeTool, LibraryTool
 
 
-class Stay(BaseModel, extra="forbid"):
+class Stay(BaseModel):
     nights: int = Field(ge=1)
 
 

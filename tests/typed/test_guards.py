@@ -212,6 +212,7 @@ async def test_http_tools_send_their_inputs_and_take_guards(talk, backend):
     backend.reply(whole(ITEMS[:1]), whole({}, 503))
     session = await talk(pay)
     assert [each["name"] for each in session.runtime.list_tools()] == ["pay"]
+    assert (await session.invoke("pay", {"amount": 5, "tip": 1})).error.code == "INPUT_INVALID"
     done = await session.confirm((await session.invoke("pay", {"amount": 5})).confirmation.id)
     assert done.data == {"ok": True}
     listing, *sends = backend.requests

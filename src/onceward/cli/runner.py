@@ -50,13 +50,8 @@ def load_variables(context: typer.Context) -> None:
 @commands.command()
 def init(folder: Path) -> None:
     """Create a workspace with a small app that is ready to run."""
-    from onceward._base.distribution import are_installed
-    from onceward.errors import config_error
     from onceward.workspace.folder import create
 
-    if not are_installed("agenticai_core"):
-        problem = "A new workspace imports agenticai_core, which onceward-slim leaves out."
-        raise config_error([f"{problem} Run: pip uninstall onceward-slim && pip install onceward"])
     create(folder)
     typer.echo(f"Made {folder}. In it, try: onceward chat")
 

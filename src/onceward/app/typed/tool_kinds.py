@@ -33,7 +33,7 @@ Fields = Sequence[str] | Mapping[str, Value]
 class _DescribedTool(TypedTool):
     def __init__(self, name: str, options: ToolOptions, inputs: Inputs | None, **own: Any) -> None:
         super().__init__(name, options)
-        self._own = given(input_schema=None if inputs is None else json_schema(inputs), **own)
+        self._own = given(input_schema=_input_schema(inputs), **own)
 
     def _tool(self, name_of: NameOf) -> Tool:
         return Tool(name=self.name, **self._fields(tool_fields(self._options, (), name_of)))
@@ -49,6 +49,13 @@ class _DescribedTool(TypedTool):
 
 
 _NOT_NAMES = {"return", "options"}
+
+
+def _input_schema(inputs: Inputs | None) -> Json | None:
+    """A model's schema refuses other inputs, as a function's does, unless the model allows them."""
+    if inputs is None or isinstance(inputs, Mapping):
+        return None if inputs is None else dict(inputs)
+    return {"additionalProperties": False} | json_schema(inputs)
 
 
 class HttpTool(_DescribedTool):
