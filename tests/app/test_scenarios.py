@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.model_server import call, says
 from tests.support.platforms import Project, running_platform
+from tests.support.serving import BASKET
 
 
 @pytest.fixture
@@ -70,6 +71,40 @@ def test_a_session_can_be_saved(project):
     assert ("confirm: false" in saved, "b: 2" in saved) == (True, True)
     assert "PASS cards" in project.ok("test --local")
     assert "no session 'other'" in project.refused("test --local --save other")
+
+
+def shop(platform=None):
+    project = Project("shop", platform)
+    project.write("src/app.py", BASKET.read_text())
+    for path in (project.folder / "scenarios").iterdir():
+        path.unlink()
+    project.write(
+        "scenarios/listed.yaml",
+        "steps:\n- say: refund\n- choose: [Vase, 7]\n  expect: {preview: {items: 'Lamp, Vase'}}",
+    )
+    return project
+
+
+def test_several_options_are_typed_saved_and_chosen_again():
+    project = shop()
+    shown = project.run("chat --session saved", typed="refund\n2, 3\ny").stdout
+    assert ("To choose several" in shown, "Refunded 8 and 9." in shown) == (True, True), shown
+    project.ok("test --local --save saved")
+    project.edit("scenarios/saved.yaml", "- refund", "- refund\n    text: Refunded 8 and 9.")
+    project.write("scenarios/wrong.yaml", "steps:\n- say: refund\n- choose: [Lamp, Rug]")
+    report = project.run("test --local").stdout
+    assert ("PASS listed" in report, "PASS saved" in report) == (True, True), report
+    assert "Step 2 (choose: Lamp, Rug): There is no such option as 'Rug'." in report
+
+
+@pytest.mark.slow
+def test_several_options_are_chosen_in_a_deployment(tmp_path):
+    with running_platform(tmp_path) as platform:
+        project = shop(platform)
+        project.deploy()
+        assert "PASS listed" in project.ok("test")
+        shown = project.run("chat --remote", typed="refund\n1 3\ny").stdout
+        assert ("To choose several" in shown, "Refunded 7 and 9." in shown) == (True, True), shown
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from playwright.async_api import expect
 
 from tests.support.model_server import DROP, call, says
 from tests.support.platforms import ADMIN, Project, running_platform
-from tests.support.serving import KEY, served
+from tests.support.serving import BASKET, KEY, served
 
 BANK = """
 from agenticai_core.designtime.models import *
@@ -54,6 +54,27 @@ async def test_a_double_click_approves_one_of_two_transfers(console, tmp_path, s
         await expect(console.button("Confirm")).to_be_enabled()
         effects = api.ok("GET", "/v1/effects")["items"]
         assert [each["state"] for each in effects] == ["proposed", "succeeded"]
+
+
+async def test_several_options_are_ticked_and_sent_with_one_button(console, tmp_path):
+    def box(name):
+        return console.page.get_by_role("checkbox", name=name)
+
+    async with console.beside(served(tmp_path, BASKET, None)) as api:
+        await console.open(api.url)
+        await console.say("refund")
+        await expect(console.button("Continue")).to_be_disabled()
+        await double_click(console.page, box("Lamp"), pause=0)
+        await expect(box("Lamp")).to_be_checked()
+        await console.page.get_by_text("Rug, red").click()
+        await expect(box("Rug")).to_be_checked()
+        await box("Rug").uncheck()
+        await box("Vase").press("Space")
+        await console.inspect("several")
+        await double_click(console.page, console.button("Continue"))
+        await expect(console.button("Confirm")).to_be_enabled()
+        [effect] = api.ok("GET", "/v1/effects")["items"]
+        assert (effect["state"], effect["arguments"]) == ("proposed", {"items": ["7", "9"]})
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ from tests.support.programs import ROOT, listening
 
 KEY = "the-key-of-the-test"
 BANK = ROOT / "tests/server/served_app.py"
+BASKET = ROOT / "tests/support/basket_app.py"
 
 
 class Api(httpx2.Client):

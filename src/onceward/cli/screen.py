@@ -63,6 +63,8 @@ class Screen:
             for number, option in enumerate(result.selection.options, start=1):
                 facts = ", ".join(f"{name}: {as_text(fact)}" for name, fact in option.facts.items())
                 say(one_line(f"  {number}. {option.label}{f' ({facts})' * bool(facts)}"))
+            if result.selection.many:
+                aside("  [To choose several, type their numbers with commas between them.]")
         if result.confirmation:
             for line in approval_lines(result.confirmation, result.message or ""):
                 say(f"  {line}", typer.colors.YELLOW)

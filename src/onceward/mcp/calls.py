@@ -8,7 +8,7 @@ import mcp_types as types
 import orjson
 from fastapi import FastAPI
 from mcp import MCPError
-from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS, is_version_at_least
 from pydantic import TypeAdapter, ValidationError
 
 from onceward._base import numbers
@@ -17,9 +17,10 @@ from onceward._base.suggestions import unknown_name
 from onceward.mcp.agents import SCHEMA
 from onceward.mcp.transports import Context, Transports
 from onceward.result_text import words_of
-from onceward.results import Result
+from onceward.results import Result, Selection
 from onceward.runtime.runtime import Runtime
 from onceward.server import session_ids, wire
+from onceward.server.choices import list_schema
 
 _BLOCKS: TypeAdapter[list[types.ContentBlock]] = TypeAdapter(list[types.ContentBlock])
 
@@ -63,7 +64,7 @@ class McpCalls:
                 results.append(await self._run(context, *_answer(asked.id, None), who))
                 text = f"{result.tool} was not run. It asks the user, which needs elicitation."
                 return _reply([types.TextContent(text=text)], results, is_error=True)
-            form = _form(result)
+            form = _form(context, result)
             if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
                 requests: Any = {asked.id: types.ElicitRequest(params=form)}
                 state = f"{asked.id}.{result.session_id}"
@@ -71,6 +72,8 @@ class McpCalls:
             reply = await context.session.elicit_form(
                 form.message, form.requested_schema, context.request_id
             )
+            if result.selection and _needs_booleans(context, result.selection):
+                reply = _booleans_as_choice(reply)
             result = await self._run(context, *_answer(asked.id, reply), who)
         results.append(result)
         if result.missing:  # so that the next call starts afresh
@@ -127,14 +130,42 @@ def _can_elicit(context: Context) -> bool:
     return modes is not None and (modes.form is not None or modes.url is None)
 
 
-def _form(result: Result) -> types.ElicitRequestFormParams:
-    """Accepting a form with no field is the approval."""
-    fields: Json = {}
-    if result.selection:
-        options = [{"const": each.id, "title": each.label} for each in result.selection.options]
-        fields["choice"] = {"type": "string", "oneOf": options}
-    schema = {"type": "object", "properties": fields, "required": list(fields)}
+def _form(context: Context, result: Result) -> types.ElicitRequestFormParams:
+    """Return the elicitation form for a result's question.
+
+    A confirmation's form has no fields. Accepting the form approves the action.
+    """
+    schema: Json = {"type": "object", "properties": {}, "required": []}
+    if (selection := result.selection) and _needs_booleans(context, selection):
+        schema["properties"] = {
+            each.id: {"type": "boolean", "title": each.label, "default": False}
+            for each in selection.options
+        }
+    elif selection:
+        schema |= {"properties": {"choice": _enum_schema(selection)}, "required": ["choice"]}
     return types.ElicitRequestFormParams(message=words_of(result), requested_schema=schema)
+
+
+def _enum_schema(selection: Selection) -> Json:
+    """Return MCP's titled single-select enum, or its titled multi-select enum for `many`."""
+    options = [{"const": each.id, "title": each.label} for each in selection.options]
+    if selection.many:
+        return list_schema(selection, {"anyOf": options})
+    return {"type": "string", "oneOf": options}
+
+
+def _needs_booleans(context: Context, selection: Selection) -> bool:
+    """Return whether a selection must be asked with one boolean field for each option.
+
+    Forms could not hold a multi-select enum before the protocol's revision 2025-11-25.
+    """
+    return selection.many and not is_version_at_least(context.protocol_version, "2025-11-25")
+
+
+def _booleans_as_choice(reply: types.ElicitResult) -> types.ElicitResult:
+    """Return the reply to a form of booleans as if the form had held a multi-select enum."""
+    ids = [id for id, value in (reply.content or {}).items() if value is True]
+    return types.ElicitResult(action=reply.action, content={"choice": ids})
 
 
 def _answer(question: str, reply: object) -> tuple[str, Json]:
@@ -143,7 +174,7 @@ def _answer(question: str, reply: object) -> tuple[str, Json]:
     if question.startswith("eff_"):
         approve = is_accepted and all(value is not False for value in content.values())
         return "confirm", {"confirmation_id": question, "approve": approve}
-    if is_accepted:
+    if is_accepted:  # The SDK has already refused a list of more than 1,000 ids.
         return "select", {"selection_id": question, "choice": content.get("choice")}
     return "cancel", {}
 

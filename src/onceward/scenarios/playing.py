@@ -6,7 +6,7 @@ from contextlib import aclosing
 from typing import Any, NamedTuple, Protocol
 
 from onceward._base.json_values import Json
-from onceward.results import Result, StreamEvent
+from onceward.results import Result, Selection, StreamEvent
 from onceward.runtime.conversation import Calls
 from onceward.scenarios.judging import differences
 from onceward.scenarios.shape import Scenario, Step
@@ -78,9 +78,34 @@ def _call(
     if step.confirm is not None and last and last.confirmation:
         return stream.confirm(confirmation_id=last.confirmation.id, approve=step.confirm, **ids)
     if step.choose is not None and last and last.selection:
-        for option in last.selection.options:
-            if step.choose in (option.label, option.id):
-                return stream.select(selection_id=last.selection.id, choice=option.id, **ids)
-        labels = ", ".join(option.label for option in last.selection.options)
-        raise LookupError(f"There is no such option. The options are: {labels}.")
+        chosen = [id for name in step.choose for id in _option_ids(name, last.selection)]
+        choice = chosen[0] if len(chosen) == 1 else chosen
+        return stream.select(selection_id=last.selection.id, choice=choice, **ids)
     raise LookupError(f"The app did not ask for this answer. The status is {last and last.status}.")
+
+
+def _option_ids(name: str, selection: Selection) -> list[str]:
+    """Return the ids that one entry of `choose` names, or raise a LookupError."""
+    for option in selection.options:
+        if name in (option.label, option.id):
+            return [option.id]
+    if selection.many and (ids := _ids_of_joined_labels(name, selection)):
+        return ids
+    labels = ", ".join(option.label for option in selection.options)
+    raise LookupError(f"There is no such option as {name!r}. The options are: {labels}.")
+
+
+def _ids_of_joined_labels(text: str, selection: Selection) -> list[str] | None:
+    """Return the ids of the options whose labels, joined by commas in their order, make `text`.
+
+    A session records a choice of several in this form, so a saved scenario has it too. The text
+    cannot simply be split, because a label may contain a comma.
+    """
+    text += ", "
+    ids_up_to: dict[int, list[str]] = {0: []}
+    for option in selection.options:
+        part = f"{option.label}, "
+        for position, ids in list(ids_up_to.items()):
+            if text.startswith(part, position):
+                ids_up_to.setdefault(position + len(part), [*ids, option.id])
+    return ids_up_to.get(len(text))

@@ -48,7 +48,8 @@ class Step(Declared):
     say: Text | None = None
     invoke: str | None = None
     arguments: Object | None = None
-    choose: Text | None = None
+    choose: Annotated[Texts, Field(min_length=1)] | None = None
+    """The label or id of an option, or a list of them if the selection has `many`."""
     confirm: bool | None = None
     cancel: Literal[True] | None = None
     expect: Expectation = Field(default_factory=Expectation)
@@ -62,6 +63,8 @@ class Step(Declared):
         return self
 
     def __str__(self) -> str:
+        if self.choose:
+            return f"choose: {', '.join(self.choose)}"
         return next(f"{n}: {as_text(v)}" for n in _ACTIONS if (v := getattr(self, n)) is not None)
 
 

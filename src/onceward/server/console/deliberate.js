@@ -1,4 +1,4 @@
-// A button for a decision. A click must act only on what the person has had time to read.
+// Controls for a decision. A click must act only on what the person has had time to read.
 
 import { html, useEffect, useRef, useState } from "./ui.js";
 
@@ -13,25 +13,44 @@ function placeOf(element) {
 }
 
 /**
- * It ignores the pointer for a moment after it appears or moves, and always ignores the second click of a double click.
- * Give it, or what holds it, the key of the thing that it decides, so that another thing gets another button.
+ * Guard the element that is given `ref`. `accepts` refuses a pointer's click for a moment after the element appears
+ * or moves, and always refuses the second click of a double click.
  */
-export function Deliberate({ onClick, children, ...attributes }) {
-  const button = useRef();
+function useClickGuard() {
+  const ref = useRef();
   const rest = useRef({});
   const [isReady, setReady] = useState(false);
   const hasRested = () => {
-    const place = placeOf(button.current);
+    const place = placeOf(ref.current);
     if (place !== rest.current.place) rest.current = { place, since: performance.now() };
     return performance.now() - rest.current.since >= TIME_TO_READ;
   };
   useEffect(() => {
-    const look = () => setReady(Boolean(button.current) && hasRested());
+    const look = () => setReady(Boolean(ref.current) && hasRested());
     const timer = setInterval(look, LOOK_EVERY);
     look();
     return () => clearInterval(timer);
   }, []);
-  // `detail` counts the clicks. The keyboard gives 0, and had to bring the focus here first.
-  const click = ({ detail }) => (detail === 0 || (detail === 1 && hasRested())) && onClick();
-  return html`<button type="button" ref=${button} aria-disabled=${!isReady} onClick=${click} ...${attributes}>${children}</button>`;
+  // `detail` counts the clicks. It is 0 for the keyboard, whose user had to bring the focus here first.
+  const accepts = ({ detail }) => detail === 0 || (detail === 1 && hasRested());
+  return { ref, isReady, accepts };
+}
+
+/**
+ * A button that ignores accidental clicks.
+ * Key the button, or its parent, by the id of what it decides, so that each decision gets a new button.
+ */
+export function Deliberate({ onClick, children, ...attributes }) {
+  const { ref, isReady, accepts } = useClickGuard();
+  const click = (event) => accepts(event) && onClick();
+  return html`<button type="button" ref=${ref} aria-disabled=${!isReady} onClick=${click} ...${attributes}>${children}</button>`;
+}
+
+/** A fieldset whose checkboxes ignore accidental clicks. Key it as you would a `Deliberate` button. */
+export function DeliberateFieldset({ children, ...attributes }) {
+  const { ref, isReady, accepts } = useClickGuard();
+  const click = (event) => {
+    if (!accepts(event)) event.preventDefault();
+  };
+  return html`<fieldset ref=${ref} aria-disabled=${!isReady} onClick=${click} ...${attributes}>${children}</fieldset>`;
 }

@@ -11,6 +11,7 @@ from pydantic import Field, HttpUrl, StrictBool, model_validator
 from onceward._base.json_values import Json, digest
 from onceward.runtime.runtime import Runtime
 from onceward.server import session_ids, wire
+from onceward.server.choices import Choice
 from onceward.server.execute.runs import Run
 from onceward.server.execute.worker import RunWorker, status_of
 from onceward.server.routes.conversation import STREAMS
@@ -37,7 +38,7 @@ class Text(Shape):
 class SelectionAnswer(Shape):
     type: Literal["selection"]
     id: Name
-    choice: Name
+    choice: Choice
 
 
 class Approval(Shape):

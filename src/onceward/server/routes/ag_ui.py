@@ -10,9 +10,10 @@ from pydantic import ConfigDict, Field
 
 from onceward._base.json_values import Json, as_text, dumps
 from onceward.result_text import words_of
-from onceward.results import Result, StreamEvent
+from onceward.results import Result, Selection, StreamEvent
 from onceward.runtime.runtime import Runtime
 from onceward.server import session_ids, wire
+from onceward.server.choices import is_id_list, list_schema
 from onceward.server.parts import ClientMessage
 from onceward.server.routes.conversation import for_customer
 from onceward.server.streaming import EventStream, frame
@@ -68,6 +69,8 @@ def _call(body: RunInput) -> tuple[str, Json]:
             return "cancel", {}
         case "sel_", _, {"choice": str(choice)}:
             return "select", {"selection_id": answer.interrupt_id, "choice": choice}
+        case "sel_", _, {"choice": list(ids)} if is_id_list(ids):
+            return "select", {"selection_id": answer.interrupt_id, "choice": ids}
     raise HTTPException(
         400, "A resume needs its interrupt's id, and a payload in its responseSchema."
     )
@@ -142,14 +145,20 @@ class _Telling:
 def _outcome(result: Result) -> Json:
     if not (question := result.confirmation or result.selection):
         return {"type": "success"}
-    options = [option.id for option in result.selection.options] if result.selection else None
-    answer: Json = {"choice": {"enum": options}} if options else {"approved": {"type": "boolean"}}
+    answer: Json = {"approved": {"type": "boolean"}}
+    if result.selection:
+        answer = {"choice": _choice_schema(result.selection)}
     interrupt = {
         "id": question.id,
-        "reason": "input_required" if options else "confirmation",
+        "reason": "input_required" if result.selection else "confirmation",
         "message": words_of(result) if result.confirmation else result.message,
         "expiresAt": question.expires_at.isoformat(),
         "responseSchema": {"type": "object", "properties": answer, "required": list(answer)},
         "metadata": {"tool": result.tool, **question.to_dict()},
     }
     return {"type": "interrupt", "interrupts": [interrupt]}
+
+
+def _choice_schema(selection: Selection) -> Json:
+    one = {"enum": [option.id for option in selection.options]}
+    return list_schema(selection, one) | {"uniqueItems": True} if selection.many else one

@@ -13,6 +13,7 @@ from onceward.definition.specs import Presentation
 from onceward.results import Result, StreamEvent
 from onceward.runtime.runtime import Runtime
 from onceward.server import wire
+from onceward.server.choices import Choice
 from onceward.server.streaming import EventStream, Later, frame
 from onceward.server.wire import IdempotencyKey, Name, SessionId, Shape, UserInQuery
 from onceward.turn.request import MAX_MESSAGE, Attachment
@@ -44,7 +45,7 @@ class InvokeBody(CallBody):
 
 class SelectBody(CallBody):
     selection_id: Name
-    choice: Name
+    choice: Choice
 
 
 class ConfirmBody(CallBody):

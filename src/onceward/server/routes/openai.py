@@ -16,6 +16,7 @@ from onceward.result_text import words_of
 from onceward.results import Result, StreamEvent
 from onceward.runtime.runtime import Runtime
 from onceward.server import session_ids, wire
+from onceward.server.choices import MAX_CHOICES, is_id_list
 from onceward.server.parts import ClientMessage
 from onceward.server.routes.conversation import STREAMS
 from onceward.server.streaming import EventStream, Later, frame
@@ -111,8 +112,11 @@ def _answer(message: ClientMessage) -> tuple[str, Json]:
             }
         case "sel_", {"choice": str(choice) | int(choice)}:
             return "select", {"selection_id": question, "choice": choice, "session_id": session_id}
+        case "sel_", {"choice": list(ids)} if is_id_list(ids):
+            return "select", {"selection_id": question, "choice": ids, "session_id": session_id}
     shapes = (
-        '{"approve": true or false} for onceward_confirm, or {"choice": ID} for onceward_select'
+        '{"approve": true or false} for onceward_confirm, or {"choice": ID} for onceward_select. '
+        f'If the call has "many": true, the choice may be a list of 1 to {MAX_CHOICES:,} ids'
     )
     raise HTTPException(400, f"A tool message needs its call's id, and {shapes}.")
 
