@@ -1,4 +1,4 @@
-"""A result as plain text, for a client that can show nothing else."""
+"""Renders a result as plain text, for clients that can show nothing else."""
 
 from collections.abc import Iterator
 
@@ -7,18 +7,22 @@ from onceward.results import Confirmation, Result
 
 
 def words_of(result: Result, streamed: str = "") -> str:
-    """All that the user must be told, less the start of it if that has been `streamed`."""
+    """Return all that the user must be told: the message, any question, and the effects' states.
+
+    `streamed` is text that the user has already seen. If the result's text starts with `streamed`,
+    only the rest is returned. Otherwise the whole text is returned, after a blank line.
+    """
     said = result.error.message if result.error else result.message or as_text(result.data)
     lines = [said]
     if result.selection:
         lines += [f"{n}. {each.label}" for n, each in enumerate(result.selection.options, 1)]
     if result.confirmation:
         lines += approval_lines(result.confirmation, said)
-    named = {notice.effect_id for notice in result.notices}
-    told = [e for e in result.effects if e.state != "proposed" and e.id not in named]
-    is_evident = [(effect.tool, effect.state) for effect in told] == [(result.tool, "succeeded")]
+    in_notices = {notice.effect_id for notice in result.notices}
+    effects = [e for e in result.effects if e.state != "proposed" and e.id not in in_notices]
+    is_evident = [(effect.tool, effect.state) for effect in effects] == [(result.tool, "succeeded")]
     if result.status != "completed" or not is_evident:
-        lines += [f"[{effect.tool} ({effect.id}) is {effect.state}]" for effect in told]
+        lines += [f"[{effect.tool} ({effect.id}) is {effect.state}]" for effect in effects]
     text = "\n".join(filter(None, lines))
     if text.startswith(streamed):
         return text.removeprefix(streamed)
@@ -26,7 +30,11 @@ def words_of(result: Result, streamed: str = "") -> str:
 
 
 def approval_lines(asked: Confirmation, said: str) -> Iterator[str]:
-    """The preview, each argument that it leaves out, and each warning that has not been `said`."""
+    """Yield the lines that a user must read before approving an action.
+
+    These are the preview, each argument that the preview leaves out, and each warning that is not
+    already in the text `said`.
+    """
     yield from (one_line(f"{name}: {as_text(value)}") for name, value in asked.preview.items())
     for name, value in beyond_preview(asked.preview, asked.arguments).items():
         label = f"{name}, as it will be sent" if name in asked.preview else name
@@ -35,10 +43,13 @@ def approval_lines(asked: Confirmation, said: str) -> Iterator[str]:
 
 
 def beyond_preview(preview: Json, arguments: Json) -> Json:
-    """The arguments that a preview does not already show. An empty one adds nothing to a label."""
+    """Return the arguments that `preview` does not already show.
+
+    An empty string is left out if the preview has an entry of the same name.
+    """
     return {k: v for k, v in arguments.items() if k not in preview or v not in (preview[k], "")}
 
 
 def one_line(text: str) -> str:
-    """So that a value cannot pose as another line of what the user approves."""
+    """Escape line breaks, so that a value cannot pose as another line of what the user approves."""
     return "\\n".join(text.splitlines())

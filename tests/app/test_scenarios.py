@@ -60,7 +60,8 @@ def test_pass_rates_and_replies_that_are_replayed_with_no_key(project, server):
     assert "has no key" in project.run("test --local scenarios/sum.yaml --live").stdout
     project.edit("scenarios/sum.yaml", "five}", "five}\n- say: And 4?")
     assert (
-        "2 replies are kept. Use --record" in project.run("test --local scenarios/sum.yaml").stdout
+        "2 replies are recorded. Use --record"
+        in project.run("test --local scenarios/sum.yaml").stdout
     )
 
 

@@ -24,7 +24,7 @@ class Console:
 
     @asynccontextmanager
     async def beside(self, server):
-        """The page goes before its server does, since it polls."""
+        """Run a server, and close the page before the server stops, because the page polls."""
         with server as running:
             yield running
             await self.page.close()
@@ -55,7 +55,7 @@ class Console:
         await expect(self.page.locator(within)).to_contain_text(text, timeout=20_000)
 
     async def inspect(self, name):
-        """In each look, nothing overflows and axe finds nothing serious."""
+        """Check each size and colour scheme for overflow and for serious axe violations."""
         if not AXE.exists():
             unavailable("axe-core is not installed")
         await self.page.evaluate(AXE.read_text())

@@ -29,7 +29,7 @@ async def centre_of(button):
 
 
 async def double_click(page, button, pause=0.25):
-    """As a hand does it: twice on one spot, whatever is there by then."""
+    """Click twice on one spot, as a person does, whatever is there by the second click."""
     await page.mouse.move(*await centre_of(button))
     for count in (1, 2):
         await page.mouse.down(click_count=count)

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import aiohttp
 import pytest
 
-from onceward.platform.sandbox_keeper import Load, SandboxKeeper
+from onceward.platform.sandbox_keeper import SandboxContents, SandboxKeeper
 from onceward.platform.sandboxes.base import SandboxInstance, SandboxSpec
 from onceward.platform.sandboxes.kubernetes import Cluster, KubernetesSandbox
 from onceward.sandbox import protocol
@@ -154,7 +154,7 @@ async def test_the_pods_command_takes_its_app_and_requirements_from_the_platform
     (site / "tiny.py").write_text("WORD = 'sent'")
     keeper = SandboxKeeper(kubelet := Kubelet(), lambda *_: None)
     opening = {"entry": "src/app.py", "tools": ["add"], "variables": {}}
-    await keeper.start(Load(Archive(project.archive()), site, opening))
+    await keeper.start(SandboxContents(Archive(project.archive()), site, opening))
     try:
         call = {"tool": "add", "part": "run", "arguments": {"a": 1, "b": 2}, "timeout": 5}
         assert await keeper.call("run", call, 1) == "sent"

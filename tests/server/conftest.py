@@ -20,6 +20,6 @@ def api(_shared):
 
 @pytest.fixture
 def sent(_shared):
-    """The backend that it pays to."""
+    """The backend that receives the server's payments."""
     _shared[1].requests.clear()
     return _shared[1]

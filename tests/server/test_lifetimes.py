@@ -1,4 +1,4 @@
-"""Clients that go, and servers that do."""
+"""What happens when a client disconnects or a server stops."""
 
 import json
 import socket
@@ -15,7 +15,7 @@ from tests.support.serving import BANK, KEY, Api, eventually, fresh, served
 
 
 def holding(backend):
-    """The backend's next request is answered once this is set."""
+    """Return an event that must be set before the backend answers its next request."""
     release = threading.Event()
     backend.reply(lambda _: release.wait(60) and whole({}))
     return release
@@ -39,7 +39,7 @@ def test_a_client_that_left_during_an_effect_finds_its_outcome(api, sent, accept
     }
     with raw_request(api, f"/v1/sessions/{me}/confirm", given, accept):
         eventually(lambda: sent.requests)
-    api.ok("GET", "/readyz")  # by now the server has seen it go
+    api.ok("GET", "/readyz")  # by now the server has seen the client disconnect
     release.set()
     assert [e["state"] for e in api.call(me, "invoke", tool="balance")["effects"]] == ["succeeded"]
     assert (api.call(me, "confirm", **given)["data"], len(sent.requests)) == ("Sent rent.", 1)

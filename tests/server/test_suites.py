@@ -14,9 +14,9 @@ SCENARIOS = [
     *(f"tools-call-{name}" for name in (*CALLS.split(), "elicitation")),
     *("server-sse-multiple-streams", "dns-rebinding-protection"),
 ]
-"""All those for `tools` and `logging`, which are the capabilities that we declare."""
+"""All the scenarios for `tools` and `logging`, which are the capabilities that we declare."""
 SCHEMATHESIS = "schemathesis@4.32.5"
-"""It runs in an environment of its own, since it needs an older jsonschema-rs than we do."""
+"""The suite has its own environment, since it needs an older jsonschema-rs than we do."""
 
 
 @pytest.fixture(scope="module")

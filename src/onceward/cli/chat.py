@@ -1,4 +1,7 @@
-"""The terminal chat. The runtime runs on a loop of its own, so it works on while the user types."""
+"""The terminal chat.
+
+The runtime has an event loop in another thread, so it keeps working while the user types.
+"""
 
 import os
 import sys
@@ -20,7 +23,9 @@ from onceward.workspace.apps import load
 if TYPE_CHECKING:
     from onceward.workspace.remote import Remote
 
-HELP = "/attach FILE, /cancel drops a question, /new starts afresh, /quit or Ctrl-D leaves."
+HELP = (
+    "/attach FILE adds a file, /cancel drops a question, /new starts over, /quit or Ctrl-D exits."
+)
 
 _ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
 
@@ -28,7 +33,10 @@ _ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
 def with_model(
     app: Path | None, provider: str | None, name: str | None
 ) -> tuple[Definition, Model | None]:
-    """An app, and the model to run it with if it has none or the flags name another."""
+    """Load an app, and return its definition and the model to run it with.
+
+    The model is None if the app has its own, and neither `provider` nor `name` overrides it.
+    """
     chosen, notice = chosen_model(provider, name, os.environ)
     is_overridden = bool(provider or name)
     definition = load(app).compiled({"model": chosen} if is_overridden else {})
@@ -45,6 +53,7 @@ def talk(
     user_id: str,
     token: str | None = None,
 ) -> None:
+    """Open a runtime with `creation`, chat until the user leaves, and then close the runtime."""
     with suppress(ImportError):
         import readline  # noqa: F401  (it gives `input` line editing)
 
@@ -59,6 +68,8 @@ def talk(
 
 
 class _Chat:
+    """Reads the user's lines and commands for one session, and shows each turn."""
+
     def __init__(
         self, runtime: "Runtime | Remote", session_id: str, user_id: str, token: str | None
     ) -> None:
@@ -83,12 +94,13 @@ class _Chat:
                 aside("This is a new conversation.")
             elif line.startswith("/attach "):
                 self._files.append(Path(line.removeprefix("/attach ").strip("'\" ")).expanduser())
-                aside("It goes with your next message.")
+                aside("The file will be sent with your next message.")
             elif line:
                 block_on(_show(self._events(line, pending)))
             pending = self._pending()
 
     def _events(self, line: str, pending: Result | None) -> AsyncIterator[StreamEvent]:
+        """Start the call that a line asks for. The runtime reads typed choices from a message."""
         stream, answer = self._runtime.stream, _ANSWERS.get(line.lower())
         if line == "/cancel":
             return stream.cancel(**self._call)
@@ -110,7 +122,10 @@ async def _show(events: AsyncIterator[StreamEvent]) -> None:
 
 
 def _read_approval() -> str:
-    """What was typed before the question appeared, such as a second "y", must not answer it."""
+    """Read the answer to a confirmation.
+
+    Anything typed before the question appeared, such as a second "y", is discarded first.
+    """
     if sys.platform != "win32" and sys.stdin.isatty():
         import termios
 
@@ -120,6 +135,6 @@ def _read_approval() -> str:
 
 def _read(prompt: str) -> str:
     line = input(prompt).removeprefix("\ufeff").strip()
-    if not sys.stdin.isatty():  # so that a transcript shows both sides
+    if not sys.stdin.isatty():  # Echo piped input, so that a transcript shows both sides.
         say(line)
     return line

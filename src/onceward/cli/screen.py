@@ -1,4 +1,7 @@
-"""A conversation on a terminal. What models and tools say cannot move the cursor."""
+"""Prints a conversation on a terminal.
+
+Control characters are escaped, so that text from models and tools cannot move the cursor.
+"""
 
 import re
 
@@ -13,22 +16,25 @@ _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def say(text: str, colour: str | None = None, *, nl: bool = True, err: bool = False) -> None:
+    """Print text, with control characters and bidirectional overrides escaped."""
     safe = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
     typer.secho(safe, fg=colour, nl=nl, err=err)
 
 
 def aside(text: str) -> None:
+    """Print a remark in grey, to set it apart from the conversation."""
     say(text, typer.colors.BRIGHT_BLACK)
 
 
 class Screen:
-    """Shows one turn."""
+    """Prints the events of one turn."""
 
     def __init__(self) -> None:
         self._streamed = ""
         self._finished: set[tuple[str | None, str | None]] = set()
 
     def show(self, event: StreamEvent) -> None:
+        """Print an event. Text is printed as it arrives."""
         if event.type == "text":
             self._streamed += event.text or ""
             say(event.text or "", nl=False)
@@ -51,6 +57,7 @@ class Screen:
             self.show_result(event.result, streamed)
 
     def show_result(self, result: Result, streamed: str = "") -> None:
+        """Print a result, without repeating a message that has already been `streamed`."""
         if result.data is not None and not (result.message or result.selection):
             say(_indented(result.data))
         error = result.error or result.meta.model_error

@@ -1,4 +1,4 @@
-"""The orchestrator and custom agents as MCP tools: each call is one step of theirs."""
+"""Exposes the orchestrator and custom agents as MCP tools. A call runs one step of the agent."""
 
 from dataclasses import replace
 from functools import partial
@@ -15,23 +15,32 @@ from onceward.definition.specs import Definition, EffectClass, Respond, ToolSpec
 from onceward.errors import ToolError
 from onceward.llm.calls import read_arguments, tool_calls
 
-_ABOUT = "The user's words, or an AgentMessage whose `messages` each have `role` and `content`."
+_MESSAGE_DESCRIPTION = (
+    "The user's words, or an AgentMessage whose `messages` each have `role` and `content`."
+)
 SCHEMA = {
     "type": "object",
     "properties": {
-        "message": {"anyOf": [{"type": "string"}, {"type": "object"}], "description": _ABOUT}
+        "message": {
+            "anyOf": [{"type": "string"}, {"type": "object"}],
+            "description": _MESSAGE_DESCRIPTION,
+        }
     },
     "required": ["message"],
 }
 
 
 def with_agents_as_tools(definition: Definition) -> Definition:
+    """Return a copy of `definition` with an internal tool for each agent that is written in code.
+
+    Remote agents are left out. If the app has a tool with an agent's name, that tool is kept.
+    """
     steps = {
         agent.name: ToolSpec(
             name=agent.name,
             description=agent.description or f"Ask {agent.name} for its next step.",
             input_schema=SCHEMA,
-            effect=EffectClass.READ_ONLY,  # it only decides
+            effect=EffectClass.READ_ONLY,  # A step names the next action and does not run it.
             internal=True,
             timeout=CODED_TIMEOUT,
             run=partial(
@@ -45,6 +54,10 @@ def with_agents_as_tools(definition: Definition) -> Definition:
 
 
 async def _step(respond: Respond, leads: bool, arguments: Json) -> Json:
+    """Ask an agent for its next step, and return the step as an AgentResponse in JSON.
+
+    `leads` is true for an orchestrator, whose plain reply becomes a call of `route_to_user`.
+    """
     given = arguments["message"]
     try:
         is_text = isinstance(given, str)

@@ -1,4 +1,4 @@
-"""MCP calls as calls of the runtime. Its questions go to the client by elicitation."""
+"""Turns MCP tool calls into runtime calls, and asks the user's questions by elicitation."""
 
 from collections.abc import AsyncIterator, Collection
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -27,11 +27,14 @@ _BLOCKS: TypeAdapter[list[types.ContentBlock]] = TypeAdapter(list[types.ContentB
 
 @asynccontextmanager
 async def mount(site: FastAPI, runtime: Runtime) -> AsyncIterator[None]:
+    """Serve the app's MCP endpoints on `site` while the context is open."""
     async with McpCalls(runtime).transports.mounted(site, wire.MAX_BODY):
         yield
 
 
 class McpCalls:
+    """Lists an app's tools for MCP clients, and handles their calls."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._internal = runtime, runtime.internal
         definition = self._internal.definition
@@ -43,18 +46,23 @@ class McpCalls:
         self.transports = Transports(definition.app_id, lambda: [*self._tools.values()], self._call)
 
     async def _call(self, context: Context, params: types.CallToolRequestParams) -> Any:
+        """Run a tool call, asking the client each selection and confirmation that it needs.
+
+        On the stateless protocol, a question ends the request, and the client calls again with the
+        answer. On older protocols, the question is sent while the request stays open.
+        """
         if params.name not in self._tools:
             raise MCPError(types.INVALID_PARAMS, unknown_name("tool", params.name, self._tools))
         who = _identity(context, self._internal.definition.app_id)
+        # The final reply must report the notices and effects of every result along the way.
         results: list[Result] = []
-        """The results on the way. The last reply must name all that they have told."""
         if params.request_state and params.input_responses:
             question, _, who["session_id"] = params.request_state.partition(".")
             answer = _answer(question, params.input_responses.get(question))
             result = await self._run(context, *answer, who)
         else:
             arguments = self._internal.without_hidden_inputs(
-                params.name, await _exact(context, params)
+                params.name, await _exact_arguments(context, params)
             )
             given = {"tool": params.name, "arguments": arguments, "request_id": who.pop("key")}
             result = await self._run(context, "invoke", given, who)
@@ -62,7 +70,10 @@ class McpCalls:
             results.append(result)
             if not _can_elicit(context):
                 results.append(await self._run(context, *_answer(asked.id, None), who))
-                text = f"{result.tool} was not run. It asks the user, which needs elicitation."
+                text = (
+                    f"{result.tool} was not run. It must ask the user a question, "
+                    "which needs elicitation, and this client does not support that."
+                )
                 return _reply([types.TextContent(text=text)], results, is_error=True)
             form = _form(context, result)
             if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
@@ -76,11 +87,12 @@ class McpCalls:
                 reply = _booleans_as_choice(reply)
             result = await self._run(context, *_answer(asked.id, reply), who)
         results.append(result)
-        if result.missing:  # so that the next call starts afresh
+        if result.missing:  # Drop the request for input, so that the next call starts afresh.
             results.append(await self._run(context, "cancel", {}, who))
         return _outcome(result, results)
 
     async def _run(self, context: Context, name: str, given: Json, who: Json) -> Result:
+        """Call the runtime method `name`, send its logs to the client, and return its result."""
         ids, steps = {"session_id": who["session_id"], "user_id": who["user_id"]}, 0
         async with aclosing(getattr(self._runtime.stream, name)(**given, **ids)) as events:
             async for event in events:
@@ -92,11 +104,12 @@ class McpCalls:
 
 
 def _annotated(tool: Json) -> types.Tool:
+    """Return a catalogue entry as an MCP tool, with hints if its effect class is declared."""
     is_read_only, is_declared = tool["effect"] == "read-only", tool["effect"] != "undeclared"
     hints = types.ToolAnnotations(
         read_only_hint=is_read_only,
         destructive_hint=tool["effect"] == "destructive",
-        # Each call is an effect of its own, however its sends are keyed.
+        # A repeated MCP call is a new effect, even if the tool's own retries are idempotent.
         idempotent_hint=is_read_only,
     )
     return types.Tool(
@@ -109,6 +122,7 @@ def _annotated(tool: Json) -> types.Tool:
 
 
 def _identity(context: Context, app_id: str) -> Json:
+    """Return the user id, session id and idempotency key that a request's headers give."""
     headers = context.request.headers if context.request else {}
     try:
         given = orjson.loads(headers.get("x-request-context") or "{}")
@@ -125,6 +139,7 @@ def _identity(context: Context, app_id: str) -> Json:
 
 
 def _can_elicit(context: Context) -> bool:
+    """Return whether the client can show forms. Naming no elicitation mode means that it can."""
     declared = context.session.client_capabilities
     modes = declared.elicitation if declared else None
     return modes is not None and (modes.form is not None or modes.url is None)
@@ -169,6 +184,7 @@ def _booleans_as_choice(reply: types.ElicitResult) -> types.ElicitResult:
 
 
 def _answer(question: str, reply: object) -> tuple[str, Json]:
+    """Return the runtime call for an elicitation's reply. Without a reply, decline or cancel."""
     is_accepted = isinstance(reply, types.ElicitResult) and reply.action == "accept"
     content = getattr(reply, "content", None) or {}
     if question.startswith("eff_"):
@@ -179,8 +195,11 @@ def _answer(question: str, reply: object) -> tuple[str, Json]:
     return "cancel", {}
 
 
-async def _exact(context: Context, params: types.CallToolRequestParams) -> Json:
-    """A call's arguments. The SDK has parsed them, so the body shows whether it rounded one."""
+async def _exact_arguments(context: Context, params: types.CallToolRequestParams) -> Json:
+    """Return a call's arguments, or raise an MCPError if a number in the request is inexact.
+
+    The SDK has already parsed the arguments, so only the raw body shows any rounding.
+    """
     try:
         if context.request and context.request.method == "POST":
             numbers.loads(await context.request.body(), numbers.refuse)
@@ -190,14 +209,15 @@ async def _exact(context: Context, params: types.CallToolRequestParams) -> Json:
 
 
 def _outcome(result: Result, results: list[Result]) -> types.CallToolResult:
+    """Return the MCP reply for a call's last result. `results` holds all of the call's results."""
     named = {notice.effect_id for notice in result.notices if not result.replayed}
     own = [e.state for e in result.effects if e.tool == result.tool and e.id not in named]
-    has_run = result.status == "completed" and (result.data is not None or _is_taken(own))
+    has_run = result.status == "completed" and (result.data is not None or _is_accepted(own))
     words = result.message or ""
     for notice in result.notices:
         words = words.replace(notice.text, "")
     if result.status != "completed" or words.strip() not in ("", as_text(result.data).strip()):
-        # It was declined or held, or it lacks an input.
+        # The call failed, was declined, is held for review, or lacks an input.
         return _reply([types.TextContent(text=words_of(result))], results, is_error=not has_run)
     news = words_of(result.model_copy(update={"data": None, "message": None}))
     content = [*_blocks(result.data), *([types.TextContent(text=news)] if news else [])]
@@ -208,7 +228,10 @@ def _outcome(result: Result, results: list[Result]) -> types.CallToolResult:
 def _reply(
     content: list[types.ContentBlock], results: list[Result], **more: Any
 ) -> types.CallToolResult:
-    """A reply that also names each outcome which these results count as given."""
+    """Return a reply with `content`, plus each notice in `results` that `content` leaves out.
+
+    The runtime counts a notice as delivered once a result holds it, so none may be dropped here.
+    """
     said = "\n".join(block.text for block in content if isinstance(block, types.TextContent))
     notices = {notice.effect_id: notice.text for each in results for notice in each.notices}
     unsaid = [types.TextContent(text=text) for text in notices.values() if text not in said]
@@ -217,12 +240,13 @@ def _reply(
     return types.CallToolResult(content=[*content, *unsaid], _meta=meta, **more)
 
 
-def _is_taken(states: Collection[str]) -> bool:
+def _is_accepted(states: Collection[str]) -> bool:
+    """Return whether an effect has succeeded or has been accepted for review."""
     return "succeeded" in states or "awaiting_review" in states
 
 
 def _blocks(data: Any) -> list[types.ContentBlock]:
-    """A tool that returns MCP's own blocks, such as an image, has them passed on."""
+    """Return a tool's data as text, unless the data is MCP content with a non-text block."""
     listed = data if isinstance(data, list) else [data]
     if listed and all(isinstance(each, dict) and "type" in each for each in listed):
         with suppress(ValidationError):

@@ -1,4 +1,4 @@
-"""Serving an app: its HTTP routes and its MCP server, on one port."""
+"""Serves an app's HTTP routes and its MCP server on one port."""
 
 import threading
 from typing import Unpack
@@ -18,6 +18,7 @@ async def serve(
     stop: threading.Event | None = None,
     **options: Unpack[RuntimeOptions],
 ) -> None:
+    """Open a runtime for `definition`, and serve it until SIGTERM, Ctrl-C or `stop`."""
     with bound(host, port) as listener:
         async with await Runtime.create(
             config=with_agents_as_tools(definition), **options

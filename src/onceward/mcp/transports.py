@@ -1,4 +1,7 @@
-"""One MCP server on both transports, as routes of a site. The site's door guards them."""
+"""Serves one MCP server over both Streamable HTTP and SSE, as routes of a Starlette app.
+
+The routes check no key themselves. The AuthMiddleware around the app protects them.
+"""
 
 import warnings
 from collections import OrderedDict
@@ -28,6 +31,8 @@ _REMEMBERED_LEVELS = 10_000
 
 
 class Transports:
+    """An MCP server that lists `tools()` and passes each tool call to `call`."""
+
     def __init__(self, name: str, tools: Callable[[], list[types.Tool]], call: CallTool) -> None:
         async def list_tools(*_: object) -> types.ListToolsResult:
             return types.ListToolsResult(tools=tools())
@@ -35,7 +40,7 @@ class Transports:
         self._server: Server[Any] = Server(
             name, version=version("onceward"), on_list_tools=list_tools, on_call_tool=call
         )
-        self._server.middleware.clear()  # its spans would stand beside the turn's own
+        self._server.middleware.clear()  # The SDK's tracing spans would duplicate the turn's.
         self._server.add_request_handler(
             "logging/setLevel", types.SetLevelRequestParams, self._set_level
         )
@@ -43,6 +48,7 @@ class Transports:
 
     @asynccontextmanager
     async def mounted(self, site: Starlette, max_body: int) -> AsyncIterator[None]:
+        """Add `/mcp`, `/sse` and `/messages/` to `site`. They work while the context is open."""
         manager = StreamableHTTPSessionManager(self._server, max_request_body_size=max_body)
         sse = SseServerTransport("/messages/", max_request_body_size=max_body)
 
@@ -53,14 +59,15 @@ class Transports:
                 )
 
         site.router.routes += [
-            Route("/mcp", _Raw(manager.handle_request), methods=["GET", "POST", "DELETE"]),
-            Route("/sse", _Raw(connect), methods=["GET"]),
-            Route("/messages/", _Raw(sse.handle_post_message), methods=["POST"]),
+            Route("/mcp", _AsgiApp(manager.handle_request), methods=["GET", "POST", "DELETE"]),
+            Route("/sse", _AsgiApp(connect), methods=["GET"]),
+            Route("/messages/", _AsgiApp(sse.handle_post_message), methods=["POST"]),
         ]
         async with manager.run():
             yield
 
     async def log(self, context: Context, entry: Json) -> None:
+        """Send a log entry to the client, unless the entry is below the level that it set."""
         level = entry["level"].lower()
         if _LEVELS.index(level) < _LEVELS.index(self._levels.get(_connection(context), "debug")):
             return
@@ -82,8 +89,8 @@ class Transports:
         return types.EmptyResult()
 
 
-class _Raw:
-    """Starlette takes a function for a handler, and anything else for an ASGI app."""
+class _AsgiApp:
+    """Wraps an ASGI function, because Starlette treats a bare function as a request handler."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -93,6 +100,7 @@ class _Raw:
 
 
 def _connection(context: Context) -> str:
+    """Return the id of the client's MCP session on either transport, or an empty string."""
     request = context.request
     found = request and (
         request.headers.get("mcp-session-id") or request.query_params.get("session_id")

@@ -1,4 +1,4 @@
-"""One version with its variables, serving one environment in this process."""
+"""Runs one version of an app, with its variables, for one environment in this process."""
 
 import asyncio
 import os
@@ -22,7 +22,7 @@ from onceward.errors import OncewardError, config_error
 from onceward.mcp import calls
 from onceward.mcp.agents import with_agents_as_tools
 from onceward.platform import requirements
-from onceward.platform.sandbox_keeper import Load, SandboxKeeper
+from onceward.platform.sandbox_keeper import SandboxContents, SandboxKeeper
 from onceward.platform.sandboxed_app import SandboxedApp
 from onceward.platform.sandboxes.base import Sandbox
 from onceward.runtime.runtime import Runtime
@@ -34,8 +34,8 @@ from onceward.workspace.archive import Archive
 
 
 @dataclass(frozen=True)
-class Site:
-    """What all the releases of a platform share."""
+class PlatformResources:
+    """The database, sandbox provider and settings that all of a platform's releases share."""
 
     database: Database
     sandbox: Sandbox
@@ -46,48 +46,60 @@ class Site:
 
 
 class Release:
+    """One version of an app, as an ASGI application.
+
+    The runtime and the HTTP service run in this process. The app's own code runs in a sandbox.
+    """
+
     _service: Service
 
-    def __init__(self, site: Site, app: str, environment: str, logs: Logs) -> None:
-        self.guest = SandboxKeeper(site.sandbox, self._note)
-        self._site = site
+    def __init__(
+        self, resources: PlatformResources, app: str, environment: str, logs: Logs
+    ) -> None:
+        self.keeper = SandboxKeeper(resources.sandbox, self._log)
+        self._resources = resources
         self._app, self._environment = app, environment
         self._logs = logs
         self._secrets: tuple[str, ...] = ()
-        self._life = Lifespan()
+        self._lifespan = Lifespan()
         self._requests = 0
 
     async def start(
         self, archive: Archive, variables: Mapping[str, str], connections: dict[str, str]
     ) -> None:
-        """Once this returns it is healthy. Otherwise an OncewardError says why it is not."""
-        hosted = SandboxedApp(self.guest, archive.manifest, connections, self._site.libraries)
-        definition = self._definition(archive, variables, hosted)
+        """Start the sandbox and the runtime, or raise an OncewardError that says what failed."""
+        sandboxed = SandboxedApp(
+            self.keeper, archive.manifest, connections, self._resources.libraries
+        )
+        definition = self._definition(archive, variables, sandboxed)
         self._secrets = definition.secrets
-        opening = {
+        open_arguments = {
             "entry": archive.manifest.entry if archive.manifest.kind == "python" else None,
-            "tools": hosted.tools,
+            "tools": sandboxed.tools,
             "variables": definition.variables.get("", {}),
         }
         try:
-            site = await requirements.installed(archive, self._site.data / "requirements")
-            await self._life.enter(self._living(definition, Load(archive, site, opening)))
+            packages = await requirements.installed(archive, self._resources.data / "requirements")
+            contents = SandboxContents(archive, packages, open_arguments)
+            await self._lifespan.enter(self._running(definition, contents))
         except OncewardError as error:
             raise config_error([redact(error.message, self._secrets)]) from None
 
     def take_traffic(self) -> None:
+        """Start executing stored async runs. Call this once requests go to this release."""
         self._service.take_runs()
 
     async def stop(self) -> None:
-        """Running requests end first."""
+        """Wait up to `TIME_TO_DRAIN` seconds for running requests, and then shut down."""
         with suppress(TimeoutError):
             async with asyncio.timeout(TIME_TO_DRAIN):
                 while self._requests:
                     await asyncio.sleep(0.02)
-        await self._life.leave()
+        await self._lifespan.leave()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        counts = scope["method"] != "GET"  # those can be streams without end
+        # `stop` does not wait for GET requests, because they can be streams that never end.
+        counts = scope["method"] != "GET"
         self._requests += counts
         try:
             await self._service.app(scope, receive, send)
@@ -95,8 +107,9 @@ class Release:
             self._requests -= counts
 
     def _definition(
-        self, archive: Archive, variables: Mapping[str, str], hosted: SandboxedApp
+        self, archive: Archive, variables: Mapping[str, str], sandboxed: SandboxedApp
     ) -> Definition:
+        """Compile the archive's config, without importing any of the app's code."""
         if archive.manifest.kind == "config":
             definition = definition_of(Document(CONFIG_FILE, archive.config), {"env": variables})
         else:
@@ -105,27 +118,30 @@ class Release:
             except ValidationError as error:
                 found = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
                 raise config_error([f"{CONFIG_FILE}: {each}" for each in found]) from None
-            definition = Program(app, hosting=hosted).compiled({"env": variables})
-        whose = replace(definition, app_id=self._app, environment=self._environment)
-        return with_agents_as_tools(replace(whose, text_of=hosted.text_of))
+            definition = Program(app, hosting=sandboxed).compiled({"env": variables})
+        deployed = replace(definition, app_id=self._app, environment=self._environment)
+        return with_agents_as_tools(replace(deployed, text_of=sandboxed.text_of))
 
     @asynccontextmanager
-    async def _living(self, definition: Definition, load: Load) -> AsyncIterator[None]:
-        site = self._site
-        await self.guest.start(load)
+    async def _running(
+        self, definition: Definition, contents: SandboxContents
+    ) -> AsyncIterator[None]:
+        """Keep the sandbox, the runtime and the HTTP service running while the context is open."""
+        await self.keeper.start(contents)
         try:
             async with await Runtime.create(
                 config=definition,
-                session_store=site.database,
-                authentication={"encryption_key": site.secret},
-                env=os.environ,  # for tracing, whose destination is the operator's to choose
+                session_store=self._resources.database,
+                authentication={"encryption_key": self._resources.secret},
+                env=os.environ,  # The platform's operator chooses where traces go.
             ) as runtime:
-                runtime.internal.set_url(site.url)
+                runtime.internal.set_url(self._resources.url)
                 self._service = Service(runtime, [calls.mount], self._logs)
                 async with self._service.running():
                     yield
         finally:
-            await self.guest.stop()
+            await self.keeper.stop()
 
-    def _note(self, logger: str, level: str, message: str) -> None:
+    def _log(self, logger: str, level: str, message: str) -> None:
+        """Log a message from the sandbox, with the app's secrets removed."""
         self._logs.note(logger, level, redact(message, self._secrets))

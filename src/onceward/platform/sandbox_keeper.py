@@ -31,7 +31,7 @@ MAX_BACK_OFF = 60
 
 
 @dataclass(frozen=True)
-class Load:
+class SandboxContents:
     """Everything that is loaded into a sandbox each time it starts."""
 
     archive: Archive
@@ -54,13 +54,13 @@ class SandboxKeeper:
         self._watcher: asyncio.Task[None] | None = None
         self._printed: deque[str] = deque(maxlen=20)
 
-    async def start(self, load: Load) -> None:
+    async def start(self, contents: SandboxContents) -> None:
         """Start the sandbox, load the app, and begin the health checks.
 
         Raises an OncewardError with the app's own reason if the app does not start.
         """
-        await self._boot(load)
-        self._watcher = asyncio.create_task(self._watch(load))
+        await self._boot(contents)
+        self._watcher = asyncio.create_task(self._watch(contents))
 
     async def stop(self) -> None:
         """End the health checks and remove the sandbox."""
@@ -104,10 +104,10 @@ class SandboxKeeper:
                     self._is_up.clear()
                     self._needs_check.set()
 
-    async def _boot(self, load: Load) -> None:
+    async def _boot(self, contents: SandboxContents) -> None:
         """Start a new instance and load the app. On failure, remove the instance again."""
         spec = SandboxSpec(
-            secrets.token_hex(6), secrets.token_urlsafe(24), load.site_packages, self._print
+            secrets.token_hex(6), secrets.token_urlsafe(24), contents.site_packages, self._print
         )
         self._printed.clear()
         instance = await self._sandbox.start(spec)
@@ -119,12 +119,12 @@ class SandboxKeeper:
                         raise ToolFault(f"The sandbox did not start: {failure}.")
                     await asyncio.sleep(0.05 if instance.has_site_packages else 1)
                 deadline.reschedule(asyncio.get_running_loop().time() + TIME_TO_OPEN)
-                await client.send_files("app", load.archive.data)
-                if load.site_packages and not instance.has_site_packages:
+                await client.send_files("app", contents.archive.data)
+                if contents.site_packages and not instance.has_site_packages:
                     await client.send_files(
-                        "site", await asyncio.to_thread(_zipped, load.site_packages)
+                        "site", await asyncio.to_thread(_zipped, contents.site_packages)
                     )
-                await client.call("open", load.open_arguments)
+                await client.call("open", contents.open_arguments)
         except BaseException as error:
             await self._discard()
             if not isinstance(error, Exception):
@@ -135,7 +135,7 @@ class SandboxKeeper:
         self.error = None
         self._is_up.set()
 
-    async def _watch(self, load: Load) -> None:
+    async def _watch(self, contents: SandboxContents) -> None:
         """Restart the sandbox whenever it fails, with exponential back-off."""
         loop, failures = asyncio.get_running_loop(), 0
         while True:
@@ -149,7 +149,7 @@ class SandboxKeeper:
             while not self._is_up.is_set():
                 await asyncio.sleep(min(MAX_BACK_OFF, 0.1 * 2 ** min(failures, 10)))
                 try:
-                    await self._boot(load)
+                    await self._boot(contents)
                 except (OncewardError, OSError) as error:
                     self.error, failures = str(error), failures + 1
                     self._log("platform", "ERROR", self.error)

@@ -16,7 +16,7 @@ from onceward.platform.api.access import access_routes
 from onceward.platform.api.authorization import Authorizer
 from onceward.platform.api.gateway import Gateway
 from onceward.platform.api.releases import release_routes
-from onceward.platform.release import Site
+from onceward.platform.release import PlatformResources
 from onceward.platform.sandboxes.base import Sandbox
 from onceward.platform.store import access
 from onceward.platform.store.schema import PLATFORM
@@ -46,7 +46,9 @@ async def serve(
         await sandbox.prepare()
         database = await open_database(database_url, "", "", PLATFORM)
         try:
-            supervisor = Supervisor(Site(database, sandbox, data, url, _secret(data), libraries))
+            supervisor = Supervisor(
+                PlatformResources(database, sandbox, data, url, _secret(data), libraries)
+            )
             key_check = KeyCheck(
                 Authorizer(database, await _admin_hash(supervisor)).admits, supervisor.cipher
             )

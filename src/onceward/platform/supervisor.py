@@ -18,7 +18,7 @@ from onceward._base.encryption import Cipher
 from onceward._base.json_values import Json
 from onceward.agents.providers import connection_variables
 from onceward.errors import OncewardError, config_error
-from onceward.platform.release import Release, Site
+from onceward.platform.release import PlatformResources, Release
 from onceward.platform.sandbox_keeper import MAX_BACK_OFF
 from onceward.platform.store import access, apps
 from onceward.platform.store.apps import Environment
@@ -54,12 +54,12 @@ class EnvironmentState:
 class Supervisor:
     """Starts, replaces and stops the releases of all environments in this process."""
 
-    def __init__(self, site: Site) -> None:
-        self.database = site.database
-        self.cipher = Cipher(site.secret, "platform")
+    def __init__(self, resources: PlatformResources) -> None:
+        self.database = resources.database
+        self.cipher = Cipher(resources.secret, "platform")
         self.states: defaultdict[tuple[str, str], EnvironmentState] = defaultdict(EnvironmentState)
         """The state of each environment, by app id and environment name."""
-        self._site = site
+        self._resources = resources
         self._connections: defaultdict[str, dict[str, str]] = defaultdict(dict)
         self._starts = asyncio.Semaphore(STARTS_AT_ONCE)
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -114,7 +114,7 @@ class Supervisor:
     def status_of(self, desired: Environment) -> Json:
         """Return an environment's versions and its status in this process, as the API shows."""
         state = self.states[desired.app, desired.name]
-        error = state.error or (state.release and state.release.guest.error)
+        error = state.error or (state.release and state.release.keeper.error)
         if not desired.release:
             status, error = "stopped", None
         elif error:
@@ -195,7 +195,7 @@ class Supervisor:
     async def _start_release(
         self, app: str, name: str, archive: Archive, variables: Mapping[str, str]
     ) -> Release:
-        release = Release(self._site, app, name, logs := self.states[app, name].logs)
+        release = Release(self._resources, app, name, logs := self.states[app, name].logs)
         try:
             async with self._starts:
                 await release.start(archive, variables, self._connections[app])

@@ -1,4 +1,4 @@
-"""All the routes of one app, and the work that goes on behind them."""
+"""Assembles one app's routes into a FastAPI application, and runs its background work."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
@@ -25,16 +25,22 @@ from onceward.server.routes.openai import openai_routes
 from onceward.server.streaming import EventStream
 
 Mount = Callable[[FastAPI, Runtime], AbstractAsyncContextManager[Any]]
-"""Adds another protocol's routes, and keeps them working."""
+"""Adds another protocol's routes, which work for as long as the returned context is open."""
 Check = Callable[[], Awaitable[object]]
 
-_KEYS = {
+_SECURITY_SCHEMES = {
     "key": {"type": "apiKey", "in": "header", "name": "x-api-key"},
     "bearer": {"type": "http", "scheme": "bearer"},
 }
 
 
 class Service:
+    """One app's HTTP service: its routes, its logs and metrics, and its worker for async runs.
+
+    `app` is the ASGI application. It checks no key, so callers wrap it in `AuthMiddleware`.
+    `api_key` is used only to encrypt stored callbacks.
+    """
+
     def __init__(
         self,
         runtime: Runtime,
@@ -44,10 +50,10 @@ class Service:
     ) -> None:
         self.runtime, self.logs = runtime, logs or Logs()
         self._mounts = mounts
-        self._working: asyncio.Task[None] | None = None
+        self._worker_task: asyncio.Task[None] | None = None
         self._worker, self._metrics = RunWorker(runtime, api_key), Metrics(runtime)
         runtime.watch(self.logs.hear)
-        runtime.watch(self._metrics.hear)
+        runtime.watch(self._metrics.record)
         self.app = site(
             runtime.internal.definition.app_id,
             runtime.internal.check_database,
@@ -62,6 +68,7 @@ class Service:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        """Mount the other protocols. On exit, wait for the async runs that are in progress."""
         async with AsyncExitStack() as stack:
             for mount in self._mounts:
                 await stack.enter_async_context(mount(self.app, self.runtime))
@@ -69,12 +76,12 @@ class Service:
                 yield
             finally:
                 self._worker.close()
-                if self._working:
-                    await self._working
+                if self._worker_task:
+                    await self._worker_task
 
     def take_runs(self) -> None:
-        """Start on the stored async runs. Call it once this service is the one that serves."""
-        self._working = asyncio.create_task(self._worker.work())
+        """Start executing the stored async runs. Call this once the service receives traffic."""
+        self._worker_task = asyncio.create_task(self._worker.work())
 
     def _routes(self) -> APIRouter:
         routes = wire.routes(tags=["Operations"])
@@ -83,7 +90,7 @@ class Service:
         async def log_stream(
             session_id: Annotated[str | None, Query(alias="sessionId")] = None,
         ) -> Response:
-            """The app's log entries in this process, as events named `notification/message`."""
+            """Stream this process's log entries, as events named `notification/message`."""
             return EventStream(self.logs.frames(session_id))
 
         text: Any = {200: {"content": {"text/plain": {}}}}
@@ -92,11 +99,11 @@ class Service:
 
 
 def site(title: str, check_database: Check, *routers: APIRouter) -> FastAPI:
-    """These routes, with those that every server of ours has."""
+    """Return a FastAPI application with `routers`, the health checks and the login route."""
     app = FastAPI(
         title=title,
         version=version("onceward"),
-        docs_url=None,  # those pages load scripts from the internet
+        docs_url=None,  # FastAPI's documentation pages load scripts from the internet
         redoc_url=None,
         redirect_slashes=False,
         max_body_size=wire.MAX_BODY,
@@ -105,14 +112,14 @@ def site(title: str, check_database: Check, *routers: APIRouter) -> FastAPI:
     )
     for router in (*routers, _common_routes(check_database)):
         app.include_router(router)
-    usual = app.openapi
+    default_openapi = app.openapi
 
-    def documented() -> Json:
-        document = usual()
-        document["components"]["securitySchemes"] = _KEYS
-        return document | {"security": [{name: []} for name in _KEYS]}
+    def openapi_with_security() -> Json:
+        document = default_openapi()
+        document["components"]["securitySchemes"] = _SECURITY_SCHEMES
+        return document | {"security": [{name: []} for name in _SECURITY_SCHEMES]}
 
-    app.openapi = documented  # type: ignore[method-assign]
+    app.openapi = openapi_with_security  # type: ignore[method-assign]
     return app
 
 
@@ -122,17 +129,18 @@ def _common_routes(check_database: Check) -> APIRouter:
 
     @routes.get("/healthz", **public)
     async def health() -> Json:
-        """The process answers."""
+        """Check that the process is running."""
         return {"status": "ok"}
 
     @routes.get("/readyz", **public)
     async def readiness() -> Json:
-        """So does its database."""
+        """Check that the server can reach its database."""
         await check_database()
         return {"status": "ok"}
 
     @routes.post(LOGIN, status_code=204)
     async def login() -> None:
-        """Trade the key that this request carries for a same-site cookie. The door does it."""
+        """Exchange the request's API key for a same-site cookie."""
+        # AuthMiddleware answers this request. The route puts it in the OpenAPI document.
 
     return routes

@@ -1,4 +1,4 @@
-"""Prometheus metrics: counters of this process, and the open effects of the whole store."""
+"""Serves Prometheus metrics. Counters cover this process, and open effects the whole database."""
 
 from fastapi import Response
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -11,6 +11,8 @@ _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
 
 
 class Metrics:
+    """Counts one app's turns, model calls, tokens and tool calls."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         here = self._registry = CollectorRegistry()
@@ -22,7 +24,8 @@ class Metrics:
         self._tools = Counter("onceward_tool_calls", "Tool calls", ["tool", "state"], registry=here)
         self._open = Gauge("onceward_open_effects", "Unsettled effects", ["state"], registry=here)
 
-    def hear(self, event: StreamEvent) -> None:
+    def record(self, event: StreamEvent) -> None:
+        """Count a runtime event. A replayed result adds no time, model calls or tokens."""
         if event.type == "tool_finished":
             self._tools.labels(event.tool, event.state).inc()
         elif result := event.result:
@@ -34,6 +37,7 @@ class Metrics:
                 self._tokens.labels("output").inc(result.meta.output_tokens or 0)
 
     async def page(self) -> Response:
+        """Return the metrics in Prometheus's text format."""
         counts = await self._runtime.internal.count_open_effects()
         for state, count in counts.items():
             self._open.labels(state).set(count)

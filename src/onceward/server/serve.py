@@ -1,4 +1,4 @@
-"""A server on a socket, from its key to its graceful stop."""
+"""Runs a server on a socket with uvicorn: binding, the API key, and graceful shutdown."""
 
 import gc
 import os
@@ -20,13 +20,19 @@ from onceward.server.auth import MAX_REQUESTS, AuthMiddleware, KeyCheck, admitti
 from onceward.tools.http.message import is_loopback
 
 TIME_TO_DRAIN = 30
-"""Seconds for requests to end after a stop. An effect that has started is waited for regardless."""
+"""Seconds that requests get to finish at shutdown. A started effect is awaited without a limit."""
 KEEP_ALIVE = 75
-"""Longer than the usual proxy's, so that we never close a connection just as it is reused."""
+"""Seconds to keep an idle connection open.
+
+This is longer than the usual proxy's timeout, so a connection is not closed as a proxy reuses it.
+"""
 
 
 def bound(host: str, port: int) -> socket.socket:
-    """Bound before anything else starts, so that a port in use is the first thing said."""
+    """Return a listening socket, or raise an OncewardError.
+
+    Call this before starting anything else, so that a port in use is the first error reported.
+    """
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, backlog=4096)
@@ -35,11 +41,13 @@ def bound(host: str, port: int) -> socket.socket:
 
 
 def url_of(listener: socket.socket) -> str:
+    """Return the HTTP URL of a listening socket."""
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def capacity(env: Mapping[str, str]) -> int:
+    """Return the most requests to serve at once, from ONCEWARD_MAX_REQUESTS or the default."""
     given = env.get("ONCEWARD_MAX_REQUESTS") or str(MAX_REQUESTS)
     if not given.isdecimal() or not int(given):
         raise config_error(["ONCEWARD_MAX_REQUESTS must be a whole number above zero."])
@@ -53,22 +61,28 @@ async def serve_runtime(
     mounts: Iterable[Mount] = (),
     stop: threading.Event | None = None,
 ) -> None:
+    """Serve one app on `listener` until SIGTERM, Ctrl-C or `stop`.
+
+    Requests need the key in ONCEWARD_API_KEY. If no key is set and other machines can reach the
+    socket, a key is generated and printed.
+    """
     url, key = url_of(listener), env.get("ONCEWARD_API_KEY", "").strip()
     runtime.internal.set_url(url)
     if not key and not is_loopback(listener.getsockname()[0]):
         key = secrets.token_urlsafe(24)
         print(
-            f"Other machines can reach this, and ONCEWARD_API_KEY is not set. Its key: {key}",
+            "Other machines can reach this server, and ONCEWARD_API_KEY is not set. "
+            f"Use this generated key: {key}",
             file=sys.stderr,
         )
     service = Service(runtime, mounts, api_key=key)
-    door = AuthMiddleware(
+    guarded = AuthMiddleware(
         service.app, KeyCheck(admitting(key), Cipher(key, "login")) if key else None, capacity(env)
     )
     async with service.running():
         service.take_runs()
         print(f"Serving {runtime.internal.definition.app_id} at {url}", file=sys.stderr, flush=True)
-        await listen(door, listener, service.logs.close, stop)
+        await listen(guarded, listener, service.logs.close, stop)
 
 
 async def listen(
@@ -77,7 +91,10 @@ async def listen(
     on_stop: Callable[[], object] = lambda: None,
     stop: threading.Event | None = None,
 ) -> None:
-    """Until SIGTERM, Ctrl-C or `stop`. `on_stop` ends the streams that would never end."""
+    """Serve an ASGI app until SIGTERM, Ctrl-C or `stop`.
+
+    `on_stop` is called as shutdown begins, to end the streams that would otherwise never end.
+    """
     _allow_many_sockets()
     config = uvicorn.Config(
         app,
@@ -95,6 +112,8 @@ async def listen(
 
 
 class _Server(uvicorn.Server):
+    """A uvicorn server that another thread can stop, and that reports the start of shutdown."""
+
     def __init__(
         self, config: uvicorn.Config, on_stop: Callable[[], object], stop: threading.Event | None
     ) -> None:
@@ -112,7 +131,10 @@ class _Server(uvicorn.Server):
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """uvicorn would raise the signal again as it ends, before running effects are recorded."""
+        """Handle signals as uvicorn does, but do not raise them again afterwards.
+
+        A signal raised again would end the process before running effects are recorded.
+        """
         with super().capture_signals():
             yield
             self._captured_signals.clear()
@@ -120,7 +142,10 @@ class _Server(uvicorn.Server):
 
 @contextmanager
 def _fewer_collections() -> Iterator[None]:
-    """By default the collector walks every open conversation again and again, to find nothing."""
+    """Run the garbage collector less often.
+
+    By default, the collector keeps scanning every open conversation and finds nothing to free.
+    """
     usual = gc.get_threshold()
     gc.set_threshold(max(usual[0], 50_000), *usual[1:])
     try:
@@ -130,7 +155,7 @@ def _fewer_collections() -> Iterator[None]:
 
 
 def _allow_many_sockets() -> None:
-    """Each conversation holds two, and the usual soft limit is 1,024."""
+    """Raise the soft limit on open files, usually 1,024. Each conversation holds two sockets."""
     with suppress(ImportError, ValueError, OSError):
         import resource
 

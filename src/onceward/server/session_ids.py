@@ -1,4 +1,4 @@
-"""Session ids for protocols that name their conversations in their own way."""
+"""Derives session ids for protocols that have their own names for conversations."""
 
 import re
 import secrets
@@ -8,10 +8,13 @@ from onceward.server.wire import SESSION_PATTERN
 
 
 def id_for(name: str) -> str:
-    """Any name as a session id: itself, if it can be one."""
+    """Return `name` if it is a valid session id, or else an id made from its hash."""
     return name if re.fullmatch(SESSION_PATTERN, name) else f"ref-{digest(name)}"
 
 
 def new_id(prefix: str, user_id: str | None, idempotency_key: str | None) -> str:
-    """A repeated request must find the session that it made."""
+    """Return an id for a new session.
+
+    The same user and idempotency key give the same id, so a repeated request finds its session.
+    """
     return f"{prefix}-{digest(user_id, idempotency_key or secrets.token_hex())[:24]}"

@@ -1,4 +1,4 @@
-"""A deployed environment, with as much of a runtime's interface as a conversation needs."""
+"""A client of a deployed environment, with the runtime methods that a conversation needs."""
 
 from collections.abc import AsyncGenerator
 from contextlib import closing
@@ -15,12 +15,18 @@ from onceward.workspace.client import Client, environment_path, segment
 
 
 class Remote(Calls[AsyncGenerator[StreamEvent, None]]):
+    """Stands in for a Runtime by calling a deployed environment's HTTP routes.
+
+    Only the streaming form of each conversation call exists, so `stream` is the object itself.
+    """
+
     def __init__(self, client: Client, path: str) -> None:
         self._client = client
         self._path = path
         self.stream = self
 
     async def pending(self, session_id: str, user_id: str | None = None) -> Result | None:
+        """Return the result whose question waits for an answer, or None."""
         found = (await self._session("GET", session_id, user_id))["pending"]
         return Result.model_validate(found) if found else None
 
@@ -28,12 +34,14 @@ class Remote(Calls[AsyncGenerator[StreamEvent, None]]):
         await self._session("DELETE", session_id, user_id)
 
     async def dispose(self) -> None:
-        """Nothing is held open."""
+        """Do nothing, because no connection is held open."""
 
     async def get(self, route: str, **query: Any) -> Any:
+        """Send a GET to one of the environment's routes, and return the decoded reply."""
         return await in_thread(lambda: self._client.call("GET", self._path + route, params=query))
 
     async def _call(self, asked: Input, options: CallOptions) -> AsyncGenerator[StreamEvent, None]:
+        """Upload any attachments, send a conversation call, and yield its events."""
         given: Json = {name: getattr(asked, name) for name in asked.__slots__} | dict(options)
         session = given.pop("session_id")
         if isinstance(asked, Chat) and asked.attachments:
@@ -62,5 +70,8 @@ class Remote(Calls[AsyncGenerator[StreamEvent, None]]):
 
 
 def deployment(app: str | None = None, environment: str | None = None) -> Remote:
-    """By default, the one that was last deployed or published from this workspace."""
+    """Return a client of an environment.
+
+    The default is the environment that was last deployed or published from this workspace.
+    """
     return Remote(Client(), environment_path(app, environment))

@@ -1,4 +1,4 @@
-// Talking to the app, with the timeline beside it.
+// The chat view: the conversation with the app, and the timeline beside it.
 
 import { newId } from "./api.js";
 import { Message, Messages } from "./messages.js";

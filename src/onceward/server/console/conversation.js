@@ -1,4 +1,4 @@
-// One session: what is stored of it, and the turn that is running in it.
+// The state of one session: its stored history, and the turn that is running.
 
 import { useAction, useLoaded, useState } from "./ui.js";
 
@@ -24,7 +24,7 @@ export function useConversation(api, sessionId, userId) {
     return kept.map((each) => each.id);
   }
 
-  /** Resolves to whether the call was taken. */
+  /** Make a conversation call. Resolves to false if no result arrived or the input was refused. */
   async function call(name, body, files = []) {
     let result;
     await action.run(async () => {
@@ -58,7 +58,7 @@ function heard(turn, event) {
   return turn;
 }
 
-/** What the user gave in a form is no message, but reads best as one. */
+/** Add the user's form submissions to the messages. They are not stored as messages, but read best that way. */
 function withInvocations(messages, steps) {
   const given = steps.filter((step) => step.type === "invoke").map(({ text, at }) => ({ role: "user", content: text, at }));
   return [...given, ...messages].sort((a, b) => new Date(a.at) - new Date(b.at));

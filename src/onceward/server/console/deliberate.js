@@ -5,7 +5,7 @@ import { html, useEffect, useRef, useState } from "./ui.js";
 const TIME_TO_READ = 600;
 const LOOK_EVERY = 100;
 
-/** Where an element is in the layout. Scrolling, which the person does, leaves this as it is. */
+/** Return an element's position in the layout. The user's own scrolling does not change the position. */
 function placeOf(element) {
   let [left, top] = [0, 0];
   for (let each = element; each; each = each.offsetParent) [left, top] = [left + each.offsetLeft, top + each.offsetTop];

@@ -1,4 +1,4 @@
-// What waits for a person, and below it all that has run.
+// The inbox view: the items that wait for staff, and below them the list of effects.
 
 import { Deliberate } from "./deliberate.js";
 import { Messages } from "./messages.js";
@@ -17,7 +17,7 @@ export function useInbox(api) {
   return useLoaded(load, [], 5000);
 }
 
-/** Every item that this view has shown, in the order that they came, so that none ever takes another's place. */
+/** Return every item that this view has shown, in order of arrival, so that no item ever moves into another's place. */
 function useItems({ unknown = [], reviews = [], sessions = [] } = {}) {
   const seen = useRef(new Map()).current;
   for (const item of seen.values()) item.isGone = true;
@@ -27,7 +27,7 @@ function useItems({ unknown = [], reviews = [], sessions = [] } = {}) {
   return [...seen];
 }
 
-/** Each of `choices` is a button's words, and the route and body that it posts. Once decided, it shows the result. */
+/** A card for an effect that waits for staff, which shows the result once decided. Each of `choices` is a button's label, route and body. */
 function Waiting({ api, effect, isGone, choices, reload, children }) {
   const action = useAction();
   const [decided, setDecided] = useState();

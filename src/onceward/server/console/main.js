@@ -1,4 +1,4 @@
-// Signing in, and finding the view for the address.
+// The console's entry point, which signs the user in and picks the view for the URL.
 
 import { render } from "preact";
 import { Api, newId } from "./api.js";
@@ -36,7 +36,7 @@ const Frame = ({ crumbs = [], tabs = [], current, signOut, children }) =>
     </header>
     <main>${children}</main>`;
 
-/** One app, served by itself or in an environment. */
+/** The views of one app, whether the app is served alone or in a platform's environment. */
 function Served({ base, home, view, crumbs, signOut }) {
   const [api] = useState(() => new Api(base));
   const [userId, setUserId] = useStored(`onceward user ${base}`, "console");
@@ -74,7 +74,7 @@ function SignIn({ onDone }) {
 
 function Console({ isPlatform, needsKey }) {
   const [address, setAddress] = useState(location.hash);
-  // A script cannot see the cookie, so this remembers how long it should last.
+  // Scripts cannot read the login cookie, so its expiry time is stored separately.
   const [until, setUntil] = useStored("onceward signed in until", "0");
   useEvent("hashchange", () => setAddress(location.hash));
   useEvent("signedout", () => setUntil("0"));

@@ -1,4 +1,4 @@
-// A model's Markdown. Its HTML is shown as text, and its images as their words.
+// Renders a model's Markdown. HTML is shown as text, and an image as its alt text.
 
 import { html } from "./ui.js";
 import { Marked } from "./vendor/marked.js";

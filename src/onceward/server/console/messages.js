@@ -17,7 +17,7 @@ export function Message({ message, isLast }) {
   if (message.isEarlier) return html`<p class="call"><${Badge} of=${message.state} /> ${content}</p>`;
   if (role === "tool" && !content) return html`<p class="call"><code>${message.tool}</code> <${Badge} of=${message.state} /></p>`;
   if (role === "tool") {
-    // With no words after it, the result has to speak for itself.
+    // A tool's result is expanded if no message follows to explain it.
     return html`<details class="call" open=${isLast}>
       <summary><code>${message.tool}</code> <${Badge} of=${message.state} /></summary>
       <${Json} value=${parsed(content)} />

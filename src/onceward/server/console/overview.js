@@ -1,4 +1,4 @@
-// What the app is made of, a form for any of its tools, and what it remembers of this user.
+// The app view: the app's agents, a form for each tool, and this user's memory records.
 
 import { SchemaForm, pointerOf } from "./form.js";
 import { Badge, Empty, Json, Loaded, html, useLoaded, useState } from "./ui.js";

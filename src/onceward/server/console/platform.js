@@ -27,7 +27,7 @@ export function Apps({ api }) {
 
 function Environment({ api, environment, reload }) {
   const { appId, name, status, version, previousVersion, description, error } = environment;
-  // The request names the version that was shown, and a colleague's change closes the question.
+  // A rollback names the version that was shown. If someone else changes the version, the prompt closes.
   const [asked, setAsked] = useState();
   const isSure = asked?.version === version;
   const action = useAction();

@@ -1,4 +1,4 @@
-// Each turn as a waterfall of its steps.
+// Shows each turn as a waterfall of its steps.
 
 import { Badge, Empty, Json, LogLine, html } from "./ui.js";
 

@@ -1,4 +1,4 @@
-// What the views share.
+// The hooks and small components that the views share.
 
 import { h } from "preact";
 import { useEffect, useRef, useState } from "./vendor/hooks.js";
@@ -7,7 +7,7 @@ import htm from "./vendor/htm.js";
 export { useEffect, useRef, useState };
 export const html = htm.bind(h);
 
-/** Loads at first, when `keys` change, on `reload`, and every so many milliseconds. */
+/** Call `load` on mount, when `keys` change, on `reload`, and every `every` milliseconds while the page is visible. */
 export function useLoaded(load, keys, every) {
   const [state, setState] = useState({});
   const latest = useRef(0);
@@ -24,7 +24,7 @@ export function useLoaded(load, keys, every) {
   return { ...state, reload };
 }
 
-/** Runs one thing at a time, so that a second click does nothing. */
+/** Run one action at a time, so that a second click does nothing. */
 export function useAction() {
   const [state, setState] = useState({});
   const isRunning = useRef(false);
@@ -79,7 +79,7 @@ export const Facts = ({ of }) =>
     )}
   </dl>`;
 
-/** A preview, and then each argument that it does not already show. */
+/** Show an action's preview, and then each argument that the preview leaves out. */
 export function Proposal({ preview, given }) {
   const isShown = (name, value) => Object.hasOwn(preview, name) && ["", asText(preview[name])].includes(asText(value));
   const label = (name) => (Object.hasOwn(preview, name) ? `${name}, as it will be sent` : name);
@@ -87,7 +87,7 @@ export function Proposal({ preview, given }) {
   return html`<${Facts} of=${{ ...preview, ...Object.fromEntries(more.map(([name, value]) => [label(name), value])) }} />`;
 }
 
-/** Its child is a function of the data. */
+/** Show the state of a `useLoaded` hook. The child is a function that renders the loaded data. */
 export const Loaded = ({ from, children }) =>
   html`<${Problem} error=${from.error} />
     ${from.data ? children(from.data) : !from.error && html`<${Empty}>Loading…<//>`}`;

@@ -1,4 +1,4 @@
-"""Where an async run reports when it ends. A callback's token is never stored in the clear."""
+"""Encrypts the callbacks of async runs, so that their tokens are never stored as plain text."""
 
 import secrets
 from functools import cached_property
@@ -10,24 +10,29 @@ from onceward._base.json_values import Json, dumps
 
 
 class CallbackVault:
-    """Seals under the `authentication` key, else under the API key, so that replicas can open it.
+    """Encrypts and decrypts stored callbacks.
 
-    A server that has neither makes a key that dies with the process.
+    The key is the runtime's `authentication` key, or else the API key, so that every replica can
+    decrypt a callback. A server with neither uses a random key, which ends with the process.
     """
 
     def __init__(self, cipher: Cipher | None, api_key: str | None) -> None:
-        self._own = cipher
+        self._runtime_cipher = cipher
         self._api_key = api_key
 
     @cached_property
-    def _seal(self) -> Cipher:
-        return self._own or Cipher(self._api_key or secrets.token_bytes(), "callbacks")
+    def _cipher(self) -> Cipher:
+        return self._runtime_cipher or Cipher(self._api_key or secrets.token_bytes(), "callbacks")
 
-    def close(self, callback: Json) -> str:
+    def encrypt(self, callback: Json) -> str:
+        """Return a callback as text to store.
+
+        The text is encrypted if there is a token, or if the runtime has an `authentication` key.
+        """
         text = dumps(callback)
-        return self._seal.close(text) if callback["token"] or self._own else text
+        return self._cipher.close(text) if callback["token"] or self._runtime_cipher else text
 
-    def open(self, stored: str) -> Json | None:
-        """The callback's `url` and `token`, or None if it was sealed under another key."""
-        text = stored if stored.startswith("{") else self._seal.open(stored)
+    def decrypt(self, stored: str) -> Json | None:
+        """Return a stored callback's `url` and `token`, or None if another key encrypted it."""
+        text = stored if stored.startswith("{") else self._cipher.open(stored)
         return dict(orjson.loads(text)) if text else None

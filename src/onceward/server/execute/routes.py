@@ -22,40 +22,56 @@ from onceward.turn.request import MAX_MESSAGE
 
 
 class Identity(Shape):
+    """One way to name a session or its user."""
+
     type: Literal["sessionId", "sessionReference", "userReference"]
     value: Name
 
 
 class Identified(Shape):
+    """A request that names a session."""
+
     session_identity: list[Identity] = Field(min_length=1, max_length=3)
 
 
 class Text(Shape):
+    """A message from the user."""
+
     type: Literal["text"]
     content: Annotated[str, Field(max_length=MAX_MESSAGE, pattern=r"\S")]
 
 
 class SelectionAnswer(Shape):
+    """The user's answer to the selection that has this `id`."""
+
     type: Literal["selection"]
     id: Name
     choice: Choice
 
 
 class Approval(Shape):
+    """The user's answer to the confirmation that has this `id`."""
+
     type: Literal["confirmation"]
     id: Name
     approve: StrictBool
 
 
 class Switch(Shape):
+    """An option that is on or off."""
+
     enable: bool = False
 
 
 class Streaming(Switch):
+    """Whether to stream the reply, and whether by token or by whole message."""
+
     stream_mode: Literal["tokens", "messages"] = "tokens"
 
 
 class Execution(Identified):
+    """A request to run one turn."""
+
     input: list[Annotated[Text | SelectionAnswer | Approval, Field(discriminator="type")]] = Field(
         min_length=1
     )
@@ -67,7 +83,7 @@ class Execution(Identified):
     callback_token: Annotated[str, Field(pattern=r"^[ -~]{1,4096}$")] | None = None
 
     @model_validator(mode="after")
-    def _is_one_thing(self) -> Self:
+    def _check_combinations(self) -> Self:
         if len(self.input) > 1 and not all(isinstance(item, Text) for item in self.input):
             raise ValueError("a selection or a confirmation must be the only input")
         if self.is_async and self.stream.enable:
@@ -79,6 +95,7 @@ class Execution(Identified):
         return self
 
     def call(self) -> tuple[str, Json]:
+        """Return the name and arguments of the runtime method that the input asks for."""
         match self.input[0]:
             case SelectionAnswer(id=id, choice=choice):
                 return "select", {"selection_id": id, "choice": choice}
@@ -89,11 +106,11 @@ class Execution(Identified):
 
 
 def execute_routes(runtime: Runtime, worker: RunWorker) -> APIRouter:
+    """Return the Execute API's routes. Async runs are handed to `worker`."""
     routes, internal = wire.routes(tags=["Execute"]), runtime.internal
 
-    async def identified(
-        body: Identified, key: str | None = None
-    ) -> tuple[Json, SessionRow | None]:
+    async def identify(body: Identified, key: str | None = None) -> tuple[Json, SessionRow | None]:
+        """Return the `sessionInfo` that a request names, and the session if it exists."""
         named = {each.type: each.value for each in body.session_identity}
         user, reference = named.get("userReference"), named.get("sessionReference")
         id = named.get("sessionId") or (f"ref-{digest(reference)}" if reference else None)
@@ -109,7 +126,8 @@ def execute_routes(runtime: Runtime, worker: RunWorker) -> APIRouter:
             "userReference": user,
         }, found
 
-    async def stored(info: Json, found: SessionRow | None) -> str:
+    async def ensure_stored(info: Json, found: SessionRow | None) -> str:
+        """Create the session unless it already has events, and return its uid."""
         if found and found.seq:
             return found.uid
         return await internal.ensure_session(info["sessionId"], info["userId"])
@@ -117,13 +135,14 @@ def execute_routes(runtime: Runtime, worker: RunWorker) -> APIRouter:
     @routes.post("/runs/execute", response_model=Json, responses=STREAMS)
     async def execute(body: Execution, key: IdempotencyKey = None) -> Response:
         """Send a message, or answer a question."""
-        info, found = await identified(body, key)
+        info, found = await identify(body, key)
         app = internal.definition.app_id, internal.definition.environment
         run_id = f"run-{digest(app, info['sessionId'], info['userId'], key or secrets.token_hex())}"
         method, given = body.call()
         given |= {"session_id": info["sessionId"], "user_id": info["userId"]}
         given |= {"request_id": key or run_id, "metadata": body.metadata}
-        if body.is_async and method == "chat":  # it is stored before its turn
+        if body.is_async and method == "chat":
+            # The message is stored before its turn runs, so the guardrails must see it now.
             given["message"] = await internal.screen_message(
                 info["sessionId"], info["userId"], given["message"]
             )
@@ -134,7 +153,7 @@ def execute_routes(runtime: Runtime, worker: RunWorker) -> APIRouter:
             return Later(answered(run))
         url = body.callback_url
         callback = {"url": str(url), "token": body.callback_token} if url else None
-        if not await worker.add(run, await stored(info, found), callback):
+        if not await worker.add(run, await ensure_stored(info, found), callback):
             raise HTTPException(400, "This Idempotency-Key has already been used with other input.")
         busy = run.info | {"status": "busy"}
         return wire.json({"status": "processing", "runId": run_id, "sessionInfo": busy})
@@ -144,22 +163,22 @@ def execute_routes(runtime: Runtime, worker: RunWorker) -> APIRouter:
 
     @routes.post("/runs/{run_id}/status")
     async def status(run_id: NameInPath) -> Json:
-        """How an async run stands."""
+        """Get the status of an async run, and its reply once it has finished."""
         if not (row := await internal.runs.find(run_id)):
             raise HTTPException(404, f"There is no async run {run_id!r}.")
         return status_of(row)
 
     @routes.post("/sessions")
     async def open_session(body: Identified, key: IdempotencyKey = None) -> Json:
-        """Find a session, or make it."""
-        info, found = await identified(body, key)
-        await stored(info, found)
+        """Find a session, or create it."""
+        info, found = await identify(body, key)
+        await ensure_stored(info, found)
         return {"sessionInfo": info | {"status": "busy" if found and found.is_busy else "idle"}}
 
     @routes.post("/sessions/terminate")
     async def terminate(body: Identified) -> Json:
-        """Delete a session, with its runs. Its effects stay on record."""
-        info, found = await identified(body)
+        """Delete a session and its runs. The records of its declared effects are kept."""
+        info, found = await identify(body)
         if not found:
             raise HTTPException(404, "There is no such session.")
         await runtime.clear_session(info["sessionId"], info["userId"])
@@ -169,6 +188,7 @@ def execute_routes(runtime: Runtime, worker: RunWorker) -> APIRouter:
 
 
 async def _frames(replies: AsyncGenerator[Json, None]) -> AsyncGenerator[bytes, None]:
+    """Encode replies as numbered server-sent events."""
     index = 0
     async with aclosing(replies):
         async for reply in replies:

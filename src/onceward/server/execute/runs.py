@@ -1,4 +1,4 @@
-"""A run of the Execute API: one call of the runtime, and the replies that tell of it."""
+"""Makes one runtime call for the Execute API, and turns its events into that API's replies."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -12,25 +12,30 @@ from onceward.runtime.runtime import Runtime
 
 @dataclass(frozen=True)
 class Run:
+    """A call of the runtime's `method`. An async run is stored as JSON under these field names."""
+
     method: str
     arguments: Json
     info: Json
-    """Its `sessionInfo`, but for the status."""
+    """The `sessionInfo` of the run's replies, without its `status`."""
     is_debugged: bool
 
     def events(self, runtime: Runtime) -> AsyncGenerator[StreamEvent, None]:
+        """Start the call, and return its events."""
         events: AsyncGenerator[StreamEvent, None] = getattr(runtime.stream, self.method)(
             **self.arguments
         )
         return events
 
     async def whole(self, runtime: Runtime) -> Json:
+        """Run the call to its end, and return a single reply."""
         async with aclosing(self.events(runtime)) as events:
             kept = [event async for event in events if event.type in ("thought", "result")]
         assert kept[-1].result
         return self.ending(kept[-1].result, kept[:-1])
 
     def reply(self, text: str | None, status: str, thoughts: list[StreamEvent]) -> Json:
+        """Return a reply with this text and session status. `thoughts` are for debugging."""
         reply = {
             "messageId": f"msg-{self.info['runId']}",
             "output": [{"type": "text", "content": text}] if text else [],
@@ -40,13 +45,14 @@ class Run:
         return reply | {"debug": debug} if self.is_debugged else reply
 
     def ending(self, result: Result, thoughts: list[StreamEvent], streamed: str = "") -> Json:
+        """Return the final reply, leaving out of its text what has already been `streamed`."""
         status = "error" if result.error else "idle"
         return self.reply(words_of(result, streamed), status, thoughts) | {
             "result": result.to_dict()
         }
 
     async def stream(self, runtime: Runtime, by_token: bool) -> AsyncGenerator[Json, None]:
-        """The outputs add up to what the user is told."""
+        """Yield replies as the call runs. Their outputs together make the text for the user."""
         text = ""
         async with aclosing(self.events(runtime)) as events:
             async for event in events:

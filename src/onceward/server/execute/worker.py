@@ -1,6 +1,7 @@
-"""Making the stored runs, whichever process accepted them, and calling back when they end.
+"""Executes stored async runs, whichever process accepted them, and delivers their callbacks.
 
-A run is made again if its process dies. Its id is its `request_id`, so no effect is.
+If a process dies, another retries the run. Every attempt passes the same `request_id`, so a retry
+reports the effects that already started and does not repeat them.
 """
 
 import asyncio
@@ -20,10 +21,10 @@ from onceward.server.execute.runs import Run
 from onceward.store.runs import RunRow
 from onceward.turn.result import rejected_call
 
-AT_ONCE = 100
+MAX_CONCURRENT_RUNS = 100
 MAX_ATTEMPTS = 6
 CALLBACK_TIMEOUT = 10.0
-_PASSING = (
+_TRANSIENT_ERRORS = (
     ErrorCode.SESSION_BUSY,
     ErrorCode.SESSION_LEASE_LOST,
     ErrorCode.SESSION_STORE_UNAVAILABLE,
@@ -31,56 +32,64 @@ _PASSING = (
 
 
 class RunWorker:
+    """Claims due runs from the database, and executes up to `MAX_CONCURRENT_RUNS` at once."""
+
     def __init__(self, runtime: Runtime, api_key: str | None = None) -> None:
         self._runtime = runtime
         self._queue = runtime.internal.runs
         self._vault = CallbackVault(runtime.internal.token_cipher, api_key)
-        self._has_sealed_old = False
-        self._working: dict[str, asyncio.Task[None]] = {}
-        self._news = asyncio.Event()
+        self._has_encrypted_old = False
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._wake = asyncio.Event()
         self._is_closing = False
 
     async def add(self, run: Run, session_uid: str, callback: Json | None) -> RunRow | None:
-        """The stored run, which is an earlier one if this is a repeat."""
+        """Queue a run, and return its row. A repeated request gets the earlier row.
+
+        Return None if the run's id has already been used for a different request.
+        """
         request = dumps(plain(asdict(run), self._runtime.internal.definition.secrets))
-        sealed = self._vault.close(callback) if callback else None
-        row = await self._queue.add(run.info["runId"], session_uid, request, sealed)
-        self._news.set()
+        encrypted = self._vault.encrypt(callback) if callback else None
+        row = await self._queue.add(run.info["runId"], session_uid, request, encrypted)
+        self._wake.set()
         return row if row and row.request == request else None
 
     async def work(self) -> None:
-        """Until `close`, and then until the runs in hand have ended."""
-        while self._working or not self._is_closing:
-            self._news.clear()
+        """Execute due runs until `close` is called and the runs in progress have ended."""
+        while self._tasks or not self._is_closing:
+            self._wake.clear()
             try:
-                await self._step()
+                await self._claim()
             except OncewardError as error:
-                log.warning("Stored runs must wait. %s", error)
+                log.warning("Async runs could not be claimed, and will be tried again. %s", error)
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(1, self._queue.lease_ms / 3000)):
-                    await self._news.wait()
+                    await self._wake.wait()
 
     def close(self) -> None:
+        """Stop claiming runs."""
         self._is_closing = True
-        self._news.set()
+        self._wake.set()
 
-    async def _step(self) -> None:
-        if not self._has_sealed_old:
-            await self._queue.encrypt_old_callbacks(lambda t: self._vault.close(orjson.loads(t)))
-            self._has_sealed_old = True
+    async def _claim(self) -> None:
+        """Renew the leases of the runs in progress, and claim as many due runs as fit."""
+        if not self._has_encrypted_old:
+            await self._queue.encrypt_old_callbacks(lambda t: self._vault.encrypt(orjson.loads(t)))
+            self._has_encrypted_old = True
         self._runtime.internal.sweep_if_due()
-        room = 0 if self._is_closing else AT_ONCE - len(self._working)
-        for row in await self._queue.claim(room, held=list(self._working)):
-            self._working[row.id] = asyncio.create_task(self._do(row))
+        room = 0 if self._is_closing else MAX_CONCURRENT_RUNS - len(self._tasks)
+        for row in await self._queue.claim(room, held=list(self._tasks)):
+            self._tasks[row.id] = asyncio.create_task(self._attempt(row))
 
-    async def _do(self, row: RunRow) -> None:
+    async def _attempt(self, row: RunRow) -> None:
+        """Execute a run, or deliver a finished run's callback, and record the outcome."""
         try:
-            reply = None if row.reply else await self._make(row)
+            reply = None if row.reply else await self._execute(row)
             is_called = bool(row.reply) and await self._call_back(row)
         finally:
-            del self._working[row.id]
+            del self._tasks[row.id]
 
-        with suppress(OncewardError):  # the run's lease then expires, and a worker takes it again
+        with suppress(OncewardError):  # If this fails, the lease expires and the run is retried.
             if reply:
                 status = "failed" if reply["result"]["error"] else "success"
                 await self._queue.finish(row.id, status, dumps(reply))
@@ -88,25 +97,29 @@ class RunWorker:
                 await self._queue.called_back(row.id)
             else:
                 await self._queue.postpone(row.id, 500 * 2**row.attempts)
-        self._news.set()
+        self._wake.set()
 
-    async def _make(self, row: RunRow) -> Json | None:
+    async def _execute(self, row: RunRow) -> Json | None:
+        """Execute a run and return its reply, or None if the run should be retried later."""
         run = Run(**orjson.loads(row.request))
         if row.attempts > MAX_ATTEMPTS:
-            error = OncewardError(ErrorCode.SESSION_TURN_FAILED, "The run was cut off too often.")
+            message = f"The run was abandoned after {MAX_ATTEMPTS} attempts that did not finish."
+            error = OncewardError(ErrorCode.SESSION_TURN_FAILED, message)
             return run.ending(rejected_call(run.arguments, error), [])  # type: ignore[arg-type]
         reply = await run.whole(self._runtime)
         failure = reply["result"]["error"]
         return (
             None
-            if failure and failure["code"] in _PASSING and row.attempts < MAX_ATTEMPTS
+            if failure and failure["code"] in _TRANSIENT_ERRORS and row.attempts < MAX_ATTEMPTS
             else reply
         )
 
     async def _call_back(self, row: RunRow) -> bool:
-        """Whether that is done with."""
-        if not (callback := self._vault.open(row.callback or "")):
-            log.warning("The callback for %s was sealed under another key.", row.id)
+        """Try to deliver a callback. Return True if it arrived or no attempts are left."""
+        if not (callback := self._vault.decrypt(row.callback or "")):
+            log.warning(
+                "The callback for %s was encrypted with a key that this server lacks.", row.id
+            )
             return row.attempts >= MAX_ATTEMPTS
         try:
             token = {"authorization": f"Bearer {callback['token']}"} if callback["token"] else {}
@@ -119,7 +132,7 @@ class RunWorker:
             ) as response:
                 if response.status < 300:
                     return True
-                reason = f"it answered {response.status}"
+                reason = f"the receiver answered {response.status}"
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             reason = type(error).__name__
         log.warning(
@@ -129,5 +142,6 @@ class RunWorker:
 
 
 def status_of(row: RunRow) -> Json:
+    """Return the body of a status response, which is also the body of a callback."""
     run = {"id": row.id, "status": row.status, "kwargs": orjson.loads(row.reply or "{}")}
     return {"runId": row.id, "run": run}

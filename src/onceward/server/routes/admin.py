@@ -1,4 +1,4 @@
-"""The routes for those who run an app, and for the console."""
+"""The routes for an app's operators and staff, which the console also uses."""
 
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
@@ -26,37 +26,46 @@ After = Annotated[str | None, Query(pattern=r"^[0-9]{1,18}:[A-Za-z0-9_-]{0,200}$
 
 
 class ResolveBody(Shape):
+    """What really happened to an effect whose outcome was unknown."""
+
     outcome: Literal["succeeded", "failed"]
     data: Any = None
 
 
 class ReviewDecision(Shape):
+    """A reviewer's decision about an effect."""
+
     reviewer_id: Name
     approve: StrictBool
     auth: AuthBody | None = None
 
 
 class Post(Shape):
+    """A message from a member of staff to the user."""
+
     author: Name
     text: Annotated[str, Field(max_length=MAX_MESSAGE, pattern=r"\S")]
 
 
 class Timeline(Page[Json]):
-    logs: list[Json] = Field(description="The session's entries that this process still holds.")
+    """One page of a session's steps."""
+
+    logs: list[Json] = Field(description="The session's log entries that this process still holds.")
 
 
 def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
+    """Return the routes that inspect and manage an app's sessions, memory and effects."""
     routes, internal = wire.routes(prefix="/v1", tags=["Operator"]), runtime.internal
     definition = internal.definition
 
     @routes.get("/app")
     async def app() -> Json:
-        """The app's agents and stores, and its definition without secrets."""
-        return _about(definition) | {"config": runtime.get_config()}
+        """Get the app's agents and memory stores, and its definition without secrets."""
+        return _app_summary(definition) | {"config": runtime.get_config()}
 
     @routes.get("/tools")
     async def tools() -> list[Json]:
-        """Every tool that is not internal, with the inputs that a model may give."""
+        """List the tools that are not internal, with the inputs that a model may give."""
         return internal.catalogue()
 
     @routes.get("/sessions")
@@ -66,9 +75,11 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
         cursor: After = None,
         limit: Limit = 50,
     ) -> Page[Json]:
-        """Sessions, the last used first."""
+        """List sessions, the most recently used first."""
         rows = await internal.list_sessions(_cursor(cursor), limit + 1, user_id, handed_off)
-        return _page(rows, limit, lambda s: _listed(s, definition), lambda s: (s.expires_at, s.id))
+        return _page(
+            rows, limit, lambda s: _session_summary(s, definition), lambda s: (s.expires_at, s.id)
+        )
 
     @routes.get("/sessions/{session_id}/events")
     async def events(
@@ -77,7 +88,7 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
         cursor: After = None,
         limit: Limit = 1000,
     ) -> Timeline:
-        """Each step of each turn, oldest first. A `userId`, if given, must own the session."""
+        """List the steps of a session's turns, oldest first. Any `userId` must be its owner."""
         steps, after = [], _cursor(cursor or "0:").time
         async with aclosing(internal.timeline(session_id, user_id)) as every:
             async for step in every:
@@ -89,12 +100,12 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
 
     @routes.post("/sessions/{session_id}/post", status_code=204)
     async def post(session_id: SessionId, body: Post) -> None:
-        """Add a reply from staff."""
+        """Add a reply from staff to a conversation."""
         await runtime.post(session_id, body.author, body.text)
 
     @routes.post("/sessions/{session_id}/release", status_code=204)
     async def release(session_id: SessionId) -> None:
-        """Give a conversation back to the agent."""
+        """Give a conversation that was handed off back to the agent."""
         await runtime.release(session_id)
 
     @routes.get("/memory/{store}")
@@ -105,7 +116,7 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
             str | None, Query(alias="sessionId", pattern=wire.SESSION_PATTERN)
         ] = None,
     ) -> Json:
-        """The record that this user, or this session with its context, would reach."""
+        """Get the record that a user, or a session with its context, sees in a memory store."""
         if store not in definition.stores:
             raise HTTPException(404, unknown_name("memory store", store, definition.stores))
         return {"data": await internal.memory_record(store, session_id, user_id)}
@@ -117,7 +128,7 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
         cursor: After = None,
         limit: Limit = 50,
     ) -> Page[EffectRecord]:
-        """What ran, or was to run, newest first."""
+        """List effects, including those that were proposed and never ran, newest first."""
         rows = await internal.list_effects(
             _cursor(cursor), limit + 1, user_id, state and state.value
         )
@@ -125,31 +136,34 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
 
     @routes.post("/effects/{effect_id}/resolve")
     async def resolve(effect_id: NameInPath, body: ResolveBody) -> EffectRecord:
-        """Settle an unknown effect."""
+        """Record the real outcome of an effect whose state is `unknown`."""
         return await runtime.resolve(effect_id, body.outcome, body.data)
 
     @routes.post("/effects/{effect_id}/review")
     async def review(effect_id: NameInPath, body: ReviewDecision) -> EffectRecord:
-        """Run or decline an effect that awaits review."""
+        """Approve and run, or decline, an effect that awaits review."""
         auth = dict(body.auth) if body.auth else None
         return await runtime.review(effect_id, body.reviewer_id, body.approve, auth=auth)
 
     @routes.delete("/users/{user_id:path}", status_code=204)
     async def erase_user(user_id: NameInPath) -> None:
-        """Delete all that is stored of a user. It is refused while one of their effects is open."""
+        """Delete all of a user's stored data. This is refused while they have an open effect."""
         await runtime.erase_user(user_id)
         logs.forget(lambda entry: entry["userId"] == user_id)
 
     @routes.post("/sessions/{session_id}/erase", status_code=204)
     async def erase_session(session_id: SessionId) -> None:
-        """The same for a session that has no user."""
+        """Delete all the stored data of a session that has no user.
+
+        This is refused while the session has an open effect.
+        """
         await runtime.erase_session(session_id)
         logs.forget(lambda entry: (entry["sessionId"], entry["userId"]) == (session_id, None))
 
     return routes
 
 
-def _about(definition: Definition) -> Json:
+def _app_summary(definition: Definition) -> Json:
     agents = [
         {
             "name": agent.name,
@@ -171,7 +185,7 @@ def _about(definition: Definition) -> Json:
     }
 
 
-def _listed(session: listings.Listed, definition: Definition) -> Json:
+def _session_summary(session: listings.Listed, definition: Definition) -> Json:
     return {
         "id": session.id,
         "userId": session.user_id or None,
@@ -189,8 +203,14 @@ def _cursor(text: str | None) -> listings.Cursor:
 
 
 def _page(
-    rows: Sequence[T], limit: int, shown: Callable[[T], Any], place: Callable[[T], tuple[int, str]]
+    rows: Sequence[T],
+    limit: int,
+    to_item: Callable[[T], Any],
+    position_of: Callable[[T], tuple[int, str]],
 ) -> Page[Any]:
-    """`rows` has one more than `limit` if another page follows."""
-    following = "{}:{}".format(*place(rows[limit - 1])) if len(rows) > limit else None
-    return Page(items=list(map(shown, rows[:limit])), next=following)
+    """Return a page of up to `limit` rows. An extra row in `rows` means that another page follows.
+
+    `to_item` turns a row into an item, and `position_of` gives the time and id for a row's cursor.
+    """
+    following = "{}:{}".format(*position_of(rows[limit - 1])) if len(rows) > limit else None
+    return Page(items=list(map(to_item, rows[:limit])), next=following)

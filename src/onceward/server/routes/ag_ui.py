@@ -1,4 +1,7 @@
-"""AG-UI. A question ends the run with an interrupt, and the next run's `resume` answers it."""
+"""Serves the AG-UI protocol.
+
+A question for the user ends the run with an interrupt, and the next run's `resume` answers it.
+"""
 
 import uuid
 from collections.abc import AsyncGenerator, Iterator
@@ -21,6 +24,8 @@ from onceward.server.wire import Name, Shape, UserInHeader
 
 
 class Resume(Shape):
+    """The answer to an interrupt. `payload` follows the interrupt's `responseSchema`."""
+
     model_config = ConfigDict(extra="ignore")
 
     interrupt_id: Name
@@ -29,7 +34,7 @@ class Resume(Shape):
 
 
 class RunInput(Shape):
-    """The session holds the history, so only the last message is read."""
+    """The input of a run. Only the last message is read, because the session holds the history."""
 
     model_config = ConfigDict(extra="ignore")
 
@@ -40,21 +45,24 @@ class RunInput(Shape):
 
 
 def ag_ui_routes(runtime: Runtime) -> APIRouter:
+    """Return the route `/ag-ui`."""
     routes = wire.routes(tags=["AG-UI"], is_foreign=True)
 
     @routes.post(
         "/ag-ui", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}}
     )
     async def run(body: RunInput, user_id: UserInHeader = None) -> Response:
+        """Send a message or answer an interrupt, and stream the run's AG-UI events."""
         name, given = _call(body)
         ids = {"session_id": session_ids.id_for(body.thread_id), "request_id": body.run_id}
         events = getattr(runtime.stream, name)(**given, **ids, user_id=user_id)
-        return EventStream(_frames(for_customer(events, runtime), _Telling(body)))
+        return EventStream(_frames(for_customer(events, runtime), _Translator(body)))
 
     return routes
 
 
 def _call(body: RunInput) -> tuple[str, Json]:
+    """Return the name and arguments of the runtime method that a run asks for."""
     if not body.resume:
         if not body.messages or body.messages[-1].role != "user":
             raise HTTPException(400, "A run needs a last message from the user, or a resume.")
@@ -72,28 +80,28 @@ def _call(body: RunInput) -> tuple[str, Json]:
         case "sel_", _, {"choice": list(ids)} if is_id_list(ids):
             return "select", {"selection_id": answer.interrupt_id, "choice": ids}
     raise HTTPException(
-        400, "A resume needs its interrupt's id, and a payload in its responseSchema."
+        400, "A resume needs an interrupt's id, and a payload that fits its responseSchema."
     )
 
 
 async def _frames(
-    events: AsyncGenerator[StreamEvent, None], telling: "_Telling"
+    events: AsyncGenerator[StreamEvent, None], translator: "_Translator"
 ) -> AsyncGenerator[bytes, None]:
-    yield frame({"type": "RUN_STARTED", **telling.ids})
+    yield frame({"type": "RUN_STARTED", **translator.ids})
     async with aclosing(events):
         async for event in events:
-            yield b"".join(map(frame, telling.of(event)))
+            yield b"".join(map(frame, translator.translate(event)))
 
 
-class _Telling:
-    """Our events as theirs, in which a message has a start and an end."""
+class _Translator:
+    """Translates a turn's events into AG-UI's, which mark the start and end of each message."""
 
     def __init__(self, run: RunInput) -> None:
         self.ids = {"threadId": run.thread_id, "runId": run.run_id}
         self._message: Json = {}
         self._streamed = ""
 
-    def of(self, event: StreamEvent) -> Iterator[Json]:
+    def translate(self, event: StreamEvent) -> Iterator[Json]:
         call = {"toolCallId": event.call_id}
         if event.type == "text":
             yield from self._text(event.text or "")
@@ -143,6 +151,7 @@ class _Telling:
 
 
 def _outcome(result: Result) -> Json:
+    """Return a run's outcome: an interrupt if the result has a question, or else success."""
     if not (question := result.confirmation or result.selection):
         return {"type": "success"}
     answer: Json = {"approved": {"type": "boolean"}}

@@ -1,4 +1,7 @@
-"""Chat completions, for OpenAI clients. A question is a tool call, answered by a tool message."""
+"""Serves an app to OpenAI clients as a Chat Completions endpoint.
+
+A question for the user is sent as a tool call, and the client answers it with a tool message.
+"""
 
 import time
 import uuid
@@ -22,8 +25,17 @@ from onceward.server.routes.conversation import STREAMS
 from onceward.server.streaming import EventStream, Later, frame
 from onceward.server.wire import IdempotencyKey, Name, UserInHeader
 
-_SPOKEN = ("TOOL_", "DEPENDENCY_", "CONFIRMATION_", "INPUT_SELECTION_", "MODEL_ANSWER_")
-"""Errors that are part of the conversation. A client would retry an HTTP error, or hide it."""
+_CONVERSATIONAL_ERRORS = (
+    "TOOL_",
+    "DEPENDENCY_",
+    "CONFIRMATION_",
+    "INPUT_SELECTION_",
+    "MODEL_ANSWER_",
+)
+"""Prefixes of the error codes that are sent as assistant messages.
+
+The user needs to read these errors, and a client would retry an HTTP error or hide it.
+"""
 
 
 class StreamOptions(BaseModel):
@@ -31,7 +43,10 @@ class StreamOptions(BaseModel):
 
 
 class Completion(BaseModel):
-    """The app has its own model, prompt and tools, so other fields are not read."""
+    """A chat completion request.
+
+    Other fields are ignored, because the app has its own model, prompt and tools.
+    """
 
     model: str = ""
     messages: list[ClientMessage] = Field(min_length=1, max_length=2000)
@@ -41,11 +56,13 @@ class Completion(BaseModel):
 
 
 def openai_routes(runtime: Runtime) -> APIRouter:
+    """Return the routes `/v1/models` and `/v1/chat/completions`."""
     routes = wire.routes(prefix="/v1", tags=["OpenAI"], is_foreign=True)
     app_id = runtime.internal.definition.app_id
 
     @routes.get("/models")
     async def models() -> Json:
+        """List the app as the only model."""
         model = {"id": app_id, "object": "model", "created": 0, "owned_by": "onceward"}
         return {"object": "list", "data": [model]}
 
@@ -58,12 +75,16 @@ def openai_routes(runtime: Runtime) -> APIRouter:
         user_id: UserInHeader = None,
         key: IdempotencyKey = None,
     ) -> Response:
+        """Send a message, or answer a question with a tool message.
+
+        Without `x-session-id`, a message starts a new session from the earlier messages.
+        """
         *past, last = body.messages
         user_id = user_id or body.user
         name, given = _answer(last) if last.role == "tool" else _chat(last)
         if not (session_id := given.pop("session_id", None) or session_id):
             session_id = session_ids.new_id("oai", user_id, key)
-            if name == "chat":  # such a client keeps the conversation, with its files
+            if name == "chat":  # The new session also needs the files of earlier messages.
                 earlier = [file for m in past if m.role == "user" for file in m.files]
                 given["attachments"] = [*earlier, *given["attachments"]]
             if said := [
@@ -80,9 +101,9 @@ def openai_routes(runtime: Runtime) -> APIRouter:
 
     async def whole(name: str, given: Json, head: Json) -> Response:
         result: Result = await getattr(runtime, name)(**given)
-        if result.error and not _is_spoken(result):
+        if result.error and not _is_reply(result):
             return wire.refusal_of(result.error, x_should_retry="false")
-        message = {"role": "assistant", "content": words_of(result), **_questions(result)}
+        message = {"role": "assistant", "content": words_of(result), **_tool_calls(result)}
         choice = {"index": 0, "message": message, "finish_reason": _finish(result)}
         ours = {"usage": _usage(result), "onceward": result.to_dict()}
         reply = head | ours | {"object": "chat.completion", "choices": [choice]}
@@ -98,6 +119,10 @@ def _chat(message: ClientMessage) -> tuple[str, Json]:
 
 
 def _answer(message: ClientMessage) -> tuple[str, Json]:
+    """Return the runtime call that a tool message asks for.
+
+    The tool call's id is the question's id and the session's id, joined by a dot.
+    """
     question, _, session_id = (message.tool_call_id or "").partition(".")
     try:
         answer: Any = orjson.loads(message.text)
@@ -121,11 +146,17 @@ def _answer(message: ClientMessage) -> tuple[str, Json]:
     raise HTTPException(400, f"A tool message needs its call's id, and {shapes}.")
 
 
-def _is_spoken(result: Result) -> bool:
-    return not result.error or bool(result.effects) or result.error.code.startswith(_SPOKEN)
+def _is_reply(result: Result) -> bool:
+    """Return whether a result is sent as an assistant message, and not as an error response."""
+    return (
+        not result.error
+        or bool(result.effects)
+        or result.error.code.startswith(_CONVERSATIONAL_ERRORS)
+    )
 
 
-def _questions(result: Result) -> Json:
+def _tool_calls(result: Result) -> Json:
+    """Return the `tool_calls` field for a result's question, or {} if there is no question."""
     if not (question := result.confirmation or result.selection):
         return {}
     name = "onceward_confirm" if result.confirmation else "onceward_select"
@@ -149,6 +180,7 @@ def _usage(result: Result) -> Json:
 async def _chunks(
     events: AsyncGenerator[StreamEvent, None], head: Json, options: StreamOptions
 ) -> AsyncGenerator[bytes, None]:
+    """Yield a turn's events as the chunks of a streamed completion."""
     head = head | {"object": "chat.completion.chunk"}
 
     def chunk(delta: Json, finish: str | None = None, **more: Any) -> bytes:
@@ -167,10 +199,10 @@ async def _chunks(
                 streamed = ""
                 yield chunk({"content": "\n\n"})
     assert event.result
-    if (result := event.result).error and not _is_spoken(result):
+    if (result := event.result).error and not _is_reply(result):
         yield frame({"error": result.error.to_dict()})
         return
-    yield chunk({"content": words_of(result, streamed), **_questions(result)})
+    yield chunk({"content": words_of(result, streamed), **_tool_calls(result)})
     yield chunk({}, _finish(result), onceward=result.to_dict())
     if options.include_usage:
         yield frame(head | {"choices": [], "usage": _usage(result)})
