@@ -59,7 +59,7 @@ class AuthMiddleware:
     def __init__(
         self, app: ASGIApp, key_check: KeyCheck | None, max_requests: int = MAX_REQUESTS
     ) -> None:
-        """With no `lock`, only this machine's own programs and pages get in."""
+        """With no `key_check`, only this machine's own programs and pages get in."""
         self._app = app
         self._key_check = key_check
         self._free_slots = max_requests

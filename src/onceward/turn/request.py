@@ -34,6 +34,8 @@ MAX_MESSAGE = 20_000
 """The most characters in a chat message."""
 MAX_JSON = 1024 * 1024
 """The largest size, as JSON text, of a request's arguments, context or metadata."""
+MAX_CHOICES = 1000
+"""The most ids that one answer to a selection may list."""
 
 _NAME = re.compile(r"[^\0\ud800-\udfff]{1,256}")
 _TOKEN = re.compile(r"[ -~]{1,16384}")
@@ -229,6 +231,8 @@ def _checked_input(asked: Input, secrets: list[str]) -> Input:
         case Select(selection_id, choice):
             check_name("selection_id", selection_id)
             if isinstance(choice, list | tuple):
+                if len(choice) > MAX_CHOICES:
+                    raise input_error(f"choice can list at most {MAX_CHOICES:,} ids.")
                 return Select(selection_id, list(map(_option_id, choice)))
             return Select(selection_id, _option_id(choice))
         case Confirm(confirmation_id, approve):
