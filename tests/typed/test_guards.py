@@ -102,6 +102,7 @@ async def test_one_choice_takes_one_option_and_several_need_a_list(talk):
     session = await talk(one)
     asked = (await session.invoke("one")).selection
     assert "exactly one" in (await session.select(asked.id, ["1", "2"])).error.message
+    assert "at most 1,000" in (await session.select(asked.id, ["2"] * 1001)).error.message
     assert (await session.select(asked.id, ["2"])).data == 2
     with pytest.raises(OncewardError, match="item must be a list"):
         await talk(wrong)
