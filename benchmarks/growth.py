@@ -64,7 +64,7 @@ def multiply(database, copies):
     with closing(sqlite3.connect(database)) as db, db:
         db.execute("CREATE TEMP TABLE copies (n)")
         db.executemany("INSERT INTO copies VALUES (?)", [[n] for n in range(copies)])
-        for table in ("onceward_sessions", "onceward_journal", "onceward_effects"):
+        for table in ("onceward_sessions", "onceward_journal", "onceward_ledger"):
             names = [row[1] for row in db.execute(f"PRAGMA table_info({table})")]
             values = ", ".join(f"{name} || n" if name in ids else name for name in names)
             db.execute(f"INSERT INTO {table} SELECT {values} FROM {table}, copies")

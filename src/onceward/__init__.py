@@ -68,9 +68,12 @@ if TYPE_CHECKING:
         SessionSettings,
     )
     from onceward.errors import ErrorCode, OncewardError, ToolError
+    from onceward.ledger.ledger import Ledger, SyncLedger
     from onceward.policies.limits import RateLimiter
     from onceward.results import (
+        AuditEntry,
         Confirmation,
+        EffectPage,
         EffectRecord,
         EffectState,
         Result,
@@ -100,6 +103,7 @@ __all__ = [
     "AppNamespace",
     "AppVariable",
     "Attachment",
+    "AuditEntry",
     "Auth",
     "Blocked",
     "Bound",
@@ -113,6 +117,7 @@ __all__ = [
     "Constant",
     "Context",
     "DynamicConfig",
+    "EffectPage",
     "EffectRecord",
     "EffectSettings",
     "EffectState",
@@ -130,6 +135,7 @@ __all__ = [
     "Idempotent",
     "InlineTool",
     "KnowledgeTool",
+    "Ledger",
     "LibraryTool",
     "McpTool",
     "MemoryStore",
@@ -162,6 +168,7 @@ __all__ = [
     "StaticConfig",
     "Status",
     "StreamEvent",
+    "SyncLedger",
     "SyncRuntime",
     "SyncSession",
     "ToolCall",
@@ -199,9 +206,11 @@ _NAMES_BY_MODULE = {
         "Budget Budgets EffectSettings Price RateLimits RoutingSettings SessionSettings "
     ),
     "errors": "ErrorCode OncewardError ToolError",
+    "ledger.ledger": "Ledger SyncLedger",
     "policies.limits": "RateLimiter",
     "results": (
-        "Confirmation EffectRecord EffectState Result Selection SessionUpdate Status StreamEvent"
+        "AuditEntry Confirmation EffectPage EffectRecord EffectState Result "
+        "Selection SessionUpdate Status StreamEvent"
     ),
     "runtime.blocking": "SyncRuntime SyncSession",
     "runtime.runtime": "Runtime",

@@ -113,8 +113,8 @@ class TurnContext:
     token: str | None = None
     session_uid: str = ""
     """The session's inner id, which differs each time that a session id is used anew."""
-    reviewed_effect: str | None = None
-    """The effect that staff are running, if this request is a review and not a turn."""
+    effect_id: str | None = None
+    """The effect that this request sends, if the request is a call of `Ledger` and not a turn."""
     context: Json = field(default_factory=dict)
     metadata: Json = field(default_factory=dict)
     trace: TurnTrace | None = None

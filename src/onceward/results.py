@@ -56,8 +56,12 @@ class EffectState(StrEnum):
     """The action is waiting for the user's approval."""
     AWAITING_REVIEW = "awaiting_review"
     """The action is waiting for a member of staff to approve it."""
+    SCHEDULED = "scheduled"
+    """Staff have approved the action, and it is waiting for a process that has its tool."""
     DECLINED = "declined"
-    """The action was refused, cancelled or replaced, and did not run."""
+    """The user or staff refused the action, or the user went on without it. It did not run."""
+    CANCELLED = "cancelled"
+    """The action was withdrawn with `Ledger.cancel`, and did not run."""
     EXPIRED = "expired"
     """The action was not approved in time, and did not run."""
     STARTED = "started"
@@ -158,7 +162,7 @@ class EffectRecord(Effect):
     """
 
     session_id: str | None
-    """The session in which the action was proposed."""
+    """The session in which the action was proposed, or None if `Ledger` proposed it."""
     user_id: str | None
     """The user whose action it is, or None if the session had no user."""
     arguments: Json | None
@@ -183,6 +187,45 @@ class EffectRecord(Effect):
     """When the action was proposed."""
     updated_at: datetime | None
     """When the record last changed."""
+    expires_at: datetime | None = None
+    """When an action that has not been sent stops waiting, and becomes `expired`."""
+    key: str | None = None
+    """The key that was given to `Ledger.propose` or `Ledger.run`."""
+    shown_arguments: Json | None = None
+    """The arguments to show beside `preview`: with defaults, and without the hidden ones."""
+    warnings: list[str] = Field(default_factory=list)
+    """Cautions to show with a proposal of `Ledger`, as in `Confirmation.warnings`."""
+    summary: str = ""
+    """The action and its state in words, which are safe to show to its user."""
+
+
+class EffectPage(list[EffectRecord]):
+    """One page of effects, newest first. It is a list.
+
+    Attributes:
+        next: The `cursor` for the following page, or None if this is the last.
+    """
+
+    next: str | None = None
+
+
+class AuditEntry(_Value):
+    """One move of an action from one state to another."""
+
+    at: datetime
+    """When the move was stored."""
+    role: Literal["user", "staff", "system"]
+    """Who made the move: the action's user, a member of staff, or Onceward itself."""
+    by: str | None
+    """The id of that user or member of staff, if it was given and has not been erased."""
+    from_state: EffectState | None
+    """The state before the move. It is None in the first entry."""
+    to_state: EffectState
+    """The state after the move."""
+    reason: str | None
+    """Why the move was made, in Onceward's words or the decider's. Erasure removes it."""
+    release: str | None
+    """The version of the app that made the move, if the app names its versions."""
 
 
 class Output(_Value):

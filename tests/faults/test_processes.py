@@ -66,7 +66,7 @@ async def test_a_reader_sees_a_dead_workers_effect_as_unknown(world, runtime, st
     query(store, "UPDATE onceward_sessions SET lease_until = 1")
     assert len(await runtime.effects("unknown")) == 1
     await runtime.sweep()
-    assert query(store, "SELECT state FROM onceward_effects") == [("unknown",)]
+    assert query(store, "SELECT state FROM onceward_ledger") == [("unknown",)]
 
 
 async def test_a_frozen_worker_cannot_start_an_effect(world, runtime, backend):

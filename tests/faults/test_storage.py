@@ -25,14 +25,14 @@ async def test_a_full_database_starts_nothing_and_the_question_stands(start, ban
     user = User(await start(*bank.tools))
     asked = await user.invoke("transfer", RENT)
     if store.startswith("sqlite"):
-        fill = "CREATE TRIGGER no_room AFTER UPDATE OF sends ON onceward_effects"
+        fill = "CREATE TRIGGER no_room AFTER UPDATE OF sends ON onceward_ledger"
         fill, mend = f"{fill} BEGIN SELECT RAISE(ABORT, 'disk is full'); END", ""
     else:
         fill = """CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql
             AS 'BEGIN RAISE disk_full USING MESSAGE = ''disk is full''; END';
-            CREATE TRIGGER no_room AFTER UPDATE OF sends ON onceward_effects
+            CREATE TRIGGER no_room AFTER UPDATE OF sends ON onceward_ledger
             EXECUTE FUNCTION no_room()"""
-        mend = "ON onceward_effects"
+        mend = "ON onceward_ledger"
     query(store, fill)
     refused = await user.confirm(asked)
     assert (code(refused), bank.received) == (UNAVAILABLE, [])

@@ -19,7 +19,7 @@ from agent_runtime.testing import ScriptedModel, call
 from agenticai_core.designtime.models import Agent, App, Tool
 from onceward._base import http_pool
 from onceward.context import current
-from onceward.session import sessions
+from onceward.store.heartbeat import Heartbeat
 from onceward.store.postgres import PostgresConnection
 from onceward.store.sqlite import SqliteConnection
 from tests.support.apps import assert_valid
@@ -160,7 +160,7 @@ def _main(world, calls, fate, barrier, pipe):
         runtime = await world.runtime(step)
         for connection in (SqliteConnection, PostgresConnection):
             connection.transact = _stepping(connection.transact, step)
-        sessions.renew = _noting(sessions.renew)
+        Heartbeat._renew = _noting(Heartbeat._renew)
         if barrier:
             barrier.wait()
         results = await asyncio.gather(*(getattr(runtime, name)(**given) for name, given in calls))

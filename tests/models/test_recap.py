@@ -55,9 +55,9 @@ async def test_only_the_callers_arguments_are_listed(start, model, store, effect
     result = await user.invoke("pay", {"amount": 5})
     if effect:
         await user.confirm(result)
-    [(frozen,)] = query(store, "SELECT frozen FROM onceward_effects")
+    [(frozen,)] = query(store, "SELECT frozen FROM onceward_ledger")
     kept = {key: value for key, value in json.loads(frozen).items() if key not in unstored}
-    query(store, f"UPDATE onceward_effects SET frozen = '{json.dumps(kept)}'")
+    query(store, f"UPDATE onceward_ledger SET frozen = '{json.dumps(kept)}'")
     assert (await recap_after(user, model)).endswith(f"record:\n- {listed}: succeeded")
     assert "PRIVATE" not in str([request.messages for request in model.requests])
 

@@ -141,10 +141,10 @@ async def test_everyday_work_reads_few_rows_of_a_large_store(start, bank, store,
     runtime = await start(*bank.tools, effects={"retention_days": 90})
     await User(runtime, "old", "old").do("transfer", RENT)
     own = {name: f"'{name}' || n" for name in ("id", "uid", "session", "request_key", "exclusion")}
-    fill(store, "onceward_effects", **own, owner="'user:' || (n % 2 * n)")
+    fill(store, "onceward_ledger", **own, owner="'user:' || (n % 2 * n)")
     fill(store, "onceward_sessions", **own, user_id="'u-' || n", expires_at="expires_at + n")
     if not store.startswith("sqlite"):
-        query(store, "ANALYZE onceward_effects, onceward_sessions")
+        query(store, "ANALYZE onceward_ledger, onceward_sessions")
 
     heavy = {}
 

@@ -17,7 +17,7 @@ PRIVATE = {"to": "PRIVATE", "amount": 5}
 
 
 def rows_in(store):
-    return str(query(store, "SELECT * FROM onceward_effects"))
+    return str(query(store, "SELECT * FROM onceward_ledger"))
 
 
 async def test_erasure_says_so_while_a_backup_keeps_the_old_pages(

@@ -99,7 +99,7 @@ async def test_whatever_ends_a_proposal_closes_its_row(start, bank, store, endin
         await user.invoke("transfer", RENT | {"amount": 60})
     else:
         await (user.cancel() if ending == "cancel" else user.runtime.clear_session("s1"))
-    row = f"SELECT state FROM onceward_effects WHERE id = '{asked.confirmation.id}'"
+    row = f"SELECT state FROM onceward_ledger WHERE id = '{asked.confirmation.id}'"
     assert query(store, row) == [("declined",)]
     assert code(await user.confirm(asked)) == "CONFIRMATION_STALE"
     assert bank.received == []
@@ -122,7 +122,7 @@ async def test_started_is_committed_before_the_call_with_what_led_to_it(start, m
     bank, seen = Bank(confirm=False), []
 
     async def look():
-        seen.extend(query(store, "SELECT state FROM onceward_effects WHERE request_key <> ''"))
+        seen.extend(query(store, "SELECT state FROM onceward_ledger WHERE request_key <> ''"))
         seen.extend(query(store, "SELECT kind FROM onceward_journal ORDER BY seq")[-4:])
 
     bank.then.append(look)
@@ -349,7 +349,7 @@ async def test_an_outcome_is_shown_only_after_its_commit(start, bank, store):
     seen = {}
 
     def look(event):
-        seen[event.type] = query(store, "SELECT state FROM onceward_effects")
+        seen[event.type] = query(store, "SELECT state FROM onceward_ledger")
         seen[event.type] += query(store, "SELECT kind FROM onceward_journal ORDER BY seq")[-1:]
 
     await User(await start(*bank.tools, on_event=look)).do("transfer", RENT)

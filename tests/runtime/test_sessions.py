@@ -107,7 +107,7 @@ async def test_expiry_slides_and_the_sweeper_deletes(start, bank, clock, store):
     assert await user.runtime.history("s1") == []
     await User(user.runtime, "s2").invoke("balance")
     await until(lambda: query(store, "SELECT id FROM onceward_sessions") == [("s2",)])
-    assert query(store, "SELECT state FROM onceward_effects") == [("expired",)]
+    assert query(store, "SELECT state FROM onceward_ledger") == [("expired",)]
 
 
 @pytest.mark.parametrize("authentication", [None, KEY])

@@ -124,7 +124,7 @@ async def test_a_stored_outcome_is_told_without_its_private_fields(upgraded, mod
 
 async def test_the_upgrade_drops_settled_contexts_and_seals_callback_tokens(upgraded, store):
     runtime, _, _ = await upgraded()
-    effects = str(query(store, "SELECT * FROM onceward_effects"))
+    effects = str(query(store, "SELECT * FROM onceward_ledger"))
     assert ("branch-of-paid" in effects, "branch-of-unknown" in effects) == (False, True)
     assert b"callback-token-in-clear" in everything_in(store)
     service = Service(runtime, api_key="the key")

@@ -28,6 +28,7 @@ _MEANINGS = {
     "started": "still running",
     "awaiting_review": "not run yet, waiting for staff",
     "declined": "declined by staff, not run",
+    "cancelled": "cancelled, not run",
     "expired": "expired before staff reviewed it, not run",
 }
 _OPEN = ("unknown", "started", "awaiting_review")

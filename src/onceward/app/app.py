@@ -1,15 +1,16 @@
 """`App`: an app's agents and settings, and the ways to run it."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Literal, Unpack
 
 import orjson
 from pydantic import JsonValue
 
+from onceward._base.opening import Opening
 from onceward.app.agent import Agent
 from onceward.app.app_fields import CONFIG_FILE, AppFields, Lifespan, OrchestratorType
 from onceward.app.compile.program import Program, saved
@@ -117,7 +118,7 @@ class App(AppFields):
         *,
         agents: Iterable[AnyAgent] = (),
         **options: Unpack[RuntimeOptions],
-    ) -> "Opening":
+    ) -> Opening[Runtime]:
         """Start the app in this process, as in `async with app.open() as runtime:`.
 
         You can also await it, and call the runtime's `dispose` yourself.
@@ -131,7 +132,9 @@ class App(AppFields):
             OncewardError: CONFIG_INVALID lists every mistake in the app, and
                 SESSION_STORE_UNAVAILABLE says why the database cannot be opened.
         """
-        return Opening(lambda: self.runtime(orchestrator_cls, agents=agents, **options))
+        return Opening(
+            lambda: self.runtime(orchestrator_cls, agents=agents, **options), Runtime.dispose
+        )
 
     def open_sync(
         self,
@@ -219,21 +222,3 @@ class App(AppFields):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(orjson.dumps(document, option=orjson.OPT_INDENT_2) + b"\n")
         return path
-
-
-class Opening:
-    """What `App.open` returns. Use it in `async with`, or await it, to get the `Runtime`."""
-
-    def __init__(self, start: Callable[[], Coroutine[Any, Any, Runtime]]) -> None:
-        self._start = start
-        self._open: list[Runtime] = []
-
-    def __await__(self) -> Generator[Any, None, Runtime]:
-        return self._start().__await__()
-
-    async def __aenter__(self) -> Runtime:
-        self._open.append(runtime := await self)
-        return runtime
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._open.pop().dispose()

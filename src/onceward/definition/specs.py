@@ -241,6 +241,8 @@ class Definition:
 
     app_id: str
     environment: str = "local"
+    release: str | None = None
+    """The app's running version, which the audit trail records with each move."""
     agent: AgentSpec
     """The lead, which talks to the user. If there are workers, it is their orchestrator."""
     workers: Mapping[str, AgentSpec] = field(default_factory=dict)

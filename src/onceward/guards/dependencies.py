@@ -22,10 +22,11 @@ from onceward.guards import bindings
 from onceward.guards.inputs import Inputs
 from onceward.guards.selections import Picked, pick, read_chosen
 from onceward.guards.twins import telling_values
+from onceward.ledger.action import Action
 from onceward.ledger.outcome import Failure, Outcome
 from onceward.session.events import Call, Noted, Question
 from onceward.session.state import State, notes_of
-from onceward.turn.ports import Action, Lookup
+from onceward.turn.ports import Lookup
 
 
 class Halt(Exception):

@@ -9,8 +9,9 @@ from onceward._base.json_values import merged
 from onceward.definition.rules import Retry, Threshold
 from onceward.definition.specs import EffectClass, Run, ToolSpec
 from onceward.guards.dependencies import InputResolver
+from onceward.ledger.action import Action
 from onceward.session.state import notes_of
-from onceward.turn.ports import Action, Lookup
+from onceward.turn.ports import Lookup
 
 
 def completed(action: Action, resolver: InputResolver) -> Action:

@@ -1,19 +1,6 @@
-"""The effects table, which has one row for each tool call that is not read-only.
+"""The ledger's table, which has one row for each tool call that is not read-only.
 
-    proposed ─► started ─► succeeded | failed | unknown ─► (resolved, late, or sent again)
-        └─► declined | expired
-
-A row outlives its session. Three rules keep an action from running twice:
-
-- Every transition is a compare-and-set: an UPDATE whose WHERE clause names the state that it
-  expects. If two workers race, only one changes the row.
-- `started` is committed before the tool is called. If the process then dies, the row reads as
-  `unknown`, and only an idempotent tool is ever sent again.
-- *Twins* are calls by one owner that would do the same thing. They have the same `exclusion`, and
-  the unique index `onceward_effects_once` refuses a second open row with that value.
-
-An effect is *open* while it is `awaiting_review`, `started` or `unknown`. A transition that settles
-an effect also drops its `payload`, which only a send needs.
+This module reads rows, and changes what is not their state. `moves` changes the state.
 
 In the SQL, `NOW_MS` is the database's clock, which times leases so that all processes agree. `:now`
 is the runtime's clock, which times deadlines.
@@ -24,27 +11,23 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from onceward._base.json_values import Json, dumps
+from onceward._base.json_values import Json
+from onceward.errors import input_error
+from onceward.ledger.moves import OPEN, WAITING, state_in
 from onceward.store.database import HERE, Row, Sql, damaged
+from onceward.store.paging import Cursor
 
-_LEASED = """EXISTS (SELECT 1 FROM onceward_sessions s WHERE s.uid = onceward_effects.session
-    AND s.fence = onceward_effects.fence AND s.lease_until > NOW_MS)"""
-"""SQL: the turn that started the effect still holds the session's lease."""
-
-_ATTENDED = f"({_LEASED} OR (state = 'started' AND running_until > NOW_MS))"
-"""SQL: a live worker is still in charge of the effect, under a lease or a heartbeat."""
-STATE = f"""CASE WHEN state = 'started' AND NOT {_ATTENDED} THEN 'unknown'
-    WHEN state IN ('proposed', 'awaiting_review') AND deadline <= :now THEN 'expired'
+STATE = f"""CASE WHEN state = 'started' AND lease_until <= NOW_MS THEN 'unknown'
+    WHEN {state_in(WAITING)} AND deadline <= :now THEN 'expired'
     ELSE state END"""
 """SQL: the effect's current state, which can differ from the stored one.
 
-A started effect whose worker has died reads as `unknown`. A proposal or review that is past its
-deadline reads as `expired`. Every reader computes this, so that none depends on `sweep` having run.
+A started effect whose lease has run out reads as `unknown`. One that has waited past its deadline
+reads as `expired`. Every reader computes this, so that none depends on a sweep having run.
 """
-_OPEN = ("awaiting_review", "started", "unknown")
-_STORED_AS = {"unknown": ("started",), "expired": ("proposed", "awaiting_review")}
+_STORED_AS = {"unknown": ("started",), "expired": WAITING}
 """For each state that `STATE` can compute, the stored states that it is computed from."""
-_OUTSTANDING = "(untold = 1 OR state IN ('awaiting_review', 'started', 'unknown'))"
+_OUTSTANDING = f"(untold = 1 OR {state_in(OPEN)})"
 
 
 class EffectRow(NamedTuple):
@@ -54,12 +37,12 @@ class EffectRow(NamedTuple):
     owner: str
     """The user whose action this is, or the session if it has no user. See `owner_of`."""
     session: str
-    """The `uid` of the session that proposed the effect."""
+    """The `uid` of the session that proposed the effect. Empty if `Ledger` proposed it."""
     tool: str
     frozen: Json
     """What was fixed at the proposal, such as the arguments. Empty in a tombstone."""
     exclusion: str | None
-    """A hash that twins share. None for a call that has no declared effect."""
+    """A hash that twins share: see `proposal`. None for a call that has no declared effect."""
     payload: Json | None = None
     """The `context`, `values` and `prepared` that a send needs. Dropped once the effect settles."""
     session_id: str | None = None
@@ -76,9 +59,9 @@ class EffectRow(NamedTuple):
     deadline: int | None = None
     """When the proposal or review expires or, after a claim, the latest time to make the send."""
     is_running: bool = False
-    """Whether a reviewer's call, or a thread that outlasted its timeout, is still sending."""
+    """Whether a sender's lease is live, as it also is for a thread that outlasted its timeout."""
     is_attended: bool = False
-    """Whether the worker that started the effect is still alive, and so will report it."""
+    """Whether the caller that started the effect is still alive, and so will report it."""
     untold: bool = False
     """Whether the user has yet to be told the current state."""
     resolved: bool = False
@@ -88,6 +71,13 @@ class EffectRow(NamedTuple):
     created_at: int = 0
     updated_at: int = 0
     reviewer: str | None = None
+    fence: int = 0
+    """Says which turn of its session made the latest claim. It is 0 if no turn did."""
+
+    @property
+    def key(self) -> str | None:
+        """The key that was given to `Ledger`, or None if a conversation proposed the effect."""
+        return self.frozen.get("key")
 
     @property
     def user_id(self) -> str | None:
@@ -101,8 +91,8 @@ class EffectRow(NamedTuple):
 
     @property
     def is_open(self) -> bool:
-        """Whether the effect awaits review, is running or is unknown. Open effects block twins."""
-        return self.state in _OPEN
+        """Whether the effect is approved and not yet settled. Open effects block their twins."""
+        return self.state in OPEN
 
 
 def owner_of(user_id: str | None, session_uid: str) -> str:
@@ -114,9 +104,22 @@ def find(sql: Sql, effect_id: str, now: int) -> EffectRow | None:
     return next(iter(select(sql, "id = :id", now, id=effect_id)), None)
 
 
+def existing(sql: Sql, effect_id: str, now: int) -> EffectRow:
+    """Return an effect, or raise INPUT_INVALID if there is none with this id."""
+    if not (row := find(sql, effect_id, now)):
+        raise input_error(f"There is no effect {effect_id!r}.")
+    return row
+
+
 def outstanding(sql: Sql, owner: str, now: int) -> list[EffectRow]:
     """Return an owner's effects that are open, or whose outcome the owner has not been told."""
     return select(sql, f"owner = :owner AND {_OUTSTANDING}", now, owner=owner)
+
+
+def outstanding_of_tool(sql: Sql, owner: str, tool: str, now: int) -> list[EffectRow]:
+    """Return those of an owner's `outstanding` effects that are calls of one tool."""
+    condition = f"owner = :owner AND {_OUTSTANDING} AND tool = :tool"
+    return select(sql, condition, now, owner=owner, tool=tool)
 
 
 def of_request(sql: Sql, request_key: str, now: int) -> list[EffectRow]:
@@ -134,7 +137,7 @@ def of_session(sql: Sql, owner: str, session_uid: str, now: int) -> list[Row]:
     query = f"""WITH calls AS (
             SELECT id, fence, created_at, tool, {STATE} AS state, frozen,
                 exclusion IS NOT NULL AS is_declared
-            FROM onceward_effects
+            FROM onceward_ledger
             WHERE {HERE} AND owner = :owner AND session = :session AND request_key IS NOT NULL
         ), numbered AS (
             SELECT calls.*, COUNT(*) OVER (PARTITION BY tool, state) AS total,
@@ -149,7 +152,7 @@ def of_session(sql: Sql, owner: str, session_uid: str, now: int) -> list[Row]:
 
 def has_succeeded(sql: Sql, exclusions: Iterable[str], since: int) -> bool:
     """Return whether an action with one of these exclusions has succeeded after `since`."""
-    query = """SELECT 1 FROM onceward_effects
+    query = """SELECT 1 FROM onceward_ledger
         WHERE exclusion = :exclusion AND state = 'succeeded' AND updated_at > :since LIMIT 1"""
     return any(sql.one(query, exclusion=each, since=since) for each in exclusions)
 
@@ -157,12 +160,39 @@ def has_succeeded(sql: Sql, exclusions: Iterable[str], since: int) -> bool:
 def in_state(sql: Sql, state: str | None, now: int) -> list[EffectRow]:
     """Return the effects in a state, or all effects if `state` is None, oldest first."""
     rows = [
-        row for where in state_conditions(state) for row in select(sql, where, now, state=state)
+        row for where in _state_conditions(state) for row in select(sql, where, now, state=state)
     ]
     return sorted(rows, key=by_age)
 
 
-def state_conditions(state: str | None) -> list[str]:
+class Filter(NamedTuple):
+    """Which effects to list. None matches any value."""
+
+    state: str | None = None
+    user_id: str | None = None
+    tool: str | None = None
+    since: int | None = None
+    until: int | None = None
+
+
+def page(sql: Sql, only: Filter, after: Cursor, limit: int, now: int) -> list[EffectRow]:
+    """Return a page of effects, newest first."""
+    conditions = _state_conditions(only.state)
+    if only.user_id:  # use a single condition that only the index by owner can serve
+        conditions = ["owner = :owner" + f" AND {STATE} = :state" * bool(only.state)]
+    optional = {
+        "tool = :tool": only.tool,
+        "created_at >= :since": only.since,
+        "created_at < :until": only.until,
+    }
+    rest = "".join(f" AND {each}" for each, value in optional.items() if value is not None)
+    rest += " AND (created_at, id) < (:time, :id) ORDER BY created_at DESC, id DESC LIMIT :most"
+    values = only._asdict() | after._asdict() | {"owner": owner_of(only.user_id, ""), "most": limit}
+    rows = [row for each in conditions for row in select(sql, each + rest, now, **values)]
+    return sorted(rows, key=by_age, reverse=True)[:limit]
+
+
+def _state_conditions(state: str | None) -> list[str]:
     """Return SQL conditions that together match the rows whose current state is `:state`.
 
     There is one condition for each stored state, so that an index can serve each in order of age.
@@ -175,142 +205,24 @@ def state_conditions(state: str | None) -> list[str]:
 
 def count_open(sql: Sql, now: int) -> dict[str, int]:
     """Return the number of effects in each open state."""
-    query = f"""SELECT {STATE}, COUNT(*) FROM onceward_effects
-        WHERE {HERE} AND state IN ('awaiting_review', 'started', 'unknown') GROUP BY 1"""
+    query = f"""SELECT {STATE}, COUNT(*) FROM onceward_ledger
+        WHERE {HERE} AND {state_in(OPEN)} GROUP BY 1"""
     counts: dict[str, int] = dict(sql.all(query, now=now))
-    return {state: counts.get(state, 0) for state in _OPEN}
+    return {state: counts.get(state, 0) for state in OPEN}
 
 
-def propose(sql: Sql, row: EffectRow, now: int) -> None:
-    """Insert the row in the state `proposed`."""
-    sql.change(
-        """INSERT INTO onceward_effects (id, app, environment, owner, session, session_id, tool,
-            state, frozen, payload, exclusion, deadline, created_at, updated_at)
-        VALUES (:id, :app, :environment, :owner, :session, :session_id, :tool,
-            'proposed', :frozen, :payload, :exclusion, :deadline, :now, :now)""",
-        id=row.id,
-        owner=row.owner,
-        session=row.session,
-        session_id=row.session_id,
-        tool=row.tool,
-        frozen=dumps(row.frozen),
-        payload=dumps(row.payload),
-        exclusion=row.exclusion,
-        deadline=row.deadline,
-        now=now,
-    )
-
-
-def close_proposal(sql: Sql, session_uid: str, state: str, now: int) -> None:
-    """Move a session's proposal to `declined` or `expired`. A session has at most one."""
-    sql.change(
-        """UPDATE onceward_effects SET state = :state, payload = NULL, updated_at = :now
-        WHERE session = :session AND state = 'proposed'""",
-        session=session_uid,
-        state=state,
-        now=now,
-    )
-
-
-def start(sql: Sql, row: EffectRow, fence: int, now: int) -> bool:
-    """Claim send number `row.sends`, and return whether this caller won the claim.
-
-    The stored count must be one less, so each send can be claimed only once. A send cannot be
-    claimed while an earlier one is still running. The claim sets `untold`, so that the user hears
-    of the effect even if this process dies.
-
-    The caller must already have checked its lease in this transaction, with `sessions.advance`. The
-    lease's `fence` is stored so that readers can tell when that lease has ended.
-    """
-    origin = "state = 'proposed'" if row.sends == 1 else "state IN ('started', 'unknown')"
-    return bool(
-        sql.change(
-            f"""UPDATE onceward_effects SET state = 'started', fence = :fence, sends = :sends,
-                first_sent_at = :first, deadline = :deadline, request_key = :key, untold = 1,
-                request_input = :input, exclusion = :exclusion, updated_at = :now
-            WHERE id = :id AND sends = :sends - 1 AND {origin} AND running_until <= NOW_MS""",
-            id=row.id,
-            fence=fence,
-            sends=row.sends,
-            first=row.first_sent_at,
-            deadline=row.deadline,
-            key=row.request_key,
-            input=row.request_input,
-            exclusion=row.exclusion,
-            now=now,
-        )
-    )
-
-
-def record(sql: Sql, row: EffectRow, now: int, running_ms: int = 0) -> bool:
-    """Store how send number `row.sends` ended. Return False if the stored outcome was kept.
-
-    No lease is checked, so a result is stored even if it arrives after the worker lost the session.
-    A success is proof, whichever send it comes from, and replaces anything but an earlier proven
-    success. A failure or an unknown outcome is stored only while the effect is unsettled. A result
-    that contradicts a settled outcome sets `conflict`.
-
-    A positive `running_ms` marks the call as still running for that long, which prevents a resend.
-    """
-    values = {"id": row.id, "state": row.state, "outcome": dumps(row.outcome), "now": now}
-    if row.state == "succeeded":
-        return bool(
-            sql.change(
-                """UPDATE onceward_effects SET state = :state, running_until = 0, updated_at = :now,
-                    conflict = CASE WHEN state = 'failed' THEN 1 ELSE conflict END, payload = NULL,
-                    untold = CASE WHEN state = 'succeeded' THEN untold ELSE 1 END,
-                    outcome = CASE WHEN frozen IS NULL THEN NULL ELSE :outcome END
-                WHERE id = :id AND (state <> 'succeeded' OR resolved = 1)""",
-                **values,
-            )
-        )
-    # Only the latest send may report a failure or an unknown outcome, because a later send could
-    # still take effect.
-    values |= {"sends": row.sends, "ms": running_ms, "news": int(row.state == "failed")}
-    if sql.change(
-        """UPDATE onceward_effects SET state = :state, outcome = :outcome, updated_at = :now,
-            running_until = CASE WHEN :ms > 0 THEN NOW_MS + :ms ELSE 0 END,
-            untold = CASE WHEN :news = 1 THEN 1 ELSE untold END,
-            payload = CASE WHEN :news = 1 THEN NULL ELSE payload END
-        WHERE id = :id AND sends = :sends AND state IN ('started', 'unknown')""",
-        **values,
-    ):
-        return True
-    sql.change(
-        """UPDATE onceward_effects SET conflict = 1
-        WHERE id = :id AND sends = :sends AND :news = 1 AND state = 'succeeded' AND resolved = 1""",
-        **values,
-    )
-    return False
-
-
-def keep_running(sql: Sql, effect_ids: Iterable[str], lease_ms: int) -> None:
-    """Renew the heartbeat of the effects that are still marked as running."""
+def renew(sql: Sql, effect_ids: Iterable[str], lease_ms: int) -> None:
+    """Extend each sender's lease, even one that has run out, unless it has been ended."""
     sql.change_each(
-        """UPDATE onceward_effects SET running_until = NOW_MS + :ms
-        WHERE id = :id AND running_until > 0""",
+        "UPDATE onceward_ledger SET lease_until = NOW_MS + :ms WHERE id = :id AND lease_until > 0",
         ({"id": effect_id, "ms": lease_ms} for effect_id in sorted(effect_ids)),
     )
 
 
-def resolve(sql: Sql, row: EffectRow, now: int) -> bool:
-    """Store an operator's verdict on an unknown effect, and return whether it was stored.
-
-    Nothing changes if the effect has settled, or has been sent again, since `row` was read.
-    """
-    return bool(
-        sql.change(
-            f"""UPDATE onceward_effects
-            SET state = :state, outcome = :outcome, resolved = 1, untold = 1, payload = NULL,
-                updated_at = :now
-            WHERE id = :id AND sends = :sends AND {STATE} = 'unknown'""",
-            id=row.id,
-            sends=row.sends,
-            state=row.state,
-            outcome=dumps(row.outcome),
-            now=now,
-        )
-    )
+def lock(sql: Sql, effect_id: str) -> bool:
+    """Lock an effect's row until the transaction ends. Return False if it has been erased."""
+    statement = "UPDATE onceward_ledger SET moves = moves WHERE id = :id AND frozen IS NOT NULL"
+    return bool(sql.change(statement, id=effect_id))
 
 
 def mark_told(sql: Sql, told: Iterable[tuple[str, str]], now: int) -> None:
@@ -319,7 +231,7 @@ def mark_told(sql: Sql, told: Iterable[tuple[str, str]], now: int) -> None:
     If the effect has reached another state since then, the flag stays set.
     """
     sql.change_each(
-        f"UPDATE onceward_effects SET untold = 0 WHERE id = :id AND {STATE} = :state",
+        f"UPDATE onceward_ledger SET untold = 0 WHERE id = :id AND {STATE} = :state",
         ({"id": effect_id, "state": state, "now": now} for effect_id, state in told),
     )
 
@@ -327,20 +239,8 @@ def mark_told(sql: Sql, told: Iterable[tuple[str, str]], now: int) -> None:
 def mark_untold(sql: Sql, effect_ids: Iterable[str]) -> None:
     """Set `untold` again on approved effects, because a result did not reach the user."""
     sql.change_each(
-        "UPDATE onceward_effects SET untold = 1 WHERE id = :id AND request_key IS NOT NULL",
+        "UPDATE onceward_ledger SET untold = 1 WHERE id = :id AND request_key IS NOT NULL",
         ({"id": effect_id} for effect_id in effect_ids),
-    )
-
-
-def sweep(sql: Sql, now: int) -> None:
-    """Store the `unknown` and `expired` states that readers already compute with `STATE`."""
-    sql.change(
-        f"""UPDATE onceward_effects SET state = {STATE}, updated_at = :now,
-            untold = CASE WHEN state = 'awaiting_review' THEN 1 ELSE untold END,
-            payload = CASE WHEN state = 'started' THEN payload END
-        WHERE {HERE} AND state IN ('proposed', 'awaiting_review', 'started')
-            AND state <> {STATE}""",
-        now=now,
     )
 
 
@@ -349,9 +249,9 @@ def select(sql: Sql, condition: str, now: int, **values: Any) -> list[EffectRow]
     rows = sql.all(
         f"""SELECT id, owner, session, tool, frozen, exclusion, payload, session_id, {STATE},
             outcome, request_key, request_input, sends, first_sent_at, deadline,
-            running_until > NOW_MS, {_ATTENDED}, untold = 1, resolved = 1, conflict = 1,
-            created_at, updated_at, reviewer
-        FROM onceward_effects WHERE {HERE} AND {condition}""",
+            lease_until > NOW_MS, state = 'started' AND lease_until > NOW_MS,
+            untold = 1, resolved = 1, conflict = 1, created_at, updated_at, reviewer, fence
+        FROM onceward_ledger WHERE {HERE} AND {condition}""",
         now=now,
         **values,
     )

@@ -52,6 +52,14 @@ def unusable(tool: ToolSpec, reason: str, diagnosis: str | None = None) -> Outco
     return Outcome("failed" if tool.is_read_only else "succeeded", failure=failure)
 
 
+def failed_dependency(tool: str, dependency: str, cause: Failure) -> Outcome:
+    """Return the outcome of a call that was not made, because a tool that it needs failed."""
+    message = f"{tool} needs {dependency}, which failed: {cause.message}"
+    details = {"tool": dependency, "cause": cause.code, **cause.details}
+    failure = Failure(ErrorCode.DEPENDENCY_FAILED, message, details, cause.diagnosis)
+    return Outcome("failed", failure=failure)
+
+
 def uncertain(tool: str, reason: str, diagnosis: str | None = None) -> Outcome:
     """Return the `unknown` outcome of a call that may or may not have taken effect."""
     message = f"It is not known whether {tool} took effect. {reason}".strip()

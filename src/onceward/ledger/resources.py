@@ -1,34 +1,94 @@
-"""What the ledger needs in order to send effects and record their outcomes."""
+"""What the ledger is handed by the layers above it."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol, Self
 
 from onceward._base.background import BackgroundTasks
 from onceward._base.clock import Clock
+from onceward._base.json_values import Json
+from onceward.context import TurnContext
 from onceward.definition.specs import ToolSpec
-from onceward.store.database import Database
+from onceward.ledger.action import Action
+from onceward.ledger.outcome import Outcome
+from onceward.store.database import Database, Sql
+from onceward.store.heartbeat import Heartbeat
 
 
-class Heartbeat(Protocol):
-    """Tells other processes, through the database, that an effect is still being sent."""
+class Toolbox(Protocol):
+    """The tools that the ledger can send, with their guards."""
 
-    def keep(self, effect_id: str, /) -> None:
-        """Keep marking the effect as running, until `let_go` is called."""
+    @property
+    def tools(self) -> Mapping[str, ToolSpec]: ...
 
-    def let_go(self, effect_id: str, /) -> None:
-        """Stop the effect's heartbeat."""
+    async def plan(self, tool: str, arguments: Json, scope: TurnContext) -> Action | Outcome:
+        """Take a call through its guards. Return the action, or the outcome of a refusal.
+
+        Raises:
+            OncewardError: If the arguments are invalid, or the tool needs a conversation.
+        """
+
+    async def admit(self, tool: ToolSpec, scope: TurnContext) -> None:
+        """Raise an OncewardError unless the tool may be called at this moment."""
+
+    def twin_key(self, tool: str, arguments: Json, values: Json) -> str:
+        """Return the `Action.twin_key` that a stored action has under the tool as it is now."""
+
+    def are_alike(self, tool: str, arguments: Json, others: Json) -> bool:
+        """Return whether two callers' arguments have the same values, however they are spelt."""
+
+    def present(self, tool: str, outcome: Outcome) -> tuple[Outcome, str | None]:
+        """Return an outcome as the user may see it, and the model's view of it if that differs."""
+
+    def copy(self) -> Self: ...
+
+    def add(self, tool: ToolSpec) -> None:
+        """Add a tool, in place of any of the same name."""
+
+    def remove(self, tool: str) -> None: ...
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LedgerResources:
-    """The tools, database and clock that all of a runtime's executors share."""
+    """What it takes to send effects and record their outcomes."""
 
-    tools: Mapping[str, ToolSpec]
+    app_id: str
+    environment: str
+    toolbox: Toolbox
     database: Database
     now: Clock
-    lease_ms: int
-    """How long an effect counts as running after its process last showed a sign of life."""
     heartbeat: Heartbeat
     background: BackgroundTasks
     """Holds the work that outlives a call, such as waiting for a late result."""
+
+    @property
+    def tools(self) -> Mapping[str, ToolSpec]:
+        return self.toolbox.tools
+
+
+class Host(Protocol):
+    """Owns what a `Ledger` works with. An app's runtime and its ledger share one host."""
+
+    @property
+    def ledger(self) -> LedgerResources: ...
+
+    @property
+    def secrets(self) -> tuple[str, ...]: ...
+
+    def new_request(self, user_id: str | None, token: str | None) -> TurnContext:
+        """Return the context of a call outside a turn. Raise if no tool can be run just now."""
+
+    def remembered_token(self, sql: Sql, session_uid: str) -> str | None:
+        """Return the token that a session's user last gave, if it has not expired."""
+
+    def track(self, task: "asyncio.Task[Any]") -> None:
+        """Have `close` wait for a task."""
+
+    def sweep_if_due(self) -> None: ...
+
+    async def sweep(self) -> None: ...
+
+    async def erase_user(self, user_id: str) -> None: ...
+
+    async def close(self) -> None: ...

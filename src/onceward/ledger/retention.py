@@ -1,9 +1,16 @@
 """Removing the details of effects: on erasure, with age, and when their session ends.
 
 A declared effect's row is never deleted. It becomes a *tombstone*, which keeps only the id, the
-state and the hashes of the request, so that a repeat of that request still starts nothing.
+state and the hashes of the request, so that a repeat of that request still starts nothing. Its
+audit trail keeps the moves, without the user's id.
 """
 
+from collections.abc import Iterable
+from typing import Any
+
+from onceward.errors import ErrorCode, OncewardError
+from onceward.ledger import audit, effects, transitions
+from onceward.ledger.moves import SETTLED, state_in
 from onceward.store.database import HERE, Sql
 
 BATCH = 500
@@ -11,25 +18,31 @@ BATCH = 500
 _TOMBSTONE = """owner = '', session = '', session_id = NULL, tool = '', frozen = NULL,
     payload = NULL, exclusion = NULL, outcome = NULL, first_sent_at = NULL, deadline = NULL,
     untold = 0, created_at = 0, updated_at = 0, reviewer = NULL"""
-_SETTLED = "('succeeded', 'failed', 'declined', 'expired')"
+_IS_SETTLED = state_in(SETTLED)
+_IS_OLD = f"{_IS_SETTLED} AND created_at > 0 AND created_at <= :before AND updated_at <= :before"
 _UNDECLARED = "exclusion IS NULL AND frozen IS NOT NULL"
 _IS_ANONYMOUS = "substr(owner, 1, 7) = 'session'"
 
 
-def erase(sql: Sql, owner: str) -> None:
-    """Turn all of an owner's effects into tombstones. The caller checks that none is open."""
-    sql.change(
-        f"""UPDATE onceward_effects SET {_TOMBSTONE},
-            state = CASE WHEN state = 'proposed' THEN 'declined'
-                WHEN state = 'awaiting_review' THEN 'expired' ELSE state END
-        WHERE {HERE} AND owner = :owner""",
-        owner=owner,
-    )
+def erase(sql: Sql, owners: list[str], now: int) -> None:
+    """Turn all the effects of these owners into tombstones.
+
+    Raises:
+        OncewardError: TOOL_EXECUTION_UNCERTAIN, which lists them, if any of the effects are open.
+    """
+    for owner in owners:
+        transitions.close_all(sql, owner, now)
+    rows = (row for owner in owners for row in effects.outstanding(sql, owner, now))
+    if ids := [row.id for row in rows if row.is_open]:
+        message = f"These effects of the user must be settled first: {', '.join(ids)}."
+        raise OncewardError(ErrorCode.TOOL_EXECUTION_UNCERTAIN, message, effects=ids)
+    for owner in owners:
+        _bury(sql, f"{HERE} AND owner = :owner", owner=owner)
 
 
 def anonymous_owners(sql: Sql, session_id: str) -> list[str]:
     """Return the effect owners for all sessions, past or present, with this id and no user."""
-    query = f"""SELECT owner, app, environment FROM onceward_effects
+    query = f"""SELECT owner, app, environment FROM onceward_ledger
         WHERE session_id = :id AND {_IS_ANONYMOUS}"""
     # The app is compared in an outer query, so that the query planner can only choose the selective
     # index on `session_id`.
@@ -40,17 +53,30 @@ def anonymous_owners(sql: Sql, session_id: str) -> list[str]:
 def age(sql: Sql, before: int) -> int:
     """Turn one batch of effects that settled before `before` into tombstones, and count them.
 
-    An outcome that its user has not been told is kept for as long as its session exists.
+    An outcome that its user has yet to be told is kept, until `stop_telling` gives that up.
     """
-    return sql.change(
-        f"""UPDATE onceward_effects SET {_TOMBSTONE} WHERE state IN {_SETTLED} AND id IN (
-            SELECT id FROM onceward_effects WHERE {HERE} AND state IN {_SETTLED}
-                AND created_at > 0 AND created_at <= :before AND updated_at <= :before
-                AND NOT (untold = 1 AND EXISTS (
-                    SELECT 1 FROM onceward_sessions s WHERE s.uid = onceward_effects.session))
-            LIMIT {BATCH}) AND updated_at <= :before""",
-        before=before,
+    batch = (
+        f"SELECT id FROM onceward_ledger WHERE {HERE} AND {_IS_OLD} AND untold = 0 LIMIT {BATCH}"
     )
+    return _bury(sql, f"id IN ({batch}) AND updated_at <= :before", before=before)
+
+
+def old_and_untold(sql: Sql, before: int) -> list[tuple[str, str]]:
+    """Return the id and session of each effect that `age` keeps because its user was not told."""
+    query = f"SELECT id, session FROM onceward_ledger WHERE {HERE} AND {_IS_OLD} AND untold = 1"
+    return sql.all(query, before=before)
+
+
+def stop_telling(sql: Sql, effect_ids: Iterable[str]) -> None:
+    statement = "UPDATE onceward_ledger SET untold = 0 WHERE id = :id"
+    sql.change_each(statement, ({"id": effect_id} for effect_id in effect_ids))
+
+
+def _bury(sql: Sql, where: str, **values: Any) -> int:
+    statement = f"UPDATE onceward_ledger SET {_TOMBSTONE} WHERE {where} AND {_IS_SETTLED}"
+    buried = sql.all(f"{statement} RETURNING id", **values)
+    audit.anonymize(sql, (effect_id for (effect_id,) in buried))
+    return len(buried)
 
 
 def end_with_session(sql: Sql, session_uid: str) -> None:
@@ -60,7 +86,7 @@ def end_with_session(sql: Sql, session_uid: str) -> None:
     session. `sweep_orphans` deletes it later.
     """
     _delete_finished(sql, session_uid)
-    statement = f"UPDATE onceward_effects SET session = '' WHERE session = :uid AND {_UNDECLARED}"
+    statement = f"UPDATE onceward_ledger SET session = '' WHERE session = :uid AND {_UNDECLARED}"
     sql.change(statement, uid=session_uid)
 
 
@@ -71,7 +97,7 @@ def sweep_orphans(sql: Sql, now: int) -> None:
 
 def _delete_finished(sql: Sql, session_uid: str) -> None:
     sql.change(
-        f"""DELETE FROM onceward_effects WHERE session = :uid AND {_UNDECLARED}
-            AND state IN {_SETTLED} AND (untold = 0 OR {_IS_ANONYMOUS})""",
+        f"""DELETE FROM onceward_ledger WHERE session = :uid AND {_UNDECLARED}
+            AND {_IS_SETTLED} AND (untold = 0 OR {_IS_ANONYMOUS})""",
         uid=session_uid,
     )

@@ -33,15 +33,17 @@ def outcome_of(
         return Outcome("succeeded")
     if row.state == "failed":
         return Outcome("failed", failure=Failure(ErrorCode.TOOL_FAILED, "The action failed."))
-    if row.state == "awaiting_review":
+    if row.state in ("awaiting_review", "scheduled"):
         return Outcome("awaiting_review")
     if row.state == "declined":
         failure = Failure(ErrorCode.CONFIRMATION_DECLINED, "Staff declined it, so it was not run.")
         return Outcome("declined", failure=failure)
+    if row.state == "cancelled":
+        failure = Failure(ErrorCode.CONFIRMATION_DECLINED, "It was cancelled, so it was not run.")
+        return Outcome("declined", failure=failure)
     if row.state == "expired":
-        failure = Failure(
-            ErrorCode.CONFIRMATION_STALE, "Nobody reviewed it in time. It was not run."
-        )
+        why = "It was not sent" if row.reviewer else "Nobody reviewed it"
+        failure = Failure(ErrorCode.CONFIRMATION_STALE, f"{why} in time. It was not run.")
         return Outcome("declined", failure=failure)
     return uncertain(row.tool, "It was interrupted.")
 

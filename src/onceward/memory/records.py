@@ -12,6 +12,7 @@ from onceward._base.json_values import Json, copied
 from onceward._base.suggestions import unknown_name
 from onceward.context import CallContext, TurnContext
 from onceward.definition.memory_store import SESSION_META, Address, StoreSpec
+from onceward.ledger import effects
 from onceward.store.database import HERE, Database, Sql
 
 _THIS_RECORD = f"{HERE} AND store = :store AND record = :record"
@@ -109,15 +110,12 @@ def _address(spec: StoreSpec, call: CallContext) -> Address:
 
 
 def _lock_owning_row(sql: Sql, request: TurnContext) -> bool:
-    """Lock the request's session or reviewed effect. Return False if that has been erased.
+    """Lock the request's session or effect. Return False if that has been erased.
 
     The lock makes a concurrent erasure happen entirely before or entirely after the write.
     """
-    if request.reviewed_effect:  # a reviewed effect's session may have expired long ago
-        statement = (
-            "UPDATE onceward_effects SET sends = sends WHERE id = :id AND frozen IS NOT NULL"
-        )
-        return bool(sql.change(statement, id=request.reviewed_effect))
+    if request.effect_id:  # the effect may have no session, or one that expired long ago
+        return effects.lock(sql, request.effect_id)
     statement = "UPDATE onceward_sessions SET seq = seq WHERE uid = :uid"
     return not request.session_uid or bool(sql.change(statement, uid=request.session_uid))
 

@@ -1,31 +1,21 @@
-"""Reading, settling and deleting stored sessions and effects, outside any turn."""
+"""Reading and deleting stored sessions and effects, outside any turn."""
 
 from collections.abc import Callable
-from typing import Any, Literal
 
-from onceward._base.clock import as_datetime
-from onceward._base.json_values import Json, plain
-from onceward._base.suggestions import unknown_name
+from onceward._base.json_values import Json
 from onceward.errors import ErrorCode, OncewardError, input_error
-from onceward.ledger import effects, retention
-from onceward.ledger.effects import EffectRow
-from onceward.ledger.outcome import Failure, Outcome
-from onceward.ledger.stored_outcome import with_outcome
+from onceward.ledger import effects, retention, transitions
 from onceward.memory import records as memory
-from onceward.results import EffectRecord, EffectState, Result
+from onceward.results import Result
 from onceward.session import sessions
 from onceward.session.ids import check_session_id
 from onceward.session.transcript import history
 from onceward.store import attachments, rates
 from onceward.store.database import Sql
-from onceward.turn.effect_views import effect_record
 from onceward.turn.engine import Engine
-from onceward.turn.request import check_name
 from onceward.turn.result import draft_of
 from onceward.turn.start import lapsed
-
-RESOLVE_MARGIN_MS = 60_000
-"""How long after its deadline a send may still reach the backend, as far as we assume."""
+from onceward.validate import check_name
 
 
 class Admin:
@@ -76,7 +66,7 @@ class Admin:
         engine.sessions.evict(uids)
 
     async def erase_user(self, user_id: str) -> None:
-        """Delete all that is stored of a user. Of their effects, only the id and state remain.
+        """Delete all that is stored of a user. Their effects keep only an id, a state and moves.
 
         Raises:
             OncewardError: TOOL_EXECUTION_UNCERTAIN while one of their effects is open, and then
@@ -87,7 +77,7 @@ class Admin:
 
         def erase(sql: Sql) -> list[str]:
             uids = sessions.erase(sql, user_id)  # first, so that no turn can start an effect now
-            _erase_effects(sql, [owner], self._engine.now())
+            retention.erase(sql, [owner], self._engine.now())
             memory.erase(sql, user_id)
             attachments.erase(sql, user_id)
             return uids
@@ -101,7 +91,7 @@ class Admin:
             uids = sessions.erase_anonymous(sql, check_session_id(session_id))
             if sessions.find(sql, session_id):
                 raise input_error(f"The session {session_id} has a user. Erase that user instead.")
-            _erase_effects(sql, retention.anonymous_owners(sql, session_id), self._engine.now())
+            retention.erase(sql, retention.anonymous_owners(sql, session_id), self._engine.now())
             attachments.erase_anonymous(sql, session_id)
             return uids
 
@@ -123,88 +113,22 @@ class Admin:
             )
             raise OncewardError(ErrorCode.SESSION_STORE_UNAVAILABLE, message) from error
 
-    async def effects(self, state: str | None = None) -> list[EffectRecord]:
-        """Return the app's effects, oldest first.
-
-        Args:
-            state: Lists only those in this state. The `unknown` ones need somebody's attention.
-        """
-        if state is not None and state not in list(EffectState):
-            raise input_error(unknown_name("state", state, map(str, EffectState)))
-        wanted, now = state and str(state), self._engine.now()
-        rows = await self._engine.database.read(lambda sql: effects.in_state(sql, wanted, now))
-        return [effect_record(row, self._engine) for row in rows]
-
-    async def resolve(
-        self, effect_id: str, outcome: Literal["succeeded", "failed"], data: Any = None
-    ) -> EffectRecord:
-        """Settle an unknown effect, once you have found out from the backend what happened.
-
-        Args:
-            effect_id: The effect's id.
-            outcome: What happened. The user is told in their next result.
-            data: What the tool would have returned.
-
-        Returns:
-            The effect as it now stands.
-
-        Raises:
-            OncewardError: INPUT_INVALID if the effect is not `unknown`. TOOL_EXECUTION_UNCERTAIN if
-                you say `failed` while the call could still reach the backend.
-        """
-        if outcome not in ("succeeded", "failed"):
-            raise input_error(f"outcome must be succeeded or failed, not {outcome!r}.")
-        try:
-            data = plain(data, self._engine.definition.secrets)
-        except ValueError as error:
-            raise input_error(f"data cannot be stored: {error}") from None
-        failure = Failure(ErrorCode.TOOL_FAILED, "It was looked into, and it did not take effect.")
-        settled = (
-            Outcome("succeeded", data)
-            if outcome == "succeeded"
-            else Outcome("failed", data, failure)
-        )
-
-        def settle(sql: Sql) -> EffectRow:
-            now = self._engine.now()
-            if not (row := effects.find(sql, check_name("effect_id", effect_id), now)):
-                raise input_error(f"There is no effect {effect_id!r}.")
-            if row.state != "unknown":
-                raise input_error(f"{row.id} is {row.state}, not unknown.", state=row.state)
-            if outcome == "failed":
-                _check_cannot_land(row, now)
-            row = with_outcome(row, settled, self._engine.definition.tools.get(row.tool))
-            if not effects.resolve(sql, row, now):
-                raise input_error(f"{row.id} changed just now. Look at it again.")
-            return row._replace(resolved=True, updated_at=now)
-
-        return effect_record(await self._engine.database.write(settle), self._engine)
-
     async def sweep(self) -> None:
         """Delete what has expired. A runtime that is in use does this by itself, once a minute."""
         engine, now = self._engine, self._engine.now()
         while await engine.database.write(lambda sql: sessions.sweep(sql, now)):
             pass
-        sweeps = [effects.sweep, retention.sweep_orphans, memory.sweep, attachments.sweep]
+        sweeps = [transitions.sweep, retention.sweep_orphans, memory.sweep, attachments.sweep]
         sweeps += [rates.sweep, engine.tokens.sweep]
         await engine.database.write(lambda sql: [sweep(sql, now) for sweep in sweeps])
         if days := engine.definition.effects.retention_days:
             before = now - round(days * 86_400_000)
+            await engine.database.write(lambda sql: _give_up_on_news(sql, before))
             while await engine.database.write(lambda sql: retention.age(sql, before)):
                 pass
 
 
-def _erase_effects(sql: Sql, owners: list[str], now: int) -> None:
-    rows = (row for owner in owners for row in effects.outstanding(sql, owner, now))
-    if ids := [row.id for row in rows if row.is_open]:
-        message = f"These effects of the user must be settled first: {', '.join(ids)}."
-        raise OncewardError(ErrorCode.TOOL_EXECUTION_UNCERTAIN, message, effects=ids)
-    for owner in owners:
-        retention.erase(sql, owner)
-
-
-def _check_cannot_land(row: EffectRow, now: int) -> None:
-    if (safe_at := (row.deadline or 0) + RESOLVE_MARGIN_MS) > now:
-        moment = as_datetime(safe_at).isoformat()
-        message = f"{row.id} may still take effect. It can be resolved as failed from {moment}."
-        raise OncewardError(ErrorCode.TOOL_EXECUTION_UNCERTAIN, message, notBefore=moment)
+def _give_up_on_news(sql: Sql, before: int) -> None:
+    """Let old outcomes that no user was told be aged, once their sessions have gone."""
+    untold = retention.old_and_untold(sql, before)
+    retention.stop_telling(sql, [id for id, uid in untold if not sessions.exists(sql, uid)])

@@ -10,6 +10,7 @@ from onceward.agents.guarded_step import GuardedStep
 from onceward.context import Services
 from onceward.definition.specs import Definition
 from onceward.guards.pipeline import GuardPipeline
+from onceward.ledger import effects
 from onceward.ledger.resources import LedgerResources
 from onceward.memory.records import StoredMemory
 from onceward.policies.admission import Admission
@@ -18,9 +19,12 @@ from onceward.policies.budgets import StoredSpending
 from onceward.policies.guardrails import Guardrails
 from onceward.policies.limits import Limits
 from onceward.runtime.options import RuntimeOptions
+from onceward.runtime.toolbox import GuardedTools
 from onceward.search.tool_retrieval import LexicalRetriever
+from onceward.session import sessions
 from onceward.session.store import SessionStore
 from onceward.store.database import Database
+from onceward.store.heartbeat import Heartbeat
 from onceward.store.rates import StoredRateLimiter
 from onceward.store.tokens import Tokens
 from onceward.turn.engine import Engine
@@ -47,21 +51,23 @@ def assemble(
     retriever = options.get("retriever") or LexicalRetriever()
     offered, attachments = guards.offered(), AttachmentService(definition, database, now)
     agents = AgentDispatcher(definition, offered, retriever, limits, attachments, database, now)
-    sessions = SessionStore(definition, database, background, now)
+    heartbeat = Heartbeat(database, definition.session.lease_ms, [sessions.renew, effects.renew])
+    admission = Admission(limits, attachments, guardrails)
     is_budgeted = definition.budgets.has("tokens", "cost")
     engine = Engine(
         definition=definition,
         guards=guards,
         agent_step=GuardedStep(agents, guardrails, definition) if definition.checks else agents,
-        admission=Admission(limits, attachments, guardrails),
+        admission=admission,
         database=database,
-        sessions=sessions,
+        sessions=SessionStore(definition, database, heartbeat, background, now),
         ledger=LedgerResources(
-            tools=definition.tools,
+            app_id=definition.app_id,
+            environment=definition.environment,
+            toolbox=GuardedTools(definition, guards, admission),
             database=database,
             now=now,
-            lease_ms=definition.session.lease_ms,
-            heartbeat=sessions.leases,
+            heartbeat=heartbeat,
             background=background,
         ),
         tokens=tokens,

@@ -11,19 +11,16 @@ from onceward._base.encryption import Cipher
 from onceward._base.json_values import Json, plain
 from onceward.context import CallContext, TurnContext
 from onceward.errors import input_error
-from onceward.ledger import effects
-from onceward.results import EffectRecord
 from onceward.runtime.run_queue import RunQueue
 from onceward.session import events, listings
 from onceward.session.ids import check_session_id
-from onceward.session.listings import Cursor
 from onceward.session.sessions import SessionRow
 from onceward.session.timeline import timeline
+from onceward.store.paging import Cursor
 from onceward.store.tokens import SealedTokens
-from onceward.turn.effect_views import effect_record
 from onceward.turn.engine import Engine
-from onceward.turn.request import check_name
 from onceward.turn.start import ids_in_context
+from onceward.validate import check_name
 
 
 class InternalCalls:
@@ -43,10 +40,6 @@ class InternalCalls:
     def set_url(self, url: str) -> None:
         """Tell tools the URL at which the app is served."""
         self._engine.services.host = url
-
-    async def check_database(self) -> None:
-        """Raise SESSION_STORE_UNAVAILABLE unless the database answers."""
-        await self._engine.database.read(lambda sql: sql.one("SELECT 1"))
 
     def catalogue(self) -> list[Json]:
         """Describe every tool that is not internal, with the inputs that a client may give."""
@@ -133,18 +126,6 @@ class InternalCalls:
         """Return a page of sessions, the last used first."""
         only = after, limit, self._engine.now(), user_id, handed_off
         return await self._engine.database.read(lambda sql: listings.sessions(sql, *only))
-
-    async def list_effects(
-        self, after: Cursor, limit: int, user_id: str | None, state: str | None
-    ) -> list[tuple[Cursor, EffectRecord]]:
-        """Return a page of effects, the newest first, each with its position in the list."""
-        only = after, limit, self._engine.now(), user_id, state
-        rows = await self._engine.database.read(lambda sql: listings.effect_page(sql, *only))
-        return [(Cursor(row.created_at, row.id), effect_record(row, self._engine)) for row in rows]
-
-    async def count_open_effects(self) -> dict[str, int]:
-        now = self._engine.now()
-        return await self._engine.database.read(lambda sql: effects.count_open(sql, now))
 
     def _context(self, session_id: str, user_id: str | None) -> TurnContext:
         return TurnContext(

@@ -1,51 +1,37 @@
 """`Runtime`: a running app, with its conversations and its record of actions."""
 
 import asyncio
-import inspect
-import threading
-import warnings
 from collections.abc import Coroutine, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from onceward._base.background import wait_for_tasks
 from onceward._base.json_values import Json, copied
-from onceward._base.lifespan import Lifespan
-from onceward._base.logs import log
 from onceward.agents.fillers import fill
 from onceward.context import TurnContext
 from onceward.definition.specs import Definition
 from onceward.errors import OncewardError, config_error
-from onceward.results import Result, StreamEvent
+from onceward.ledger.ledger import Ledger
+from onceward.results import Result
 from onceward.runtime import options as given
-from onceward.runtime.assembly import RuntimeParts, assemble
 from onceward.runtime.conversation import Calls, Listener, Streams, await_call
+from onceward.runtime.host import Host
 from onceward.runtime.internal import InternalCalls
 from onceward.runtime.options import RuntimeOptions
 from onceward.runtime.session import Session
 from onceward.runtime.staff import Staff
 from onceward.session.ids import check_session_id
-from onceward.store.database import unavailable
-from onceward.tools import lifecycle
-from onceward.tracing import Tracing
 from onceward.turn.request import (
     Attachment,
     CallOptions,
     Input,
-    check_name,
     checked,
     checked_attachments,
 )
 from onceward.turn.result import rejected_call
 from onceward.turn.turn import Turn
-
-SWEEP_EVERY_MS = 60_000
-TIME_FOR_LATE_RESULTS = 5.0
-"""Seconds that `dispose` waits for work that has outlived its turn."""
+from onceward.validate import check_name
 
 
 class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
@@ -54,24 +40,19 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
     Any number of runtimes, in any number of processes, can serve one app from one database.
 
     Attributes:
+        ledger: The app's actions, which can also be proposed and run outside a conversation.
         stream: `chat`, `invoke`, `select`, `confirm` and `cancel` as async generators of events.
     """
 
-    def __init__(self, parts: RuntimeParts | None = None) -> None:
-        if not isinstance(parts, RuntimeParts):
+    def __init__(self, host: Host | None = None) -> None:
+        if not isinstance(host, Host):
             raise TypeError("Open a runtime with app.open(), or with Runtime.create().")
-        self._parts = parts
-        self._engine = parts.engine
-        self._home_loop = asyncio.get_running_loop()
-        self._lifespan = Lifespan()
-        self._tracing = Tracing(given.variables(parts.options))
-        self._on_event = parts.options.get("on_event")
-        self._turns = set()
-        self._watchers: list[Listener] = []
-        self._swept_at = 0
-        self._disposal: asyncio.Task[None] | None = None
+        self._host = host
+        self._parts = host.parts
+        self._engine = host.parts.engine
+        self.ledger = Ledger(host)
         self.stream = Streams(self._begin)
-        self.internal = InternalCalls(parts.engine, self._sweep_if_due)
+        self.internal = InternalCalls(self._engine, host.sweep_if_due)
         """For Onceward's own servers. It is not public, and may change in any release."""
 
     @classmethod
@@ -105,24 +86,7 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
             from onceward.config.loader import load
 
             config = load(config, config_yml, config_path, options)
-        definition, tokens = given.applied(config, options), given.tokens(options)
-        for ignored in definition.ignored_options:
-            warnings.warn(ignored, stacklevel=2)
-        try:
-            definition = replace(definition, tools=await lifecycle.opened(definition.tools))
-            database = await given.database(options, definition)
-        except BaseException:
-            await lifecycle.close(definition.tools)
-            raise
-        runtime = cls(assemble(definition, database, tokens, options))
-        try:
-            runtime._tracing.check()
-            if definition.lifespan and options.get("deps") is None:
-                runtime._engine.services.deps = await runtime._lifespan.enter(definition.lifespan())
-        except BaseException:
-            await runtime.dispose()
-            raise
-        return runtime
+        return cls(await Host.open(config, options))
 
     def session(self, id: str, *, user_id: str | None = None) -> Session:
         """Return one user's conversation. It is created by its first call.
@@ -160,7 +124,7 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
 
     def watch(self, listener: Listener) -> None:
         """Pass every later event of this runtime's turns to `listener`, which must not block."""
-        self._watchers.append(listener)
+        self._host.watchers.append(listener)
 
     def list_tools(self) -> list[Json]:
         """Describe the tools as the model sees them.
@@ -191,10 +155,7 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
 
     async def dispose(self) -> None:
         """Refuse new calls, wait for the running ones, and close the tools and the database."""
-        self._disposal = self._disposal or asyncio.create_task(self._wind_down())
-        await wait_for_tasks([self._disposal])
-        if self._disposal.done() and not self._disposal.cancelled():
-            self._disposal.result()
+        await self._host.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -209,7 +170,7 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
         engine = self._engine
         try:
             request = checked(asked, options, engine.definition.secrets)
-            self._check_can_run_tools()
+            self._host.check_can_run_tools()
         except OncewardError as error:
             return rejected_call(options, error)
         scope = TurnContext(
@@ -220,79 +181,20 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
             services=engine.services,
             metadata=request.metadata,
             hides_thoughts=self._parts.checks_answers,
-            listeners=self._listeners(stream),
+            listeners=self._host.listeners(stream),
             streamed=stream is not None and engine.definition.streaming,
         )
         call_name = type(asked).__name__.lower()
-        scope.trace = trace = self._tracing.begin(scope, engine.definition, call_name)
+        scope.trace = trace = self._host.tracing.begin(scope, engine.definition, call_name)
         turn = Turn(engine, request, scope)
-        if engine.definition.fillers and (stream or self._on_event):
+        if engine.definition.fillers and (stream or self._parts.options.get("on_event")):
             fill(engine.definition.fillers, engine.definition.agent.model, scope, turn.messages)
         if trace:
             turn.task.add_done_callback(trace.end)
-        self._turns.add(turn.task)
+        self._host.track(turn.task)
         turn.task.add_done_callback(self._turn_ended)
         return turn
 
-    def _check_can_run_tools(self) -> None:
-        """Refuse a call before a tool fails on a closed client, which would read as `unknown`."""
-        if self._disposal:
-            raise unavailable("the runtime has been disposed")
-        if asyncio.get_running_loop() is self._home_loop:
-            return
-        advice = "Open and use the runtime in one event loop, or use app.open_sync()."
-        if self._lifespan.has_ended:
-            problem = "The app's lifespan ended with the event loop that opened this runtime."
-            raise config_error([f"{problem} {advice}"])
-        if self._parts.options.get("http_client"):
-            problem = "The http_client belongs to the event loop that opened this runtime."
-            raise config_error([f"{problem} {advice}"])
-
-    def _listeners(self, stream: Listener | None) -> tuple[Listener, ...]:
-        every = stream, self._on_event and self._call_on_event, *self._watchers
-        return tuple(map(_on_this_loop, filter(None, every)))
-
     def _turn_ended(self, turn: "asyncio.Task[Result]") -> None:
-        self._turns.discard(turn)
         if not turn.cancelled():
-            self._sweep_if_due()
-
-    def _sweep_if_due(self) -> None:
-        if (now := self._engine.now()) - self._swept_at >= SWEEP_EVERY_MS and not self._disposal:
-            self._swept_at = now
-            self._engine.background.spawn(self.sweep())
-
-    def _call_on_event(self, event: StreamEvent) -> None:
-        """Call the `on_event` option in a way that can neither fail nor delay the turn."""
-        try:
-            if self._on_event and inspect.iscoroutine(work := self._on_event(event)):
-                self._engine.background.spawn(work)
-        except Exception:
-            log.exception("on_event failed")
-
-    async def _wind_down(self) -> None:
-        engine = self._engine
-        await wait_for_tasks(self._turns.copy())
-        with suppress(TimeoutError):
-            async with asyncio.timeout(TIME_FOR_LATE_RESULTS):
-                await engine.background.wait()
-        engine.background.cancel()
-        engine.sessions.close()
-        engine.tokens.close()
-        await lifecycle.close(engine.definition.tools)
-        await self._lifespan.leave()
-        await engine.database.close()
-        await self._tracing.flush()
-
-
-def _on_this_loop(listener: Listener) -> Listener:
-    """Wrap a listener so that it runs on this loop, even if a blocking tool's thread emits."""
-    loop, thread = asyncio.get_running_loop(), threading.get_ident()
-
-    def listen(event: StreamEvent) -> None:
-        if threading.get_ident() == thread:
-            listener(event)
-        elif not loop.is_closed():
-            loop.call_soon_threadsafe(listener, event)
-
-    return listen
+            self._host.sweep_if_due()

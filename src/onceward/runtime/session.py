@@ -21,8 +21,8 @@ from onceward.turn.request import (
     Invoke,
     Select,
     TurnOptions,
-    check_name,
 )
+from onceward.validate import check_name
 
 R = TypeVar("R")
 

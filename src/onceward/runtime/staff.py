@@ -1,29 +1,40 @@
-"""The calls for staff: reviewing an action, and answering in a handed-off conversation."""
+"""The calls for staff: reviewing and settling actions, and answering handed-off conversations."""
 
-import asyncio
-import uuid
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
-from onceward.context import TurnContext
 from onceward.errors import ErrorCode, OncewardError, input_error
-from onceward.ledger import effects, reviews
-from onceward.ledger.effects import EffectRow
-from onceward.ledger.review_executor import ReviewExecutor
-from onceward.results import EffectRecord
+from onceward.ledger import effects
+from onceward.ledger.ledger import Ledger
+from onceward.ledger.records import effect_record
+from onceward.results import EffectRecord, EffectState
 from onceward.runtime.admin import Admin
-from onceward.runtime.conversation import Listener
 from onceward.session import events
-from onceward.store.database import Sql
-from onceward.turn.effect_views import effect_record
-from onceward.turn.request import Chat, check_name, check_token, checked
+from onceward.turn.request import Chat, checked
+from onceward.validate import check_member, check_name
 
 
-class Staff(Admin, ABC):
+class Staff(Admin):
     """The part of `Runtime` that staff use."""
 
-    _turns: "set[asyncio.Task[Any]]"
+    ledger: Ledger
+
+    async def effects(self, state: str | None = None) -> list[EffectRecord]:
+        """Return the app's effects, oldest first.
+
+        Args:
+            state: Lists only those in this state. The `unknown` ones need somebody's attention.
+        """
+        wanted = None if state is None else check_member("state", state, EffectState)
+        now = self._engine.now()
+        rows = await self._engine.database.read(lambda sql: effects.in_state(sql, wanted, now))
+        return [effect_record(row, self._engine.ledger) for row in rows]
+
+    async def resolve(
+        self, effect_id: str, outcome: Literal["succeeded", "failed"], data: Any = None
+    ) -> EffectRecord:
+        """Settle an unknown effect, as `Ledger.resolve` does. The user's next result says so."""
+        return await self.ledger.resolve(effect_id, outcome, data)
 
     async def review(
         self,
@@ -33,31 +44,16 @@ class Staff(Admin, ABC):
         *,
         auth: Mapping[str, str | None] | None = None,
     ) -> EffectRecord:
-        """Run or decline an effect that awaits review. The first decision on it stands.
-
-        Args:
-            effect_id: The effect's id, as `effects("awaiting_review")` lists it.
-            reviewer_id: Who decides. It cannot be the user whose action this is.
-            approve: True runs the action, and False declines it.
-            auth: `{"token": ...}`, for a tool that needs a token after the user's own has expired.
-
-        Returns:
-            The effect as it now stands, with its outcome if it ran.
+        """Run or decline an effect that awaits review, as `Ledger.review` does.
 
         Raises:
-            OncewardError: INPUT_INVALID if there is no such review, AUTH_REJECTED for the user's
-                own action, and CONFIRMATION_STALE if the review expired or the tool has changed.
+            OncewardError: As `Ledger.review`, and CONFIRMATION_STALE if the review expired.
         """
-        check_name("reviewer_id", reviewer_id)
-        if not isinstance(approve, bool):
-            raise input_error(f"approve must be True or False, not {approve!r}.")
-        self._check_can_run_tools()
-        work = self._review(
-            check_name("effect_id", effect_id), reviewer_id, approve, check_token(auth)
-        )
-        self._turns.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._turns.discard)
-        return effect_record(await asyncio.shield(task), self._engine)
+        effect = await self.ledger.review(effect_id, reviewer_id, approve, auth=auth)
+        if effect.state == "expired":
+            message = f"The review of {effect.id} has expired."
+            raise OncewardError(ErrorCode.CONFIRMATION_STALE, message)
+        return effect
 
     async def post(self, session_id: str, author: str, text: str) -> None:
         """Add a reply from staff to a conversation. The user and the agent both see it.
@@ -90,53 +86,3 @@ class Staff(Admin, ABC):
             if journal.state.is_handed_off or not isinstance(event, events.Released):
                 journal.append(event)
             await journal.release()
-
-    async def _review(
-        self, effect_id: str, reviewer_id: str, approve: bool, token: str | None
-    ) -> EffectRow:
-        engine = self._engine
-
-        def look(sql: Sql) -> tuple[EffectRow, str | None]:
-            now = engine.now()
-            row = _reviewable(effects.find(sql, effect_id, now), effect_id, reviewer_id)
-            if not approve:
-                reviews.decline(sql, effect_id, reviewer_id, now)
-            remembered = engine.tokens.recall(sql, row.session, now)
-            return effects.find(sql, effect_id, now) or row, remembered
-
-        row, remembered = await engine.database.write(look)
-        if row.state != "awaiting_review":
-            return row
-        tool = engine.definition.tools.get(row.tool)
-        if not tool or not tool.matches(row.frozen["fingerprint"]):
-            message = f"{row.tool} has changed since the user approved it. It can only be declined."
-            raise OncewardError(ErrorCode.CONFIRMATION_STALE, message)
-        scope = TurnContext(
-            services=self._engine.services,
-            session_id=row.session_id or "",
-            session_uid=row.session,
-            reviewed_effect=row.id,
-            user_id=row.user_id,
-            request_id=str(uuid.uuid4()),
-            token=token or remembered,
-            listeners=self._listeners(None),
-        )
-        if tool.admit:
-            tool.admit(scope.token)
-        return await ReviewExecutor(engine.ledger, scope).run(row._replace(reviewer=reviewer_id))
-
-    @abstractmethod
-    def _check_can_run_tools(self) -> None: ...
-
-    @abstractmethod
-    def _listeners(self, stream: Listener | None) -> tuple[Listener, ...]: ...
-
-
-def _reviewable(row: EffectRow | None, effect_id: str, reviewer_id: str) -> EffectRow:
-    if not row or not row.frozen.get("is_reviewed") or not row.was_approved:
-        raise input_error(f"There is no effect {effect_id!r} to review.")
-    if reviewer_id == row.user_id:
-        raise OncewardError(ErrorCode.AUTH_REJECTED, "Nobody can review their own action.")
-    if row.state == "expired":
-        raise OncewardError(ErrorCode.CONFIRMATION_STALE, f"The review of {row.id} has expired.")
-    return row

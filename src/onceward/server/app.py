@@ -56,7 +56,7 @@ class Service:
         runtime.watch(self._metrics.record)
         self.app = site(
             runtime.internal.definition.app_id,
-            runtime.internal.check_database,
+            runtime.ledger.internal.check_database,
             conversation_routes(runtime),
             execute_routes(runtime, self._worker),
             openai_routes(runtime),

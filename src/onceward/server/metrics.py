@@ -38,7 +38,7 @@ class Metrics:
 
     async def page(self) -> Response:
         """Return the metrics in Prometheus's text format."""
-        counts = await self._runtime.internal.count_open_effects()
+        counts = await self._runtime.ledger.internal.count_open()
         for state, count in counts.items():
             self._open.labels(state).set(count)
         return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)

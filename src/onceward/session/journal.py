@@ -12,7 +12,7 @@ from onceward._base.clock import Clock
 from onceward._base.json_values import dumps, type_adapter
 from onceward.definition.specs import Definition
 from onceward.errors import ErrorCode, OncewardError
-from onceward.ledger import effects
+from onceward.ledger import transitions
 from onceward.results import Effect, EffectState
 from onceward.session import events, sessions
 from onceward.session.fold import apply
@@ -198,4 +198,4 @@ class Journal:
 
     def _closing(self, ending: str) -> Write:
         now = self._now()
-        return lambda sql: effects.close_proposal(sql, self.lease.uid, ending, now)
+        return lambda sql: transitions.close_proposal(sql, self.lease.uid, ending, now)

@@ -1,7 +1,7 @@
-"""Waiting for a busy session, and renewing the leases that this process holds.
+"""Waiting for a session that another call has leased.
 
-A runtime may be used from several event loops. Locks and timers belong to one loop, so each loop
-has its own. Between loops, as between processes, the lease in the database decides.
+A runtime may be used from several event loops. A lock belongs to one loop, so each loop has its
+own. Between loops, as between processes, the lease in the database decides.
 """
 
 import asyncio
@@ -12,11 +12,8 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from dataclasses import dataclass, field
 from typing import Any
 
-from onceward._base.logs import log
 from onceward.definition.settings import SessionSettings
 from onceward.errors import ErrorCode, OncewardError
-from onceward.ledger import effects
-from onceward.session import sessions
 from onceward.store.database import Database, Sql, T
 
 Waiting = Callable[[], AbstractAsyncContextManager[Any]]
@@ -25,12 +22,10 @@ Waiting = Callable[[], AbstractAsyncContextManager[Any]]
 
 @dataclass
 class _LoopState:
-    """The waiting callers, the held leases and the renewal timer of one event loop."""
+    """The waiting callers of one event loop."""
 
     locks: dict[Hashable, asyncio.Lock] = field(default_factory=dict)
     callers: Counter[Hashable] = field(default_factory=Counter)
-    held: set[sessions.Lease | str] = field(default_factory=set)
-    timer: asyncio.TimerHandle | None = None
 
 
 class Leases:
@@ -97,40 +92,3 @@ class Leases:
         seconds = self._settings.wait_ms / 1000
         message = f"Another call has kept this session busy for {seconds:g} s. Try again."
         return OncewardError(ErrorCode.SESSION_BUSY, message)
-
-    def keep(self, held: sessions.Lease | str) -> None:
-        """Keep renewing a session's lease, or a running effect's, until `let_go` is called."""
-        here = self._here()
-        here.held.add(held)
-        self._schedule(here)
-
-    def let_go(self, held: sessions.Lease | str) -> None:
-        self._here().held.discard(held)
-
-    def stop(self) -> None:
-        """Renew nothing any more. A timer that still fires finds no work."""
-        for state in self._loops.copy().values():
-            state.held.clear()
-
-    def _schedule(self, here: _LoopState) -> None:
-        if not here.timer:
-            delay = self._settings.lease_ms / 3000
-            here.timer = asyncio.get_running_loop().call_later(delay, self._renew, here)
-
-    def _renew(self, here: _LoopState) -> None:
-        held, ms = here.held.copy(), self._settings.lease_ms
-
-        def renew_all(sql: Sql) -> None:
-            sessions.renew(sql, [each for each in held if not isinstance(each, str)], ms)
-            effects.keep_running(sql, [each for each in held if isinstance(each, str)], ms)
-
-        def renewed(renewal: "asyncio.Future[None]") -> None:
-            if error := renewal.exception():
-                log.warning("Leases could not be renewed. %s", error)
-            here.timer = None
-            self._schedule(here)
-
-        if held:
-            self._database.write(renew_all, urgent=True).add_done_callback(renewed)
-        else:
-            here.timer = None

@@ -1,16 +1,9 @@
-"""Lists sessions and effects for operators, one page at a time, newest first."""
+"""Lists sessions for operators, one page at a time, newest first."""
 
 from typing import NamedTuple
 
-from onceward.ledger import effects
 from onceward.store.database import HERE, Sql
-
-
-class Cursor(NamedTuple):
-    """The time and id of the previous page's last row. The default selects the first page."""
-
-    time: int = 2**62
-    id: str = ""
+from onceward.store.paging import Cursor
 
 
 class Listed(NamedTuple):
@@ -44,20 +37,3 @@ def sessions(
         **after._asdict(),
     )
     return [Listed(*row) for row in rows]
-
-
-def effect_page(
-    sql: Sql, after: Cursor, limit: int, now: int, user_id: str | None, state: str | None
-) -> list[effects.EffectRow]:
-    """Return a page of effects, newest first, optionally of one user or in one state."""
-    page = "(created_at, id) < (:time, :id) ORDER BY created_at DESC, id DESC LIMIT :most"
-    values = {"state": state, "owner": effects.owner_of(user_id, ""), "most": limit}
-    conditions = effects.state_conditions(state)
-    if user_id:  # use a single condition that only the index by owner can serve
-        conditions = [f"owner = :owner AND {effects.STATE} = :state" if state else "owner = :owner"]
-    rows = [
-        row
-        for condition in conditions
-        for row in effects.select(sql, f"{condition} AND {page}", now, **values, **after._asdict())
-    ]
-    return sorted(rows, key=effects.by_age, reverse=True)[:limit]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from onceward.definition.settings import SessionSettings
 from onceward.errors import ErrorCode, OncewardError
-from onceward.ledger import effects, retention
+from onceward.ledger import retention, transitions
 from onceward.store.database import HERE, Sql
 
 SWEEP_BATCH = 200
@@ -43,6 +43,17 @@ def find(sql: Sql, session_id: str) -> SessionRow | None:
         id=session_id,
     )
     return SessionRow(*row) if row else None
+
+
+def is_held(sql: Sql, lease: Lease) -> bool:
+    """Return whether a lease is still live."""
+    query = """SELECT 1 FROM onceward_sessions
+        WHERE uid = :uid AND fence = :fence AND lease_until > NOW_MS"""
+    return bool(sql.one(query, uid=lease.uid, fence=lease.fence))
+
+
+def exists(sql: Sql, uid: str) -> bool:
+    return bool(sql.one("SELECT 1 FROM onceward_sessions WHERE uid = :uid", uid=uid))
 
 
 def check_owner(session: SessionRow, user_id: str | None) -> None:
@@ -136,7 +147,7 @@ def clear(sql: Sql, found: SessionRow, user_id: str | None, now: int) -> bool:
         check_owner(found, user_id)
     idle = "DELETE FROM onceward_sessions WHERE uid = :uid AND lease_until <= NOW_MS"
     if cleared := bool(sql.change(idle, uid=found.uid)):
-        effects.close_proposal(sql, found.uid, "declined", now)
+        transitions.close_proposal(sql, found.uid, "declined", now)
         retention.end_with_session(sql, found.uid)
     return cleared
 
@@ -171,6 +182,6 @@ def _expire(sql: Sql, uid: str, now: int) -> bool:
         now=now,
     )
     if expired:
-        effects.close_proposal(sql, uid, "expired", now)
+        transitions.close_proposal(sql, uid, "expired", now)
         retention.end_with_session(sql, uid)
     return bool(expired)

@@ -14,6 +14,7 @@ from onceward.session.ids import check_session_id
 from onceward.session.journal import Folded, Journal, load, read
 from onceward.session.leases import Leases, Waiting
 from onceward.store.database import Database, Sql, T
+from onceward.store.heartbeat import Heartbeat
 from onceward.store.journal import Entry, entries
 from onceward.store.persistent_write import write_until_stored
 
@@ -29,8 +30,14 @@ class SessionStore:
     """
 
     def __init__(
-        self, definition: Definition, database: Database, background: BackgroundTasks, now: Clock
+        self,
+        definition: Definition,
+        database: Database,
+        heartbeat: Heartbeat,
+        background: BackgroundTasks,
+        now: Clock,
     ) -> None:
+        self._heartbeat = heartbeat
         self.leases = Leases(database, definition.session)
         self._definition = definition
         self._database = database
@@ -104,11 +111,10 @@ class SessionStore:
             # The state leaves the cache while in use, so a failed turn cannot leave a wrong one.
             cached = self._cache.pop(key, None)
             journal, prepared = await self.leases.when_free(acquire, deadline, waiting)
-            self.leases.keep(journal.lease)
             try:
-                yield prepared
+                with self._heartbeat.renewing(sessions.renew, journal.lease):
+                    yield prepared
             finally:
-                self.leases.let_go(journal.lease)
                 if not journal.is_released:
                     release = partial(sessions.release, lease=journal.lease)
                     self._background.spawn(write_until_stored(self._database, release))
@@ -124,7 +130,6 @@ class SessionStore:
                 self._cache.pop(key, None)
 
     def close(self) -> None:
-        self.leases.stop()
         self._cache.clear()
 
     def _find(self, sql: Sql, session_id: str, user_id: str | None) -> sessions.SessionRow | None:

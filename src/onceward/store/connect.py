@@ -12,7 +12,9 @@ DEFAULT_URL = "sqlite:///.onceward/state.db"
 POSTGRES_CONNECTIONS = 8
 
 
-async def open_database(url: str, app: str, environment: str, *more: Migrations) -> Database:
+async def open_database(
+    url: str, app: str, environment: str, *more: Migrations, release: str | None = None
+) -> Database:
     """Connect to a database, apply any missing migrations, and return the database.
 
     Args:
@@ -20,12 +22,13 @@ async def open_database(url: str, app: str, environment: str, *more: Migrations)
         app: The app whose rows the statements work on. SQL refers to it as `:app`.
         environment: The app's environment. SQL refers to it as `:environment`.
         *more: Schemas to migrate after the runtime's own, such as the platform's.
+        release: The app's running version, for the audit trail.
 
     Raises:
         OncewardError: The URL is invalid, the driver is not installed, or the database is
             unavailable, damaged or from a newer release.
     """
-    database = _database(url, {"app": app, "environment": environment})
+    database = _database(url, {"app": app, "environment": environment, "app_release": release})
     try:
         outdated = [s for s in (RUNTIME, *more) if await database.read(s.version) < len(s.steps)]
         await database.submit(lambda connection: connection.prepare())
@@ -40,7 +43,7 @@ async def open_database(url: str, app: str, environment: str, *more: Migrations)
     return database
 
 
-def _database(url: str, keys: dict[str, str]) -> Database:
+def _database(url: str, keys: dict[str, str | None]) -> Database:
     if url in ("sqlite://", "sqlite:///:memory:"):
         return Database(partial(SqliteConnection, None), 1, keys)
     if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")):

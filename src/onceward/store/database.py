@@ -99,7 +99,10 @@ class Connection(ABC):
 
 
 class Sql:
-    """Runs statements in one transaction. Every statement can use `:app` and `:environment`."""
+    """Runs statements in one transaction.
+
+    Every statement can use `:app`, `:environment` and `:app_release`, the app's running version.
+    """
 
     def __init__(self, connection: Connection, keys: Json) -> None:
         self.connection = connection
@@ -186,9 +189,9 @@ class Database:
         """True if a deadline has passed and no write has been committed since."""
         self._closed = False
 
-    def shared(self, app: str, environment: str) -> "Database":
+    def shared(self, app: str, environment: str, release: str | None = None) -> "Database":
         """Return a view for another app's rows. Closing the view leaves the connections open."""
-        return _Shared(self, {"app": app, "environment": environment})
+        return _Shared(self, {"app": app, "environment": environment, "app_release": release})
 
     def read(self, work: Callable[[Sql], T]) -> "asyncio.Future[T]":
         """Queue `work` as a read transaction, and return a future for its result."""

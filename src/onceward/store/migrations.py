@@ -2,9 +2,9 @@
 
 Never edit a step that has been released. Add a new step instead.
 
-Times are milliseconds since 1970. `lease_until` and `running_until` use the database's clock, and
-all other times use the runtime's clock. In a table without `app` and `environment` columns, each
-row belongs to a session.
+Times are milliseconds since 1970. `lease_until` uses the database's clock, and all
+other times use the runtime's clock. In a table without `app` and `environment` columns, each
+row belongs to a session or to an effect.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ import orjson
 
 from onceward._base.json_values import dumps
 from onceward.errors import config_error
-from onceward.store.database import Sql
+from onceward.store.database import Sql, unavailable
 
 _SESSIONS_AND_EFFECTS = """
 CREATE TABLE onceward_sessions (
@@ -226,6 +226,51 @@ def _split_off_payloads(sql: Sql) -> None:
         )
 
 
+def _rename_effects(sql: Sql) -> None:
+    """Rename the effects table, unless a process of the first release is at work.
+
+    That release guards a send with its session's lease, and this one with the effect's own lease,
+    so each could take the other's live send for a dead one. An old process that is still running
+    cannot find the renamed table, and so can start nothing.
+    """
+    # Renaming comes first, because it waits for the transactions that are using the table.
+    sql.change("ALTER TABLE onceward_effects RENAME TO onceward_ledger")
+    sql.change("ALTER TABLE onceward_ledger RENAME COLUMN running_until TO lease_until")
+    for table in ("onceward_sessions", "onceward_ledger", "onceward_runs"):
+        if sql.one(f"SELECT 1 FROM {table} WHERE lease_until > NOW_MS LIMIT 1"):
+            raise unavailable(
+                "it must be upgraded, and a process of the earlier release is still using it. "
+                "Stop all of those processes, wait for their leases to end (10 s by default), "
+                "and start again. Nothing has been changed"
+            )
+
+
+_AUDIT = """
+ALTER TABLE onceward_ledger ADD COLUMN previous_state TEXT;
+ALTER TABLE onceward_ledger ADD COLUMN moves INTEGER NOT NULL DEFAULT 1;
+DROP INDEX onceward_effects_once;
+CREATE UNIQUE INDEX onceward_effects_once ON onceward_ledger (app, environment, exclusion)
+    WHERE exclusion IS NOT NULL AND state IN ('awaiting_review', 'scheduled', 'started', 'unknown');
+DROP INDEX onceward_effects_outstanding;
+CREATE INDEX onceward_effects_outstanding ON onceward_ledger (app, environment, owner)
+    WHERE untold = 1 OR state IN ('awaiting_review', 'scheduled', 'started', 'unknown');
+
+CREATE TABLE onceward_audit (
+    effect TEXT NOT NULL REFERENCES onceward_ledger ON DELETE CASCADE,
+    number INTEGER NOT NULL,
+    at BIGINT NOT NULL,
+    actor TEXT NOT NULL,
+    from_state TEXT,
+    to_state TEXT NOT NULL,
+    reason TEXT,
+    release TEXT,
+    PRIMARY KEY (effect, number)
+);
+INSERT INTO onceward_audit
+    SELECT id, 1, updated_at, 'system', NULL, state, 'Its earlier moves were not recorded.', NULL
+    FROM onceward_ledger
+"""
+
 Step = str | Callable[[Sql], None]
 """A migration step: SQL statements separated by semicolons, or a function."""
 MIGRATIONS: tuple[Step, ...] = (
@@ -236,6 +281,8 @@ MIGRATIONS: tuple[Step, ...] = (
     _RUNS,
     _RETENTION,
     _split_off_payloads,
+    _rename_effects,
+    _AUDIT,
 )
 
 

@@ -5,10 +5,11 @@ from itertools import takewhile
 
 from onceward.definition.specs import Definition
 from onceward.errors import ErrorCode
+from onceward.ledger.action import Action
 from onceward.ledger.outcome import Failure, Outcome
 from onceward.session.events import Call, CallFinished, Question
 from onceward.session.state import Progress, State
-from onceward.turn.ports import Action, Guards, Lookup, Verdict
+from onceward.turn.ports import Guards, Lookup, Verdict
 
 
 @dataclass(frozen=True, slots=True)

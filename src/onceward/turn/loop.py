@@ -39,7 +39,7 @@ class TurnLoop:
         engine, session, scope = self._engine, self._session, self._scope
         agent_text = None
         try:
-            await recovery.resend_unknown(engine, session, self._runner.executor, scope)
+            await recovery.resend_unknown(engine, session, self._runner.effects, scope)
             recovery.catch_up(engine, session)
             if self._journal.has_news:
                 await self._journal.commit()  # recovery stands even if the request is refused
@@ -77,7 +77,7 @@ class TurnLoop:
         if state.queue:
             journal.append(events.Dropped("interrupted"))
         self.reporter.note_reply(failure)
-        failure = failure and with_successes(failure, self._runner.executor.started)
+        failure = failure and with_successes(failure, self._runner.effects.started)
         draft, agent_text = draft_of(state, failure), None if failure else state.turn.reply
         self._scope.remarks.typed = bool(state.turn.typed_reply)
         if isinstance(asked, Cancel):
@@ -150,7 +150,7 @@ class TurnLoop:
         if result.replayed or not self._session.request.is_repeatable or not self._journal.has_news:
             return False
         if result.error:  # a repeat should try again, unless this call started effects
-            return bool(self._runner.executor.started) and not self._cancel_scope.is_cancelled
+            return bool(self._runner.effects.started) and not self._cancel_scope.is_cancelled
         return True
 
 

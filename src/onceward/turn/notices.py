@@ -4,37 +4,11 @@ An outcome counts as told only once a reply has named it. Every client shows a r
 its error's message, so notices are put there. No model can change or omit them.
 """
 
-from onceward._base.json_values import Json, as_text
+from onceward._base.json_values import as_text
 from onceward.ledger.effects import EffectRow
-from onceward.result_text import beyond_preview, one_line
+from onceward.ledger.wording import name_of, state_text
 from onceward.results import Notice
 from onceward.turn.result import Draft
-
-MAX_VALUE = 200
-"""The most characters of one argument that a notice quotes."""
-
-_ENDINGS = {
-    "succeeded": "has succeeded.",
-    "failed": "has failed.",
-    "unknown": "has an unknown outcome: it may or may not have taken effect.",
-    "started": "has started, and is still running.",
-    "awaiting_review": "has not run yet. It is waiting for a member of staff to approve it.",
-    "declined": "was declined by staff, and did not run.",
-    "expired": "expired before staff reviewed it, and did not run.",
-}
-
-
-def name_of(row: EffectRow) -> str:
-    """Describe an effect by its tool and the arguments that its user was shown."""
-    return call_text(row.tool, row.frozen)
-
-
-def call_text(tool: str, frozen: Json) -> str:
-    """Describe a call on one line, as in `transfer (to: Gym, amount: 40)`."""
-    preview = frozen.get("preview", {})
-    facts = preview | beyond_preview(preview, frozen.get("shown", {}))
-    listed = ", ".join(f"{name}: {_short(as_text(value))}" for name, value in facts.items())
-    return one_line(f"{tool} ({listed})" if listed else tool)
 
 
 def notice_of(row: EffectRow, *, is_earlier: bool) -> Notice:
@@ -43,14 +17,7 @@ def notice_of(row: EffectRow, *, is_earlier: bool) -> Notice:
         subject = "An earlier action"
     else:
         subject = f"An earlier action, {name_of(row)}," if is_earlier else name_of(row)
-    failure = (row.outcome or {}).get("failure") if row.state == "failed" else None
-    sentences = [
-        f"{subject} {_ENDINGS[row.state]}",
-        failure and one_line(failure["message"]).rstrip(".") + ".",
-        "Earlier reports of it disagree with this." if row.conflict else None,
-        f"Reference: {row.id}.",
-    ]
-    return Notice(effect_id=row.id, text=" ".join(filter(None, sentences)))
+    return Notice(effect_id=row.id, text=state_text(row, subject))
 
 
 def add_notices(draft: Draft, notices: list[Notice], *, after_reply: bool) -> None:
@@ -77,7 +44,3 @@ def add_notices(draft: Draft, notices: list[Notice], *, after_reply: bool) -> No
     draft.message = with_news(as_text(draft.data) if is_silent else draft.message)
     if draft.error:
         draft.error = draft.error.model_copy(update={"message": with_news(draft.error.message)})
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= MAX_VALUE else f"{text[:MAX_VALUE]}…"

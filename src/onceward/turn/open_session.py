@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from onceward._base.json_values import digest
-from onceward.ledger import effects
+from onceward.ledger import effects, transitions
 from onceward.ledger.effects import EffectRow
+from onceward.session import sessions
 from onceward.session.journal import Journal
 from onceward.store.database import Sql
 from onceward.store.journal import RequestRow, save_request
@@ -53,7 +54,7 @@ def open_session(engine: Engine, request: Request, sql: Sql, journal: Journal) -
     key = digest(app, owner, request.session_id, request.id)
     rows = effects.outstanding(sql, owner, now)
     if any(row.state == "expired" for row in rows):  # the user must hear that a review expired
-        effects.sweep(sql, now)
+        transitions.sweep(sql, now)
         rows = effects.outstanding(sql, owner, now)
     rows += effects.of_request(sql, key, now) if request.can_repeat else []
     known = {row.id: row for row in rows}
@@ -70,7 +71,22 @@ def open_session(engine: Engine, request: Request, sql: Sql, journal: Journal) -
         token=engine.tokens.exchange(sql, uid, request.token, now),
         request_key=key,
         had_begun=bool(journal.folded.seq),
-        effects=known,
+        effects={row.id: _with_its_turn(sql, row, uid, now) for row in known.values()},
         earlier=find_request(sql, uid, key) if request.can_repeat else None,
         confirmed=find_request(sql, uid, started_by) if started_by else None,
     )
+
+
+def _with_its_turn(sql: Sql, row: EffectRow, uid: str, now: int) -> EffectRow:
+    """Add what the sessions tell about the turn that started an effect. `uid` is this session."""
+    if not row.fence:
+        return row
+    if row.session == uid and row.state == "started":
+        # That turn has lost the session to this one, so it can no longer report the effect.
+        transitions.abandon(sql, row, now)
+        return effects.find(sql, row.id, now) or row
+    if row.session != uid and row.untold and not row.is_attended:
+        # The turn may still be putting the outcome into words.
+        lease = sessions.Lease(row.session, row.fence)
+        return row._replace(is_attended=sessions.is_held(sql, lease))
+    return row

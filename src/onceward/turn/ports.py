@@ -2,35 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 from onceward._base.json_values import Json
 from onceward.context import TurnContext
 from onceward.definition.specs import ToolSpec
+from onceward.ledger.action import Action
 from onceward.ledger.outcome import Outcome
 from onceward.session.events import Call, Event, Question, UserSaid, ViewChange
 from onceward.session.state import State
 from onceward.turn.request import Chat, Invoke
-
-
-@dataclass(frozen=True, slots=True)
-class Action:
-    """A tool call that has passed its guards, with everything that it needs to run."""
-
-    tool: ToolSpec
-    arguments: Json
-    values: Json = field(default_factory=dict)
-    identity: str = ""
-    """A hash that is equal for two actions whose arguments are spelt the same."""
-    twin_key: str = ""
-    """A hash that is equal for two declared effects which would do the same, however spelt."""
-    preview: Json = field(default_factory=dict)
-    shown: Json = field(default_factory=dict)
-    """A declared effect's visible arguments, as the tool will get them."""
-    valid_until: int | None = None
-    """When the looked-up data that went into the action expires."""
-    prepared: Any = None
-    is_reviewed: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,21 +4,21 @@ from onceward._base.json_values import dumps
 from onceward.context import TurnContext
 from onceward.errors import OncewardError
 from onceward.ledger.effects import EffectRow
+from onceward.ledger.records import presented
 from onceward.ledger.stored_outcome import outcome_of
 from onceward.session import events
 from onceward.session.model_history import describe, visible_arguments
 from onceward.session.state import CALL_NOTES
-from onceward.turn.effect_views import presented
 from onceward.turn.engine import Engine
-from onceward.turn.executor import TurnExecutor
 from onceward.turn.notices import notice_of
 from onceward.turn.open_session import OpenSession
 from onceward.turn.request import Cancel, Confirm
 from onceward.turn.start import lapsed
+from onceward.turn.turn_effects import TurnEffects
 
 
 async def resend_unknown(
-    engine: Engine, session: OpenSession, executor: TurnExecutor, scope: TurnContext
+    engine: Engine, session: OpenSession, effects: TurnEffects, scope: TurnContext
 ) -> None:
     """Send each unknown effect again, if `can_resend` says that this is safe.
 
@@ -29,7 +29,7 @@ async def resend_unknown(
     if isinstance(asked, Cancel) or (isinstance(asked, Confirm) and not asked.approve):
         return
     for row in list(session.effects.values()):
-        if row.state != "unknown" or not executor.can_resend(row):
+        if row.state != "unknown" or not effects.sender.can_resend(row):
             continue
         try:
             await engine.admission.tool(engine.definition.tools[row.tool], scope)
@@ -37,7 +37,7 @@ async def resend_unknown(
             if asked == Confirm(row.id, True) or row.request_key == session.request_key:
                 raise
         else:
-            stored = await executor.resend(row)
+            stored = await effects.resend(row)
             session.effects[row.id] = stored._replace(untold=True, is_attended=False)
 
 
@@ -55,9 +55,12 @@ def catch_up(engine: Engine, session: OpenSession) -> None:
         journal.append(events.Dropped("interrupted"))
     if lapsed(state, now):
         journal.append(events.Dropped("expired"))
+    if (asked := session.effects.get(state.proposal or "")) and asked.state == "cancelled":
+        journal.append(events.Dropped("cancelled"))
+        journal.closed_proposals.pop()  # `Ledger.cancel` closed it, and the notice says so
     for row in session.effects.values():
         if is_news(row) or (row.id in state.unsettled and not row.is_open):
-            outcome, view = presented(row, engine)
+            outcome, view = presented(row, engine.ledger)
             call = f"{row.tool}({dumps(visible_arguments(row.frozen))})"
             text = f"An earlier call, {call}, is now recorded as {row.state}: "
             text += describe(outcome) if view is None else view

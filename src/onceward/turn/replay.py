@@ -2,11 +2,11 @@
 
 from onceward.errors import ErrorCode, OncewardError
 from onceward.ledger.effects import EffectRow
+from onceward.ledger.records import effect_summary, presented
 from onceward.results import Result, Status
 from onceward.session.model_history import AWAITING_REVIEW
 from onceward.store.journal import RequestRow
 from onceward.turn import notices
-from onceward.turn.effect_views import effect_summary, presented
 from onceward.turn.engine import Engine
 from onceward.turn.open_session import OpenSession
 from onceward.turn.recovery import is_news
@@ -91,7 +91,7 @@ def _stored_result(request: RequestRow | None, rows: list[EffectRow]) -> Result 
 def _from_rows(rows: list[EffectRow], session: OpenSession, engine: Engine) -> Draft:
     """Build a result from the effects' rows, for when no stored result is still accurate."""
     row = next((row for row in rows if row.is_open), rows[-1])
-    outcome, _ = presented(row, engine)
+    outcome, _ = presented(row, engine.ledger)
     draft = Draft(tool=row.tool or None, effects=list(map(effect_summary, rows)), replayed=True)
     if outcome.failure and outcome.state != "succeeded":
         draft.status, draft.error = Status.ERROR, error_of(outcome.failure)

@@ -11,8 +11,8 @@ from onceward.context import TurnContext
 from onceward.errors import OncewardError
 from onceward.ledger import effects
 from onceward.ledger.outcome import Failure, Outcome
+from onceward.ledger.records import effect_summary
 from onceward.results import Effect, Notice, Result
-from onceward.turn.effect_views import effect_summary
 from onceward.turn.engine import Engine
 from onceward.turn.notices import add_notices, notice_of
 from onceward.turn.open_session import OpenSession
@@ -70,7 +70,7 @@ class OutcomeReporter:
         """Have the turn's last commit record the outcomes that this result gives."""
         # A warning that mentions another turn's effect does not give that effect's outcome.
         only_mentioned = {effect.id for effect in self._runner.mentioned}
-        only_mentioned -= {*self._runner.executor.sent, *(n.effect_id for n in result.notices)}
+        only_mentioned -= {*self._runner.effects.sent, *(n.effect_id for n in result.notices)}
         told = (e for e in result.effects if e.id not in only_mentioned and e.state != "started")
         self._told, now = [(effect.id, str(effect.state)) for effect in told], self._engine.now()
         self._session.journal.defer(lambda sql: effects.mark_told(sql, self._told, now))
@@ -89,7 +89,7 @@ class OutcomeReporter:
 
     def _notices(self, named: Collection[str]) -> list[Notice]:
         """Return notices of earlier outcomes that are news, and of this turn's unnamed ones."""
-        known, sent = self._session.effects, self._runner.executor.sent
+        known, sent = self._session.effects, self._runner.effects.sent
         earlier = {row.id: sent.get(row.id, row) for row in known.values() if is_news(row)}
         own = (row for row in sent.values() if row.exclusion and row.id not in (*earlier, *named))
         return [
@@ -99,7 +99,7 @@ class OutcomeReporter:
 
     def _effects(self) -> list[Effect]:
         session, runner = self._session, self._runner
-        rows = *filter(is_news, session.effects.values()), *runner.executor.sent.values()
+        rows = *filter(is_news, session.effects.values()), *runner.effects.sent.values()
         return [*map(effect_summary, rows), *session.journal.closed_proposals, *runner.mentioned]
 
 

@@ -1,6 +1,5 @@
 """The requests that a caller can make of a session, validated before the session is touched."""
 
-import re
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
@@ -9,12 +8,12 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, Required, TypedDict, get_args
 
-from onceward._base import numbers
-from onceward._base.json_values import Json, digest, dumps, plain
+from onceward._base.json_values import Json, digest
 from onceward._base.suggestions import unknown_name
 from onceward.definition.specs import Presentation
 from onceward.errors import input_error
 from onceward.session.ids import check_session_id
+from onceward.validate import check_approve, check_document, check_name, check_token
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,13 +31,8 @@ class Attachment:
 
 MAX_MESSAGE = 20_000
 """The most characters in a chat message."""
-MAX_JSON = 1024 * 1024
-"""The largest size, as JSON text, of a request's arguments, context or metadata."""
 MAX_CHOICES = 1000
 """The most ids that one answer to a selection may list."""
-
-_NAME = re.compile(r"[^\0\ud800-\udfff]{1,256}")
-_TOKEN = re.compile(r"[ -~]{1,16384}")
 
 
 class TurnOptions(TypedDict, total=False):
@@ -170,29 +164,11 @@ def checked(asked: Input, options: CallOptions, app_secrets: Iterable[str]) -> R
         id=str(uuid.uuid4()) if request_id is None else check_name("request_id", request_id),
         can_repeat=request_id is not None,
         token=token,
-        context=None if context is None else _document("context", context, secrets),
-        metadata=_document("metadata", metadata, secrets, str) if metadata else {},
+        context=None if context is None else check_document("context", context, secrets),
+        metadata=check_document("metadata", metadata, secrets, str) if metadata else {},
         presentation=presentation,
         timeout=timeout,
     )
-
-
-def check_token(auth: object) -> str | None:
-    """Return the token in an `auth` option, if any. Raise `INPUT_INVALID` if it is malformed."""
-    auth = auth or {}
-    token = auth.get("token") if isinstance(auth, Mapping) and auth.keys() <= {"token"} else False
-    if token in (None, ""):
-        return None
-    if isinstance(token, str) and _TOKEN.fullmatch(token):
-        return token
-    raise input_error('auth must be {"token": ...}, with a token of printable ASCII.')
-
-
-def check_name(what: str, value: object) -> str:
-    """Return a valid id or name, or raise `INPUT_INVALID`. `what` names it in the message."""
-    if isinstance(value, str) and _NAME.fullmatch(value):
-        return value
-    raise input_error(f"{what} must be text of 1 to 256 characters.")
 
 
 def checked_attachments(given: object) -> list[Attachment | str]:
@@ -224,10 +200,10 @@ def _checked_input(asked: Input, secrets: list[str]) -> Input:
             if len(message) > MAX_MESSAGE:
                 limit = f"The limit is {MAX_MESSAGE:,}."
                 raise input_error(f"The message is too long: {len(message):,} characters. {limit}")
-            text = _document("The message", {"text": message}, secrets)["text"]
+            text = check_document("The message", {"text": message}, secrets)["text"]
             return Chat(text, checked_attachments(attachments))
         case Invoke(tool, arguments):
-            return Invoke(check_name("tool", tool), _document("arguments", arguments, secrets))
+            return Invoke(check_name("tool", tool), check_document("arguments", arguments, secrets))
         case Select(selection_id, choice):
             check_name("selection_id", selection_id)
             if isinstance(choice, list | tuple):
@@ -237,24 +213,9 @@ def _checked_input(asked: Input, secrets: list[str]) -> Input:
             return Select(selection_id, _option_id(choice))
         case Confirm(confirmation_id, approve):
             check_name("confirmation_id", confirmation_id)
-            if not isinstance(approve, bool):  # The string "no" would otherwise approve.
-                raise input_error(f"approve must be True or False, not {approve!r}.")
+            check_approve(approve)
     return asked
 
 
 def _option_id(given: object) -> str:
     return check_name("choice", str(given) if isinstance(given, int) else given)
-
-
-def _document(
-    what: str, value: object, secrets: list[str], inexact: numbers.Inexact = numbers.refuse
-) -> Json:
-    if not isinstance(value, Mapping):
-        raise input_error(f"{what} must be a dict, not {type(value).__name__}.")
-    try:
-        document: Json = plain(dict(value), secrets, inexact)
-    except ValueError as error:
-        raise input_error(f"{what} cannot be stored: {error}") from None
-    if len(dumps(document)) > MAX_JSON:
-        raise input_error(f"{what} is larger than {MAX_JSON // 2**20} MB.")
-    return document

@@ -5,7 +5,7 @@ An action that needs approval takes two turns, which may run in different proces
 1. `ask_user` proposes the action. Everything that will be sent is frozen in a `proposed` row of the
    ledger, and the turn ends with a question whose id is the row's id.
 2. When the user confirms, `run_tools` is given an `Approved` step. It runs the frozen row without
-   asking a model or the guards again, so what was shown is what runs. `TurnExecutor.start` commits
+   asking a model or the guards again, so what was shown is what runs. `TurnEffects.start` commits
    `started`, and only then does `send` call the tool.
 
 An effect that needs no approval is proposed and started in one transaction. Read-only calls never
@@ -19,22 +19,23 @@ from dataclasses import replace
 from onceward import results
 from onceward._base.json_values import copied
 from onceward.context import CallContext, TurnContext
-from onceward.errors import ErrorCode
-from onceward.ledger import attempt, effects
+from onceward.ledger import attempt, effects, proposal, transitions, wording
+from onceward.ledger.action import Action
+from onceward.ledger.claim import TwinIsOpen
 from onceward.ledger.effects import EffectRow
-from onceward.ledger.outcome import Failure, Outcome
+from onceward.ledger.outcome import Outcome, failed_dependency
+from onceward.ledger.records import effect_summary
 from onceward.ledger.stored_outcome import outcome_of
 from onceward.session import events as e
 from onceward.store.database import Sql
 from onceward.turn import approvals
 from onceward.turn.cancellation import CancelScope
 from onceward.turn.decide import Approved, Step
-from onceward.turn.effect_views import effect_summary
 from onceward.turn.engine import Engine
-from onceward.turn.executor import TurnExecutor, TwinIsOpen
 from onceward.turn.open_session import OpenSession
-from onceward.turn.ports import Action, Lookup
+from onceward.turn.ports import Lookup
 from onceward.turn.start import call_id
+from onceward.turn.turn_effects import TurnEffects
 
 
 class ToolRunner:
@@ -49,7 +50,7 @@ class ToolRunner:
         self._state = session.journal.state
         self._scope = scope
         self._cancel_scope = cancel_scope
-        self.executor = TurnExecutor(engine, session, scope)
+        self.effects = TurnEffects(engine, session, scope)
         self.mentioned: list[results.Effect] = []
         """Effects that the result must list although this turn did not send them."""
         self.named_in_prompt: set[str] = set()
@@ -69,27 +70,24 @@ class ToolRunner:
     async def _propose(self, action: Action) -> None:
         """Freeze the action and ask the user to approve it, unless an open twin blocks it."""
         tool, state, now = action.tool, self._state, self._engine.now()
-        # An approval must not outlast the looked-up data that the action is based on.
-        expires_at = min(filter(None, (now + tool.confirmation.ttl_ms, action.valid_until)))
-        row = self.executor.freeze(action, expires_at)
-        # The first release hashed arguments as they were spelt, so look for that hash too.
-        exclusions = {row.exclusion or "", self.executor.exclusion(tool, action.identity) or ""}
+        expires_at = proposal.expiry(action, now)
+        row = self.effects.freeze(action, expires_at)
 
         def look_back(sql: Sql) -> tuple[list[EffectRow], bool]:
-            is_repeat = effects.has_succeeded(sql, exclusions, now - approvals.RECENT_MS)
+            is_repeat = proposal.has_recently_succeeded(sql, action, row.owner, now)
             return effects.outstanding(sql, row.owner, now), is_repeat
 
         rows, is_repeat = await self._engine.database.read(look_back)
         # Do not ask for an approval that could not be acted on. This check is only a courtesy: the
         # one that guarantees safety is made when the effect starts.
-        if blockers := self.executor.twins(row, rows):
+        if blockers := self.effects.open_twins(row, rows):
             self._block(state.queue[0], blockers)
             return
         still_open = [r for r in rows if r.tool == tool.name and r.is_open and r.exclusion]
-        warnings = approvals.warnings(still_open, is_repeat=is_repeat)
+        warnings = wording.warnings(still_open, is_repeat=is_repeat)
         self.named_in_prompt = {
             each.id
-            for each in self.executor.started
+            for each in self.effects.started
             if (each.exclusion, each.state) == (row.exclusion, "succeeded")
         }
         question = e.Question(
@@ -112,7 +110,7 @@ class ToolRunner:
         # The question and the row are committed together, so neither exists without the other. The
         # question comes first because it closes any earlier proposal of the session.
         self._journal.append(e.Asked(question))
-        self._journal.defer(lambda sql: effects.propose(sql, row, now))
+        self._journal.defer(lambda sql: transitions.propose(sql, row))
         self.mentioned += map(effect_summary, [*still_open, row])
 
     async def run_tools(self, steps: list[tuple[e.Call, Step]]) -> None:
@@ -125,7 +123,7 @@ class ToolRunner:
         elif isinstance(step, Approved):
             await self._run_effect(call, self._session.effects[step.effect_id])
         elif not step.tool.is_read_only:
-            await self._run_effect(call, self.executor.freeze(step))
+            await self._run_effect(call, self.effects.freeze(step))
         else:
             await self._read_all([(c, action) for c, action in steps if isinstance(action, Action)])
 
@@ -171,12 +169,7 @@ class ToolRunner:
         shown, _ = self._engine.guards.present(tool.name, outcome)
         self._finished(inner, replace(shown, data=None))
         if shown.failure:
-            message = f"{call.tool} needs {tool.name}, which failed: {shown.failure.message}"
-            details = {"tool": tool.name, "cause": shown.failure.code, **shown.failure.details}
-            failure = Failure(
-                ErrorCode.DEPENDENCY_FAILED, message, details, shown.failure.diagnosis
-            )
-            return Outcome("failed", failure=failure)
+            return failed_dependency(call.tool, tool.name, shown.failure)
         return outcome
 
     async def _read(self, call: e.Call, action: Action) -> Outcome:
@@ -201,24 +194,9 @@ class ToolRunner:
         # if the caller leaves.
         await self._engine.admission.tool(self._engine.definition.tools[row.tool], self._scope)
         self._cancel_scope.check()
-        is_approved, now = bool(self._state.turn.approved), self._engine.now()
-
-        def with_claim(sql: Sql) -> None:
-            # Stored with the claim, so that a repeat of this request is recognised after a crash.
-            self._session.note_request(sql)
-            if not is_approved:
-                effects.propose(sql, row, now)
-
-        if "shown" not in row.frozen:  # The first release proposed this row.
-            row = self.executor.with_current_exclusion(row)
+        is_approved = bool(self._state.turn.approved)
         try:
-            # The unique index refuses a twin with the same exclusion, but not one whose exclusion
-            # an older release or tool definition computed. So compare with the effects that this
-            # turn knows, and check any match against the database, since it may have settled.
-            may_have_twin = self.executor.twins(row, self.executor.open_effects(row.tool))
-            if may_have_twin and await self._blockers(row):
-                raise TwinIsOpen
-            claimed = await self.executor.start(row, call.id, with_claim)
+            claimed = await self.effects.start(row, call.id, is_approved=is_approved)
         except TwinIsOpen:
             blockers = await self._blockers(row)
             if is_approved:
@@ -230,7 +208,7 @@ class ToolRunner:
             return
         self._started(call)
         self._finished(
-            call, self._conclude_effect(call, await self.executor.send(claimed, call.agent))
+            call, self._conclude_effect(call, await self.effects.sender.send(claimed, call.agent))
         )
 
     def _conclude_effect(self, call: e.Call, row: EffectRow) -> Outcome:
@@ -241,10 +219,10 @@ class ToolRunner:
         """Return the effect's open twins, read afresh from the database."""
         now = self._engine.now()
         rows = await self._engine.database.read(lambda q: effects.outstanding(q, row.owner, now))
-        return self.executor.twins(row, rows)
+        return self.effects.open_twins(row, rows)
 
     def _block(self, call: e.Call, blockers: list[EffectRow]) -> None:
-        self.conclude(call, approvals.blocked(call.tool, blockers))
+        self.conclude(call, Outcome("blocked", failure=wording.blocked(call.tool, blockers)))
         self.mentioned += map(effect_summary, blockers)
 
     def _started(self, call: e.Call) -> None:

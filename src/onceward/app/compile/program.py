@@ -130,6 +130,7 @@ class Program:
         secrets = (*variables.secrets, *(each for tool in specs.values() for each in tool.secrets))
         return Definition(
             app_id=app.id or app.name,
+            release=app.versionName,
             agent=lead,
             workers=workers,
             tools=specs,

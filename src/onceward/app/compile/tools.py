@@ -59,8 +59,11 @@ class ToolCompiler:
         """Return the state of each HTTP tool's circuit breaker."""
         return {"circuits": {name: tool.breaker.report() for name, tool in self._http.items()}}
 
-    def spec(self, tool: Tool) -> ToolSpec:
-        """Return one tool's spec, or raise a `ValueError` that says what is wrong with the tool."""
+    def spec(self, tool: Tool, run: Run | None = None) -> ToolSpec:
+        """Return one tool's spec, or raise a `ValueError` that says what is wrong with the tool.
+
+        Give `run` for a tool whose code is not the app's, such as another framework's.
+        """
         declared = tool.spec_fields() | self.hooks(tool)
         if request := tool.request:
             timeout_ms = tool.timeout and max(1, round(tool.timeout * 1000))
@@ -72,7 +75,8 @@ class ToolCompiler:
             self._http[tool.name] = http
             return replace(http.spec, **given(resend_window_ms=tool.idempotency_window_ms))
         limits = given(timeout=tool.timeout, resend_window_ms=tool.idempotency_window_ms)
-        fields = declared | limits | _parsing_fields(tool) | self._running_fields(tool)
+        running = {"run": run} if run else self._running_fields(tool)
+        fields = declared | limits | _parsing_fields(tool) | running
         spec = ToolSpec(**fields, retry=_retry(tool, rules.Retry()))
         return replace(spec, open=partial(self._opened, tool, spec)) if tool.server else spec
 

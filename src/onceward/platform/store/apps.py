@@ -8,10 +8,11 @@ import orjson
 
 from onceward._base.clock import as_datetime
 from onceward._base.json_values import Json, dumps
+from onceward.ledger.moves import OPEN, state_in
 from onceward.store.database import Sql
 from onceward.workspace.archive import Archive
 
-_RUNTIME_TABLES = ("sessions", "effects", "memory", "rates", "attachments")
+_RUNTIME_TABLES = ("sessions", "ledger", "memory", "rates", "attachments")
 
 
 class Environment(NamedTuple):
@@ -125,8 +126,7 @@ def stop(sql: Sql, app: str, name: str | None) -> list[str]:
 
 def count_open_effects(sql: Sql, app: str) -> int:
     """Count an app's effects that await review, are running, or have an unknown outcome."""
-    query = """SELECT COUNT(*) FROM onceward_effects
-        WHERE app = :id AND state IN ('awaiting_review', 'started', 'unknown')"""
+    query = f"SELECT COUNT(*) FROM onceward_ledger WHERE app = :id AND {state_in(OPEN)}"
     return int(sql.all(query, id=app)[0][0])
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
-from operator import itemgetter
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query
@@ -19,10 +18,11 @@ from onceward.server.logs import Logs
 from onceward.server.routes.conversation import AuthBody
 from onceward.server.wire import Name, NameInPath, Page, SessionId, Shape, T, UserInQuery
 from onceward.session import listings
+from onceward.store.paging import CURSOR_PATTERN, Cursor
 from onceward.turn.request import MAX_MESSAGE
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
-After = Annotated[str | None, Query(pattern=r"^[0-9]{1,18}:[A-Za-z0-9_-]{0,200}$")]
+After = Annotated[str | None, Query(pattern=CURSOR_PATTERN)]
 
 
 class ResolveBody(Shape):
@@ -76,7 +76,7 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
         limit: Limit = 50,
     ) -> Page[Json]:
         """List sessions, the most recently used first."""
-        rows = await internal.list_sessions(_cursor(cursor), limit + 1, user_id, handed_off)
+        rows = await internal.list_sessions(Cursor.parse(cursor), limit + 1, user_id, handed_off)
         return _page(
             rows, limit, lambda s: _session_summary(s, definition), lambda s: (s.expires_at, s.id)
         )
@@ -89,7 +89,7 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
         limit: Limit = 1000,
     ) -> Timeline:
         """List the steps of a session's turns, oldest first. Any `userId` must be its owner."""
-        steps, after = [], _cursor(cursor or "0:").time
+        steps, after = [], Cursor.parse(cursor or "0:").time
         async with aclosing(internal.timeline(session_id, user_id)) as every:
             async for step in every:
                 steps += [step] * (step["seq"] > after)
@@ -129,10 +129,8 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
         limit: Limit = 50,
     ) -> Page[EffectRecord]:
         """List effects, including those that were proposed and never ran, newest first."""
-        rows = await internal.list_effects(
-            _cursor(cursor), limit + 1, user_id, state and state.value
-        )
-        return _page(rows, limit, itemgetter(1), itemgetter(0))
+        page = await runtime.ledger.list(state=state, user_id=user_id, cursor=cursor, limit=limit)
+        return Page(items=page, next=page.next)
 
     @routes.post("/effects/{effect_id}/resolve")
     async def resolve(effect_id: NameInPath, body: ResolveBody) -> EffectRecord:
@@ -195,11 +193,6 @@ def _session_summary(session: listings.Listed, definition: Definition) -> Json:
             max(session.expires_at - definition.session.ttl_ms, session.created_at)
         ),
     }
-
-
-def _cursor(text: str | None) -> listings.Cursor:
-    time, _, id = (text or "").partition(":")
-    return listings.Cursor(int(time), id) if text else listings.Cursor()
 
 
 def _page(

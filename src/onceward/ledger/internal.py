@@ -1,0 +1,71 @@
+"""The ledger's calls for Onceward's own integrations, gateway and server. They are not public."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Generic, TypeVar
+
+from onceward._base.json_values import Json, as_text
+from onceward.definition.specs import ToolSpec
+from onceward.ledger import effects, wording
+from onceward.ledger.records import effect_record, presented
+from onceward.ledger.resources import Host, LedgerResources
+from onceward.ledger.user_calls import UserCall
+from onceward.results import EffectRecord
+
+AnyLedger = TypeVar("AnyLedger")
+
+
+class InternalCalls(Generic[AnyLedger]):
+    def __init__(
+        self,
+        host: Host,
+        resources: LedgerResources,
+        ledger_with: Callable[[Host, LedgerResources], AnyLedger],
+    ) -> None:
+        self.host = host
+        self.resources = resources
+        self._ledger_with = ledger_with
+
+    def with_tool(self, tool: ToolSpec) -> AnyLedger:
+        """Return a ledger on the same store that also has this tool, for one caller's use."""
+        toolbox = self.resources.toolbox.copy()
+        toolbox.add(tool)
+        return self._ledger_with(self.host, replace(self.resources, toolbox=toolbox))
+
+    def register(self, tool: ToolSpec) -> None:
+        """Add a tool for every caller, so that a review or the worker can send it."""
+        self.resources.toolbox.add(tool)
+
+    def unregister(self, tool: str) -> None:
+        self.resources.toolbox.remove(tool)
+
+    async def unreported(self, tool: str, arguments: Json, *, user_id: str) -> EffectRecord | None:
+        """Return the user's earlier call with these arguments, if it is open or was missed.
+
+        An outcome is missed until a call that names the user, such as `get`, has returned it.
+        """
+        call = UserCall(self.resources, self.host.new_request(user_id, None))
+        row = await call.unreported_twin(tool, arguments)
+        return row and effect_record(row, self.resources)
+
+    async def text_for_model(self, effect_id: str) -> str:
+        """Return an effect's result or state as a model may read it: no preview, no diagnosis."""
+        ledger = self.resources
+        row = await ledger.database.read(lambda q: effects.existing(q, effect_id, ledger.now()))
+        outcome, view = presented(row, ledger)
+        is_usable = outcome.state == "succeeded" and not outcome.failure
+        if is_usable and (result := view or as_text(outcome.data)):
+            return result
+        text = wording.state_text(row, row.tool or "The action")
+        if row.state == "succeeded" and outcome.failure:
+            return f"{text} {outcome.failure.message}"
+        return f"{text} Do not try it again. Tell the user." if row.is_open else text
+
+    async def count_open(self) -> dict[str, int]:
+        """Return the number of effects in each open state."""
+        ledger = self.resources
+        return await ledger.database.read(lambda sql: effects.count_open(sql, ledger.now()))
+
+    async def check_database(self) -> None:
+        """Raise SESSION_STORE_UNAVAILABLE unless the database answers."""
+        await self.resources.database.read(lambda sql: sql.one("SELECT 1"))

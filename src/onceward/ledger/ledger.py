@@ -1,0 +1,431 @@
+"""`Ledger` and `SyncLedger`: the public calls on actions, with or without a conversation."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from datetime import datetime
+from typing import Any, Literal, Self, Unpack
+
+from onceward._base.json_values import Json, plain
+from onceward._base.opening import Opening
+from onceward.blocking_calls import BlockingCalls, blocking
+from onceward.errors import input_error
+from onceward.ledger import audit, effects, staff_calls, transitions, worker
+from onceward.ledger.effects import EffectRow
+from onceward.ledger.internal import InternalCalls
+from onceward.ledger.options import LedgerOptions
+from onceward.ledger.records import effect_record
+from onceward.ledger.resources import Host, LedgerResources
+from onceward.ledger.user_calls import UserCall
+from onceward.results import AuditEntry, EffectPage, EffectRecord, EffectState
+from onceward.store.database import Sql
+from onceward.store.paging import MAX_PAGE, Cursor
+from onceward.validate import (
+    check_approve,
+    check_document,
+    check_member,
+    check_moment,
+    check_name,
+    check_reason,
+    check_token,
+)
+
+Auth = Mapping[str, str | None] | None
+AuditTrail = list[AuditEntry]
+
+
+class Ledger:
+    """Runs each approved action at most once, and keeps its outcome.
+
+    Open one with `Ledger.open`, or use an app's `runtime.ledger`. Any number of processes can share
+    one database. An outcome is always a value: a call returns an `EffectRecord` whose `state` may
+    be `failed` or `unknown`. Only misuse and an unavailable database raise `OncewardError`.
+    """
+
+    def __init__(self, host: Host, resources: LedgerResources | None = None) -> None:
+        if not hasattr(host, "ledger"):
+            raise TypeError("Open a ledger with Ledger.open(), or with Ledger.open_sync().")
+        self._host = host
+        self._resources = resources or host.ledger
+        self.internal = InternalCalls(host, self._resources, Ledger)
+        """For Onceward's own integrations. It is not public, and may change in any release."""
+
+    @classmethod
+    def open(
+        cls,
+        database: str | None = None,
+        *,
+        tools: Sequence[object] = (),
+        **options: Unpack[LedgerOptions],
+    ) -> Opening[Self]:
+        """Open a ledger, as in `async with Ledger.open(url, tools=[refund]) as ledger:`.
+
+        You can also await it, and call `close` yourself.
+
+        Args:
+            database: `sqlite:///PATH`, `sqlite://` for memory only, or `postgresql://...`. The
+                default is `ONCEWARD_DATABASE_URL`, or else a SQLite file in `.onceward`.
+            tools: Tools of any kind, or plain functions. The default effect is `side-effect`.
+            **options: The keys of `LedgerOptions`, such as `app` and `deps`.
+
+        Raises:
+            OncewardError: CONFIG_INVALID lists every mistake in the tools, such as a guard that
+                needs a conversation. SESSION_STORE_UNAVAILABLE says why the database cannot be
+                opened.
+        """
+
+        async def start() -> Self:
+            from onceward.app.standalone import open_host
+
+            return cls(await open_host(database, tools, options))
+
+        return Opening(start, cls.close)
+
+    @classmethod
+    def open_sync(
+        cls,
+        database: str | None = None,
+        *,
+        tools: Sequence[object] = (),
+        **options: Unpack[LedgerOptions],
+    ) -> "SyncLedger":
+        """Open a ledger for code that has no event loop. It takes and raises what `open` does.
+
+        Returns:
+            A ledger whose calls block, and that threads can share. Use it in a `with` block, or
+            keep it for the life of the process.
+        """
+        return SyncLedger(cls.open(database, tools=tools, **options).start())
+
+    async def propose(
+        self,
+        tool: str,
+        arguments: Mapping[str, Any],
+        *,
+        user_id: str,
+        key: str,
+        context: Mapping[str, Any] | None = None,
+        auth: Auth = None,
+    ) -> EffectRecord:
+        """Freeze an action for its user to approve. Nothing is sent.
+
+        Args:
+            tool: The tool's name.
+            arguments: Its inputs.
+            user_id: Whose action this is.
+            key: Names this one action among the user's. The same key gives the same effect.
+            context: Facts that the tool and its guards can read.
+            auth: `{"token": ...}`, for a tool that calls a backend in the user's name.
+
+        Returns:
+            The effect as it now stands. A new one is `proposed`: show the user its `preview`,
+            `shown_arguments` and `warnings`. It is `failed` if `prepare` or a dependency failed.
+
+        Raises:
+            OncewardError: TOOL_NOT_FOUND for an unknown tool. INPUT_INVALID for invalid arguments,
+                or a key that was used for something else. TOOL_EXECUTION_UNCERTAIN if the same
+                action is still open under another key, with its id in `details["effects"]`.
+        """
+        return await self._submit(tool, arguments, user_id, key, context, auth, is_approved=False)
+
+    async def approve(self, effect_id: str, *, user_id: str, auth: Auth = None) -> EffectRecord:
+        """Send a proposal, or submit it to staff if its tool asks for a review.
+
+        It is safe to repeat. A caller that finds the action running waits for its outcome, up to
+        the tool's timeout. An unknown action is sent again only if its tool is idempotent.
+
+        Returns:
+            The effect as it now stands. A proposal that has ended, as `expired`, is not sent.
+
+        Raises:
+            OncewardError: AUTH_REJECTED for another user's effect. INPUT_INVALID if there is no
+                such effect, or a conversation proposed it. CONFIRMATION_STALE if the tool has
+                changed. TOOL_EXECUTION_UNCERTAIN if the same action is open under another key.
+        """
+        check_name("effect_id", effect_id)
+        return await self._for_user(user_id, auth, lambda call: call.approve(effect_id))
+
+    async def decline(self, effect_id: str, *, user_id: str) -> EffectRecord:
+        """Decline a proposal, and return the effect. One that is past `proposed` is unchanged.
+
+        Raises:
+            OncewardError: AUTH_REJECTED and INPUT_INVALID, as `approve` does.
+        """
+        check_name("effect_id", effect_id)
+        return await self._for_user(user_id, None, lambda call: call.decline(effect_id))
+
+    async def run(
+        self,
+        tool: str,
+        arguments: Mapping[str, Any],
+        *,
+        user_id: str,
+        key: str,
+        context: Mapping[str, Any] | None = None,
+        auth: Auth = None,
+    ) -> EffectRecord:
+        """Propose and approve in one call, for an action that was approved elsewhere.
+
+        It takes what `propose` does, returns what `approve` does, and raises what either does. A
+        review by staff is not skipped.
+        """
+        return await self._submit(tool, arguments, user_id, key, context, auth, is_approved=True)
+
+    async def review(
+        self,
+        effect_id: str,
+        reviewer_id: str,
+        approve: bool,
+        *,
+        reason: str | None = None,
+        auth: Auth = None,
+    ) -> EffectRecord:
+        """Run or decline an effect that awaits review. The first decision on it stands.
+
+        Args:
+            effect_id: The effect's id.
+            reviewer_id: Who decides. It cannot be the user whose action this is.
+            approve: True runs the action, and False declines it.
+            reason: Why, for the audit trail. The user is not shown it.
+            auth: `{"token": ...}`, for a tool that needs a token after the user's own has expired.
+
+        Returns:
+            The effect as it now stands. Its `reviewer_id` says whose decision counted. If this
+            ledger lacks the tool, an approved effect is `scheduled` for a ledger that has it.
+
+        Raises:
+            OncewardError: INPUT_INVALID if there is no such review, AUTH_REJECTED for the user's
+                own action, and CONFIRMATION_STALE if the tool has changed.
+        """
+        decision = (
+            check_name("effect_id", effect_id),
+            check_name("reviewer_id", reviewer_id),
+            check_approve(approve),
+            check_reason(reason, self._host.secrets),
+        )
+        scope = self._host.new_request(None, check_token(auth))
+        task = asyncio.create_task(
+            staff_calls.review(self._host, self._resources, scope, *decision)
+        )
+        self._host.track(task)
+        return self._record(await asyncio.shield(task))
+
+    async def resolve(
+        self,
+        effect_id: str,
+        outcome: Literal["succeeded", "failed"],
+        data: Any = None,
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+    ) -> EffectRecord:
+        """Settle an unknown effect, once you have found out from the backend what happened.
+
+        Args:
+            effect_id: The effect's id.
+            outcome: What happened.
+            data: What the tool would have returned.
+            by: Who found out, for the audit trail.
+            reason: How they know, for the audit trail.
+
+        Returns:
+            The effect as it now stands.
+
+        Raises:
+            OncewardError: INPUT_INVALID if the effect is not `unknown`. TOOL_EXECUTION_UNCERTAIN if
+                you say `failed` while the call could still reach the backend.
+        """
+        if outcome not in ("succeeded", "failed"):
+            raise input_error(f"outcome must be succeeded or failed, not {outcome!r}.")
+        try:
+            data = plain(data, self._host.secrets)
+        except ValueError as error:
+            raise input_error(f"data cannot be stored: {error}") from None
+        finding = check_name("effect_id", effect_id), outcome == "succeeded", data
+        who = self._who_and_why(by, reason)
+        return self._record(await staff_calls.resolve(self._resources, *finding, *who))
+
+    async def cancel(
+        self, effect_id: str, *, by: str | None = None, reason: str | None = None
+    ) -> EffectRecord:
+        """Withdraw an action that has not been sent. `by` and `reason` go into the audit trail.
+
+        Returns:
+            The effect as it now stands. Check that it is `cancelled`: one that has started is not.
+
+        Raises:
+            OncewardError: INPUT_INVALID if there is no such effect.
+        """
+        effect_id, who = check_name("effect_id", effect_id), self._who_and_why(by, reason)
+        return self._record(await staff_calls.cancel(self._resources, effect_id, *who))
+
+    async def get(self, effect_id: str, *, user_id: str | None = None) -> EffectRecord:
+        """Return an effect. Give `user_id` when you ask for a user, and leave it out for staff.
+
+        Raises:
+            OncewardError: INPUT_INVALID if there is no such effect, and AUTH_REJECTED if it is
+                another user's.
+        """
+        check_name("effect_id", effect_id)
+        if user_id is not None:
+            return await self._for_user(user_id, None, lambda call: call.find(effect_id))
+        database, now = self._resources.database, self._resources.now()
+        return self._record(await database.read(lambda sql: effects.existing(sql, effect_id, now)))
+
+    async def list(
+        self,
+        *,
+        state: str | None = None,
+        user_id: str | None = None,
+        tool: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+    ) -> EffectPage:
+        """Return a page of effects, newest first.
+
+        Args:
+            state: Only those in this state. The `unknown` ones need somebody's attention.
+            user_id: Only this user's.
+            tool: Only calls of this tool.
+            since: Only those proposed at this time or later. It needs a time zone, as `until` does.
+            until: Only those proposed before this time.
+            limit: The size of the page, from 1 to 1,000.
+            cursor: The `next` of the page before.
+
+        Raises:
+            OncewardError: INPUT_INVALID if a value is wrong.
+        """
+        if not (isinstance(limit, int) and 1 <= limit <= MAX_PAGE):
+            raise input_error(f"limit must be a whole number from 1 to {MAX_PAGE:,}.")
+        only = effects.Filter(
+            None if state is None else check_member("state", state, EffectState),
+            None if user_id is None else check_name("user_id", user_id),
+            None if tool is None else check_name("tool", tool),
+            None if since is None else check_moment("since", since),
+            None if until is None else check_moment("until", until),
+        )
+        after, now = Cursor.parse(cursor), self._resources.now()
+        rows = await self._resources.database.read(
+            lambda sql: effects.page(sql, only, after, limit + 1, now)
+        )
+        page = EffectPage(map(self._record, rows[:limit]))
+        if len(rows) > limit:
+            page.next = str(Cursor(*effects.by_age(rows[limit - 1])))
+        return page
+
+    async def audit(self, effect_id: str) -> AuditTrail:
+        """Return every move of an effect, oldest first: when, who, from, to and why.
+
+        Raises:
+            OncewardError: INPUT_INVALID if there is no such effect.
+        """
+
+        def trail(sql: Sql) -> AuditTrail:
+            now = self._resources.now()
+            row = effects.existing(sql, check_name("effect_id", effect_id), now)
+            transitions.catch_up(sql, row.id, now)
+            return audit.trail(sql, row.id)
+
+        return await self._resources.database.write(trail)
+
+    async def erase_user(self, user_id: str) -> None:
+        """Delete all that is stored of a user. Their effects keep only an id, a state and moves.
+
+        Raises:
+            OncewardError: TOOL_EXECUTION_UNCERTAIN while one of their effects is open.
+        """
+        await self._host.erase_user(user_id)
+
+    async def run_due(self) -> None:
+        """Send the effects that are `scheduled`, store what has expired, and apply `retention`."""
+        await asyncio.gather(*map(asyncio.shield, await worker.start_scheduled(self._host)))
+        await self._host.sweep()
+
+    async def close(self) -> None:
+        """Wait for the running actions, and close the database. This also closes a runtime."""
+        await self._host.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _submit(
+        self,
+        tool: str,
+        arguments: Mapping[str, Any],
+        user_id: str,
+        key: str,
+        context: Mapping[str, Any] | None,
+        auth: Auth,
+        *,
+        is_approved: bool,
+    ) -> EffectRecord:
+        secrets = [*self._host.secrets, *filter(None, [check_token(auth)])]
+        given = check_document("arguments", arguments, secrets)
+        asked = check_name("tool", tool), given, check_name("key", key)
+        facts = None if context is None else check_document("context", context, secrets)
+        return await self._for_user(
+            user_id, auth, lambda call: call.submit(*asked, is_approved=is_approved), facts
+        )
+
+    async def _for_user(
+        self,
+        user_id: str,
+        auth: Auth,
+        work: Callable[[UserCall], Coroutine[Any, Any, EffectRow]],
+        context: Json | None = None,
+    ) -> EffectRecord:
+        """Do a user's call in a task of its own, so that a send outlives a caller who leaves."""
+        scope = self._host.new_request(check_name("user_id", user_id), check_token(auth))
+        scope.context = (context or {}) | scope.context
+        call = UserCall(self._resources, scope)
+        self._host.track(task := asyncio.create_task(work(call)))
+        try:
+            row = await asyncio.shield(task)
+            await call.mark_told(row)
+        except asyncio.CancelledError:
+            self._resources.background.spawn(call.mark_missed(task))
+            raise
+        return self._record(row)
+
+    def _who_and_why(self, by: str | None, reason: str | None) -> tuple[str | None, str | None]:
+        name = None if by is None else check_name("by", by)
+        return name, check_reason(reason, self._host.secrets)
+
+    def _record(self, row: EffectRow) -> EffectRecord:
+        return effect_record(row, self._resources)
+
+
+class SyncLedger(BlockingCalls[Ledger]):
+    """A `Ledger` whose calls block. Get one from `Ledger.open_sync`, and share it between threads.
+
+    The methods take, return and raise what those of `Ledger` do.
+    """
+
+    propose = blocking(Ledger.propose)
+    approve = blocking(Ledger.approve)
+    decline = blocking(Ledger.decline)
+    run = blocking(Ledger.run)
+    review = blocking(Ledger.review)
+    resolve = blocking(Ledger.resolve)
+    cancel = blocking(Ledger.cancel)
+    get = blocking(Ledger.get)
+    list = blocking(Ledger.list)
+    audit = blocking(Ledger.audit)
+    erase_user = blocking(Ledger.erase_user)
+    run_due = blocking(Ledger.run_due)
+    close = blocking(Ledger.close)
+
+    @property
+    def as_async(self) -> Ledger:
+        """The same ledger with async calls, for the parts of a program that have an event loop."""
+        return self._target
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,222 @@
+"""Sending an effect, and storing its outcome.
+
+Every send takes three steps, in this order:
+
+1. Claim. The state `started` is committed first, so that a crash cannot hide a call that was made,
+   and no other worker can make the same send.
+2. Call the tool, through `attempt`, while renewing the effect's lease.
+3. Record. The outcome is stored before anyone is shown it, so that a user is never told something
+   that a crash could erase. It is written by the effect's id, even if the lease has run out,
+   because the call has happened either way.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from onceward._base.json_values import copied
+from onceward.context import CallContext, TurnContext
+from onceward.definition.specs import LEAD, ToolSpec
+from onceward.errors import ErrorCode, OncewardError
+from onceward.ledger import effects, transitions
+from onceward.ledger.attempt import Attempt, attempt
+from onceward.ledger.claim import Claim, EffectMoved, TwinIsOpen, claim
+from onceward.ledger.effects import EffectRow
+from onceward.ledger.outcome import Failure, Outcome, uncertain
+from onceward.ledger.resources import LedgerResources
+from onceward.ledger.stored_outcome import with_outcome
+from onceward.store.database import Duplicate, Sql
+from onceward.store.persistent_write import write_until_stored
+
+MAX_SENDS = 3
+"""How many times in all an idempotent effect may be sent."""
+
+Commit = Callable[[Callable[[Sql], object]], Awaitable[object]]
+"""Runs a write in a transaction, and commits it."""
+
+
+class Sender:
+    """Claims, sends and records effects for one request.
+
+    Args:
+        ledger: The tools, the database and the clock.
+        scope: The request.
+        commit: Commits a claim. A turn gives its own, which also checks the session's lease.
+        tells_user: Whether the request returns each outcome straight to the effect's user.
+    """
+
+    def __init__(
+        self,
+        ledger: LedgerResources,
+        scope: TurnContext,
+        commit: Commit | None = None,
+        *,
+        tells_user: bool = False,
+    ) -> None:
+        self._ledger = ledger
+        self._scope = scope
+        self._commit: Commit = commit or ledger.database.write
+        self._tells_user = tells_user
+        self.sent: dict[str, EffectRow] = {}
+        """The effects that this sender sent or held for review, in their latest state, by id."""
+
+    async def claim(self, wanted: Claim, commit: Commit | None = None) -> EffectRow:
+        """Commit a claim, and return the row. Pass a `started` row to `send` at once.
+
+        Raises:
+            EffectMoved: If the claim was lost.
+            TwinIsOpen: If a twin is open.
+        """
+        ledger, claimed = self._ledger, wanted.row
+        tool, lease_ms = ledger.tools[claimed.tool], ledger.heartbeat.lease_ms
+
+        def write(sql: Sql) -> None:
+            nonlocal claimed
+            claimed = claim(sql, wanted, tool, lease_ms, ledger.now())
+
+        try:
+            await (commit or self._commit)(write)
+        except Duplicate:
+            raise TwinIsOpen from None
+        self.sent[claimed.id] = claimed
+        return claimed
+
+    async def claim_and_send(self, wanted: Claim) -> EffectRow:
+        """Send an effect, unless the claim is lost or held. Return the row as it then stands."""
+        try:
+            row = await self.claim(wanted)
+        except EffectMoved:
+            return await reread(self._ledger, wanted.row)
+        return await self.send(row) if row.state == "started" else row
+
+    def can_resend(self, row: EffectRow, after: float = 0) -> bool:
+        """Return whether it is safe to send the effect again, `after` seconds from now.
+
+        The tool must be idempotent and unchanged since the proposal, and its backend must still
+        remember the idempotency key. No earlier send may still be running, and fewer than
+        `MAX_SENDS` may have been made. Only the effect's own session sends it again.
+        """
+        tool = self._ledger.tools.get(row.tool)
+        if not tool or not tool.retry.idempotent or row.is_running or row.sends >= MAX_SENDS:
+            return False
+        age = self._ledger.now() + after * 1000 - (row.first_sent_at or 0)
+        is_unchanged = tool.matches(row.frozen.get("fingerprint"))
+        return (
+            is_unchanged and age < tool.resend_window_ms and row.session == self._scope.session_uid
+        )
+
+    async def send(self, row: EffectRow, agent: str = LEAD) -> EffectRow:
+        """Make the send that was claimed, retry an idempotent tool, and store the outcome.
+
+        Args:
+            row: The effect, as `claim` returned it.
+            agent: The agent that made the call.
+
+        Returns:
+            The effect as it is now stored.
+
+        Raises:
+            OncewardError: If the outcome could not be stored. The write is then retried in the
+                background.
+        """
+        tool, tries, may_have_arrived = self._ledger.tools[row.tool], 1, row.sends > 1
+        with self._ledger.heartbeat.renewing(effects.renew, row.id):
+            while True:
+                tried = await self._attempt(tool, row, agent)
+                outcome = _given_earlier_sends(tool, tried.outcome, may_have_arrived)
+                may_have_arrived = outcome.state == "unknown"
+                wait = tried.wait_before_retry(tool, tries)
+                if wait is None or not self.can_resend(row, after=wait):
+                    break
+                await asyncio.sleep(wait)
+                try:  # A retry is a new send, so it too is claimed before it is made.
+                    row = await self.claim(Claim(row))
+                except (OncewardError, EffectMoved):
+                    break
+                self._scope.counts.retries += 1
+                tries += 1
+            return await self._record(with_outcome(row, outcome, tool), tool, tried.overdue)
+
+    async def _attempt(self, tool: ToolSpec, row: EffectRow, agent: str) -> Attempt:
+        # Some time after the deadline, an operator may resolve the effect as failed. A worker that
+        # was frozen until then must not wake up and make the call.
+        left = ((row.deadline or 0) - self._ledger.now()) / 1000
+        if left <= 0:
+            message = f"{tool.name} was not sent: the worker was held up past its deadline."
+            return Attempt(Outcome("failed", failure=Failure(ErrorCode.TOOL_TIMEOUT, message)))
+        frozen = copied(row.frozen | (row.payload or {}))
+        scope = CallContext(
+            self._scope,
+            frozen["context"],
+            frozen["values"],
+            frozen["idempotency_key"],
+            tool.name,
+            agent,
+            frozen.get("prepared"),
+        )
+        return await attempt(tool, frozen["arguments"], scope, min(tool.timeout, left))
+
+    async def _record(
+        self, row: EffectRow, tool: ToolSpec, overdue: "asyncio.Task[Attempt] | None"
+    ) -> EffectRow:
+        """Store the outcome. If the call is `overdue`, also store its result when that arrives."""
+        ledger = self._ledger
+        row = row._replace(is_running=bool(overdue), untold=True)
+        try:
+            write = _outcome_write(ledger, row._replace(untold=not self._tells_user))
+            stored = await ledger.database.write(write)
+        except OncewardError:
+            # An outcome that is not stored must not be shown, so report `unknown` for now.
+            self.sent[row.id] = row._replace(state="unknown")
+            ledger.background.spawn(
+                write_until_stored(ledger.database, _outcome_write(ledger, row))
+            )
+            raise
+        finally:
+            if overdue:
+                ledger.background.spawn(_record_late(ledger, row, tool, overdue))
+        self.sent[row.id] = stored
+        return stored
+
+
+async def reread(ledger: LedgerResources, row: EffectRow) -> EffectRow:
+    """Return an effect as it is stored now."""
+    return await ledger.database.read(lambda sql: effects.find(sql, row.id, ledger.now())) or row
+
+
+def _given_earlier_sends(tool: ToolSpec, outcome: Outcome, may_have_arrived: bool) -> Outcome:
+    """Turn a failure into `unknown` if an earlier send may have taken effect.
+
+    A backend that refuses this send has said nothing about the earlier one.
+    """
+    if may_have_arrived and outcome.state == "failed" and outcome.failure:
+        reason = f"It was sent again, and that failed: {outcome.failure.message}"
+        return uncertain(tool.name, reason, outcome.failure.diagnosis)
+    return outcome
+
+
+def _outcome_write(ledger: LedgerResources, row: EffectRow) -> Callable[[Sql], EffectRow]:
+    """Return a transaction that records the outcome and gives the row as it is then stored."""
+
+    def write(sql: Sql) -> EffectRow:
+        now = ledger.now()
+        if transitions.record(sql, row, now, ledger.heartbeat.lease_ms if row.is_running else 0):
+            return row._replace(updated_at=now)
+        return effects.find(sql, row.id, now) or row
+
+    return write
+
+
+async def _record_late(
+    ledger: LedgerResources, row: EffectRow, tool: ToolSpec, call: "asyncio.Task[Attempt]"
+) -> None:
+    """Wait for a call that outlasted its timeout, and store how it ended.
+
+    Meanwhile its lease is renewed, so that no worker sends the effect again.
+    """
+    with ledger.heartbeat.renewing(effects.renew, row.id):
+        await asyncio.wait([call])
+        if not call.cancelled():
+            outcome = _given_earlier_sends(tool, call.result().outcome, row.sends > 1)
+            row = with_outcome(row, outcome, tool)
+        write = _outcome_write(ledger, row._replace(is_running=False))
+        await write_until_stored(ledger.database, write)

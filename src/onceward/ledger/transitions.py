@@ -1,0 +1,185 @@
+"""The moves other than a claim, each with what else it changes in the effect's row."""
+
+from typing import Any
+
+from onceward._base.json_values import dumps
+from onceward.ledger import audit
+from onceward.ledger.effects import EffectRow
+from onceward.ledger.moves import Move, make
+from onceward.store.database import HERE, Sql
+
+SCHEDULE_GRACE_MS = 3_600_000
+"""How long a scheduled effect waits for a process that has its tool."""
+
+_IN_TIME = "id = :id AND deadline > :now"
+
+
+def propose(sql: Sql, row: EffectRow) -> bool:
+    """Insert the row as `proposed`. Return False if an effect with its id exists."""
+    is_inserted = sql.change(
+        """INSERT INTO onceward_ledger (id, app, environment, owner, session, session_id, tool,
+            state, frozen, payload, exclusion, request_input, deadline, created_at, updated_at)
+        VALUES (:id, :app, :environment, :owner, :session, :session_id, :tool,
+            'proposed', :frozen, :payload, :exclusion, :input, :deadline, :at, :at)
+        ON CONFLICT (id) DO NOTHING""",
+        id=row.id,
+        owner=row.owner,
+        session=row.session,
+        session_id=row.session_id,
+        tool=row.tool,
+        frozen=dumps(row.frozen),
+        payload=dumps(row.payload),
+        exclusion=row.exclusion,
+        input=row.request_input,
+        deadline=row.deadline,
+        at=row.created_at,
+    )
+    if is_inserted:
+        move = Move.PROPOSE
+        audit.append(sql, row.id, 1, row.created_at, row.owner, None, move.target, move.reason)
+    return bool(is_inserted)
+
+
+def refuse(sql: Sql, row: EffectRow, now: int) -> None:
+    """Fail a proposal with `row.outcome`, which says why a guard refused it."""
+    values: dict[str, Any] = {"id": row.id, "outcome": dumps(row.outcome)}
+    make(sql, Move.REFUSE, now, where="id = :id", setting="outcome = :outcome", **values)
+
+
+def decline(sql: Sql, effect_id: str, now: int) -> None:
+    """Decline a proposal for its user, if it still waits."""
+    make(sql, Move.DECLINE, now, where=_IN_TIME, by=audit.ITS_USER, id=effect_id)
+
+
+def close_proposal(sql: Sql, session_uid: str, state: str, now: int) -> None:
+    """Move a session's proposal to `declined` or `expired`. A session has at most one."""
+    move, by = (
+        (Move.DECLINE, audit.ITS_USER) if state == "declined" else (Move.EXPIRE, audit.SYSTEM)
+    )
+    make(sql, move, now, where="session = :uid AND state = 'proposed'", by=by, uid=session_uid)
+
+
+def reject(sql: Sql, effect_id: str, reviewer_id: str, reason: str | None, now: int) -> None:
+    """Decline an effect for a reviewer, if it still awaits review."""
+    make(
+        sql,
+        Move.REJECT,
+        now,
+        where=_IN_TIME,
+        setting="reviewer = :reviewer, untold = 1",
+        by=audit.staff(reviewer_id),
+        reason=reason,
+        id=effect_id,
+        reviewer=reviewer_id,
+    )
+
+
+def schedule(sql: Sql, effect_id: str, reviewer_id: str, reason: str | None, now: int) -> None:
+    """Record a reviewer's approval, and leave the send to a process that has the tool."""
+    make(
+        sql,
+        Move.SCHEDULE,
+        now,
+        where=_IN_TIME,
+        setting="reviewer = :reviewer, deadline = :until",
+        by=audit.staff(reviewer_id),
+        reason=reason,
+        id=effect_id,
+        reviewer=reviewer_id,
+        until=now + SCHEDULE_GRACE_MS,
+    )
+
+
+def cancel(sql: Sql, effect_id: str, by: str, reason: str | None, now: int) -> None:
+    """Cancel an effect, if nothing has been sent yet."""
+    setting = "untold = 1"
+    make(sql, Move.CANCEL, now, where=_IN_TIME, setting=setting, by=by, reason=reason, id=effect_id)
+
+
+def record(sql: Sql, row: EffectRow, now: int, lease_ms: int = 0) -> bool:
+    """Store how send number `row.sends` ended. Return whether nothing else had moved the effect.
+
+    No lease is checked, so a result is stored however late it arrives. A success is proof,
+    whichever send it comes from, and replaces anything but an earlier proven success. A failure or
+    an unknown outcome is stored only while the effect is unsettled. A result that contradicts a
+    settled outcome sets `conflict`.
+
+    The sender's lease ends, unless `lease_ms` extends it for a call that is still running.
+    """
+    values: dict[str, Any] = {
+        "id": row.id,
+        "sends": row.sends,
+        "outcome": dumps(row.outcome),
+        "untold": int(row.untold),
+    }
+    if row.state == "succeeded":
+        where = "id = :id AND (state <> 'succeeded' OR resolved = 1)"
+        setting = """lease_until = 0,
+            outcome = CASE WHEN frozen IS NULL THEN NULL ELSE :outcome END,
+            conflict = CASE WHEN state = 'failed' THEN 1 ELSE conflict END,
+            untold = CASE WHEN state = 'succeeded' THEN untold ELSE :untold END"""
+        return make(sql, Move.SUCCEED, now, where=where, setting=setting, **values) == ["started"]
+
+    # Only the latest send may report a failure or an unknown outcome, because a later send could
+    # still take effect.
+    latest = "id = :id AND sends = :sends"
+    if row.state == "unknown":
+        setting = f"""outcome = :outcome, lease_until = {"NOW_MS + :ms" if lease_ms else "0"},
+            untold = CASE WHEN :untold = 0 THEN 0 ELSE untold END"""
+        origins = make(sql, Move.DOUBT, now, where=latest, setting=setting, ms=lease_ms, **values)
+    else:
+        setting = "outcome = :outcome, lease_until = 0, untold = :untold"
+        if not (origins := make(sql, Move.FAIL, now, where=latest, setting=setting, **values)):
+            where = f"{latest} AND resolved = 1"
+            make(sql, Move.CONTRADICT, now, where=where, setting="conflict = 1", **values)
+    return origins == ["started"]
+
+
+def abandon(sql: Sql, row: EffectRow, now: int) -> None:
+    """End the lease of a send whose sender is known to be lost, so that it is `unknown` at once."""
+    where, setting = "id = :id AND sends = :sends", "lease_until = 0"
+    make(sql, Move.LAPSE, now, where=where, setting=setting, id=row.id, sends=row.sends)
+
+
+def resolve(sql: Sql, row: EffectRow, by: str | None, reason: str | None, now: int) -> bool:
+    """Store an operator's verdict on an unknown effect, and return whether it was stored.
+
+    Nothing changes if the effect has settled, or has been sent again, since `row` was read.
+    """
+    catch_up(sql, row.id, now)
+    origins = make(
+        sql,
+        Move.RESOLVE_SUCCEEDED if row.state == "succeeded" else Move.RESOLVE_FAILED,
+        now,
+        where="id = :id AND sends = :sends",
+        setting="outcome = :outcome, resolved = 1, untold = 1",
+        by=audit.staff(by),
+        reason=reason,
+        id=row.id,
+        sends=row.sends,
+        outcome=dumps(row.outcome),
+    )
+    return bool(origins)
+
+
+def catch_up(sql: Sql, effect_id: str, now: int) -> None:
+    """Do what `sweep` does for one effect, so that its next move starts from its true state."""
+    _follow_the_clock(sql, "id = :id", now, id=effect_id)
+
+
+def sweep(sql: Sql, now: int) -> None:
+    """Store the `unknown` and `expired` states that readers already compute with `STATE`."""
+    _follow_the_clock(sql, HERE, now)
+
+
+def close_all(sql: Sql, owner: str, now: int) -> None:
+    """Decline an owner's proposals, so that none can start while the owner is being erased."""
+    mine = f"{HERE} AND owner = :owner"
+    _follow_the_clock(sql, mine, now, owner=owner)
+    make(sql, Move.DECLINE, now, where=mine, owner=owner)
+
+
+def _follow_the_clock(sql: Sql, where: str, now: int, **values: Any) -> None:
+    make(sql, Move.LAPSE, now, where=f"{where} AND lease_until <= NOW_MS", **values)
+    setting = "untold = CASE WHEN state = 'proposed' THEN untold ELSE 1 END"
+    make(sql, Move.EXPIRE, now, where=f"{where} AND deadline <= :now", setting=setting, **values)

@@ -1,0 +1,246 @@
+"""Proposing, approving and declining outside a conversation.
+
+An effect's id is a hash of its user and the caller's key. So the table's primary key is what makes
+one key give one effect, also after the effect has become a tombstone.
+"""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+
+from onceward._base.json_values import Json, digest
+from onceward.context import TurnContext
+from onceward.definition.specs import ToolSpec
+from onceward.errors import ErrorCode, OncewardError, input_error
+from onceward.ledger import effects, proposal, transitions, wording
+from onceward.ledger.action import Action
+from onceward.ledger.claim import Claim, EffectMoved, TwinIsOpen
+from onceward.ledger.effects import EffectRow
+from onceward.ledger.outcome import Outcome
+from onceward.ledger.resources import LedgerResources
+from onceward.ledger.sender import Sender, reread
+from onceward.ledger.stored_outcome import with_outcome
+from onceward.store.database import Sql
+
+_APPROVED_ELSEWHERE = "The caller said that it was approved elsewhere."
+
+
+class UserCall:
+    """One call of `Ledger` that is made for a user."""
+
+    def __init__(self, ledger: LedgerResources, scope: TurnContext) -> None:
+        self._ledger = ledger
+        self._scope = scope
+        self._owner = effects.owner_of(scope.user_id, "")
+        self._sender = Sender(ledger, scope, tells_user=True)
+
+    async def submit(self, tool: str, given: Json, key: str, *, is_approved: bool) -> EffectRow:
+        """Return the effect for a key, which is proposed if it is new, and sent if approved."""
+        ledger, now = self._ledger, self._ledger.now()
+        effect_id = f"eff_{digest(ledger.app_id, ledger.environment, self._owner, key)[:24]}"
+
+        def look(sql: Sql) -> tuple[EffectRow | None, list[EffectRow]]:
+            others = effects.outstanding_of_tool(sql, self._owner, tool, now)
+            return effects.find(sql, effect_id, now), others
+
+        row, others = await ledger.database.read(look)
+        if not row:
+            try:
+                return await self._create(effect_id, tool, given, key, others, is_approved)
+            except EffectMoved:  # another call with this key was first
+                row, _ = await ledger.database.read(look)
+                assert row
+        self._check_is_repeat(row, tool, given, key)
+        return await self._advance(row, _APPROVED_ELSEWHERE) if is_approved else row
+
+    async def approve(self, effect_id: str) -> EffectRow:
+        return await self._advance(await self._own_proposal(effect_id), None)
+
+    async def decline(self, effect_id: str) -> EffectRow:
+        row, ledger = await self._own_proposal(effect_id), self._ledger
+        await ledger.database.write(lambda sql: transitions.decline(sql, row.id, ledger.now()))
+        return await reread(ledger, row)
+
+    async def find(self, effect_id: str) -> EffectRow:
+        """Return one of this user's effects. A tombstone has no user, and shows only a state."""
+        now = self._ledger.now()
+        row = await self._ledger.database.read(lambda sql: effects.existing(sql, effect_id, now))
+        if row.frozen and row.owner != self._owner:
+            raise OncewardError(ErrorCode.AUTH_REJECTED, f"{effect_id} is another user's action.")
+        return row
+
+    async def unreported_twin(self, tool: str, given: Json) -> EffectRow | None:
+        """Return an earlier call with these arguments that is open, or that the user has missed."""
+        rows = await self._outstanding(tool)
+        alike = (
+            row
+            for row in rows
+            if row.key and self._ledger.toolbox.are_alike(tool, given, row.frozen["given"])
+        )
+        return next(alike, None)
+
+    async def mark_told(self, row: EffectRow) -> None:
+        """Record that the user is being given this state. A conversation keeps its own record."""
+        is_news = row.untold or row.state == "expired"
+        if row.key and is_news and row.state != "started":
+            now = self._ledger.now()
+
+            def mark(sql: Sql) -> None:
+                transitions.catch_up(sql, row.id, now)
+                effects.mark_told(sql, [(row.id, row.state)], now)
+
+            await self._ledger.database.write(mark)
+
+    async def mark_missed(self, work: "asyncio.Task[EffectRow]") -> None:
+        """Record that the caller left, and so was not given the outcome that `work` ends with."""
+        with suppress(OncewardError):
+            row = await work
+            await self._ledger.database.write(lambda sql: effects.mark_untold(sql, [row.id]))
+
+    async def _create(
+        self,
+        effect_id: str,
+        name: str,
+        given: Json,
+        key: str,
+        others: list[EffectRow],
+        is_approved: bool,
+    ) -> EffectRow:
+        """Store a new effect, or raise `EffectMoved` if its key has been used in the meantime."""
+        ledger = self._ledger
+        planned = await ledger.toolbox.plan(name, given, self._scope)
+        tool = ledger.tools[name]
+        action = planned if isinstance(planned, Action) else Action(tool, given, preview=given)
+        row = self._frozen(effect_id, action, given, key)
+        if isinstance(planned, Outcome):
+            return await self._store(row, refusal=planned)
+        twins = self._twins(row, tool, others)
+        if not is_approved:
+            return await self._store(await self._with_warnings(row, action, others))
+        await ledger.toolbox.admit(tool, self._scope)
+        return await self._start(Claim(row, reason=_APPROVED_ELSEWHERE, is_new=True, twins=twins))
+
+    def _frozen(self, effect_id: str, action: Action, given: Json, key: str) -> EffectRow:
+        now = self._ledger.now()
+        row = proposal.freeze(
+            action,
+            effect_id=effect_id,
+            owner=self._owner,
+            given=given,
+            context=self._scope.context,
+            secrets=self._scope.secrets,
+            now=now,
+            key=key,
+        )
+        request_input = digest(effect_id, row.tool, given)
+        return row._replace(deadline=proposal.expiry(action, now), request_input=request_input)
+
+    async def _with_warnings(
+        self, row: EffectRow, action: Action, others: list[EffectRow]
+    ) -> EffectRow:
+        is_repeat = await self._ledger.database.read(
+            lambda sql: proposal.has_recently_succeeded(sql, action, row.owner, row.created_at)
+        )
+        warnings = wording.warnings([e for e in others if e.is_open], is_repeat=is_repeat)
+        return row._replace(frozen=row.frozen | {"warnings": warnings})
+
+    async def _store(self, row: EffectRow, refusal: Outcome | None = None) -> EffectRow:
+        """Store a proposal. One that a guard has refused fails at once."""
+        ledger = self._ledger
+        if refusal:
+            row = with_outcome(row, replace(refusal, state="failed"), ledger.tools[row.tool])
+
+        def store(sql: Sql) -> bool:
+            if (is_new := transitions.propose(sql, row)) and refusal:
+                transitions.refuse(sql, row, row.created_at)
+            return is_new
+
+        if not await ledger.database.write(store):
+            raise EffectMoved
+        return row
+
+    def _check_is_repeat(self, row: EffectRow, tool: str, given: Json, key: str) -> None:
+        if row.request_input == digest(row.id, tool, given):
+            return
+        if row.tool == tool and self._ledger.toolbox.are_alike(tool, given, row.frozen["given"]):
+            return
+        other = "other arguments" if row.tool in (tool, "") else f"another tool, {row.tool}"
+        message = f"The key {key!r} has already been used with {other}. Nothing was sent."
+        raise input_error(f"{message} Give a new action a new key.", effects=[row.id])
+
+    async def _own_proposal(self, effect_id: str) -> EffectRow:
+        row = await self.find(effect_id)
+        if row.frozen and not row.key:
+            raise input_error(f"{row.id} was proposed in a conversation. Answer it there.")
+        return row
+
+    async def _advance(self, row: EffectRow, reason: str | None) -> EffectRow:
+        """Do whatever an approved effect still needs: its first send, a wait, or a resend."""
+        ledger = self._ledger
+        if row.state in ("proposed", "scheduled"):
+            tool = unchanged_tool(row, ledger)
+            twins = self._twins(row, tool, await self._outstanding(row.tool))
+            await ledger.toolbox.admit(tool, self._scope)
+            try:
+                return await self._start(Claim(row, reason=reason, twins=twins))
+            except EffectMoved:
+                row = await reread(ledger, row)
+        row = await self._outcome(row)
+        if row.state == "unknown" and self._sender.can_resend(row):
+            await ledger.toolbox.admit(ledger.tools[row.tool], self._scope)
+            self._scope.effect_id = row.id
+            row = await self._outcome(await self._sender.claim_and_send(Claim(row)))
+        return row
+
+    async def _start(self, wanted: Claim) -> EffectRow:
+        row = wanted.row._replace(request_key=wanted.row.id)
+        self._scope.effect_id = row.id
+        try:
+            claimed = await self._sender.claim(replace(wanted, row=row, by=self._owner))
+        except TwinIsOpen:
+            tool, others = self._ledger.tools[row.tool], await self._outstanding(row.tool)
+            twins = [twin for twin in self._twins_among(row, tool, others) if twin.is_open]
+            raise _blocked(row, twins) from None
+        return await self._sender.send(claimed) if claimed.state == "started" else claimed
+
+    async def _outcome(self, row: EffectRow) -> EffectRow:
+        """Wait for another caller's send to end, for as long as the tool's timeout."""
+        tool, clock = self._ledger.tools.get(row.tool), asyncio.get_running_loop().time
+        until, pause = clock() + (tool.timeout if tool else 0), 0.005
+        while row.state == "started" and clock() < until:
+            await asyncio.sleep(pause := min(pause * 2, 0.2))
+            row = await reread(self._ledger, row)
+        return row
+
+    def _twins(self, row: EffectRow, tool: ToolSpec, others: list[EffectRow]) -> list[str]:
+        """Raise if a twin is open. Return the ids of the twins that the claim must clear first."""
+        twins = self._twins_among(row, tool, others)
+        if still_open := [twin for twin in twins if twin.is_open]:
+            raise _blocked(row, still_open)
+        return [twin.id for twin in twins if twin.state == "expired"]
+
+    def _twins_among(
+        self, row: EffectRow, tool: ToolSpec, others: list[EffectRow]
+    ) -> list[EffectRow]:
+        return proposal.twins(row, others, tool, self._ledger.toolbox.twin_key)
+
+    async def _outstanding(self, tool: str) -> list[EffectRow]:
+        now = self._ledger.now()
+        return await self._ledger.database.read(
+            lambda sql: effects.outstanding_of_tool(sql, self._owner, tool, now)
+        )
+
+
+def _blocked(row: EffectRow, twins: list[EffectRow]) -> OncewardError:
+    failure = wording.blocked(row.tool, twins)
+    return OncewardError(failure.code, failure.message, **failure.details)
+
+
+def unchanged_tool(row: EffectRow, ledger: LedgerResources) -> ToolSpec:
+    """Return the tool that an effect was approved for, or raise CONFIRMATION_STALE."""
+    tool = ledger.tools.get(row.tool)
+    if not tool or not tool.matches(row.frozen["fingerprint"]):
+        what = "has changed since the user was shown it" if tool else "is not among the tools here"
+        message = f"{row.tool} {what}. It can only be declined."
+        raise OncewardError(ErrorCode.CONFIRMATION_STALE, message)
+    return tool
