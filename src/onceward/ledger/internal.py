@@ -39,6 +39,13 @@ class InternalCalls(Generic[AnyLedger]):
     def unregister(self, tool: str) -> None:
         self.resources.toolbox.remove(tool)
 
+    async def find(self, key: str, *, user_id: str) -> EffectRecord | None:
+        """Return the user's effect with this key, or None. Nothing is proposed."""
+        ledger = self.resources
+        effect_id = UserCall(ledger, self.host.new_request(user_id, None)).effect_id(key)
+        row = await ledger.database.read(lambda sql: effects.find(sql, effect_id, ledger.now()))
+        return row and effect_record(row, ledger)
+
     async def unreported(self, tool: str, arguments: Json, *, user_id: str) -> EffectRecord | None:
         """Return the user's earlier call with these arguments, if it is open or was missed.
 

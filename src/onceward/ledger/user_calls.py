@@ -34,10 +34,15 @@ class UserCall:
         self._owner = effects.owner_of(scope.user_id, "")
         self._sender = Sender(ledger, scope, tells_user=True)
 
+    def effect_id(self, key: str) -> str:
+        """Return the id that this user's effect with this key has, or would have."""
+        ledger = self._ledger
+        return f"eff_{digest(ledger.app_id, ledger.environment, self._owner, key)[:24]}"
+
     async def submit(self, tool: str, given: Json, key: str, *, is_approved: bool) -> EffectRow:
         """Return the effect for a key, which is proposed if it is new, and sent if approved."""
         ledger, now = self._ledger, self._ledger.now()
-        effect_id = f"eff_{digest(ledger.app_id, ledger.environment, self._owner, key)[:24]}"
+        effect_id = self.effect_id(key)
 
         def look(sql: Sql) -> tuple[EffectRow | None, list[EffectRow]]:
             others = effects.outstanding_of_tool(sql, self._owner, tool, now)
