@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from onceward.cli import access, hosting
+from onceward.cli import access, hosting, ledger
 from onceward.cli.common import AppId, Environment
 
 SETTINGS: dict[str, Any] = {
@@ -26,6 +26,7 @@ commands = typer.Typer(
     **SETTINGS,
 )
 
+commands.add_typer(ledger.commands)
 commands.add_typer(hosting.commands)
 commands.add_typer(access.commands)
 

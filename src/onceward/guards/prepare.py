@@ -35,6 +35,11 @@ def completed(action: Action, resolver: InputResolver) -> Action:
     if tool.review and changed and not is_reviewed:
         validated = replace(action, arguments=merged(given, changed))
         is_reviewed = _needs_review("review as validated", validated, resolver)
+    if tool.prepare:  # its result is the preview, and the user must still see what was chosen
+        chosen = {
+            name: each.label for _, name, each in resolver.picks if name not in action.preview
+        }
+        action = replace(action, shown=chosen | action.shown)
     return replace(action, is_reviewed=is_reviewed, valid_until=resolver.valid_until)
 
 

@@ -13,6 +13,7 @@ from onceward.ledger.resources import Host, LedgerResources
 from onceward.ledger.sender import Sender
 from onceward.ledger.stored_outcome import with_outcome
 from onceward.ledger.user_calls import unchanged_tool
+from onceward.results import EffectRecord
 from onceward.store.database import Sql
 
 RESOLVE_MARGIN_MS = 60_000
@@ -49,6 +50,14 @@ async def review(
     scope.token = scope.token or remembered
     approved = row._replace(reviewer=reviewer_id, fence=0)
     return await send_approved(ledger, scope, Claim(approved, audit.staff(reviewer_id), reason))
+
+
+def check_not_expired(reviewed: EffectRecord) -> EffectRecord:
+    """Raise for a review that came too late, as `Runtime.review` and its route do."""
+    if reviewed.state == "expired":
+        message = f"The review of {reviewed.id} has expired."
+        raise OncewardError(ErrorCode.CONFIRMATION_STALE, message)
+    return reviewed
 
 
 async def send_approved(ledger: LedgerResources, scope: TurnContext, wanted: Claim) -> EffectRow:

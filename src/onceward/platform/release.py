@@ -85,6 +85,10 @@ class Release:
         except OncewardError as error:
             raise config_error([redact(error.message, self._secrets)]) from None
 
+    def set_version(self, number: int) -> None:
+        """Give the audit trail this release's version, which is numbered once it is healthy."""
+        self._service.runtime.internal.set_release(str(number))
+
     def take_traffic(self) -> None:
         """Start executing stored async runs. Call this once requests go to this release."""
         self._service.take_runs()

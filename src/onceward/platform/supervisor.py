@@ -108,6 +108,7 @@ class Supervisor:
                     state.error, state.failures = str(error), state.failures + 1
                     state.retry_at = _now() + min(MAX_BACK_OFF, 2 ** min(state.failures, 10))
                 else:
+                    release.set_version(desired.versions[-1])
                     self._swap(state, release, desired.release)
         return state
 
@@ -185,10 +186,14 @@ class Supervisor:
                 secrets.token_hex(8),
             )
             try:
-                committed = await self.database.write(lambda sql: commit(sql, id))
+                committed, desired = await self.database.write(
+                    lambda sql: (commit(sql, id), apps.environment(sql, app, name))
+                )
             except BaseException:
                 await release.stop()
                 raise
+            if desired:
+                release.set_version(desired.versions[-1])
             self._swap(state, release, id)
             return committed
 

@@ -44,6 +44,7 @@ class RuntimeParts:
 def assemble(
     definition: Definition, database: Database, tokens: Tokens, options: RuntimeOptions
 ) -> RuntimeParts:
+    database.set_release(definition.release)
     now, background = clock_from(options.get("now")), BackgroundTasks()
     guards, guardrails = GuardPipeline(definition), Guardrails(definition.checks)
     limiter = options.get("rate_limiter") or StoredRateLimiter(database, now)

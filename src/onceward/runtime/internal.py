@@ -41,6 +41,10 @@ class InternalCalls:
         """Tell tools the URL at which the app is served."""
         self._engine.services.host = url
 
+    def set_release(self, release: str) -> None:
+        """Name the running version, for the audit trail."""
+        self._engine.database.set_release(release)
+
     def catalogue(self) -> list[Json]:
         """Describe every tool that is not internal, with the inputs that a client may give."""
         return [

@@ -99,8 +99,8 @@ async def database(options: RuntimeOptions, definition: Definition) -> Database:
     store = store or variables(options).get("ONCEWARD_DATABASE_URL")
     whose = definition.app_id, definition.environment
     if isinstance(store, Database):
-        return store.shared(*whose, definition.release)
-    return await open_database(str(store or DEFAULT_URL), *whose, release=definition.release)
+        return store.shared(*whose)
+    return await open_database(str(store or DEFAULT_URL), *whose)
 
 
 def tokens(options: RuntimeOptions) -> Tokens:

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from onceward.errors import ErrorCode, OncewardError, input_error
+from onceward.errors import input_error
 from onceward.ledger import effects
 from onceward.ledger.ledger import Ledger
 from onceward.ledger.records import effect_record
+from onceward.ledger.staff_calls import check_not_expired
 from onceward.results import EffectRecord, EffectState
 from onceward.runtime.admin import Admin
 from onceward.session import events
@@ -49,11 +50,9 @@ class Staff(Admin):
         Raises:
             OncewardError: As `Ledger.review`, and CONFIRMATION_STALE if the review expired.
         """
-        effect = await self.ledger.review(effect_id, reviewer_id, approve, auth=auth)
-        if effect.state == "expired":
-            message = f"The review of {effect.id} has expired."
-            raise OncewardError(ErrorCode.CONFIRMATION_STALE, message)
-        return effect
+        return check_not_expired(
+            await self.ledger.review(effect_id, reviewer_id, approve, auth=auth)
+        )
 
     async def post(self, session_id: str, author: str, text: str) -> None:
         """Add a reply from staff to a conversation. The user and the agent both see it.

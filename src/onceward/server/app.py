@@ -21,6 +21,7 @@ from onceward.server.routes.admin import operator_routes
 from onceward.server.routes.ag_ui import ag_ui_routes
 from onceward.server.routes.console import console_routes
 from onceward.server.routes.conversation import STREAMS, conversation_routes
+from onceward.server.routes.effects import effect_routes
 from onceward.server.routes.openai import openai_routes
 from onceward.server.streaming import EventStream
 
@@ -51,7 +52,7 @@ class Service:
         self.runtime, self.logs = runtime, logs or Logs()
         self._mounts = mounts
         self._worker_task: asyncio.Task[None] | None = None
-        self._worker, self._metrics = RunWorker(runtime, api_key), Metrics(runtime)
+        self._worker, self._metrics = RunWorker(runtime, api_key), Metrics(runtime.ledger)
         runtime.watch(self.logs.hear)
         runtime.watch(self._metrics.record)
         self.app = site(
@@ -62,6 +63,7 @@ class Service:
             openai_routes(runtime),
             ag_ui_routes(runtime),
             operator_routes(runtime, self.logs),
+            effect_routes(runtime.ledger),
             self._routes(),
             console_routes(is_platform=False),
         )

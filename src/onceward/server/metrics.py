@@ -4,8 +4,8 @@ from fastapi import Response
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.exposition import CONTENT_TYPE_LATEST, generate_latest
 
+from onceward.ledger.ledger import Ledger
 from onceward.results import StreamEvent
-from onceward.runtime.runtime import Runtime
 
 _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
 
@@ -13,8 +13,8 @@ _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
 class Metrics:
     """Counts one app's turns, model calls, tokens and tool calls."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
         here = self._registry = CollectorRegistry()
         ProcessCollector(registry=here)
         self._turns = Counter("onceward_turns", "Turns", ["status", "code"], registry=here)
@@ -38,7 +38,7 @@ class Metrics:
 
     async def page(self) -> Response:
         """Return the metrics in Prometheus's text format."""
-        counts = await self._runtime.ledger.internal.count_open()
+        counts = await self._ledger.internal.count_open()
         for state, count in counts.items():
             self._open.labels(state).set(count)
         return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)

@@ -61,13 +61,23 @@ async def serve_runtime(
     mounts: Iterable[Mount] = (),
     stop: threading.Event | None = None,
 ) -> None:
-    """Serve one app on `listener` until SIGTERM, Ctrl-C or `stop`.
-
-    Requests need the key in ONCEWARD_API_KEY. If no key is set and other machines can reach the
-    socket, a key is generated and printed.
-    """
-    url, key = url_of(listener), env.get("ONCEWARD_API_KEY", "").strip()
+    """Serve one app on `listener` until SIGTERM, Ctrl-C or `stop`. See `api_key` for the key."""
+    url, key = url_of(listener), api_key(listener, env)
     runtime.internal.set_url(url)
+    service = Service(runtime, mounts, api_key=key)
+    guarded = behind_key(service.app, key, env)
+    async with service.running():
+        service.take_runs()
+        print(f"Serving {runtime.internal.definition.app_id} at {url}", file=sys.stderr, flush=True)
+        await listen(guarded, listener, service.logs.close, stop)
+
+
+def api_key(listener: socket.socket, env: Mapping[str, str]) -> str:
+    """Return the key that requests need, which is ONCEWARD_API_KEY, or the empty string for none.
+
+    If no key is set and other machines can reach the socket, a key is generated and printed.
+    """
+    key = env.get("ONCEWARD_API_KEY", "").strip()
     if not key and not is_loopback(listener.getsockname()[0]):
         key = secrets.token_urlsafe(24)
         print(
@@ -75,14 +85,13 @@ async def serve_runtime(
             f"Use this generated key: {key}",
             file=sys.stderr,
         )
-    service = Service(runtime, mounts, api_key=key)
-    guarded = AuthMiddleware(
-        service.app, KeyCheck(admitting(key), Cipher(key, "login")) if key else None, capacity(env)
-    )
-    async with service.running():
-        service.take_runs()
-        print(f"Serving {runtime.internal.definition.app_id} at {url}", file=sys.stderr, flush=True)
-        await listen(guarded, listener, service.logs.close, stop)
+    return key
+
+
+def behind_key(app: ASGIApp, key: str, env: Mapping[str, str]) -> ASGIApp:
+    """Wrap an app so that it needs `key`. With no key, only this machine can use it."""
+    check = KeyCheck(admitting(key), Cipher(key, "login")) if key else None
+    return AuthMiddleware(app, check, capacity(env))
 
 
 async def listen(

@@ -15,6 +15,7 @@ from onceward._base import numbers
 from onceward._base.json_values import MAX_DEPTH, nests_too_deep
 from onceward.errors import ErrorCode, OncewardError
 from onceward.results import Error
+from onceward.store.paging import CURSOR_PATTERN, MAX_PAGE
 
 T = TypeVar("T")
 
@@ -59,6 +60,10 @@ class Shape(BaseModel):
     """A JSON object with camelCase keys. Unknown keys are refused."""
 
     model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, extra="forbid")
+
+
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+After = Annotated[str | None, Query(pattern=CURSOR_PATTERN)]
 
 
 class Page(Shape, Generic[T]):

@@ -12,9 +12,7 @@ DEFAULT_URL = "sqlite:///.onceward/state.db"
 POSTGRES_CONNECTIONS = 8
 
 
-async def open_database(
-    url: str, app: str, environment: str, *more: Migrations, release: str | None = None
-) -> Database:
+async def open_database(url: str, app: str, environment: str, *more: Migrations) -> Database:
     """Connect to a database, apply any missing migrations, and return the database.
 
     Args:
@@ -22,13 +20,12 @@ async def open_database(
         app: The app whose rows the statements work on. SQL refers to it as `:app`.
         environment: The app's environment. SQL refers to it as `:environment`.
         *more: Schemas to migrate after the runtime's own, such as the platform's.
-        release: The app's running version, for the audit trail.
 
     Raises:
         OncewardError: The URL is invalid, the driver is not installed, or the database is
             unavailable, damaged or from a newer release.
     """
-    database = _database(url, {"app": app, "environment": environment, "app_release": release})
+    database = _database(url, {"app": app, "environment": environment})
     try:
         outdated = [s for s in (RUNTIME, *more) if await database.read(s.version) < len(s.steps)]
         await database.submit(lambda connection: connection.prepare())
@@ -43,7 +40,7 @@ async def open_database(
     return database
 
 
-def _database(url: str, keys: dict[str, str | None]) -> Database:
+def _database(url: str, keys: dict[str, str]) -> Database:
     if url in ("sqlite://", "sqlite:///:memory:"):
         return Database(partial(SqliteConnection, None), 1, keys)
     if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")):

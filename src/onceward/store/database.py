@@ -189,9 +189,13 @@ class Database:
         """True if a deadline has passed and no write has been committed since."""
         self._closed = False
 
-    def shared(self, app: str, environment: str, release: str | None = None) -> "Database":
+    def shared(self, app: str, environment: str) -> "Database":
         """Return a view for another app's rows. Closing the view leaves the connections open."""
-        return _Shared(self, {"app": app, "environment": environment, "app_release": release})
+        return _Shared(self, {"app": app, "environment": environment})
+
+    def set_release(self, release: str | None) -> None:
+        """Name the app's running version, which statements read as `:app_release`."""
+        self._keys = self._keys | {"app_release": release}
 
     def read(self, work: Callable[[Sql], T]) -> "asyncio.Future[T]":
         """Queue `work` as a read transaction, and return a future for its result."""

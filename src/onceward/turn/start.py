@@ -12,8 +12,8 @@ from onceward.session import events as e
 from onceward.session.state import Pause, State
 from onceward.turn.request import Confirm, Invoke, Request, Select
 
-_SEPARATOR = re.compile(r",? and |[,;\n]|(?<=\d) (?=\d)")
-"""What users type between several choices, as in `1, 3 and 4` or `1 3`."""
+_SEPARATORS = re.compile(r"[,;\n]"), re.compile(r",? and |[,;\n]|(?<=\d) (?=\d)")
+"""What users type between choices, as in `1, 3 and 4`. The first keeps `Salt and pepper` whole."""
 
 
 def call_id() -> str:
@@ -130,9 +130,11 @@ def _typed_ids(said: e.UserSaid, question: e.Question) -> list[str]:
         return []
     if whole := _typed_id(said.text, question):
         return [whole]
-    parts = _SEPARATOR.split(said.text.strip()) if question.many else []
-    ids = [found for part in parts if (found := _typed_id(part, question))]
-    return ids if len(ids) == len(parts) else []
+    for separator in _SEPARATORS if question.many else ():
+        parts = separator.split(said.text.strip())
+        if len(ids := [found for p in parts if (found := _typed_id(p, question))]) == len(parts):
+            return ids
+    return []
 
 
 def _typed_id(text: str, question: e.Question) -> str | None:

@@ -4,13 +4,13 @@ import { Deliberate } from "./deliberate.js";
 import { Messages } from "./messages.js";
 import { Badge, Empty, Facts, Loaded, Problem, Proposal, Table, Time, asText, html, spaced, submitting, useAction, useLoaded, useRef, useState, useStored } from "./ui.js";
 
-export function useInbox(api) {
+export function useInbox(api, hasSessions = true) {
   const list = async (path, query) => (await api.get(path, { ...query, limit: 200 })).items;
   const load = async () => {
     const [unknown, reviews, sessions] = await Promise.all([
       list("v1/effects", { state: "unknown" }),
       list("v1/effects", { state: "awaiting_review" }),
-      list("v1/sessions", { handedOff: true }),
+      hasSessions ? list("v1/sessions", { handedOff: true }) : [],
     ]);
     return { unknown, reviews, sessions, count: unknown.length + reviews.length + sessions.length };
   };
@@ -101,8 +101,8 @@ function Activity({ api, stamp }) {
 export function Inbox({ api, inbox }) {
   const [staff, setStaff] = useStored("onceward staff", "staff");
   const resolutions = [
-    ["It succeeded", "resolve", { outcome: "succeeded" }],
-    ["It failed", "resolve", { outcome: "failed" }],
+    ["It succeeded", "resolve", { outcome: "succeeded", by: staff || null }],
+    ["It failed", "resolve", { outcome: "failed", by: staff || null }],
   ];
   const verdicts = [
     ["Approve and run", "review", { reviewerId: staff, approve: true }],
@@ -112,10 +112,11 @@ export function Inbox({ api, inbox }) {
     unknown: (effect, shared) => html`<${Waiting} effect=${effect} choices=${resolutions} ...${shared}>
       <p>${effect.error?.message}</p>
       <small>Look it up in your backend, and record what you find.</small>
-      <${Facts} of=${{ ...effect.arguments, "idempotency key": effect.idempotencyKey }} />
+      <${Facts} of=${{ ...effect.arguments, ...(effect.key && { "caller's key": effect.key }), "idempotency key": effect.idempotencyKey }} />
     <//>`,
     reviews: (effect, shared) => html`<${Waiting} effect=${effect} choices=${verdicts} ...${shared}>
       <${Proposal} preview=${effect.preview} given=${effect.arguments} />
+      ${effect.warnings.map((warning) => html`<p class="warning">${warning}</p>`)}
     <//>`,
     sessions: (session, shared) => html`<${HandedOver} session=${session} staff=${staff} ...${shared} />`,
   };

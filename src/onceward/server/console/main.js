@@ -59,6 +59,14 @@ function Served({ base, home, view, crumbs, signOut }) {
   <//>`;
 }
 
+/** A ledger with no app has no conversations, so the inbox is its only view. */
+function LedgerAlone({ name, signOut }) {
+  const inbox = useInbox(root, false);
+  return html`<${Frame} crumbs=${[[name]]} tabs=${[["Inbox", "#/inbox", inbox.data?.count]]} current="inbox" signOut=${signOut}>
+    <${Inbox} api=${root} inbox=${inbox} />
+  <//>`;
+}
+
 function SignIn({ onDone }) {
   const action = useAction();
   const signIn = (form) => action.run(() => root.call("POST", "v1/login", null, { "x-api-key": form.get("key").trim() }).then(onDone));
@@ -72,7 +80,7 @@ function SignIn({ onDone }) {
   <//>`;
 }
 
-function Console({ isPlatform, needsKey }) {
+function Console({ isPlatform, needsKey, ledger }) {
   const [address, setAddress] = useState(location.hash);
   // Scripts cannot read the login cookie, so its expiry time is stored separately.
   const [until, setUntil] = useStored("onceward signed in until", "0");
@@ -82,6 +90,7 @@ function Console({ isPlatform, needsKey }) {
 
   const signOut = needsKey && (() => root.call("DELETE", "v1/login").finally(() => setUntil("0")));
   const [first, appId, name, view = "chat"] = address.split("/").slice(1).filter((part) => /^[\w-]+$/.test(part));
+  if (ledger) return html`<${LedgerAlone} name=${ledger} signOut=${signOut} />`;
   if (!isPlatform) return html`<${Served} base="" home="#/" view=${first ?? "chat"} signOut=${signOut} />`;
   const crumbs = appId ? [[appId, `#/apps/${appId}`]] : [];
   if (name) {

@@ -54,7 +54,7 @@ export const spaced = (name) => name.replaceAll("_", " ");
 
 const TONES = {
   good: "succeeded running completed read-only",
-  warn: "unknown awaiting_review side-effect starting started proposed WARNING review",
+  warn: "unknown awaiting_review scheduled side-effect starting started proposed WARNING review",
   bad: "failed failing error invalid blocked destructive conflict ERROR",
 };
 

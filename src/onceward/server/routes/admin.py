@@ -2,42 +2,32 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query
-from pydantic import Field, StrictBool
+from pydantic import Field
 
 from onceward._base.clock import as_datetime
 from onceward._base.json_values import Json
 from onceward._base.suggestions import unknown_name
 from onceward.definition.specs import LEAD, Definition
-from onceward.results import EffectRecord, EffectState
 from onceward.runtime.runtime import Runtime
 from onceward.server import wire
 from onceward.server.logs import Logs
-from onceward.server.routes.conversation import AuthBody
-from onceward.server.wire import Name, NameInPath, Page, SessionId, Shape, T, UserInQuery
+from onceward.server.wire import (
+    After,
+    Limit,
+    Name,
+    NameInPath,
+    Page,
+    SessionId,
+    Shape,
+    T,
+    UserInQuery,
+)
 from onceward.session import listings
-from onceward.store.paging import CURSOR_PATTERN, Cursor
+from onceward.store.paging import Cursor
 from onceward.turn.request import MAX_MESSAGE
-
-Limit = Annotated[int, Query(ge=1, le=1000)]
-After = Annotated[str | None, Query(pattern=CURSOR_PATTERN)]
-
-
-class ResolveBody(Shape):
-    """What really happened to an effect whose outcome was unknown."""
-
-    outcome: Literal["succeeded", "failed"]
-    data: Any = None
-
-
-class ReviewDecision(Shape):
-    """A reviewer's decision about an effect."""
-
-    reviewer_id: Name
-    approve: StrictBool
-    auth: AuthBody | None = None
 
 
 class Post(Shape):
@@ -54,7 +44,7 @@ class Timeline(Page[Json]):
 
 
 def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
-    """Return the routes that inspect and manage an app's sessions, memory and effects."""
+    """Return the routes that inspect and manage an app's sessions and memory."""
     routes, internal = wire.routes(prefix="/v1", tags=["Operator"]), runtime.internal
     definition = internal.definition
 
@@ -120,28 +110,6 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
         if store not in definition.stores:
             raise HTTPException(404, unknown_name("memory store", store, definition.stores))
         return {"data": await internal.memory_record(store, session_id, user_id)}
-
-    @routes.get("/effects")
-    async def effects(
-        state: EffectState | None = None,
-        user_id: UserInQuery = None,
-        cursor: After = None,
-        limit: Limit = 50,
-    ) -> Page[EffectRecord]:
-        """List effects, including those that were proposed and never ran, newest first."""
-        page = await runtime.ledger.list(state=state, user_id=user_id, cursor=cursor, limit=limit)
-        return Page(items=page, next=page.next)
-
-    @routes.post("/effects/{effect_id}/resolve")
-    async def resolve(effect_id: NameInPath, body: ResolveBody) -> EffectRecord:
-        """Record the real outcome of an effect whose state is `unknown`."""
-        return await runtime.resolve(effect_id, body.outcome, body.data)
-
-    @routes.post("/effects/{effect_id}/review")
-    async def review(effect_id: NameInPath, body: ReviewDecision) -> EffectRecord:
-        """Approve and run, or decline, an effect that awaits review."""
-        auth = dict(body.auth) if body.auth else None
-        return await runtime.review(effect_id, body.reviewer_id, body.approve, auth=auth)
 
     @routes.delete("/users/{user_id:path}", status_code=204)
     async def erase_user(user_id: NameInPath) -> None:

@@ -19,14 +19,21 @@ _MEDIA = {
 }
 
 
-def console_routes(is_platform: bool) -> APIRouter:
-    """Return the router for the console, which is told whether it runs on a platform."""
+def console_routes(is_platform: bool, ledger_name: str | None = None) -> APIRouter:
+    """Return the router for the console, which is told what it is serving.
+
+    `ledger_name` names a ledger that has no app. The console then shows only the inbox.
+    """
     routes = wire.routes(include_in_schema=False)
 
     @routes.get("/console/site.json")
     async def about(request: Request) -> Response:
         return wire.json(
-            {"isPlatform": is_platform, "needsKey": "onceward.locked" in request.scope}
+            {
+                "isPlatform": is_platform,
+                "needsKey": "onceward.locked" in request.scope,
+                "ledger": ledger_name,
+            }
         )
 
     @routes.get("/")
