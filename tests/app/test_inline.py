@@ -86,7 +86,10 @@ async def test_a_built_tool_is_confirmed_and_its_arguments_stay_text(start):
     ],
 )
 async def test_runaway_code_ends_in_an_error_while_others_go_on(start, language, func, words):
-    runtime = await start(inline(language, func, timeout=1), inline(language, "return 7", "fine"))
+    seconds = 1 if words == "over 1 s" else 60
+    runtime = await start(
+        inline(language, func, timeout=seconds), inline(language, "return 7", "fine")
+    )
     runaway = asyncio.create_task(User(runtime).invoke("t"))
     assert (await User(runtime, "s2", "u2").invoke("fine")).data == 7
     result = await runaway

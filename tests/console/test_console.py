@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.async_api import expect
 
+from onceward import Ledger, tool
 from tests.support.model_server import DROP, Raw, call, delta, says, sse, unused_port
 from tests.support.platforms import ADMIN, Project, invoke, running_platform
 from tests.support.programs import ROOT, listening
@@ -198,3 +199,21 @@ async def test_a_platform(console, tmp_path):
         await console.inspect("logs")
         await console.button("Sign out").click()
         await console.shows("Sign in")
+
+
+@pytest.mark.slow
+async def test_a_ledger_with_no_app_has_an_inbox(console, tmp_path):
+    store = f"sqlite:///{tmp_path}/actions.db"
+    refund = tool(lambda order: f"Refunded {order}", name="refund", review=True)
+    async with (
+        Ledger.open(store, tools=[refund]) as ledger,
+        console.beside(served(tmp_path, command=["ledger", "--database", store])) as api,
+    ):
+        held = await ledger.run("refund", {"order": MARKUP}, user_id="u1", key="k")
+        await console.open(api.url, KEY)
+        await console.shows(MARKUP)
+        await console.inspect("ledger-inbox")
+        await console.button("Approve and run").click()
+        await console.shows("Decided by staff.")
+        await console.shows("succeeded", within="table")
+        assert (await ledger.get(held.id)).data == f"Refunded {MARKUP}"

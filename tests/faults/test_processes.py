@@ -43,6 +43,9 @@ async def test_a_kill_at_every_step_never_gives_a_second_effect(world, runtime, 
         verdicts += await asyncio.gather(*(trial(world, runtime, backend, tool, f) for f in fates))
         if not verdicts[-1].steps:
             break
+    # A busy machine adds retries, and so can shift a step's number. Its name stays the same.
+    for name in {"before the send", "after the send"} - {s for v in verdicts for s in v.steps}:
+        verdicts.append(await trial(world, runtime, backend, tool, [Fate("kill", name)]))
     assert len({step for verdict in verdicts for step in verdict.steps}) == 5
     assert ("unknown" in {verdict.outcome for verdict in verdicts}) == (tool != "keyed")
 
@@ -53,7 +56,8 @@ async def test_fault_14_a_finished_call_stands_beside_one_cut_off(world, runtime
     with Worker(world, [chat], Fate("kill", "after the send", skip=1)) as worker:
         await asyncio.to_thread(worker.hear)
     result = await user.chat("hello?")
-    assert result.message == "OK"
+    assert result.message.startswith("OK\n\nAn earlier action, undeclared (ref: a), has succeeded.")
+    assert "undeclared (ref: b), has an unknown outcome" in result.message
     assert sorted(state for _, state in states(result)) == ["succeeded", "unknown"]
     assert [len(sends(backend, ref)) for ref in "abc"] == [1, 1, 0]
 
@@ -63,7 +67,7 @@ async def test_a_reader_sees_a_dead_workers_effect_as_unknown(world, runtime, st
     with Worker(replace(world, lease_ms=60_000), [chat], Fate("kill", "after the send")) as worker:
         await asyncio.to_thread(worker.hear)
     assert [effect.state for effect in await runtime.effects()] == ["started"]
-    query(store, "UPDATE onceward_sessions SET lease_until = 1")
+    query(store, "UPDATE onceward_ledger SET lease_until = 1")
     assert len(await runtime.effects("unknown")) == 1
     await runtime.sweep()
     assert query(store, "SELECT state FROM onceward_ledger") == [("unknown",)]

@@ -33,9 +33,8 @@ def test_releases_under_traffic_fail_no_request(platform):
             project.edit("src/tools/add.py", " = {", " is {")
             project.deploy()
             archive = project.archive()
-            project.write(
-                "src/tools/add.py", "import os\nos.environ['ONLY_ON_MY_MACHINE']\nadd = 'greet'"
-            )
+            needy = "import os\nos.environ['ONLY_ON_MY_MACHINE']\ndef add(a: int): ..."
+            project.write("src/tools/add.py", needy)
             project.env["ONLY_ON_MY_MACHINE"] = "1"
             assert project.archive() != archive
             shown = project.refused("deploy -f bin/app/application.kar")
@@ -46,6 +45,8 @@ def test_releases_under_traffic_fail_no_request(platform):
     assert "KeyError: 'ONLY_ON_MY_MACHINE'" in shown
     assert project.ok("status") == "draft is running, with version 2.\n"
     assert api.call("s", "confirm", confirmationId=asked["id"])["status"] == "completed"
+    moves = api.get(f"/v1/effects/{asked['id']}/audit").json()
+    assert [move["release"] for move in moves] == ["1", "2", "2"]
     eventually(lambda: len(platform.descendants()) == 1)
 
 

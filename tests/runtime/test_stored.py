@@ -6,6 +6,7 @@ import pytest
 
 from agent_runtime.testing import call
 from agenticai_core.designtime.models import Tool
+from onceward import OncewardError
 from onceward.server.app import Service
 from tests.support.apps import RENT, Bank, User, code, labels, states, until
 from tests.support.programs import ROOT
@@ -131,3 +132,33 @@ async def test_the_upgrade_drops_settled_contexts_and_seals_callback_tokens(upgr
     async with service.running():
         service.take_runs()
         await until(lambda: "in-clear" not in str(query(store, "SELECT * FROM onceward_runs")))
+
+
+async def test_stored_effects_get_an_audit_trail_and_can_still_be_resolved(upgraded):
+    runtime, _, _ = await upgraded()
+    [lost] = await runtime.effects("unknown")
+    await runtime.ledger.resolve(lost.id, "succeeded", by="rita")
+    trail = [(e.from_state, e.to_state, e.by) for e in await runtime.ledger.audit(lost.id)]
+    assert trail == [(None, "unknown", None), ("unknown", "succeeded", "rita")]
+
+
+@pytest.mark.parametrize(
+    "lease",
+    [
+        "onceward_sessions SET lease_until",
+        "onceward_effects SET running_until",
+        "onceward_runs SET lease_until",
+    ],
+)
+async def test_the_upgrade_waits_for_the_earlier_release_and_then_locks_it_out(
+    upgraded, store, lease
+):
+    query(store, f"UPDATE {lease} = {2**60}")
+    before = query(store, "SELECT * FROM onceward_effects ORDER BY id")
+    with pytest.raises(OncewardError, match="earlier release is still using it"):
+        await upgraded()
+    assert query(store, "SELECT * FROM onceward_effects ORDER BY id") == before
+    query(store, f"UPDATE {lease} = 0")
+    await upgraded()
+    with pytest.raises(Exception, match=r"no such table|does not exist"):
+        query(store, "SELECT * FROM onceward_effects")

@@ -285,3 +285,17 @@ async def test_a_choice_can_match_another_field_and_yield_to_the_host(talk):
     assert (await session.invoke("pick", {"cost": "20"})).data == 2
     assert (await session.invoke("pick", {"item": 3})).data == 3
     assert (await session.chat("The third")).selection  # a model still cannot choose
+
+
+async def test_what_was_chosen_is_shown_beside_a_quote(talk):
+    @tool(effect="read-only")
+    def goods():
+        return [{"id": 1, "name": "Lamp"}, {"id": 2, "name": "Salt and pepper"}]
+
+    @tool(effect="side-effect", confirm=Confirm(prepare=lambda item_ids: {"total": 10}))
+    def buy(item_ids: Annotated[list[int], Choose(goods, id="id", label="name", many=True)]): ...
+
+    session = await talk(buy, model=ScriptedModel())
+    await session.invoke("buy")
+    asked = (await session.chat("Lamp, Salt and pepper")).confirmation
+    assert (asked.preview, asked.arguments) == ({"total": 10}, {"items": "Lamp, Salt and pepper"})

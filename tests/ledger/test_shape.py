@@ -1,0 +1,39 @@
+"""The ledger has one table of moves, one claim, and no tie to sessions."""
+
+import re
+
+from onceward.ledger.moves import OPEN, SETTLED, WAITING, Move, diagram
+from onceward.results import EffectState
+from tests.support.programs import ROOT
+
+SOURCE = {
+    path.relative_to(ROOT / "src/onceward").as_posix(): path.read_text()
+    for path in (ROOT / "src/onceward").rglob("*.py")
+    if path.name != "migrations.py"
+}
+
+
+def files_with(pattern):
+    return sorted(name for name, text in SOURCE.items() if re.search(pattern, text))
+
+
+def test_the_docs_draw_the_moves_that_the_code_makes():
+    assert diagram() in (ROOT / "docs/ledger.md").read_text()
+
+
+def test_nothing_that_has_settled_can_be_sent():
+    assert {*WAITING, *OPEN, *SETTLED} == {move.target for move in Move} == set(EffectState)
+    reopening = [
+        move for move in Move if move.target not in SETTLED and {*move.origins} & {*SETTLED}
+    ]
+    assert reopening == []
+
+
+def test_a_state_is_set_in_one_place_and_a_send_is_claimed_in_one():
+    assert files_with(r"(SET|previous_state = state,) state = ") == ["ledger/moves.py"]
+    assert files_with(r"Move\.(START|RESEND)") == ["ledger/claim.py"]
+
+
+def test_only_the_ledger_changes_its_table_and_it_reads_no_session():
+    assert all(name.startswith("ledger/") for name in files_with("(UPDATE|INTO) onceward_ledger"))
+    assert not [name for name in files_with("onceward_sessions") if name.startswith("ledger/")]
