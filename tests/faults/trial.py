@@ -1,67 +1,121 @@
 """One payment, the fates that its workers meet, and the promise checked afterwards."""
 
 import asyncio
+import itertools
 import uuid
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from agent_runtime import Result
-from tests.faults.worker import Worker
-from tests.support.apps import User, code
+from onceward.ledger.moves import Move
+from tests.faults.routes import Conversation
+from tests.faults.worker import REVIEWED, TOOLS, Worker, processes
+
+LEGAL_MOVES = {(origin, move.target) for move in Move for origin in move.origins or [None]}
 
 
 @dataclass
 class Verdict:
-    struck: list
+    struck: list = field(default_factory=list)
     """The kind of each fate that struck. One that came too late is not listed."""
-    steps: list
-    outcome: str
+    steps: list = field(default_factory=list)
+    results: list = field(default_factory=list)
+    """What each caller that lived was given."""
+    outcome: str = ""
 
 
 def sends(backend, ref):
     return [request.body["key"] for request in list(backend.requests) if request.body["ref"] == ref]
 
 
-async def trial(world, runtime, backend, tool, fates):
-    """An AssertionError is a violation."""
-    ref = uuid.uuid4().hex
-    user, struck, steps, seen = User(runtime, ref, ref), [], [], []
-    if tool in ("once", "keyed"):
-        method, given = (
-            "confirm",
-            {"confirmation_id": (await user.chat(f"{tool}:{ref}")).confirmation.id},
-        )
-    else:
-        method, given = "chat", {"message": f"{tool}:{ref}", "request_id": "r1"}
-    given |= user.options
+async def trial(world, runtime, backend, tool, fates, route=Conversation, at_once=1):
+    """Give each fate a worker, `at_once` at a time. An AssertionError is a violation.
 
-    with ExitStack() as workers:
-        frozen = []
-        for fate in fates:
-            worker = workers.enter_context(Worker(world, [(method, given)], fate))
-            if isinstance(heard := await asyncio.to_thread(worker.hear), str):
-                struck.append(fate.kind)
-                steps.append(heard)
-                frozen += [worker] * (fate.kind == "freeze")
-                heard = None if fate.kind == "freeze" else await asyncio.to_thread(worker.hear)
-            seen += map(Result.model_validate, heard or ())
-        seen.append(await getattr(runtime, method)(**given))
+    A fate of None leaves its worker alone.
+    """
+    payment = route(world, runtime, tool, uuid.uuid4().hex)
+    async with payment.opened():
+        verdict = await _meet_fates(payment, fates, at_once)
+        verdict.outcome = await payment.ask_as_user()
+        keys = sends(backend, payment.ref)
+        await payment.go_on()
+        assert sends(backend, payment.ref) == keys, "it was sent again after its last outcome"
+        effect = await payment.effect()
+        trail = await payment.ledger.audit(effect.id)
+    _check_sends(effect, keys)
+    _check_outcome(payment, effect, verdict)
+    check_trail(effect, trail)
+    if tool in REVIEWED:
+        _check_review(effect, trail, verdict.results)
+    return verdict
+
+
+async def _meet_fates(payment, fates, at_once):
+    """Run the workers, repeat their call in this process, and then wake the frozen ones."""
+    verdict, frozen, callers = Verdict(), [], itertools.count()
+    with ExitStack() as stack:
+        for first in range(0, len(fates), at_once):
+            rivals = fates[first : first + at_once]
+            barrier = processes.Barrier(len(rivals)) if len(rivals) > 1 else None
+            workers = [
+                stack.enter_context(
+                    Worker(payment.world, [payment.call(next(callers))], fate, barrier)
+                )
+                for fate in rivals
+            ]
+            for worker, fate in zip(workers, rivals, strict=True):
+                heard = await asyncio.to_thread(worker.hear)
+                assert heard, "a worker's call raised"
+                if isinstance(heard, str):
+                    verdict.struck.append(fate.kind)
+                    verdict.steps.append(heard)
+                    frozen += [worker] * (fate.kind == "freeze")
+                    heard = None if fate.kind == "freeze" else await asyncio.to_thread(worker.hear)
+                verdict.results += heard or ()
+        verdict.results.append(await payment.make_call(next(callers)))
         for worker in frozen:
             await asyncio.to_thread(worker.thaw)
-            seen += map(Result.model_validate, await asyncio.to_thread(worker.hear))
+            assert (heard := await asyncio.to_thread(worker.hear)), "a thawed worker's call raised"
+            verdict.results += heard
+    return verdict
 
-    last, keys = await getattr(runtime, method)(**given), sends(backend, ref)
+
+def _is_idempotent(effect):
+    return (TOOLS | REVIEWED)[effect.tool].get("idempotent", False)
+
+
+def _check_sends(effect, keys):
     assert len(set(keys)) <= 1, f"two keys were sent: {keys}"
-    assert len(keys) <= (3 if tool == "keyed" else 1), f"it was sent {len(keys)} times"
-    [effect] = last.effects
-    if last.status == "completed":
-        assert (effect.state, last.data) == ("succeeded", f"paid {ref}")
-        assert keys, "a success that was never sent"
+    assert len(keys) <= (3 if _is_idempotent(effect) else 1), f"it was sent {len(keys)} times"
+    assert len(keys) <= effect.sends, "a send was never claimed"
+    assert keys or effect.state != "succeeded", "a success that was never sent"
+
+
+def _check_outcome(payment, effect, verdict):
+    assert verdict.outcome == effect.state, f"the user was given {verdict.outcome}: {effect}"
+    given = {payment.state_in(result) for result in verdict.results}
+    assert given & {"succeeded", "failed", "declined"} <= {effect.state}, f"{given} did not last"
+    if effect.state == "succeeded":
+        assert effect.data == f"paid {payment.ref}"
+    elif effect.state == "declined":
+        assert (payment.can_be_declined, effect.sends) == (True, 0), effect
     else:
-        assert (code(last), effect.state) == ("TOOL_EXECUTION_UNCERTAIN", "unknown"), last
-        assert all(result.status != "completed" for result in seen), "a success was lost"
-        assert tool != "keyed" or len(steps) >= 3, "an idempotent call was not completed"
-    after = await user.chat("hello?")
-    assert after.message == "OK", after
-    assert sends(backend, ref) == keys
-    return Verdict(struck, steps, effect.state)
+        assert effect.state == "unknown", effect
+        assert len(verdict.struck) >= effect.sends, "an outcome was lost with no fault to explain it"
+        assert effect.sends == 3 or not _is_idempotent(effect), "an idempotent call was given up"
+
+
+def check_trail(effect, trail):
+    """The trail is an unbroken chain of legal moves to the effect's state, and has every claim."""
+    moves = [(entry.from_state, entry.to_state) for entry in trail]
+    states = [None, *(entry.to_state for entry in trail)]
+    assert moves == list(itertools.pairwise(states)), f"the audit trail is broken: {moves}"
+    assert set(moves) <= LEGAL_MOVES, f"the audit trail has an illegal move: {moves}"
+    assert states[-1] == effect.state, f"the audit trail does not end in {effect.state}: {moves}"
+    assert states.count("started") == effect.sends, f"{effect.sends} sends were claimed: {moves}"
+
+
+def _check_review(effect, trail, results):
+    """One reviewer decided, and every caller was told which."""
+    deciders = [(entry.role, entry.by) for entry in trail if entry.from_state == "awaiting_review"]
+    assert deciders == [("staff", effect.reviewer_id)], f"the review was decided by {deciders}"
+    assert {result["reviewerId"] for result in results} == {effect.reviewer_id}, results

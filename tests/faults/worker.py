@@ -1,4 +1,4 @@
-"""A worker in a process of its own, which meets its fate at one step of a turn.
+"""A worker in a process of its own, which meets its fate at one step of a call.
 
 Its tools post to a backend in the test's process, which is the judge of what was really sent.
 """
@@ -17,6 +17,7 @@ from datetime import UTC, datetime, timedelta
 
 from agent_runtime.testing import ScriptedModel, call
 from agenticai_core.designtime.models import Agent, App, Tool
+from onceward import Ledger, tool
 from onceward._base import http_pool
 from onceward.context import current
 from onceward.store.heartbeat import Heartbeat
@@ -36,6 +37,7 @@ processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
     [
         "onceward.app.compile.program",
+        "onceward.app.standalone",
         "onceward._base.http_pool",
         "jsonschema_rs",
         "psycopg",
@@ -50,16 +52,10 @@ class World:
     backend: str
     lease_ms: int = 300
     ahead_s: int = 0
+    ledger_app: str | None = None
+    """If set, workers open the ledger alone under this name, and have no runtime."""
 
     async def runtime(self, step=None):
-        async def pay(ref: str):
-            scope = current.get()
-            await passing("before the send")
-            body = {"ref": ref, "key": scope.idempotency_key}
-            async with (await http_pool.client(fresh=True)).post(self.backend, json=body):
-                await passing("after the send")
-            return f"paid {ref}"
-
         async def reply(request):
             """`once:a keyed:b` calls two tools. Anything else is answered."""
             assert_valid(request.messages)
@@ -71,23 +67,60 @@ class World:
             ] or "OK"
 
         async def passing(name):
-            if step:  # in the store's thread, so that a freeze holds no lock of SQLite's
-                await runtime._engine.database.submit(lambda _: step(name))
+            await _pass_step(runtime.ledger, step, name)
 
         for name, declared in (TOOLS | REVIEWED).items():
-            Tool.register(name, **declared)(pay)
+            Tool.register(name, **declared)(self._payment(passing))
         agent = Agent(name="Payer", tools=[*TOOLS, *REVIEWED])
         runtime = await App(
             name="Faults", agents=[agent], session={"lease_ms": self.lease_ms}
         ).runtime(
             session_store=self.store,
             model=ScriptedModel(*[reply] * 20_000),
-            now=lambda: datetime.now(UTC) + timedelta(seconds=self.ahead_s),
+            now=self._now,
         )
         return runtime
 
+    async def ledger(self, step=None, has_tools=True):
+        """It has no background worker, whose steps would come by the clock."""
+        pay = self._payment(lambda name: _pass_step(ledger, step, name))
+        tools = [tool(pay, name=name, **declared) for name, declared in (TOOLS | REVIEWED).items()]
+        ledger = await Ledger.open(
+            self.store,
+            tools=tools if has_tools else [],
+            app=self.ledger_app,
+            lease=timedelta(milliseconds=self.lease_ms),
+            now=self._now,
+            worker=False,
+        )
+        return ledger
+
     def later(self, seconds):
         return replace(self, ahead_s=self.ahead_s + seconds)
+
+    def _now(self):
+        return datetime.now(UTC) + timedelta(seconds=self.ahead_s)
+
+    def _payment(self, passing):
+        async def pay(ref: str):
+            scope = current.get()
+            await passing("before the send")
+            body = {"ref": ref, "key": scope.idempotency_key}
+            async with (await http_pool.client(fresh=True)).post(self.backend, json=body):
+                await passing("after the send")
+            return f"paid {ref}"
+
+        return pay
+
+
+async def _pass_step(ledger, step, name):
+    if step:  # in the store's thread, so that a freeze holds no lock of SQLite's
+        await ledger.internal.resources.database.submit(lambda _: step(name))
+
+
+def perform(target, action, given):
+    """`action` names a method of the runtime or ledger, or is a function that takes it first."""
+    return action(target, **given) if callable(action) else getattr(target, action)(**given)
 
 
 @dataclass(frozen=True)
@@ -101,7 +134,7 @@ class Fate:
 
 
 class Worker:
-    """Makes `calls`, each a method and its arguments, all at once."""
+    """Makes `calls`, each an action for `perform` and its arguments, all at once."""
 
     def __init__(self, world, calls, fate=None, barrier=None):
         self._pipe, theirs = processes.Pipe(duplex=False)
@@ -157,23 +190,29 @@ def _main(world, calls, fate, barrier, pipe):
                 signal.raise_signal(signal.SIGKILL if fate.kind == "kill" else signal.SIGSTOP)
 
     async def work():
-        runtime = await world.runtime(step)
+        is_alone = bool(world.ledger_app)
+        target = await (world.ledger if is_alone else world.runtime)(step)
         for connection in (SqliteConnection, PostgresConnection):
-            connection.transact = _stepping(connection.transact, step)
+            connection.transact = _stepping(connection.transact, step, counts_reads=is_alone)
         Heartbeat._renew = _noting(Heartbeat._renew)
         if barrier:
             barrier.wait()
-        results = await asyncio.gather(*(getattr(runtime, name)(**given) for name, given in calls))
+        results = await asyncio.gather(*(perform(target, *each) for each in calls))
         pipe.send([result.to_dict() for result in results])
         os._exit(0)
 
     asyncio.run(work())
 
 
-def _stepping(transact, step):
+def _stepping(transact, step, counts_reads):
+    """The ledger alone claims on the strength of a read, so a freeze there must be tried too."""
+
     def stepping(self, work, *, write):
         if not write:
-            return transact(self, work, write=False)
+            result = transact(self, work, write=False)
+            if counts_reads:
+                step("after a read")
+            return result
 
         def counted(name):
             if not _renewal.is_in_hand:
