@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --quiet --frozen
 
-.PHONY: demo test test-full torture bench load lint format model
+.PHONY: demo test test-full torture bench bench-action load lint format model
 
 demo: $(UV)
 	@$(RUN) --no-dev onceward demo
@@ -15,15 +15,20 @@ test-full: $(UV)
 	$(RUN) pytest -m ""
 
 # Kills and freezes real workers at random steps, on both databases.
-TRIALS ?= 600
+TRIALS ?= 1500
+SEED ?= 0
 torture: $(UV)
-	$(RUN) python -m tests.faults.torture $(TRIALS)
+	$(RUN) python -m tests.faults.torture $(TRIALS) $(SEED)
 
 # Installs the peers into .tools/peers, and measures CPU beside them. Linux only, as is `load`.
 ROUNDS ?= 3
-bench: $(UV)
+bench: $(UV) bench-action
 	$(RUN) python benchmarks/peers/run.py --rounds $(ROUNDS)
 	$(RUN) python -m benchmarks.growth
+
+# One guarded action beside a DBOS workflow of one step. It installs no peers.
+bench-action: $(UV)
+	$(RUN) python -m benchmarks.action
 
 load: $(UV)
 	$(RUN) python -m benchmarks.load

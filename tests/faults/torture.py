@@ -34,7 +34,9 @@ async def torture(store, trials, seed=0):
                 tally = counts[name, tool]
                 tally.update(trials=1, races=int(rivals > 1))
                 try:
-                    verdict = await trial(world, runtime, backend, tool, fates, ROUTES[name], rivals)
+                    verdict = await trial(
+                        world, runtime, backend, tool, fates, ROUTES[name], rivals
+                    )
                 except Exception:
                     print(plan, traceback.format_exc(), file=sys.stderr)
                     tally["violations"] += 1

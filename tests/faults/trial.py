@@ -100,7 +100,9 @@ def _check_outcome(payment, effect, verdict):
         assert (payment.can_be_declined, effect.sends) == (True, 0), effect
     else:
         assert effect.state == "unknown", effect
-        assert len(verdict.struck) >= effect.sends, "an outcome was lost with no fault to explain it"
+        assert len(verdict.struck) >= effect.sends, (
+            "an outcome was lost with no fault to explain it"
+        )
         assert effect.sends == 3 or not _is_idempotent(effect), "an idempotent call was given up"
 
 
@@ -118,4 +120,5 @@ def _check_review(effect, trail, results):
     """One reviewer decided, and every caller was told which."""
     deciders = [(entry.role, entry.by) for entry in trail if entry.from_state == "awaiting_review"]
     assert deciders == [("staff", effect.reviewer_id)], f"the review was decided by {deciders}"
-    assert {result["reviewerId"] for result in results} == {effect.reviewer_id}, results
+    named = {result["reviewerId"] for result in results}
+    assert named == {effect.reviewer_id}, f"callers were told that {named} had decided"

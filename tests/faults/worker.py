@@ -38,6 +38,9 @@ processes.set_forkserver_preload(
     [
         "onceward.app.compile.program",
         "onceward.app.standalone",
+        "onceward.store.postgres",
+        "agent_runtime.testing",
+        "agenticai_core.designtime.models",
         "onceward._base.http_pool",
         "jsonschema_rs",
         "psycopg",

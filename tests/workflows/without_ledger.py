@@ -1,6 +1,6 @@
 """Run a workflow example with its step calling the tool directly, to see what the engine does alone.
 
-    python without_ledger.py EXAMPLE WORKFLOW_ID ORDER
+python without_ledger.py EXAMPLE WORKFLOW_ID ORDER
 """
 
 import importlib
