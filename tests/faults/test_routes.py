@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from tests.faults.routes import ROUTES, Conversation
+from onceward.store.database import TIME_LIMIT
+from tests.faults.routes import ROUTES, Conversation, Run
 from tests.faults.torture import KINDS, torture
 from tests.faults.trial import check_trail, trial
 from tests.faults.worker import Fate
@@ -40,6 +41,19 @@ async def test_a_fault_at_every_step_never_gives_a_second_effect(
     struck = {step for verdict in verdicts for step in verdict.steps}
     assert struck >= {"after a commit", "before the send", "after the send"}
     assert ("unknown" in {verdict.outcome for verdict in verdicts}) == (kind == "kill")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+async def test_a_freeze_that_outlasts_the_wait_for_the_database(world, runtime, backend):
+    class LateRun(Run):
+        async def make_call(self, number):
+            await asyncio.sleep(TIME_LIMIT)
+            return await super().make_call(number)
+
+    fate = Fate("freeze", "after a commit", skip=1)
+    verdict = await trial(world, runtime, backend, "once", [fate], LateRun)
+    assert (verdict.struck, verdict.outcome) == (["freeze"], "succeeded")
 
 
 @pytest.mark.parametrize("store", ["sqlite"], indirect=True)

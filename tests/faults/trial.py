@@ -2,11 +2,14 @@
 
 import asyncio
 import itertools
+import time
 import uuid
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+from onceward import ErrorCode, OncewardError
 from onceward.ledger.moves import Move
+from onceward.store.database import TIME_LIMIT
 from tests.faults.routes import Conversation
 from tests.faults.worker import REVIEWED, TOOLS, Worker, processes
 
@@ -64,7 +67,7 @@ async def _meet_fates(payment, fates, at_once):
             ]
             for worker, fate in zip(workers, rivals, strict=True):
                 heard = await asyncio.to_thread(worker.hear)
-                assert heard, "a worker's call raised"
+                assert heard, "a worker crashed"
                 if isinstance(heard, str):
                     verdict.struck.append(fate.kind)
                     verdict.steps.append(heard)
@@ -73,10 +76,22 @@ async def _meet_fates(payment, fates, at_once):
                 verdict.results += heard or ()
         verdict.results.append(await payment.make_call(next(callers)))
         for worker in frozen:
-            await asyncio.to_thread(worker.thaw)
-            assert (heard := await asyncio.to_thread(worker.hear)), "a thawed worker's call raised"
-            verdict.results += heard
+            verdict.results += await asyncio.to_thread(_results_after_thaw, worker)
     return verdict
+
+
+def _results_after_thaw(worker):
+    worker.thaw()
+    try:
+        results = worker.hear()
+    except OncewardError as error:
+        # On a busy machine, a freeze can outlast the time that a call waits for its database.
+        is_late = time.monotonic() - worker.started_at >= TIME_LIMIT
+        if is_late and error.code is ErrorCode.SESSION_STORE_UNAVAILABLE:
+            return []
+        raise
+    assert results, "a thawed worker crashed"
+    return results
 
 
 def _is_idempotent(effect):

@@ -11,13 +11,14 @@ import os
 import resource
 import signal
 import threading
+import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from agent_runtime.testing import ScriptedModel, call
 from agenticai_core.designtime.models import Agent, App, Tool
-from onceward import Ledger, tool
+from onceward import Ledger, OncewardError, tool
 from onceward._base import http_pool
 from onceward.context import current
 from onceward.store.heartbeat import Heartbeat
@@ -142,16 +143,23 @@ class Worker:
     def __init__(self, world, calls, fate=None, barrier=None):
         self._pipe, theirs = processes.Pipe(duplex=False)
         self._process = processes.Process(target=_main, args=(world, calls, fate, barrier, theirs))
+        self.started_at = time.monotonic()
         self._process.start()
         theirs.close()
 
     def hear(self):
-        """The name of the step at which it met its fate, or its results, or None if it died."""
+        """The name of the step at which it met its fate, or its results, or None if it died.
+
+        An `OncewardError` that its call raised is raised here.
+        """
         assert self._pipe.poll(90), "the worker hangs"
         try:
-            return self._pipe.recv()
+            heard = self._pipe.recv()
         except EOFError:
             return None
+        if isinstance(heard, OncewardError):
+            raise heard
+        return heard
 
     def thaw(self):
         """Wake it until it speaks, since it may not have stopped yet."""
@@ -200,8 +208,11 @@ def _main(world, calls, fate, barrier, pipe):
         Heartbeat._renew = _noting(Heartbeat._renew)
         if barrier:
             barrier.wait()
-        results = await asyncio.gather(*(perform(target, *each) for each in calls))
-        pipe.send([result.to_dict() for result in results])
+        try:
+            results = await asyncio.gather(*(perform(target, *each) for each in calls))
+            pipe.send([result.to_dict() for result in results])
+        except OncewardError as error:
+            pipe.send(error)
         os._exit(0)
 
     asyncio.run(work())

@@ -1,4 +1,4 @@
-"""Run a workflow example with its step calling the tool directly, to see what the engine does alone.
+"""Run a workflow example with its step calling the tool directly, as with the engine alone.
 
 python without_ledger.py EXAMPLE WORKFLOW_ID ORDER
 """
