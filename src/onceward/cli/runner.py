@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from onceward.cli import access, hosting
+from onceward.cli import access, gateway, hosting
 from onceward.cli.common import AppId, Environment
 
 SETTINGS: dict[str, Any] = {
@@ -28,6 +28,7 @@ commands = typer.Typer(
 
 commands.add_typer(hosting.commands)
 commands.add_typer(access.commands)
+commands.add_typer(gateway.commands)
 
 Target = Annotated[
     Path | None, Argument(help="A config.yml or a Python file. By default, this folder's app.")

@@ -5,21 +5,21 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 import mcp_types as types
-import orjson
 from fastapi import FastAPI
 from mcp import MCPError
-from mcp_types.version import MODERN_PROTOCOL_VERSIONS, is_version_at_least
+from mcp_types.version import is_version_at_least
 from pydantic import TypeAdapter, ValidationError
 
-from onceward._base import numbers
 from onceward._base.json_values import Json, as_text
 from onceward._base.suggestions import unknown_name
 from onceward.mcp.agents import SCHEMA
+from onceward.mcp.elicitation import approval_form, can_elicit, elicit, is_approval
+from onceward.mcp.requests import exact_arguments, identity
 from onceward.mcp.transports import Context, Transports
 from onceward.result_text import words_of
 from onceward.results import Result, Selection
 from onceward.runtime.runtime import Runtime
-from onceward.server import session_ids, wire
+from onceward.server import wire
 from onceward.server.choices import list_schema
 
 _BLOCKS: TypeAdapter[list[types.ContentBlock]] = TypeAdapter(list[types.ContentBlock])
@@ -46,14 +46,10 @@ class McpCalls:
         self.transports = Transports(definition.app_id, lambda: [*self._tools.values()], self._call)
 
     async def _call(self, context: Context, params: types.CallToolRequestParams) -> Any:
-        """Run a tool call, asking the client each selection and confirmation that it needs.
-
-        On the stateless protocol, a question ends the request, and the client calls again with the
-        answer. On older protocols, the question is sent while the request stays open.
-        """
+        """Run a tool call, asking the client each selection and confirmation that it needs."""
         if params.name not in self._tools:
             raise MCPError(types.INVALID_PARAMS, unknown_name("tool", params.name, self._tools))
-        who = _identity(context, self._internal.definition.app_id)
+        who = identity(context, self._internal.definition.app_id)
         # The final reply must report the notices and effects of every result along the way.
         results: list[Result] = []
         if params.request_state and params.input_responses:
@@ -62,27 +58,23 @@ class McpCalls:
             result = await self._run(context, *answer, who)
         else:
             arguments = self._internal.without_hidden_inputs(
-                params.name, await _exact_arguments(context, params)
+                params.name, await exact_arguments(context, params)
             )
             given = {"tool": params.name, "arguments": arguments, "request_id": who.pop("key")}
             result = await self._run(context, "invoke", given, who)
         while asked := result.confirmation or result.selection:
             results.append(result)
-            if not _can_elicit(context):
+            if not can_elicit(context):
                 results.append(await self._run(context, *_answer(asked.id, None), who))
                 text = (
                     f"{result.tool} was not run. It must ask the user a question, "
                     "which needs elicitation, and this client does not support that."
                 )
                 return _reply([types.TextContent(text=text)], results, is_error=True)
-            form = _form(context, result)
-            if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
-                requests: Any = {asked.id: types.ElicitRequest(params=form)}
-                state = f"{asked.id}.{result.session_id}"
-                return types.InputRequiredResult(input_requests=requests, request_state=state)
-            reply = await context.session.elicit_form(
-                form.message, form.requested_schema, context.request_id
-            )
+            state = f"{asked.id}.{result.session_id}"
+            reply = await elicit(context, asked.id, _form(context, result), state)
+            if isinstance(reply, types.InputRequiredResult):
+                return reply
             if result.selection and _needs_booleans(context, result.selection):
                 reply = _booleans_as_choice(reply)
             result = await self._run(context, *_answer(asked.id, reply), who)
@@ -121,42 +113,17 @@ def _annotated(tool: Json) -> types.Tool:
     )
 
 
-def _identity(context: Context, app_id: str) -> Json:
-    """Return the user id, session id and idempotency key that a request's headers give."""
-    headers = context.request.headers if context.request else {}
-    try:
-        given = orjson.loads(headers.get("x-request-context") or "{}")
-        user, session, app = (given.get(key) for key in ("userId", "sessionId", "appId"))
-    except (orjson.JSONDecodeError, AttributeError):
-        raise MCPError(types.INVALID_PARAMS, "x-request-context must be a JSON object.") from None
-    if app not in (None, app_id):
-        raise MCPError(types.INVALID_PARAMS, f"This is the app {app_id!r}, and not {app!r}.")
-    user, key = as_text(user) or None, headers.get("idempotency-key")
-    session = (
-        session_ids.id_for(as_text(session)) if session else session_ids.new_id("mcp", user, key)
-    )
-    return {"user_id": user, "session_id": session, "key": key}
-
-
-def _can_elicit(context: Context) -> bool:
-    """Return whether the client can show forms. Naming no elicitation mode means that it can."""
-    declared = context.session.client_capabilities
-    modes = declared.elicitation if declared else None
-    return modes is not None and (modes.form is not None or modes.url is None)
-
-
 def _form(context: Context, result: Result) -> types.ElicitRequestFormParams:
-    """Return the elicitation form for a result's question.
-
-    A confirmation's form has no fields. Accepting the form approves the action.
-    """
+    """Return the elicitation form for a result's question."""
+    if not (selection := result.selection):
+        return approval_form(words_of(result))
     schema: Json = {"type": "object", "properties": {}, "required": []}
-    if (selection := result.selection) and _needs_booleans(context, selection):
+    if _needs_booleans(context, selection):
         schema["properties"] = {
             each.id: {"type": "boolean", "title": each.label, "default": False}
             for each in selection.options
         }
-    elif selection:
+    else:
         schema |= {"properties": {"choice": _enum_schema(selection)}, "required": ["choice"]}
     return types.ElicitRequestFormParams(message=words_of(result), requested_schema=schema)
 
@@ -185,27 +152,12 @@ def _booleans_as_choice(reply: types.ElicitResult) -> types.ElicitResult:
 
 def _answer(question: str, reply: object) -> tuple[str, Json]:
     """Return the runtime call for an elicitation's reply. Without a reply, decline or cancel."""
-    is_accepted = isinstance(reply, types.ElicitResult) and reply.action == "accept"
-    content = getattr(reply, "content", None) or {}
     if question.startswith("eff_"):
-        approve = is_accepted and all(value is not False for value in content.values())
-        return "confirm", {"confirmation_id": question, "approve": approve}
-    if is_accepted:  # The SDK has already refused a list of more than 1,000 ids.
-        return "select", {"selection_id": question, "choice": content.get("choice")}
+        return "confirm", {"confirmation_id": question, "approve": is_approval(reply)}
+    if isinstance(reply, types.ElicitResult) and reply.action == "accept":
+        # The SDK has already refused a list of more than 1,000 ids.
+        return "select", {"selection_id": question, "choice": (reply.content or {}).get("choice")}
     return "cancel", {}
-
-
-async def _exact_arguments(context: Context, params: types.CallToolRequestParams) -> Json:
-    """Return a call's arguments, or raise an MCPError if a number in the request is inexact.
-
-    The SDK has already parsed the arguments, so only the raw body shows any rounding.
-    """
-    try:
-        if context.request and context.request.method == "POST":
-            numbers.loads(await context.request.body(), numbers.refuse)
-    except numbers.InexactNumber as error:
-        raise MCPError(types.INVALID_PARAMS, str(error)) from None
-    return params.arguments or {}
 
 
 def _outcome(result: Result, results: list[Result]) -> types.CallToolResult:

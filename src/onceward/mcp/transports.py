@@ -31,17 +31,20 @@ _REMEMBERED_LEVELS = 10_000
 
 
 class Transports:
-    """An MCP server that lists `tools()` and passes each tool call to `call`."""
+    """An MCP server that lists `tools()` and passes each tool call to `call`.
 
-    def __init__(self, name: str, tools: Callable[[], list[types.Tool]], call: CallTool) -> None:
+    `server` is the SDK's server, of the class `server_type`. Add other methods' handlers to it.
+    """
+
+    def __init__(self, name: str, tools: Callable[[], list[types.Tool]], call: CallTool, server_type: type[Server[Any]] = Server) -> None:
         async def list_tools(*_: object) -> types.ListToolsResult:
             return types.ListToolsResult(tools=tools())
 
-        self._server: Server[Any] = Server(
+        self.server = server_type(
             name, version=installed_version(), on_list_tools=list_tools, on_call_tool=call
         )
-        self._server.middleware.clear()  # The SDK's tracing spans would duplicate the turn's.
-        self._server.add_request_handler(
+        self.server.middleware.clear()  # The SDK's tracing spans would duplicate the turn's.
+        self.server.add_request_handler(
             "logging/setLevel", types.SetLevelRequestParams, self._set_level
         )
         self._levels: OrderedDict[str, str] = OrderedDict()
@@ -49,13 +52,13 @@ class Transports:
     @asynccontextmanager
     async def mounted(self, site: Starlette, max_body: int) -> AsyncIterator[None]:
         """Add `/mcp`, `/sse` and `/messages/` to `site`. They work while the context is open."""
-        manager = StreamableHTTPSessionManager(self._server, max_request_body_size=max_body)
+        manager = StreamableHTTPSessionManager(self.server, max_request_body_size=max_body)
         sse = SseServerTransport("/messages/", max_request_body_size=max_body)
 
         async def connect(scope: Scope, receive: Receive, send: Send) -> None:
             async with sse.connect_sse(scope, receive, send) as (reading, writing):
-                await self._server.run(
-                    reading, writing, self._server.create_initialization_options()
+                await self.server.run(
+                    reading, writing, self.server.create_initialization_options()
                 )
 
         site.router.routes += [
@@ -67,15 +70,18 @@ class Transports:
             yield
 
     async def log(self, context: Context, entry: Json) -> None:
-        """Send a log entry to the client, unless the entry is below the level that it set."""
-        level = entry["level"].lower()
+        """Send one of the runtime's log entries to the client."""
+        data = {key: value for key, value in entry.items() if key not in ("level", "logger")}
+        await self.send_log(context, entry["level"].lower(), data, entry["logger"])
+
+    async def send_log(
+        self, context: Context, level: types.LoggingLevel, data: Any, logger: str | None
+    ) -> None:
+        """Send a log message to the client, unless the message is below the level that it set."""
         if _LEVELS.index(level) < _LEVELS.index(self._levels.get(_connection(context), "debug")):
             return
-        data = {key: value for key, value in entry.items() if key not in ("level", "logger")}
         with warnings.catch_warnings(action="ignore", category=MCPDeprecationWarning):
-            sending = context.session.send_log_message(
-                level, data, entry["logger"], context.request_id
-            )
+            sending = context.session.send_log_message(level, data, logger, context.request_id)
         with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
             await sending
 
@@ -100,9 +106,8 @@ class _AsgiApp:
 
 
 def _connection(context: Context) -> str:
-    """Return the id of the client's MCP session on either transport, or an empty string."""
-    request = context.request
-    found = request and (
-        request.headers.get("mcp-session-id") or request.query_params.get("session_id")
-    )
+    """Return the id of the client's MCP session on any transport, or an empty string."""
+    if not (request := context.request):
+        return "stdio"
+    found = request.headers.get("mcp-session-id") or request.query_params.get("session_id")
     return str(found or "")

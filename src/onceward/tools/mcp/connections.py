@@ -1,17 +1,17 @@
 """Connections to MCP servers, over HTTP or to a child process.
 
-Everything here must run on the background loop. Each connection is held open by a task of its own,
+A server must be used from one event loop only. Each connection is held open by a task of its own,
 because the SDK's task groups must be entered and left by the same task.
 """
 
 import asyncio
 import atexit
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent import futures
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 import aiohttp
 import httpx2
@@ -36,6 +36,15 @@ _IDEMPOTENCY_HEADER = "idempotency-key"
 _unclosed: "set[StdioServer | HttpServer]" = set()
 
 
+NewClient = Callable[[Any], Client]
+"""Takes a transport, and returns the SDK's client for it."""
+
+
+def plain_client(transport: Any) -> Client:
+    """Return a client that offers the server no capabilities and ignores its notifications."""
+    return Client(transport, cache=None, validate_tool_results=False)
+
+
 class Connection(NamedTuple):
     """An open connection to an MCP server."""
 
@@ -45,7 +54,8 @@ class Connection(NamedTuple):
 
 
 class _IdleConnection(NamedTuple):
-    headers: Mapping[str, str]
+    owner: tuple[str, Mapping[str, str]]
+    """The user and the headers with which the connection was opened."""
     connection: Connection
     holder: Lifespan
     expiry: asyncio.TimerHandle
@@ -54,24 +64,28 @@ class _IdleConnection(NamedTuple):
 class HttpServer:
     """A pool of connections to the MCP server at a URL.
 
-    A connection stays open between calls, and is reused only by a call with the same headers, apart
-    from the idempotency key. No user's call goes on a session that another user's token opened.
+    A connection stays open between calls, and is reused only by a call with the same user and
+    headers, apart from the idempotency key. No user's call goes on a session that another user's
+    token opened.
     """
 
-    def __init__(self, url: str, uses_sse: bool) -> None:
+    def __init__(self, url: str, uses_sse: bool, new_client: NewClient = plain_client, idle_seconds: float | None = None) -> None:
         self._url = url
         self._uses_sse = uses_sse
+        self._new_client = new_client
+        self._idle_seconds = idle_seconds or IDLE_SECONDS
         self._idle: list[_IdleConnection] = []
         self._closing: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
-    async def connect(self, headers: Mapping[str, str]) -> AsyncIterator[Connection]:
+    async def connect(self, headers: Mapping[str, str], user: str = "") -> AsyncIterator[Connection]:
         """Lend a connection for one call. If the call raises, the connection is closed."""
         _unclosed.add(self)
         session_headers = {
             name: value for name, value in headers.items() if name != _IDEMPOTENCY_HEADER
         }
-        connection, holder = await self._reused(session_headers) or await self._opened(
+        owner = user, session_headers
+        connection, holder = await self._reused(owner) or await self._opened(
             session_headers
         )
         assert connection.bridge
@@ -81,8 +95,8 @@ class HttpServer:
         except BaseException:
             await asyncio.shield(self._close(holder))
             raise
-        expiry = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._close_oldest)
-        self._idle.append(_IdleConnection(session_headers, connection, holder, expiry))
+        expiry = asyncio.get_running_loop().call_later(self._idle_seconds, self._close_oldest)
+        self._idle.append(_IdleConnection(owner, connection, holder, expiry))
         if len(self._idle) > MAX_IDLE:
             self._close_oldest()
 
@@ -92,9 +106,9 @@ class HttpServer:
         await asyncio.gather(*self._closing)
         _unclosed.discard(self)
 
-    async def _reused(self, headers: Mapping[str, str]) -> tuple[Connection, Lifespan] | None:
-        """Return an idle connection that has these headers and still works, if there is one."""
-        if not (idle := next((i for i in reversed(self._idle) if i.headers == headers), None)):
+    async def _reused(self, owner: object) -> tuple[Connection, Lifespan] | None:
+        """Return an idle connection that has this owner and still works, if there is one."""
+        if not (idle := next((i for i in reversed(self._idle) if i.owner == owner), None)):
             return None
         self._idle.remove(idle)
         idle.expiry.cancel()
@@ -137,32 +151,37 @@ class HttpServer:
             if self._uses_sse
             else streamable_http_client(self._url, http_client=http(), **limit)
         )
-        async with http_session, _client(transport) as client:
+        async with http_session, self._new_client(transport) as client:
             yield client
 
 
 class StdioServer:
     """An MCP server in a child process, which serves every call and is restarted if it dies."""
 
-    def __init__(self, command: Sequence[str], env: dict[str, str], folder: Path) -> None:
+    def __init__(self, command: Sequence[str], env: dict[str, str], folder: Path, new_client: NewClient = plain_client, stderr: TextIO | None = None) -> None:
         self._parameters = StdioServerParameters(
             command=command[0], args=[*command[1:]], env=env, cwd=folder
         )
+        self._new_client = new_client
+        self._stderr = stderr
         self._starting = asyncio.Lock()
         self._holder = Lifespan(is_quiet=True)
         self._client: Client | None = None
 
     @asynccontextmanager
-    async def connect(self, headers: Mapping[str, str]) -> AsyncIterator[Connection]:
-        """Lend the shared connection. `headers` is unused, since stdio has none."""
+    async def connect(self, headers: Mapping[str, str], user: str = "") -> AsyncIterator[Connection]:
+        """Lend the connection that all users share. `headers` is unused, since stdio has none."""
         async with self._starting:
             if not (self._client and await _is_alive(self._client)):
                 await self.close()
                 _unclosed.add(self)
                 self._holder = Lifespan(is_quiet=True)
-                self._client = await _connected(
-                    self._holder, _client(stdio_client(self._parameters))
+                transport = (
+                    stdio_client(self._parameters, self._stderr)
+                    if self._stderr
+                    else stdio_client(self._parameters)
                 )
+                self._client = await _connected(self._holder, self._new_client(transport))
             client = self._client
         yield Connection(client, None)
 
@@ -181,10 +200,6 @@ def _close_the_rest() -> None:
 
 if hasattr(os, "register_at_fork"):  # a forked process must leave its parent's servers alone
     os.register_at_fork(after_in_child=_unclosed.clear)
-
-
-def _client(transport: Any) -> Client:
-    return Client(transport, cache=None, validate_tool_results=False)
 
 
 async def _is_alive(client: Client) -> bool:

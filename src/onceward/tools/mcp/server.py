@@ -11,8 +11,8 @@ from onceward.definition.settings import Declared
 from onceward.tools.http.operation import Auth, HeaderName
 
 
-class Server(Declared):
-    """The MCP server of a tool. Give either a `url` or a `command`."""
+class Address(Declared):
+    """Where an MCP server is. Give either a `url` or a `command`."""
 
     url: str | None = None
     """The server's URL, which may start with `$ENV:NAME`."""
@@ -24,10 +24,6 @@ class Server(Declared):
     """The program and arguments that start a server on standard input and output."""
     env: dict[str, str] = Field(default={})
     """The command's environment variables. It inherits few others. A value may be `$ENV:NAME`."""
-    tool: str | None = None
-    """The tool's name on the server, if it differs from its name in the app."""
-    auth: Auth = Field(default_factory=Auth)
-    headers: dict[HeaderName, Mapped] = Field(default={})
 
     @model_validator(mode="before")
     @classmethod
@@ -50,3 +46,12 @@ class Server(Declared):
         """Return whether to use the SSE transport. `url` has its variables expanded."""
         has_sse_path = urlsplit(url).path.rstrip("/").endswith("/sse")
         return self.transport == "sse" if self.transport else has_sse_path
+
+
+class Server(Address):
+    """The MCP server of a tool. Give either a `url` or a `command`."""
+
+    tool: str | None = None
+    """The tool's name on the server, if it differs from its name in the app."""
+    auth: Auth = Field(default_factory=Auth)
+    headers: dict[HeaderName, Mapped] = Field(default={})

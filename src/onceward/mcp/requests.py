@@ -1,0 +1,40 @@
+"""Reads who an MCP request is from, and its exact arguments."""
+
+import mcp_types as types
+import orjson
+from mcp import MCPError
+
+from onceward._base import numbers
+from onceward._base.json_values import Json, as_text
+from onceward.mcp.transports import Context
+from onceward.server import session_ids
+
+
+def identity(context: Context, app_id: str) -> Json:
+    """Return the user id, session id and idempotency key that a request's headers give."""
+    headers = context.request.headers if context.request else {}
+    try:
+        given = orjson.loads(headers.get("x-request-context") or "{}")
+        user, session, app = (given.get(key) for key in ("userId", "sessionId", "appId"))
+    except (orjson.JSONDecodeError, AttributeError):
+        raise MCPError(types.INVALID_PARAMS, "x-request-context must be a JSON object.") from None
+    if app not in (None, app_id):
+        raise MCPError(types.INVALID_PARAMS, f"This is the app {app_id!r}, and not {app!r}.")
+    user, key = as_text(user) or None, headers.get("idempotency-key")
+    session = (
+        session_ids.id_for(as_text(session)) if session else session_ids.new_id("mcp", user, key)
+    )
+    return {"user_id": user, "session_id": session, "key": key}
+
+
+async def exact_arguments(context: Context, params: types.CallToolRequestParams) -> Json:
+    """Return a call's arguments, or raise an MCPError if a number in the request is inexact.
+
+    The SDK has already parsed the arguments, so only the raw body shows any rounding.
+    """
+    try:
+        if context.request and context.request.method == "POST":
+            numbers.loads(await context.request.body(), numbers.refuse)
+    except numbers.InexactNumber as error:
+        raise MCPError(types.INVALID_PARAMS, str(error)) from None
+    return params.arguments or {}
