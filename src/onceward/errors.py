@@ -134,6 +134,9 @@ class ToolFault(Exception):
         diagnosis: More about the cause, for operators.
     """
 
+    _reply: Any = None
+    """The backend's whole reply as JSON, which the gateway has the ledger keep as `data`."""
+
     def __init__(
         self,
         message: object = "",

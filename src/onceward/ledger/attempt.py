@@ -6,7 +6,7 @@ acted, so the outcome is `unknown`.
 """
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from onceward import tracing
 from onceward._base import retry
@@ -87,7 +87,8 @@ async def _run(tool: ToolSpec, arguments: Json, scope: CallContext) -> Attempt:
         if fault.diagnosis:
             reason = request.mask(f"{fault} {fault.diagnosis}")
             log.warning("The tool %s, in session %s: %s", tool.name, request.session_id, reason)
-        return Attempt(_outcome_of_fault(tool, fault, request), fault.retryable, fault.retry_after)
+        outcome = replace(_outcome_of_fault(tool, fault, request), data=fault._reply)
+        return Attempt(outcome, fault.retryable, fault.retry_after)
     except (Exception, SystemExit) as error:
         diagnosis = request.diagnose(error, f"The tool {tool.name}")
         crash = ToolRaised(f"{tool.name} met an unexpected error.", diagnosis=diagnosis)

@@ -7,6 +7,8 @@ conversation runs it inside the transaction that checks the session's lease.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from onceward._base.json_values import dumps
+from onceward.definition.rules import Review
 from onceward.definition.specs import ToolSpec
 from onceward.ledger import audit, effects, transitions
 from onceward.ledger.effects import EffectRow
@@ -74,9 +76,8 @@ def claim(sql: Sql, wanted: Claim, tool: ToolSpec, lease_ms: int, now: int) -> E
     # 3. Work out the move. A send comes with a lease of its own, which the sender renews. If the
     #    sender dies, the lease runs out, and every reader then sees the effect as `unknown`.
     if row.state == "proposed" and row.frozen.get("is_reviewed"):
-        assert tool.review
         move, lease = Move.HOLD, "0"
-        claimed = row._replace(deadline=now + tool.review.ttl_ms)
+        claimed = row._replace(deadline=now + (tool.review or Review()).ttl_ms)
     else:
         move, lease = _MOVE_FROM[row.state], "NOW_MS + :lease_ms"
         claimed = row._replace(
@@ -102,7 +103,8 @@ def claim(sql: Sql, wanted: Claim, tool: ToolSpec, lease_ms: int, now: int) -> E
         where=f"id = :id AND sends = :sends_before AND {is_free}",
         setting=f"""sends = :sends, lease_until = {lease}, deadline = :deadline, untold = 1,
             first_sent_at = :first_sent_at, exclusion = :exclusion, reviewer = :reviewer,
-            request_key = :request_key, request_input = :request_input, fence = :fence""",
+            request_key = :request_key, request_input = :request_input, fence = :fence,
+            frozen = COALESCE(:frozen, frozen)""",
         by=wanted.by,
         reason=wanted.reason,
         sends_before=row.sends,
@@ -116,6 +118,7 @@ def claim(sql: Sql, wanted: Claim, tool: ToolSpec, lease_ms: int, now: int) -> E
         request_key=row.request_key,
         request_input=row.request_input,
         fence=row.fence,
+        frozen=dumps(row.frozen) if move is Move.HOLD else None,
     ):
         raise EffectMoved
     return claimed._replace(state=move.target, untold=True, updated_at=now)

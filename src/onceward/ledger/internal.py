@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from onceward._base.json_values import Json, as_text
 from onceward.definition.specs import ToolSpec
 from onceward.ledger import effects, wording
+from onceward.ledger.moves import WAITING
 from onceward.ledger.records import effect_record, presented
 from onceward.ledger.resources import Host, LedgerResources
 from onceward.ledger.user_calls import UserCall
@@ -32,6 +33,10 @@ class InternalCalls(Generic[AnyLedger]):
         toolbox.add(tool)
         return self._ledger_with(self.host, replace(self.resources, toolbox=toolbox))
 
+    def without_telling(self) -> AnyLedger:
+        """Return a ledger whose results do not count as given to the user. See `unreported`."""
+        return self._ledger_with(self.host, replace(self.resources, tells_user=False))
+
     def register(self, tool: ToolSpec) -> None:
         """Add a tool for every caller, so that a review or the worker can send it."""
         self.resources.toolbox.add(tool)
@@ -47,6 +52,30 @@ class InternalCalls(Generic[AnyLedger]):
         call = UserCall(self.resources, self.host.new_request(user_id, None))
         row = await call.unreported_twin(tool, arguments)
         return row and effect_record(row, self.resources)
+
+    async def key_for(self, tool: str, arguments: Json, *, user_id: str) -> str:
+        """Return a key for a call that has none. Identical calls share it until one is finished."""
+        call = UserCall(self.resources, self.host.new_request(user_id, None))
+        return await call.key_for(tool, arguments)
+
+    async def hold(self, effect_id: str, *, user_id: str, reason: str) -> EffectRecord:
+        """Have staff decide a proposal, since its user cannot be asked. Raise as `approve` does."""
+        call = UserCall(self.resources, self.host.new_request(user_id, None))
+        return effect_record(await call.hold(effect_id, reason), self.resources)
+
+    async def outdated(self) -> list[EffectRecord]:
+        """Return the waiting effects whose tool this ledger lacks, or has in another definition."""
+        ledger, now = self.resources, self.resources.now()
+        waiting = await ledger.database.read(
+            lambda sql: [row for state in WAITING for row in effects.in_state(sql, state, now)]
+        )
+        return [
+            effect_record(row, ledger)
+            for row in waiting
+            if not (
+                (tool := ledger.tools.get(row.tool)) and tool.matches(row.frozen["fingerprint"])
+            )
+        ]
 
     async def text_for_model(self, effect_id: str) -> str:
         """Return an effect's result or state as a model may read it: no preview, no diagnosis."""

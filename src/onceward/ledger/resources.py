@@ -61,6 +61,8 @@ class LedgerResources:
     heartbeat: Heartbeat
     background: BackgroundTasks
     """Holds the work that outlives a call, such as waiting for a late result."""
+    tells_user: bool = True
+    """Whether a state that a call for a user returns counts as having reached that user."""
 
     @property
     def tools(self) -> Mapping[str, ToolSpec]:

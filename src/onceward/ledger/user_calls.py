@@ -5,8 +5,10 @@ one key give one effect, also after the effect has become a tombstone.
 """
 
 import asyncio
+from bisect import bisect_left
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 
 from onceward._base.json_values import Json, digest
 from onceward.context import TurnContext
@@ -32,12 +34,12 @@ class UserCall:
         self._ledger = ledger
         self._scope = scope
         self._owner = effects.owner_of(scope.user_id, "")
-        self._sender = Sender(ledger, scope, tells_user=True)
+        self._sender = Sender(ledger, scope, tells_user=ledger.tells_user)
 
     async def submit(self, tool: str, given: Json, key: str, *, is_approved: bool) -> EffectRow:
         """Return the effect for a key, which is proposed if it is new, and sent if approved."""
         ledger, now = self._ledger, self._ledger.now()
-        effect_id = f"eff_{digest(ledger.app_id, ledger.environment, self._owner, key)[:24]}"
+        effect_id = self._id_for(key)
 
         def look(sql: Sql) -> tuple[EffectRow | None, list[EffectRow]]:
             others = effects.outstanding_of_tool(sql, self._owner, tool, now)
@@ -55,6 +57,11 @@ class UserCall:
 
     async def approve(self, effect_id: str) -> EffectRow:
         return await self._advance(await self._own_proposal(effect_id), None)
+
+    async def hold(self, effect_id: str, reason: str) -> EffectRow:
+        """Submit a proposal to staff, whether or not its tool asks for a review."""
+        row = await self._own_proposal(effect_id)
+        return await self._advance(row._replace(frozen=row.frozen | {"is_reviewed": True}), reason)
 
     async def decline(self, effect_id: str) -> EffectRow:
         row, ledger = await self._own_proposal(effect_id), self._ledger
@@ -79,10 +86,29 @@ class UserCall:
         )
         return next(alike, None)
 
+    async def key_for(self, tool: str, given: Json) -> str:
+        """Return the key of the user's unfinished call with these arguments, or else the next key.
+
+        The keys of identical calls are numbered from 1, so callers in any process agree on them.
+        """
+        stem, now = f"call-{digest(tool, given)}-", self._ledger.now()
+
+        def number(sql: Sql) -> int:
+            def nth(n: int) -> EffectRow | None:
+                return effects.find(sql, self._id_for(f"{stem}{n}"), now)
+
+            beyond = next(2**power for power in count() if not nth(2**power))
+            used = bisect_left(range(1, beyond), True, key=lambda n: not nth(n))
+            last = nth(used) if used else None
+            is_unfinished = last and (last.state == "proposed" or last.is_open or last.untold)
+            return used if is_unfinished else used + 1
+
+        return f"{stem}{await self._ledger.database.read(number)}"
+
     async def mark_told(self, row: EffectRow) -> None:
         """Record that the user is being given this state. A conversation keeps its own record."""
         is_news = row.untold or row.state == "expired"
-        if row.key and is_news and row.state != "started":
+        if self._ledger.tells_user and row.key and is_news and row.state != "started":
             now = self._ledger.now()
 
             def mark(sql: Sql) -> None:
@@ -96,6 +122,10 @@ class UserCall:
         with suppress(OncewardError):
             row = await work
             await self._ledger.database.write(lambda sql: effects.mark_untold(sql, [row.id]))
+
+    def _id_for(self, key: str) -> str:
+        ledger = self._ledger
+        return f"eff_{digest(ledger.app_id, ledger.environment, self._owner, key)[:24]}"
 
     async def _create(
         self,
