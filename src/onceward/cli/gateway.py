@@ -30,7 +30,9 @@ def gateway(
     ] = "127.0.0.1",
     port: Annotated[
         int | None,
-        Option("--port", "-P", help="By default 8080, or with --stdio a free one if that is taken."),
+        Option(
+            "--port", "-P", help="By default 8080, or with --stdio a free one if that is taken."
+        ),
     ] = None,
     trust_annotations: Annotated[
         bool, Option("--trust-annotations", help="Believe a server that calls a tool read-only.")
@@ -46,7 +48,9 @@ def gateway(
     ] = None,
     header: Annotated[
         list[str] | None,
-        Option(metavar="NAME:VALUE", help="Send this header to the URL. Write $ENV:NAME for a key."),
+        Option(
+            metavar="NAME:VALUE", help="Send this header to the URL. Write $ENV:NAME for a key."
+        ),
     ] = None,
 ) -> None:
     """Stand in front of MCP servers, so that each approved tool call runs at most once.

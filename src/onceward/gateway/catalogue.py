@@ -8,6 +8,7 @@ import mcp_types as types
 
 from onceward._base.suggestions import unknown_name
 from onceward.definition.validation import Place
+from onceward.errors import OncewardError
 from onceward.gateway.tool import OfferedTool
 from onceward.gateway.upstream import Upstream
 
@@ -44,15 +45,32 @@ class Catalogue:
         problems = [problem for each in upstreams for problem in _entries_without_tool(each)]
         tools = _owners("tool", upstreams, lambda each: each.tools, self.tools, problems)
         prompts = _owners("prompt", upstreams, lambda each: each.prompts, self.prompts, problems)
+        offered = (self._same_or_new(OfferedTool(name, *owned)) for name, owned in tools.items())
         return Catalogue(
-            {name: OfferedTool(name, *owned) for name, owned in tools.items()},
+            {tool.name: tool for tool in offered if _fits_its_entry(tool, problems)},
             {name: OfferedPrompt(*owned) for name, owned in prompts.items()},
             problems,
         )
 
     @property
     def listed_prompts(self) -> list[types.Prompt]:
-        return [each.remote.model_copy(update={"name": name}) for name, each in self.prompts.items()]
+        return [
+            each.remote.model_copy(update={"name": name}) for name, each in self.prompts.items()
+        ]
+
+    def _same_or_new(self, tool: OfferedTool) -> OfferedTool:
+        """Keep the object of a tool that has not changed, since its spec takes time to compile."""
+        return self.tools[tool.name] if self.tools.get(tool.name) == tool else tool
+
+
+def _fits_its_entry(tool: OfferedTool, problems: list[Problem]) -> bool:
+    """Return whether the ledger can take a tool as it is configured, or else add a problem."""
+    try:
+        return tool.is_read_only or bool(tool.spec)
+    except OncewardError as error:
+        place = "servers", tool.upstream.name, "tools", tool.remote.name
+        problems.append(Problem(place, error.message))
+        return False
 
 
 def _owners(
@@ -80,7 +98,9 @@ def _owners(
 
 def _clash(kind: str, name: str, upstream: Upstream, owner: str) -> Problem:
     advice = f"Give {upstream.name!r} a prefix in the config, such as `prefix: {upstream.name}_`."
-    return Problem(("servers", upstream.name), f"{owner} also has a {kind} named {name!r}. {advice}")
+    return Problem(
+        ("servers", upstream.name), f"{owner} also has a {kind} named {name!r}. {advice}"
+    )
 
 
 def _entries_without_tool(upstream: Upstream) -> Iterable[Problem]:

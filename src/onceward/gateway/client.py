@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import mcp_types as types
 from mcp import Client, MCPError
 from mcp.shared.subscriptions import ServerEvent, event_from_wire
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel, TypeAdapter
 
 from onceward._base.distribution import installed_version
@@ -89,7 +90,14 @@ class RelayingClient(Client):
                     return self.masked(own)
                 exchange.has_begun = True
                 more = await self._next_round(result, exchange.caller)
-                request = request.model_copy(update={"params": request.params.model_copy(update=more)})
+                request = request.model_copy(
+                    update={"params": request.params.model_copy(update=more)}
+                )
+
+    async def announce_new_roots(self) -> None:
+        """Tell an upstream that the roots have changed. A stateless one asks whenever it needs to."""
+        if self.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            await self.session.send_notification(types.RootsListChangedNotification())
 
     def masked(self, value: M) -> M:
         """Return a copy of a message with the secrets masked."""

@@ -76,7 +76,9 @@ class Notifications:
         self._tasks.cancel()
         await self._tasks.wait()
 
-    async def _listen(self, context: Context, params: types.SubscriptionsListenRequestParams) -> Any:
+    async def _listen(
+        self, context: Context, params: types.SubscriptionsListenRequestParams
+    ) -> Any:
         """Serve a stream. Its acknowledgement names the resources that could be subscribed to."""
         async with AsyncExitStack() as stack:
             uris = []

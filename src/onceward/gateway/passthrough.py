@@ -79,7 +79,9 @@ class Passthrough:
             return await self._relay.resume(context, params)
         return await self._relay.run(context, get)
 
-    async def _read_resource(self, context: Context, params: types.ReadResourceRequestParams) -> Any:
+    async def _read_resource(
+        self, context: Context, params: types.ReadResourceRequestParams
+    ) -> Any:
         async def read(caller: Caller) -> types.ReadResourceResult:
             upstream = await self.owner_of(params.uri, caller)
             own = types.ReadResourceRequestParams(uri=params.uri)
@@ -130,7 +132,9 @@ class Passthrough:
         return prompts[name]
 
 
-async def _page_from(upstream: Upstream, kind: type[Page], cursor: str | None, caller: Caller) -> Page:
+async def _page_from(
+    upstream: Upstream, kind: type[Page], cursor: str | None, caller: Caller
+) -> Page:
     request = _LIST_REQUESTS[kind](params=types.PaginatedRequestParams(cursor=cursor))
     try:
         return await upstream.forward(request, kind, caller)

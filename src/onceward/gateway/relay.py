@@ -108,14 +108,17 @@ class Relay:
         )
         return result
 
-    async def resume(
-        self, context: Context, params: types.InputResponseRequestParams
-    ) -> Any:
+    async def resume(self, context: Context, params: types.InputResponseRequestParams) -> Any:
         """Give a parked task its answer, and return as `run` does. Raise if no task waits."""
         state = params.request_state or ""
         parked, user = self._parked.get(state), self.user_of(context)
-        if not parked or (parked.caller.user, parked.caller.context.method) != (user, context.method):
-            message = "Nothing waits for this answer. Repeat the request to learn what became of it."
+        if not parked or (parked.caller.user, parked.caller.context.method) != (
+            user,
+            context.method,
+        ):
+            message = (
+                "Nothing waits for this answer. Repeat the request to learn what became of it."
+            )
             raise MCPError(types.INVALID_PARAMS, message)
         caller, task, (request, waiting) = parked
         answer = (params.input_responses or {}).get(_ANSWER)

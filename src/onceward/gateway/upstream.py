@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 import mcp_types as types
 from mcp import MCPError
-from mcp.shared.subscriptions import ServerEvent
+from mcp.shared.subscriptions import ServerEvent, ToolsListChanged
 
 from onceward._base.json_values import Json, digest
 from onceward._base.redaction import redact
@@ -30,10 +30,6 @@ IDLE_SECONDS = 1800.0
 _MEANING = ("name", "description", "inputSchema", "outputSchema", "annotations")
 
 
-class DefinitionChanged(ToolError):
-    """A call was not sent, because the tool is no longer the one that the call was made for."""
-
-
 class Upstream:
     """One MCP server behind the gateway. `on_event` and `only_client` are `RelayingClient`'s."""
 
@@ -48,6 +44,7 @@ class Upstream:
         self.instructions: str | None = None
         self.tools: dict[str, types.Tool] = {}
         self.prompts: dict[str, types.Prompt] = {}
+        self._on_event = on_event
         entry, secrets = settings.entry, settings.secrets
         new_client = partial(
             RelayingClient, secrets=secrets, on_event=on_event, only_client=only_client
@@ -90,7 +87,14 @@ class Upstream:
         return digest(place, [described.get(key) for key in _MEANING])
 
     async def call(
-        self, tool: types.Tool, arguments: Json, *, exchange: Exchange, user: str, key: str | None, timeout: float
+        self,
+        tool: types.Tool,
+        arguments: Json,
+        *,
+        exchange: Exchange,
+        user: str,
+        key: str | None,
+        timeout: float,
     ) -> types.CallToolResult:
         """Call a tool once, if the upstream still defines it as `tool` does.
 
@@ -123,15 +127,17 @@ class Upstream:
             if {self.version_of(each) for each in listed if each.name == tool.name} != {
                 self.version_of(tool)
             }:
-                raise DefinitionChanged("The tool's definition has changed, so nothing was sent.")
+                self._on_event(ToolsListChanged())
+                raise ToolError("The tool's definition has changed, so nothing was sent.")
             try:
                 request = types.CallToolRequest(params=params)
                 return await client.send(request, types.CallToolResult, exchange)
             except Exception as error:
+                self._on_event(ToolsListChanged())  # The server may be starting afresh.
                 if exchange.has_begun:  # Not even a refusal proves anything now.
                     unfinished = "The MCP server began the call, and gave no result."
                     raise ToolFault(unfinished, diagnosis=self.why(error)) from None
-                raise fault_of(error, bridge) from None
+                raise self._masked(fault_of(error, bridge)) from None
 
     async def forward(self, request: Any, result_type: type[M], caller: Caller) -> M:
         """Send a client's request that is not a tool call. Any failure raises an MCPError."""
@@ -153,6 +159,10 @@ class Upstream:
         diagnosis = error.diagnosis if isinstance(error, ToolFault) else None
         reason: str = redact(diagnosis or str(error) or type(error).__name__, self.settings.secrets)
         return reason
+
+    def _masked(self, fault: ToolFault) -> ToolFault:
+        message, diagnosis = redact([str(fault), fault.diagnosis], self.settings.secrets)
+        return type(fault)(message, retryable=fault.retryable, diagnosis=diagnosis)
 
     async def close(self) -> None:
         await self._server.close()

@@ -63,7 +63,7 @@ class Upstreams:
                 mistakes.add(*problem)
             mistakes.raise_any()
             self._adopt(catalogue)
-            await self.void_outdated()
+            await self._void_outdated()
             watching = BackgroundTasks()
             stack.push_async_callback(watching.wait)
             stack.callback(watching.cancel)
@@ -71,11 +71,11 @@ class Upstreams:
                 watching.spawn(watcher.run())
             yield
 
-    async def void_outdated(self) -> None:
+    async def _void_outdated(self) -> None:
         """Cancel every waiting effect that was proposed for another definition of its tool."""
         for effect in await self._ledger.internal.outdated():
             reason = CHANGED if effect.tool in self.catalogue.tools else REMOVED
-            await self._ledger.internal.void(effect.id, reason)
+            await self._ledger.cancel(effect.id, reason=reason)
 
     def _hear(self, name: str, event: ServerEvent) -> None:
         if isinstance(event, ToolsListChanged | PromptsListChanged):
@@ -91,7 +91,7 @@ class Upstreams:
             log.warning("%s: %s", ".".join(map(str, problem.place)), problem.message)
         self._adopt(after)
         try:
-            await self.void_outdated()
+            await self._void_outdated()
         finally:
             if after.tools != before.tools:
                 self._publish(ToolsListChanged())

@@ -128,7 +128,9 @@ async def _subscribed(client: RelayingClient, topic: str) -> AsyncIterator[None]
     if topic == _LISTS:
         if client.server_capabilities.logging:
             everything = types.SetLevelRequestParams(level="debug")  # Each client sets its own.
-            await client.session.send_request(types.SetLevelRequest(params=everything), types.EmptyResult)
+            await client.session.send_request(
+                types.SetLevelRequest(params=everything), types.EmptyResult
+            )
         yield
         return
     subscribe = types.SubscribeRequest(params=types.SubscribeRequestParams(uri=topic))

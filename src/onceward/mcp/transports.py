@@ -36,7 +36,13 @@ class Transports:
     `server` is the SDK's server, of the class `server_type`. Add other methods' handlers to it.
     """
 
-    def __init__(self, name: str, tools: Callable[[], list[types.Tool]], call: CallTool, server_type: type[Server[Any]] = Server) -> None:
+    def __init__(
+        self,
+        name: str,
+        tools: Callable[[], list[types.Tool]],
+        call: CallTool,
+        server_type: type[Server[Any]] = Server,
+    ) -> None:
         async def list_tools(*_: object) -> types.ListToolsResult:
             return types.ListToolsResult(tools=tools())
 
@@ -57,9 +63,7 @@ class Transports:
 
         async def connect(scope: Scope, receive: Receive, send: Send) -> None:
             async with sse.connect_sse(scope, receive, send) as (reading, writing):
-                await self.server.run(
-                    reading, writing, self.server.create_initialization_options()
-                )
+                await self.server.run(reading, writing, self.server.create_initialization_options())
 
         site.router.routes += [
             Route("/mcp", _AsgiApp(manager.handle_request), methods=["GET", "POST", "DELETE"]),

@@ -69,7 +69,13 @@ class HttpServer:
     token opened.
     """
 
-    def __init__(self, url: str, uses_sse: bool, new_client: NewClient = plain_client, idle_seconds: float | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        uses_sse: bool,
+        new_client: NewClient = plain_client,
+        idle_seconds: float | None = None,
+    ) -> None:
         self._url = url
         self._uses_sse = uses_sse
         self._new_client = new_client
@@ -78,16 +84,16 @@ class HttpServer:
         self._closing: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
-    async def connect(self, headers: Mapping[str, str], user: str = "") -> AsyncIterator[Connection]:
+    async def connect(
+        self, headers: Mapping[str, str], user: str = ""
+    ) -> AsyncIterator[Connection]:
         """Lend a connection for one call. If the call raises, the connection is closed."""
         _unclosed.add(self)
         session_headers = {
             name: value for name, value in headers.items() if name != _IDEMPOTENCY_HEADER
         }
         owner = user, session_headers
-        connection, holder = await self._reused(owner) or await self._opened(
-            session_headers
-        )
+        connection, holder = await self._reused(owner) or await self._opened(session_headers)
         assert connection.bridge
         connection.bridge.begin_call({k: v for k, v in headers.items() if k == _IDEMPOTENCY_HEADER})
         try:
@@ -158,7 +164,14 @@ class HttpServer:
 class StdioServer:
     """An MCP server in a child process, which serves every call and is restarted if it dies."""
 
-    def __init__(self, command: Sequence[str], env: dict[str, str], folder: Path, new_client: NewClient = plain_client, stderr: TextIO | None = None) -> None:
+    def __init__(
+        self,
+        command: Sequence[str],
+        env: dict[str, str],
+        folder: Path,
+        new_client: NewClient = plain_client,
+        stderr: TextIO | None = None,
+    ) -> None:
         self._parameters = StdioServerParameters(
             command=command[0], args=[*command[1:]], env=env, cwd=folder
         )
@@ -169,7 +182,9 @@ class StdioServer:
         self._client: Client | None = None
 
     @asynccontextmanager
-    async def connect(self, headers: Mapping[str, str], user: str = "") -> AsyncIterator[Connection]:
+    async def connect(
+        self, headers: Mapping[str, str], user: str = ""
+    ) -> AsyncIterator[Connection]:
         """Lend the connection that all users share. `headers` is unused, since stdio has none."""
         async with self._starting:
             if not (self._client and await _is_alive(self._client)):

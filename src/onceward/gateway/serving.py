@@ -1,0 +1,147 @@
+"""Serves the gateway: MCP for its clients, and the console and the operator routes for staff.
+
+Clients and staff have different keys, and neither key opens the other's routes. With one key, or
+with none on loopback, any client could approve the calls that are held for it.
+"""
+
+import asyncio
+import logging
+import secrets
+import socket
+import sys
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import AsyncExitStack, contextmanager
+
+from starlette.applications import Starlette
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from onceward._base.encryption import Cipher
+from onceward._base.redaction import redact
+from onceward.definition.variables import Env
+from onceward.errors import OncewardError, config_error
+from onceward.gateway.config import Settings
+from onceward.gateway.endpoint import Endpoint
+from onceward.gateway.stdio import serve_stdio
+from onceward.ledger import Ledger
+from onceward.server import wire
+from onceward.server.auth import AuthMiddleware, KeyCheck, admitting
+from onceward.server.ledger import ledger_site
+from onceward.server.serve import bound, capacity, listen, url_of
+from onceward.tools.http.message import is_loopback
+
+DEFAULT_PORT = 8080
+CLIENT_KEY = "ONCEWARD_API_KEY"
+STAFF_KEY = "ONCEWARD_STAFF_KEY"
+
+
+async def serve(
+    settings: Settings,
+    host: str,
+    port: int | None,
+    env: Env,
+    *,
+    uses_stdio: bool = False,
+    stop: threading.Event | None = None,
+) -> None:
+    """Serve until SIGTERM, Ctrl-C or `stop`. With `uses_stdio`, also stop when the input ends.
+
+    Raises:
+        OncewardError: If the port, the database or an upstream cannot be used, or the settings do
+            not fit the upstreams.
+    """
+    stop, most = stop or threading.Event(), capacity(env)
+    if (key := env.get(STAFF_KEY, "").strip()) and key == env.get(CLIENT_KEY, "").strip():
+        reason = "or a client could approve its own calls"
+        raise config_error([f"{STAFF_KEY} must differ from {CLIENT_KEY}, {reason}."])
+    async with AsyncExitStack() as stack:
+        listener = stack.enter_context(_listener(host, port, uses_stdio))
+        stack.enter_context(_masked_logs(settings.secrets))
+        ledger = await Ledger.open(settings.database, app=settings.app, env=env)
+        stack.push_async_callback(ledger.close)
+        endpoint = Endpoint(settings, ledger, has_one_client=uses_stdio)
+        await stack.enter_async_context(endpoint.running())
+        # Calls that have started must end before their upstreams are stopped.
+        stack.push_async_callback(ledger.close)
+        staff_key = _key(env, STAFF_KEY, "The console needs a key")
+        app: ASGIApp = AuthMiddleware(
+            ledger_site(ledger), KeyCheck(admitting(staff_key), Cipher(staff_key, "login")), most
+        )
+        url = url_of(listener)
+        if uses_stdio:
+            session = asyncio.create_task(serve_stdio(endpoint.transports.server))
+            session.add_done_callback(lambda _: stop.set())
+            stack.push_async_callback(_end, session)
+            _say(f"Serving {settings.app} on stdio. The console is at {url}")
+        else:
+            clients = Starlette()
+            await stack.enter_async_context(endpoint.transports.mounted(clients, wire.MAX_BODY))
+            guarded = AuthMiddleware(clients, _client_check(env, listener), most)
+            app = _by_path({getattr(each, "path", "") for each in clients.routes}, guarded, app)
+            _say(f"Serving {settings.app} at {url}/mcp. The console is at {url}")
+        await listen(app, listener, endpoint.notifications.end_streams, stop)
+
+
+def _listener(host: str, port: int | None, uses_stdio: bool) -> socket.socket:
+    """Bind the port. A client may start several gateways on stdio, so the default can give way."""
+    try:
+        return bound(host, DEFAULT_PORT if port is None else port)
+    except OncewardError:
+        if port is None and uses_stdio:
+            return bound(host, 0)
+        raise
+
+
+def _client_check(env: Env, listener: socket.socket) -> KeyCheck | None:
+    """Return the check of `onceward start`, which needs no key while only loopback can connect."""
+    if is_loopback(listener.getsockname()[0]) and not env.get(CLIENT_KEY, "").strip():
+        return None
+    return KeyCheck(admitting(_key(env, CLIENT_KEY, "Other machines can reach this server")))
+
+
+def _key(env: Env, variable: str, why_needed: str) -> str:
+    """Return the key in a variable. If there is none, generate one and print it."""
+    if not (key := env.get(variable, "").strip()):
+        key = secrets.token_urlsafe(24)
+        _say(f"{why_needed}, and {variable} is not set. Use this generated key: {key}")
+    return key
+
+
+def _by_path(paths: Collection[str], for_those: ASGIApp, for_the_rest: ASGIApp) -> ASGIApp:
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        await (for_those if scope.get("path") in paths else for_the_rest)(scope, receive, send)
+
+    return app
+
+
+async def _end(session: "asyncio.Task[None]") -> None:
+    """Stop the session on stdio, and raise the exception that ended it, if one did."""
+    session.cancel()
+    await asyncio.wait([session])
+    if not session.cancelled():
+        session.result()
+
+
+class _Masking(logging.Formatter):
+    def __init__(self, known_secrets: Collection[str]) -> None:
+        super().__init__()
+        self._secrets = known_secrets
+
+    def format(self, record: logging.LogRecord) -> str:
+        return str(redact(super().format(record), self._secrets))
+
+
+@contextmanager
+def _masked_logs(known_secrets: Collection[str]) -> Iterator[None]:
+    """Log to stderr with secrets masked, since the SDK logs what it cannot parse from a server."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Masking(known_secrets))
+    logging.root.addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(handler)
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
