@@ -60,7 +60,10 @@ async def test_the_apps_guardrails_and_rate_limits_apply(open_app, shop):
         if arguments["order"] == "B2":
             raise Blocked("Not that one.")
 
-    limits = {"guardrails": [Guardrail(on_tool_call=no_b2)], "rate_limits": RateLimits(tool_calls=1)}
+    limits = {
+        "guardrails": [Guardrail(on_tool_call=no_b2)],
+        "rate_limits": RateLimits(tool_calls=1),
+    }
     async with open_app(shop.refund(), **limits) as runtime:
         await runtime.ledger.run("refund", A7, user_id="u1", key="a")
         with pytest.raises(OncewardError, match="Not that one"):

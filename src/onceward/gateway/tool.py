@@ -1,6 +1,6 @@
 """One upstream tool as the gateway offers it: its effect, its `ToolSpec`, and one call of it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property, partial
 

@@ -186,9 +186,9 @@ def _masked_stderr(secrets: Collection[str]) -> TextIO:
     reading, writing = os.pipe()
 
     def copy() -> None:
-        with open(reading, errors="replace") as lines:
+        with os.fdopen(reading, errors="replace") as lines:
             for line in lines:
                 sys.stderr.write(redact(line, secrets))
 
     threading.Thread(target=copy, name="onceward-upstream-stderr", daemon=True).start()
-    return open(writing, "w")
+    return os.fdopen(writing, "w")
