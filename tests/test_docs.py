@@ -8,11 +8,13 @@ import sys
 import pytest
 
 from benchmarks import real_model
+from onceward.gateway.config import from_file
 from onceward.testing import ScriptedModel, call
 from tests.support.model_server import says
 from tests.support.programs import ROOT
 
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+APP_PAGES = [name for name in PAGES if name != "gateway.md"]
 RUNNER = """
 import ast, asyncio, sys
 code = compile(sys.stdin.read(), "<page>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
@@ -40,10 +42,16 @@ def test_python_examples(name, server):
     assert printed == (re.findall(r"# > (.*)", source) or ["Hello from the model."])
 
 
-@pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "yaml")])
+@pytest.mark.parametrize("name", [name for name in APP_PAGES if blocks(name, "yaml")])
 async def test_config_examples(name, start):
     for text in blocks(name, "yaml"):
         assert (await start(config_yml=text)).list_tools()
+
+
+def test_the_gateways_config_example(tmp_path):
+    (path := tmp_path / "gateway.yml").write_text(*blocks("gateway.md", "yaml"))
+    settings = from_file(path, {"PAYMENTS_KEY": "k", "FILES_TOKEN": "t"})
+    assert [server.name for server in settings.servers] == ["payments", "files"]
 
 
 @pytest.mark.parametrize("name", [name for name in PAGES if name != "names.md"])

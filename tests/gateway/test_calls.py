@@ -294,3 +294,13 @@ async def test_a_restart_keeps_what_waits_unless_it_has_changed(upstream, start_
     gateway = start_gateway(**settings)
     assert [gateway.review(each)["state"] for each in (changed, same)] == ["cancelled", "succeeded"]
     assert upstream.acts == [{"tool": "same", "amount": 5}]
+
+
+async def test_a_gateway_leaves_alone_what_waits_for_another(new_shop, start_gateway, store):
+    first, second = new_shop("first"), new_shop("second")
+    second.offer(plain_tool("book"))
+    gateway = start_gateway({"shop": {"url": first.url}}, database=store)
+    async with gateway.client() as client:
+        held = await client.call_tool("pay", {"amount": 5})
+    start_gateway({"diary": {"url": second.url}}, database=store)
+    assert gateway.review(held)["state"] == "succeeded"

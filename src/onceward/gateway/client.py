@@ -95,7 +95,7 @@ class RelayingClient(Client):
                 )
 
     async def announce_new_roots(self) -> None:
-        """Tell an upstream that the roots have changed. A stateless one asks whenever it needs to."""
+        """Tell an upstream that the roots have changed. A stateless one asks each time anyway."""
         if self.protocol_version not in MODERN_PROTOCOL_VERSIONS:
             await self.session.send_notification(types.RootsListChangedNotification())
 

@@ -63,7 +63,7 @@ class OfferedTool:
 
     @cached_property
     def spec(self) -> ToolSpec:
-        """The ledger's tool for a side effect. Raises an OncewardError if the entry does not fit."""
+        """The ledger's tool for a side effect. Raises an OncewardError if its entry is wrong."""
         entry = self.entry
         return foreign_tool(
             self.name,
@@ -110,7 +110,7 @@ class OfferedTool:
 def _review(entry: ToolEntry) -> Review | bool:
     if not (rule := entry.review):
         return False
-    threshold = rule.when and Threshold(rule.when.path, rule.when.above)
+    threshold = Threshold(rule.when.path, rule.when.above) if rule.when else None
     return Review(when=threshold, expires=timedelta(milliseconds=rule.ttl_ms))
 
 

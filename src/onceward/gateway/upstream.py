@@ -172,7 +172,8 @@ class Upstream:
 
 async def every_item(client: RelayingClient, list_page: Any, field: str) -> list[Any]:
     """Return the masked items of all the pages that one of the client's `list_` methods gives."""
-    items, cursor = [], None
+    items: list[Any] = []
+    cursor = None
     for _ in range(MAX_PAGES):
         page = await list_page(cursor=cursor)
         items += map(client.masked, getattr(page, field))

@@ -63,7 +63,7 @@ class Upstreams:
                 mistakes.add(*problem)
             mistakes.raise_any()
             self._adopt(catalogue)
-            await self._void_outdated()
+            await self._void_outdated(before=catalogue)
             watching = BackgroundTasks()
             stack.push_async_callback(watching.wait)
             stack.callback(watching.cancel)
@@ -71,11 +71,16 @@ class Upstreams:
                 watching.spawn(watcher.run())
             yield
 
-    async def _void_outdated(self) -> None:
-        """Cancel every waiting effect that was proposed for another definition of its tool."""
+    async def _void_outdated(self, before: Catalogue) -> None:
+        """Cancel every waiting effect that was proposed for another definition of its tool.
+
+        A tool that this gateway has never offered may belong to another that shares its database.
+        """
         for effect in await self._ledger.internal.outdated():
-            reason = CHANGED if effect.tool in self.catalogue.tools else REMOVED
-            await self._ledger.cancel(effect.id, reason=reason)
+            if effect.tool in self.catalogue.tools:
+                await self._ledger.cancel(effect.id, reason=CHANGED)
+            elif effect.tool in before.tools:
+                await self._ledger.cancel(effect.id, reason=REMOVED)
 
     def _hear(self, name: str, event: ServerEvent) -> None:
         if isinstance(event, ToolsListChanged | PromptsListChanged):
@@ -91,7 +96,7 @@ class Upstreams:
             log.warning("%s: %s", ".".join(map(str, problem.place)), problem.message)
         self._adopt(after)
         try:
-            await self._void_outdated()
+            await self._void_outdated(before)
         finally:
             if after.tools != before.tools:
                 self._publish(ToolsListChanged())
