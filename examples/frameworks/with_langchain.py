@@ -45,11 +45,12 @@ async def main() -> None:
         thread = {"config": {"configurable": {"thread_id": "t1"}}, "context": {"user": "u1"}}
 
         paused = await agent.ainvoke({"messages": [("user", "Refund my order.")]}, **thread)
-        (proposal,) = await actions.proposals(paused["__interrupt__"][0])
+        (interrupt,) = paused["__interrupt__"]
+        (proposal,) = await actions.proposals(interrupt)
         print("Approve?", proposal.preview)
 
         async def approve() -> None:
-            approval = Command(resume={"decisions": [{"type": "approve"}]})
+            approval = Command(resume={interrupt.id: {"decisions": [{"type": "approve"}]}})
             state = await agent.ainvoke(approval, **thread)
             (effect,) = await actions.effects(state["messages"])
             print(effect.state, effect.data)

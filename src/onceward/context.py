@@ -161,10 +161,15 @@ class TurnContext:
         for listener in self.listeners:
             listener(event)
 
+    @property
+    def place(self) -> str:
+        """The session, or else the effect, by which an operator can find this request."""
+        return f"session {self.session_id}" if self.session_id else f"effect {self.effect_id}"
+
     def diagnose(self, error: BaseException, culprit: str) -> str:
         """Log an unexpected exception, and return a summary that only operators may see."""
         trace = "".join(traceback.format_exception(error)).rstrip()
-        log.error("%s failed in session %s\n%s", culprit, self.session_id, self.mask(trace))
+        log.error("%s failed in %s\n%s", culprit, self.place, self.mask(trace))
         return self.mask(f"{type(error).__name__}: {error}".removesuffix(": "))[:2000]
 
     def with_diagnosis(self, message: str, diagnosis: str | None) -> str:

@@ -87,6 +87,8 @@ def shop(folder, generation):
             headers = headers or (context.meta or {}).get("onceward/headers", {})
             note("keys", headers.get("idempotency-key"))
         match given.get("then"):
+            case "misread":
+                types.TextContent.model_validate({})
             case "crash":
                 os._exit(1)
             case "error":

@@ -6,6 +6,7 @@ import mcp_types as types
 import pytest
 from mcp import MCPError
 
+from onceward import Ledger
 from tests.gateway.support import (
     PAY,
     User,
@@ -304,3 +305,22 @@ async def test_a_gateway_leaves_alone_what_waits_for_another(new_shop, start_gat
         held = await client.call_tool("pay", {"amount": 5})
     start_gateway({"diary": {"url": second.url}}, database=store)
     assert gateway.review(held)["state"] == "succeeded"
+
+
+async def test_a_validation_error_inside_the_tool_is_unknown(upstream, gateway_for):
+    async with gateway_for().client(elicitation_callback=User()) as client:
+        results = [
+            await client.call_tool("pay", {"amount": 5, "then": "misread"}) for _ in range(2)
+        ]
+    assert [state(each) for each in results] == ["unknown"] * 2
+    assert len(upstream.acts) == 1
+
+
+async def test_a_held_call_runs_when_staff_approve_it_elsewhere(upstream, start_gateway, tmp_path):
+    database = f"sqlite:///{tmp_path / 'ledger.db'}"
+    gateway = start_gateway({"shop": {"url": upstream.url}}, database=database)
+    async with gateway.client() as client, Ledger.open(database, app="gateway") as staff:
+        held = await client.call_tool("pay", {"amount": 5})
+        assert (await staff.review(reference(held), "staff-1", True)).state == "scheduled"
+    await until(lambda: gateway.states() == ["succeeded"])
+    assert len(upstream.acts) == 1

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from onceward import OncewardError
 from onceward.cli.runner import commands
 from onceward.gateway.config import from_file
-from tests.gateway.support import PAY, STAFF_KEY, plain_tool, reference, words
+from tests.gateway.support import PAY, STAFF_KEY, User, plain_tool, reference, words
 from tests.support.model_server import unused_port
 from tests.support.stores import everything_in
 
@@ -131,3 +131,20 @@ async def test_a_secret_reaches_only_the_upstream(
     assert "refused. [redacted]" in words(error)
     assert "[redacted]" in str(everything_in(database))
     assert token not in f"{everything_in(database)} {gateway.effects()} {caplog.text}"
+
+
+async def test_a_variables_value_can_be_one_of_a_tools_choices(upstream, start_gateway):
+    region = {"enum": ["europe-west"], "description": "Only europe-west."}
+    upstream.offer(
+        {"name": "pay", "inputSchema": {"type": "object", "properties": {"region": region}}}
+    )
+    entry = {"url": upstream.url, "headers": {"x-region": "$ENV:REGION"}}
+    gateway = start_gateway({"shop": entry}, {"REGION": "europe-west"})
+    async with gateway.client(elicitation_callback=User()) as client:
+        (pay,) = (each for each in (await client.list_tools()).tools if each.name == "pay")
+        await client.call_tool("pay", {"region": "europe-west"})
+    assert pay.input_schema["properties"]["region"] == {
+        "enum": ["europe-west"],
+        "description": "Only [redacted].",
+    }
+    assert upstream.acts == [{"tool": "pay", "region": "europe-west"}]

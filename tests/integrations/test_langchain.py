@@ -12,6 +12,7 @@ from langchain.tools import InjectedState, InjectedToolCallId, ToolException, To
 from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, RetryPolicy, Send
@@ -269,3 +270,40 @@ async def test_a_reviewed_tool_cannot_take_an_injected_argument(ledger):
     for function in (with_runtime, with_config):
         with pytest.raises(ValueError, match="cannot take the framework's context"):
             LedgerTools(ledger, [Action(function, review=True)], user_id="u1")
+
+
+def two_steps(actions):
+    """A graph that refunds A7, and then B2."""
+
+    def calling(order):
+        call = {"id": "call_1", "name": "refund", "args": {"order": order}}
+        return lambda state: {"messages": [AIMessage("", tool_calls=[call])]}
+
+    steps = [("a", calling("A7")), ("first", ToolNode(actions.tools))]
+    steps += [("b", calling("B2")), ("second", ToolNode(actions.tools))]
+    builder = StateGraph(MessagesState).add_sequence(steps).add_edge(START, "a")
+    return builder.compile(InMemorySaver()), {"configurable": {"thread_id": "t1"}}
+
+
+async def test_a_repeated_answer_does_not_approve_the_next_action(ledger, shop):
+    graph, thread = two_steps(LedgerTools(ledger, [shop.refund], user_id="u1"))
+    await graph.ainvoke({"messages": [("user", "Refund both.")]}, thread)
+    (second,) = (await graph.ainvoke(APPROVE, thread))["__interrupt__"]
+    with pytest.raises(OncewardError, match="could be a repeat"):
+        await graph.ainvoke(APPROVE, thread)
+    assert shop.sent == ["A7"]
+    await graph.ainvoke(Command(resume={second.id: APPROVE.resume}), thread)
+    assert shop.sent == ["A7", "B2"]
+
+
+async def test_replaying_a_checkpoint_does_not_repeat_an_unconfirmed_call(ledger, shop):
+    actions = LedgerTools(ledger, [Action(shop.refund, confirm=False)], user_id="u1")
+    graph, thread = two_steps(actions)
+    await graph.ainvoke({"messages": [("user", "Refund both.")]}, thread)
+    history = [each async for each in graph.aget_state_history(thread)]
+    (stored,) = (each.config for each in history if each.next == ("second",))
+    for _ in range(2):
+        await graph.ainvoke(None, stored)
+    assert shop.sent == ["A7", "B2"]
+    await graph.ainvoke({"messages": [("user", "Refund both.")]}, thread)
+    assert shop.sent == ["A7", "B2"] * 2

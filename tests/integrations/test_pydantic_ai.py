@@ -3,6 +3,7 @@
 import asyncio
 import json
 from dataclasses import replace
+from datetime import timedelta
 from decimal import Decimal
 
 import pytest
@@ -197,6 +198,28 @@ async def test_the_tools_own_timeout_is_unknown(ledger):
 
     done = await approved(PydanticAI(ledger, [Tool(refund, timeout=0.05)]), A7)
     assert states(done) == ["unknown"]
+
+
+@pytest.mark.parametrize(("own", "state"), [(None, "unknown"), (timedelta(seconds=9), "succeeded")])
+@pytest.mark.parametrize("wrap", [lambda each: each, lambda each: each.prefixed("shop")])
+async def test_a_toolsets_timeout_counts_unless_the_action_has_its_own(ledger, wrap, own, state):
+    async def refund(order: str) -> None:
+        await asyncio.sleep(0.5)
+
+    toolset = wrap(FunctionToolset([refund], timeout=0.05))
+    actions = LedgerCapability(
+        ledger, [Action(toolset, timeout=own) if own else toolset], user_id="u1"
+    )
+    await Agent(TestModel(), capabilities=[actions, deciding(True)]).run("Refund it.")
+    (effect,) = await ledger.list()
+    assert effect.state == state
+    assert own or "no answer within 0.05 s" in effect.error.message
+
+
+def test_a_toolset_that_asks_for_approval_cannot_go_unconfirmed(ledger, shop):
+    toolset = FunctionToolset([shop.refund]).approval_required().prefixed("shop")
+    with pytest.raises(ValueError, match="both approval_required and confirm=False"):
+        LedgerCapability(ledger, [Action(toolset, confirm=False)], user_id="u1")
 
 
 async def test_a_tool_return_and_a_lone_model_survive_a_replay(ledger):

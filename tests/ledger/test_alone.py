@@ -411,3 +411,44 @@ def test_threads_share_a_blocking_ledger(store):
     assert refunded == ["A7"]
     with pytest.raises(OncewardError, match="has been"):
         ledger.run("refund", A7, key="other", **ME)
+
+
+async def test_arguments_that_hold_the_token_are_refused(open_ledger, shop):
+    ledger, token = await open_ledger(shop.refund()), "the-users-token"
+    with pytest.raises(OncewardError, match="hold a token"):
+        await ledger.run("refund", {"order": token}, user_id="u1", key="k", auth={"token": token})
+    assert shop.refunded == []
+
+
+async def test_a_tool_that_is_cancelled_is_not_said_to_have_timed_out(open_ledger, shop):
+    shop.then.append(asyncio.CancelledError())
+    effect = await (await open_ledger(shop.refund())).run(
+        "refund", {"order": "A7"}, user_id="u1", key="k"
+    )
+    assert (effect.state, "It was cancelled." in effect.error.message) == ("unknown", True)
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [("worker", "no"), ("environment", 3), ("app", ""), ("release", 3)],
+)
+async def test_a_wrong_option_is_named(option, value):
+    with pytest.raises(OncewardError, match=rf"\b{option}\b"):
+        await Ledger.open("sqlite://", **{option: value})
+
+
+def test_the_worker_moves_to_a_new_event_loop(shop, tmp_path):
+    url = f"sqlite:///{tmp_path / 'ledger.db'}"
+
+    async def opened():
+        return await Ledger.open(url, tools=[shop.refund(review=True)])
+
+    async def use(ledger):
+        async with ledger, Ledger.open(url) as staff, asyncio.timeout(30):
+            held = await ledger.run("refund", {"order": "A7"}, user_id="u1", key="k")
+            await staff.review(held.id, "staff-1", True)
+            while (await staff.get(held.id)).state != "succeeded":
+                await asyncio.sleep(0.05)
+
+    asyncio.run(use(asyncio.run(opened())))
+    assert shop.refunded == ["A7"]

@@ -70,6 +70,7 @@ def mcp_server(calls, reply):
         (whole({}, 401), "failed"),
         (whole({}, 429), "failed"),
         (rpc_error(-32602, "Output validation error: no structured content"), "unknown"),
+        (rpc_error(-32602, "Invalid request parameters"), "unknown"),
         (rpc_error(-32603), "unknown"),
         (rpc(result={"content": [{"type": "text", "text": "Oh."}], "isError": True}), "unknown"),
         (rpc(result={"content": 7}), "unknown"),

@@ -15,7 +15,13 @@ def clock_from(now: Callable[[], datetime] | None) -> Clock:
     """Return a clock that reads `now`, or the system's clock if `now` is None."""
     if now is None:
         return lambda: time.time_ns() // 1_000_000
-    return lambda: round(now().timestamp() * 1000)
+
+    def read() -> int:
+        if not isinstance(moment := now(), datetime):
+            raise TypeError(f"The option now must return a datetime, not {moment!r}.")
+        return round(moment.timestamp() * 1000)
+
+    return read
 
 
 def zone(name: str) -> tzinfo:

@@ -23,14 +23,23 @@ from onceward.guards.standalone import conversation_needs
 from onceward.ledger.options import LedgerOptions
 from onceward.runtime.host import Host
 from onceward.runtime.options import RuntimeOptions
+from onceward.runtime.options import check as check_options
 from onceward.tools.http.tool import Network
 
 DEFAULT_APP = "ledger"
+_OPTION_OF = {
+    "name": "app",
+    "versionName": "release",
+    "session": "lease, in milliseconds",
+    "effects": "retention, in days",
+}
 
 
 async def open_host(database: str | None, tools: Sequence[object], options: LedgerOptions) -> Host:
     """Open an app that has these tools and no agents. This is what `Ledger.open` does."""
     check_names("option", options, LedgerOptions.__annotations__)
+    if not isinstance(has_worker := options.get("worker", True), bool):
+        raise config_error([f"worker must be True or False, not {has_worker!r}."])
     retention_ms = milliseconds("retention", options.get("retention"))
     try:
         app = AppFields.model_validate(
@@ -43,14 +52,15 @@ async def open_host(database: str | None, tools: Sequence[object], options: Ledg
             }
         )
     except ValidationError as error:
-        raise config_error(_problems_in(error)) from None
+        raise config_error([_by_option(each) for each in _problems_in(error)]) from None
     shared = {name: options.get(name) for name in ("environment", "deps", "env", "now")}
     running = cast(RuntimeOptions, {"database": database, **shared})
+    check_options(running)
     definition = Program(app).compiled(running)
     specs = {name: _as_action(tool) for name, tool in definition.tools.items()}
     _refuse(each for tool in specs.values() for each in conversation_needs(tool, specs))
     host = await Host.open(replace(definition, tools=specs), running)
-    if options.get("worker", True):
+    if has_worker:
         host.start_worker()
     return host
 
@@ -91,6 +101,12 @@ def _no_other_tools(_: object) -> str:
 
 def _problems_in(error: ValidationError) -> list[str]:
     return [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
+
+
+def _by_option(problem: str) -> str:
+    """Name the ledger's option in a problem that names the app's field behind it."""
+    field, _, rest = problem.partition(":")
+    return f"{_OPTION_OF.get(field.partition('.')[0], field)}:{rest}"
 
 
 def _refuse(problems: Iterable[str]) -> None:

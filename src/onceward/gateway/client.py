@@ -26,6 +26,7 @@ M = TypeVar("M", bound=BaseModel)
 
 _PAUSE_BETWEEN_ROUNDS = 0.25
 """The seconds to wait when an upstream asks to be called again, and has no question."""
+_ANNOTATIONS = ("title", "description", "default", "examples", "$comment")
 
 
 @dataclass(eq=False)
@@ -103,7 +104,12 @@ class RelayingClient(Client):
         """Return a copy of a message with the secrets masked."""
         if not self._secrets:
             return value
-        return type(value).model_validate(redact(as_json(value), self._secrets))
+        written = as_json(value)
+        schemas = ("inputSchema", "outputSchema") if isinstance(value, types.Tool) else ()
+        usable = {
+            key: _masked_schema(written[key], self._secrets) for key in schemas & written.keys()
+        }
+        return type(value).model_validate(redact(written, self._secrets) | usable)
 
     async def _next_round(self, asked: types.InputRequiredResult, caller: Caller | None) -> Json:
         """Return the parameters with which to repeat a request of the stateless protocol."""
@@ -158,6 +164,21 @@ class RelayingClient(Client):
             params = as_json(message).get("params")
             if event := event_from_wire(message.method, params):
                 self._on_event(event)
+
+
+def _masked_schema(schema: Any, secrets: Collection[str]) -> Any:
+    """Mask what a schema says about its values, and keep the rules that calls have to meet."""
+    if isinstance(schema, list):
+        return [_masked_schema(each, secrets) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    masked = {}
+    for key, value in schema.items():
+        if key == "properties" and isinstance(value, dict):  # Its keys are names, not keywords.
+            masked[key] = {name: _masked_schema(each, secrets) for name, each in value.items()}
+        else:
+            masked[key] = (redact if key in _ANNOTATIONS else _masked_schema)(value, secrets)
+    return masked
 
 
 def _as_our_own(result: Any) -> Any:

@@ -89,6 +89,7 @@ class OfferedTool:
             user=user,
             key=key,
             timeout=self.entry.timeout,
+            trusts_errors=self.entry.on_error == "failed",
         )
 
     async def act(self, caller: Caller | None, arguments: Json) -> Json:

@@ -95,6 +95,7 @@ class Upstream:
         user: str,
         key: str | None,
         timeout: float,
+        trusts_errors: bool,
     ) -> types.CallToolResult:
         """Call a tool once, if the upstream still defines it as `tool` does.
 
@@ -106,6 +107,7 @@ class Upstream:
             key: The effect's idempotency key, which the upstream is given.
             timeout: The seconds that the caller will wait. Connecting may take half of them, so
                 that a call which never left is not mistaken for one that got no answer.
+            trusts_errors: Whether the config says that this tool's errors mean nothing happened.
 
         Raises:
             ToolError: If the call provably had no effect.
@@ -137,7 +139,7 @@ class Upstream:
                 if exchange.has_begun:  # Not even a refusal proves anything now.
                     unfinished = "The MCP server began the call, and gave no result."
                     raise ToolFault(unfinished, diagnosis=self.why(error)) from None
-                raise self._masked(fault_of(error, bridge)) from None
+                raise self._masked(fault_of(error, bridge, trusts_tool=trusts_errors)) from None
 
     async def forward(self, request: Any, result_type: type[M], caller: Caller) -> M:
         """Send a client's request that is not a tool call. Any failure raises an MCPError."""

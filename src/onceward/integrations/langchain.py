@@ -1,7 +1,9 @@
 """The ledger for LangChain and LangGraph, as tools that ask for their own approval.
 
 A call's place is the LangGraph task that runs it. A task's id comes from its checkpoint, so it is
-the same in every resumption, and new for every later step, whatever the messages hold.
+the same in every resumption, and new for every later step, whatever the messages hold. Replaying
+a stored checkpoint makes new tasks, though. A new task asks for a new approval, but a call that
+needs none would run again, so its place is given by the ids of the messages before it.
 
 LangGraph matches a task's answers to its interrupts by their order, and the calls of a `ToolNode`
 run at once in one task. So they share one interrupt, or one could take another's approval.
@@ -12,6 +14,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import takewhile
 from typing import Annotated, Any, Literal, NotRequired, cast
 from weakref import WeakKeyDictionary
 
@@ -28,7 +31,7 @@ from onceward.result_text import one_line
 from onceward.results import EffectRecord
 
 with shared.importing("LangChain", __name__, "langchain"):
-    from langchain_core.messages import AIMessage, ToolCall, ToolMessage
+    from langchain_core.messages import AIMessage, HumanMessage, ToolCall, ToolMessage
     from langchain_core.tools import BaseTool, StructuredTool
     from langchain_core.tools import tool as as_tool
     from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -50,7 +53,7 @@ class LedgerTools:
     """Tools whose calls run at most once, after an interrupt that asks for approval.
 
     The interrupt and its answer have the form that LangChain's `HumanInTheLoopMiddleware` uses.
-    Resume with `Command(resume={"decisions": [{"type": "approve"}]})`, or `reject`.
+    Resume with `Command(resume={interrupt.id: {"decisions": [{"type": "approve"}]}})`, or `reject`.
 
     Args:
         ledger: An open `Ledger` or `SyncLedger`.
@@ -128,6 +131,7 @@ class LedgerTools:
         if keys.count(call.key) > 1 or this_time in task.finished:
             raise shared.no_safe_key(tool.name, "Two identical calls in one step have the same id.")
         if tool.needs_approval:
+            self._check_answer_is_for_this_step(tool, runtime)
             asking = [each for each in batch if each[0].tool.needs_approval]
             reply = await task.reply(call, asking if call.key in keys else [(call, given)])
         else:
@@ -137,10 +141,26 @@ class LedgerTools:
 
     def _call(self, tool: ForeignTool, call_id: str | None, given: Json, runtime: Any) -> Call:
         info = runtime.execution_info
-        place = (info.thread_id, info.checkpoint_ns, info.task_id, call_id)
-        return self._bridge.call(
-            tool, shared.key_of("langgraph", *place, tool.name, given), runtime
-        )
+        ids = [getattr(each, "id", None) for each in _messages(runtime.state)]
+        is_placed_by_messages = not tool.needs_approval and info.thread_id and ids and all(ids)
+        place = ids if is_placed_by_messages else (info.checkpoint_ns, info.task_id)
+        key = shared.key_of("langgraph", info.thread_id, *place, call_id, tool.name, given)
+        return self._bridge.call(tool, key, runtime)
+
+    def _check_answer_is_for_this_step(self, tool: ForeignTool, runtime: ToolRuntime) -> None:
+        """Refuse an answer without an interrupt's id, if it could be a repeat of the one before."""
+        answers = runtime.config["configurable"]["__pregel_scratchpad"]
+        if answers.resume or answers.get_null_resume(False) is None:
+            return
+        newest_first = reversed(_messages(runtime.state))
+        for message in takewhile(lambda each: not isinstance(each, HumanMessage), newest_first):
+            earlier = isinstance(message, ToolMessage) and self._wrapped.get(message.name or "")
+            if earlier and earlier.foreign.needs_approval and _FIELD in message.response_metadata:
+                raise input_error(
+                    f"{tool.name} was not run, because this answer could be a repeat of the one "
+                    "for an earlier action. Name the interrupt that it is for, as in "
+                    'Command(resume={interrupt.id: {"decisions": [...]}}).'
+                )
 
     def _calls_of_task(self, runtime: ToolRuntime) -> list[tuple[Call, Json]]:
         """Return the guarded calls that a `ToolNode` is running, unless each has its own task."""
@@ -153,11 +173,15 @@ class LedgerTools:
         ]
 
 
-def _last_calls(state: Any) -> list[ToolCall]:
+def _messages(state: Any) -> list[Any]:
     messages = (
         state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)
     )
-    newest_first = reversed(messages) if isinstance(messages, list) else ()
+    return messages if isinstance(messages, list) else []
+
+
+def _last_calls(state: Any) -> list[ToolCall]:
+    newest_first = reversed(_messages(state))
     return next((each.tool_calls for each in newest_first if isinstance(each, AIMessage)), [])
 
 

@@ -4,6 +4,7 @@ Each model response is given its calls' keys, in its `metadata`, as soon as it a
 thus stored with the history, and do not depend on what is trimmed or summarised before them.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -41,6 +42,7 @@ with shared.importing("Pydantic AI", __name__, "pydantic-ai-slim"):
     from pydantic_ai.tools import AgentDepsT
     from pydantic_ai.toolsets import (
         AbstractToolset,
+        ApprovalRequiredToolset,
         CombinedToolset,
         FunctionToolset,
         ToolsetTool,
@@ -251,27 +253,44 @@ class _LedgerToolset(WrapperToolset[Any]):
 
         async def run(arguments: Json, _: Any) -> Any:
             # The ledger keeps the time. The framework's timeout would lose a late result.
-            untimed = replace(tool, tool_def=replace(tool.tool_def, timeout=None))
+            untimed = replace(tool, tool_def=replace(tool.tool_def, timeout=math.inf))
             return _storable(await self.wrapped.call_tool(name, validate(arguments), ctx, untimed))
 
         return ForeignTool(
             name=name,
             description=tool.tool_def.description or "",
             schema=tool.tool_def.parameters_json_schema,
-            options=shared.timeout_option(self.options, tool.tool_def.timeout),
+            options=shared.timeout_option(self.options, self._timeout(name, tool)),
             validate=validate,
             run=run,
             is_blocking=not getattr(tool, "is_async", True),
         )
 
+    def _timeout(self, name: str, tool: ToolsetTool[Any]) -> float | None:
+        """Return a tool's own timeout, or else that of the `FunctionToolset` that it comes from."""
+        source = getattr(tool, "source_tool", tool)
+        name, timeouts = getattr(source, "original_name", name), [tool.tool_def.timeout]
+
+        def visit(toolset: AbstractToolset[Any]) -> None:
+            if isinstance(toolset, FunctionToolset) and name in toolset.tools:
+                timeouts.append(toolset.timeout)
+
+        self.wrapped.apply(visit)
+        return next(filter(None, timeouts), None)
+
 
 def _toolset(bridge: Bridge, action: Action[AnyTool]) -> _LedgerToolset:
     given = action.tool
     toolset = given if isinstance(given, AbstractToolset) else FunctionToolset[Any]([given])
+    if action.options.get("confirm") is False and _asks_for_approval(toolset):
+        raise ValueError(
+            f"{toolset.label} has both approval_required and confirm=False. Remove one."
+        )
     declared = {}
     if isinstance(toolset, FunctionToolset):
         for name, tool in toolset.tools.items():
-            foreign = declared[name] = _without_a_run(tool, action.options)
+            options = shared.timeout_option(action.options, tool.timeout or toolset.timeout)
+            foreign = declared[name] = _without_a_run(tool, options)
             bridge.declare(foreign, function=tool.function, takes_context=tool.takes_ctx)
     elif action.options.get("review"):
         raise ValueError(
@@ -279,6 +298,14 @@ def _toolset(bridge: Bridge, action: Action[AnyTool]) -> _LedgerToolset:
             "Review a function, a Tool or a FunctionToolset."
         )
     return _LedgerToolset(toolset, bridge, action.options, declared)
+
+
+def _asks_for_approval(toolset: AbstractToolset[Any]) -> bool:
+    if isinstance(toolset, CombinedToolset):
+        return any(map(_asks_for_approval, toolset.toolsets))
+    return isinstance(toolset, ApprovalRequiredToolset) or (
+        isinstance(toolset, WrapperToolset) and _asks_for_approval(toolset.wrapped)
+    )
 
 
 def _without_a_run(tool: Tool[Any], options: ActionOptions) -> ForeignTool:
@@ -295,7 +322,7 @@ def _without_a_run(tool: Tool[Any], options: ActionOptions) -> ForeignTool:
         name=tool.name,
         description=tool.description or "",
         schema=function.json_schema,
-        options=shared.timeout_option(options, tool.timeout),
+        options=options,
         validate=validate,
         run=run,
         is_blocking=not function.is_async,

@@ -51,13 +51,15 @@ async def attempt(tool: ToolSpec, arguments: Json, scope: CallContext, timeout: 
     # and its late result can still be collected.
     task = asyncio.create_task(_run(tool, arguments, scope))
     try:
-        await asyncio.wait([task], timeout=timeout)
+        has_ended, _ = await asyncio.wait([task], timeout=timeout)
     finally:
         task.cancel()
     if not task.done():
         await asyncio.wait([task], timeout=TIME_TO_STOP)
     if task.done() and not task.cancelled():
         return task.result()
+    if has_ended:
+        return Attempt(_outcome_of_fault(tool, ToolFault("It was cancelled."), scope.request))
     fault = ToolFault(f"It gave no answer within {tool.timeout:g} s.", code=ErrorCode.TOOL_TIMEOUT)
     outcome = _outcome_of_fault(tool, fault, scope.request)
     return Attempt(outcome, retryable=True, overdue=None if task.done() else task)
@@ -86,7 +88,7 @@ async def _run(tool: ToolSpec, arguments: Json, scope: CallContext) -> Attempt:
     except ToolFault as fault:
         if fault.diagnosis:
             reason = request.mask(f"{fault} {fault.diagnosis}")
-            log.warning("The tool %s, in session %s: %s", tool.name, request.session_id, reason)
+            log.warning("The tool %s, in %s: %s", tool.name, request.place, reason)
         outcome = replace(_outcome_of_fault(tool, fault, request), data=fault._reply)
         return Attempt(outcome, fault.retryable, fault.retry_after)
     except (Exception, SystemExit) as error:

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, Unpack
 
 from onceward._base.json_values import Json, plain
 from onceward._base.opening import Opening
+from onceward._base.redaction import redact
 from onceward.blocking_calls import BlockingCalls, blocking
 from onceward.errors import input_error
 from onceward.ledger import audit, effects, staff_calls, transitions, worker
@@ -364,7 +365,9 @@ class Ledger:
         is_approved: bool,
     ) -> EffectRecord:
         secrets = [*self._host.secrets, *filter(None, [check_token(auth)])]
-        given = check_document("arguments", arguments, secrets)
+        given = check_document("arguments", arguments, ())
+        if secrets and redact(given, secrets) != given:
+            raise input_error("The arguments hold a token or a key, which cannot be stored.")
         asked = check_name("tool", tool), given, check_name("key", key)
         facts = None if context is None else check_document("context", context, secrets)
         return await self._for_user(

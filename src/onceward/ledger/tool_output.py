@@ -29,7 +29,7 @@ def output_of(value: Any, secrets: Collection[str] = ()) -> Any:
             message = f"It returned a {type(work[0]).__name__} that had not run to its end."
             raise ToolFault(message, diagnosis=str(error)) from None
         raise ToolFault(
-            f"it cannot be written as JSON that nests {MAX_DEPTH} deep at most.",
+            f"it cannot be written as JSON, in UTF-8 and nested {MAX_DEPTH} deep at most.",
             code=ErrorCode.TOOL_OUTPUT_INVALID,
             diagnosis=str(error),
         ) from None

@@ -44,7 +44,7 @@ class UserCall:
     async def submit(self, tool: str, given: Json, key: str, *, is_approved: bool) -> EffectRow:
         """Return the effect for a key, which is proposed if it is new, and sent if approved."""
         ledger, now = self._ledger, self._ledger.now()
-        effect_id = self.effect_id(key)
+        effect_id = self._scope.effect_id = self.effect_id(key)
 
         def look(sql: Sql) -> tuple[EffectRow | None, list[EffectRow]]:
             others = effects.outstanding_of_tool(sql, self._owner, tool, now)

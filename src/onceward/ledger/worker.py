@@ -31,8 +31,6 @@ async def work(host: Host) -> None:
 async def start_scheduled(host: Host) -> "list[asyncio.Task[None]]":
     """Start sending each scheduled effect that this process has the tool for."""
     ledger = host.ledger
-    if not any(tool.review for tool in list(ledger.tools.values())):
-        return []
     rows = await ledger.database.read(lambda q: effects.in_state(q, "scheduled", ledger.now()))
     tasks = [asyncio.create_task(_send(host, row)) for row in rows if row.tool in ledger.tools]
     for task in tasks:

@@ -90,6 +90,8 @@ class Host(Admin):
     def new_request(self, user_id: str | None, token: str | None) -> TurnContext:
         """Return the context of a call of the ledger. Raise if no tool can be run just now."""
         self.check_can_run_tools()
+        if self._worker and self._worker.get_loop().is_closed():
+            self.start_worker()
         return TurnContext(
             services=self._engine.services,
             session_id="",

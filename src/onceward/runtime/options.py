@@ -86,6 +86,8 @@ def check(options: RuntimeOptions) -> None:
         raise config_error(["database and session_store are one option. Give only database."])
     if (presentation := options.get("presentation")) not in (None, *get_args(Presentation)):
         raise config_error([f"presentation must be raw, ai or both, not {presentation!r}."])
+    if not isinstance(environment := options.get("environment"), str | None):
+        raise config_error([f"environment must be a name, not {environment!r}."])
 
 
 def variables(options: RuntimeOptions) -> Mapping[str, str]:

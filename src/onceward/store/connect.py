@@ -52,5 +52,7 @@ def _database(url: str, keys: dict[str, str]) -> Database:
             raise missing_extra("PostgreSQL", "postgres") from None
         return Database(postgres.connector(url), POSTGRES_CONNECTIONS, keys)
     raise config_error(
-        ["session_store must be sqlite:///PATH, sqlite:// (in memory) or postgresql://HOST/NAME."]
+        [
+            "The database (or session_store) must be sqlite:///PATH, sqlite:// (in memory) or postgresql://HOST/NAME."
+        ]
     )

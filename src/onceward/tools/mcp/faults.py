@@ -3,13 +3,20 @@
 import re
 
 from mcp import MCPError
+from mcp_types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND
 
 from onceward.errors import ToolError, ToolFault
 from onceward.tools.http.exchange import is_refusal
 from onceward.tools.mcp.bridge import Bridge
 
-_REFUSING_CODES = (-32600, -32601, -32602)
+_REFUSING_CODES = (INVALID_REQUEST, METHOD_NOT_FOUND)
 """The JSON-RPC errors that refuse a request before it is acted on."""
+_BEFORE_THE_TOOL = re.compile(
+    r"unknown tool|tool \S+ (not found|disabled)|invalid arguments for tool", re.IGNORECASE
+)
+"""Matches the messages with which servers' SDKs refuse a call without starting the tool. The code
+for invalid parameters proves nothing by itself: the Python SDK also gives it to any validation
+error that a tool raises halfway through."""
 _FROM_INSIDE_THE_TOOL = re.compile(
     r"output|result|structured content|back-channel|not supported", re.IGNORECASE
 )
@@ -18,8 +25,11 @@ codes when a tool's output is invalid, or when a running tool asks the client fo
 client does not offer."""
 
 
-def fault_of(error: Exception, bridge: Bridge | None) -> ToolFault:
-    """Return a ToolError if the call was provably unsent or refused, and otherwise a ToolFault."""
+def fault_of(error: Exception, bridge: Bridge | None, *, trusts_tool: bool = False) -> ToolFault:
+    """Return a ToolError if the call was provably unsent or refused, and otherwise a ToolFault.
+
+    `trusts_tool` says that the tool is known not to act before it refuses its parameters.
+    """
     if bridge and bridge.is_unsent:
         unreached = "The MCP server could not be reached."
         return ToolError(unreached, retryable=True, diagnosis=str(error))
@@ -27,7 +37,10 @@ def fault_of(error: Exception, bridge: Bridge | None) -> ToolFault:
     status = statuses[-1] if statuses else None
     if isinstance(error, MCPError) and (not bridge or bridge.has_received_error(error.code)):
         message, diagnosis = f"The MCP server: {error.message}", None
-        is_refused = error.code in _REFUSING_CODES and not _FROM_INSIDE_THE_TOOL.search(message)
+        is_refused = error.code in _REFUSING_CODES or (
+            error.code == INVALID_PARAMS and (trusts_tool or bool(_BEFORE_THE_TOOL.search(message)))
+        )
+        is_refused = is_refused and not _FROM_INSIDE_THE_TOOL.search(message)
         # A 400 only mirrors the JSON-RPC code, but a 401 or a 429 is a refusal in itself.
         is_refused = (
             is_refused if status in (200, 202, 400) else bool(status and is_refusal(status))
