@@ -23,7 +23,8 @@ BREAKAGES = {
 
 def test_no_example_is_left_out():
     folders = {path.name for path in (ROOT / "examples").iterdir() if path.is_dir()}
-    assert folders - {"scenarios", "__pycache__"} <= BREAKAGES.keys()
+    without_an_app = {"frameworks", "workflows"}  # These have tests of their own.
+    assert folders - without_an_app - {"scenarios", "__pycache__"} <= BREAKAGES.keys()
 
 
 @pytest.mark.parametrize("name", BREAKAGES)
