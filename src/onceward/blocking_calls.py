@@ -14,12 +14,13 @@ from onceward.errors import config_error
 P = ParamSpec("P")
 T = TypeVar("T")
 Target = TypeVar("Target")
+Target_co = TypeVar("Target_co", covariant=True)
 
 
-class BlockingCalls(Generic[Target]):
+class BlockingCalls(Generic[Target_co]):
     """The base of a class that stands in for an async object. Declare methods with `blocking`."""
 
-    def __init__(self, opening: Coroutine[Any, Any, Target]) -> None:
+    def __init__(self, opening: Coroutine[Any, Any, Target_co]) -> None:
         self._pid = os.getpid()
         self._target = block_on(opening)
 
