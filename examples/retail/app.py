@@ -1,12 +1,15 @@
-"""A shop's assistant that cancels orders and exchanges items.
+"""A shop's assistant that cancels orders, exchanges items and takes orders back.
 
 The assistant first learns who the customer is, and then reaches only that customer's orders. The
 customer approves the price of each change, and staff also approve a large refund. Try it with this
 command, and sign in as one@example.com:
 
     onceward chat examples/retail
+
+A return also needs `payments.py` and `webhook.py` to be running. Start them in the same folder.
 """
 
+import os
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, closing
@@ -22,7 +25,12 @@ from onceward import (
     Choose,
     Confirm,
     Context,
+    FromStep,
+    HttpTool,
+    PendingReply,
     Review,
+    Saga,
+    Step,
     ToolError,
     tool,
 )
@@ -167,6 +175,59 @@ async def exchange_items(
     return f"The exchange is booked on {price['card']}."
 
 
+async def price_return(ctx: Context[Shop], customer_id: int, order_id: str) -> dict[str, Any]:
+    """Work out the refund for a return."""
+    items = items_of(ctx.deps, customer_id, order_id, "delivered")
+    return {"order": order_id, "refund": sum(item["price"] for item in items)}
+
+
+@tool(
+    effect="side-effect",
+    confirm=Confirm(prepare=price_return),
+    review=LARGE_REFUND,
+    idempotent=True,
+)
+async def open_return(ctx: Context[Shop], customer_id: CustomerId, order_id: str) -> Row:
+    """Mark a delivered order as being returned."""
+    settle(ctx, order_id, ("delivered", "returning"), 0)
+    return {"refund": ctx.prepared["refund"]}
+
+
+@tool(idempotent=True)
+async def drop_return(ctx: Context[Shop], order_id: str) -> None:
+    """Undo `open_return`."""
+    settle(ctx, order_id, ("returning", "delivered"), 0)
+
+
+# The service only accepts the refund, so this step is `pending` until `webhook.py` hears the end.
+send_refund = HttpTool(
+    "send_refund",
+    description="Ask the payment service for a refund.",
+    method="POST",
+    url=f"{os.environ.get('PAYMENTS_URL', 'http://127.0.0.1:8002')}/refunds",
+    body={"amount": FromStep("open_return", "refund")},
+    effect="side-effect",
+    idempotent=True,
+    pending=PendingReply(ref="id"),
+)
+
+
+@tool(idempotent=True)
+async def close_return(ctx: Context[Shop], order_id: str) -> None:
+    """Book the refund, and mark the order as returned."""
+    settle(ctx, order_id, ("returning", "returned"), -ctx.results["open_return"]["refund"])
+
+
+# One approval covers every step. If the refund fails, the order is delivered again. A refund cannot
+# be undone, so if the last step fails, the return is `partial` and goes to the staff's inbox.
+return_order = Saga(
+    "return_order",
+    description="Take back a delivered order and refund it.",
+    confirm=Confirm(title="this return"),
+    steps=[Step(open_return, undo=drop_return), Step(send_refund), Step(close_return)],
+)
+
+
 @tool(effect="read-only", handoff=True, trigger_hints=["human", "staff"])
 async def ask_for_person() -> str:
     """Hand the conversation to a person."""
@@ -176,7 +237,15 @@ async def ask_for_person() -> str:
 clerk = Agent(
     name="Clerk",
     instructions="You help a shop's customers. Ask for their email address first.",
-    tools=[identify, list_orders, list_products, cancel_order, exchange_items, ask_for_person],
+    tools=[
+        identify,
+        list_orders,
+        list_products,
+        cancel_order,
+        exchange_items,
+        return_order,
+        ask_for_person,
+    ],
 )
 app = App(
     name="Corner Shop",

@@ -37,9 +37,11 @@ if TYPE_CHECKING:
         Constant,
         From,
         FromContext,
+        FromStep,
         Idempotent,
         Navigate,
         Offer,
+        PendingReply,
         Recall,
         Remember,
         Response,
@@ -48,6 +50,7 @@ if TYPE_CHECKING:
     )
     from onceward.app.typed.model import Model
     from onceward.app.typed.options import ToolOptions
+    from onceward.app.typed.saga import Saga, Step
     from onceward.app.typed.tool_kinds import (
         HttpTool,
         InlineTool,
@@ -68,6 +71,7 @@ if TYPE_CHECKING:
         SessionSettings,
     )
     from onceward.errors import ErrorCode, OncewardError, ToolError
+    from onceward.ledger.findings import Failed, Pending, Succeeded
     from onceward.ledger.ledger import Ledger, SyncLedger
     from onceward.policies.limits import RateLimiter
     from onceward.results import (
@@ -76,6 +80,7 @@ if TYPE_CHECKING:
         EffectPage,
         EffectRecord,
         EffectState,
+        InboxItem,
         Result,
         Selection,
         SessionUpdate,
@@ -124,15 +129,18 @@ __all__ = [
     "EnvironmentVariables",
     "ErrorCode",
     "ErrorMessage",
+    "Failed",
     "FillerMessageMode",
     "FillerMessages",
     "From",
     "FromContext",
+    "FromStep",
     "FunctionTool",
     "Guardrail",
     "HttpTool",
     "HybridRetriever",
     "Idempotent",
+    "InboxItem",
     "InlineTool",
     "KnowledgeTool",
     "Ledger",
@@ -146,6 +154,8 @@ __all__ = [
     "Navigate",
     "Offer",
     "OncewardError",
+    "Pending",
+    "PendingReply",
     "Price",
     "RateLimiter",
     "RateLimits",
@@ -160,6 +170,7 @@ __all__ = [
     "Review",
     "RoutingSettings",
     "Runtime",
+    "Saga",
     "Scope",
     "Selection",
     "Session",
@@ -167,7 +178,9 @@ __all__ = [
     "SessionUpdate",
     "StaticConfig",
     "Status",
+    "Step",
     "StreamEvent",
+    "Succeeded",
     "SyncLedger",
     "SyncRuntime",
     "SyncSession",
@@ -194,11 +207,12 @@ _NAMES_BY_MODULE = {
     "app.namespace": "AppNamespace",
     "app.variable": "AppVariable",
     "app.typed.guards": (
-        "Bound Choose Confirm Constant From FromContext Idempotent Navigate "
-        "Offer Recall Remember Response Retry Review "
+        "Bound Choose Confirm Constant From FromContext FromStep Idempotent Navigate "
+        "Offer PendingReply Recall Remember Response Retry Review "
     ),
     "app.typed.model": "Model",
     "app.typed.options": "ToolOptions",
+    "app.typed.saga": "Saga Step",
     "app.typed.tool_kinds": "HttpTool InlineTool KnowledgeTool LibraryTool McpTool",
     "app.typed.tools": "FunctionTool tool",
     "definition.guardrails": "Blocked BuiltInGuardrail",
@@ -206,10 +220,11 @@ _NAMES_BY_MODULE = {
         "Budget Budgets EffectSettings Price RateLimits RoutingSettings SessionSettings "
     ),
     "errors": "ErrorCode OncewardError ToolError",
+    "ledger.findings": "Failed Pending Succeeded",
     "ledger.ledger": "Ledger SyncLedger",
     "policies.limits": "RateLimiter",
     "results": (
-        "AuditEntry Confirmation EffectPage EffectRecord EffectState Result "
+        "AuditEntry Confirmation EffectPage EffectRecord EffectState InboxItem Result "
         "Selection SessionUpdate Status StreamEvent"
     ),
     "runtime.blocking": "SyncRuntime SyncSession",

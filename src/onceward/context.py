@@ -193,6 +193,8 @@ class CallContext:
     tool: str = ""
     agent: str = ""
     prepared: Any = None
+    results: Json = field(default_factory=dict)
+    """In a step of a saga, the results of the earlier steps by their tools' names."""
 
     @property
     def variables(self) -> Mapping[str, str]:

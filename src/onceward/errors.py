@@ -22,6 +22,7 @@ class ErrorCode(StrEnum):
       gave an answer that failed its schema or a guardrail. A custom agent's failure is here too.
     - `TOOL_`: a tool does not exist or gave no usable result. `TOOL_EXECUTION_UNCERTAIN` means that
       this action, or an earlier one that blocks it, may have taken effect.
+      `TOOL_EXECUTION_PARTIAL` means that some steps of a saga did, and others did not.
     - `DEPENDENCY_`: a guard could not fill one of a tool's inputs.
     - `CONFIRMATION_`: the confirmation is out of date, or staff declined the action.
     - `RATE_`: a rate limit or a budget has been reached.
@@ -59,6 +60,7 @@ class ErrorCode(StrEnum):
     TOOL_OUTPUT_INVALID = "TOOL_OUTPUT_INVALID"
     TOOL_CIRCUIT_OPEN = "TOOL_CIRCUIT_OPEN"
     TOOL_EXECUTION_UNCERTAIN = "TOOL_EXECUTION_UNCERTAIN"
+    TOOL_EXECUTION_PARTIAL = "TOOL_EXECUTION_PARTIAL"
 
     DEPENDENCY_FAILED = "DEPENDENCY_FAILED"
     DEPENDENCY_EMPTY = "DEPENDENCY_EMPTY"

@@ -57,21 +57,25 @@ class EffectState(StrEnum):
     AWAITING_REVIEW = "awaiting_review"
     """The action is waiting for a member of staff to approve it."""
     SCHEDULED = "scheduled"
-    """Staff have approved the action, and it is waiting for a process that has its tool."""
+    """The action is approved, and is waiting for its time or for a process that has its tool."""
     DECLINED = "declined"
     """The user or staff refused the action, or the user went on without it. It did not run."""
     CANCELLED = "cancelled"
-    """The action was withdrawn with `Ledger.cancel`, and did not run."""
+    """The action was withdrawn before it was sent, and did not run."""
     EXPIRED = "expired"
-    """The action was not approved in time, and did not run."""
+    """The action was not approved, or not started, in time. It did not run."""
     STARTED = "started"
     """The action is running."""
+    PENDING = "pending"
+    """The action is under way: its backend has accepted it, or its saga has steps left."""
     SUCCEEDED = "succeeded"
     """The action took effect."""
     FAILED = "failed"
     """The action failed. If its tool declares an effect, that effect did not happen."""
     UNKNOWN = "unknown"
     """The action may or may not have taken effect, as after a timeout or a crash."""
+    PARTIAL = "partial"
+    """Some steps of a saga took effect and others did not. Staff must retry or resolve it."""
 
 
 class _Value(BaseModel):
@@ -154,6 +158,13 @@ class Notice(_Value):
     """The sentence, which the runtime writes and no model can change."""
 
 
+class StepRecord(Effect):
+    """A step or an undo of a saga, which is an effect of its own."""
+
+    undoes: str | None = None
+    """For an undo, the name of the step that it reverses."""
+
+
 class EffectRecord(Effect):
     """An action's full record, for operators.
 
@@ -188,7 +199,7 @@ class EffectRecord(Effect):
     updated_at: datetime | None
     """When the record last changed."""
     expires_at: datetime | None = None
-    """When an action that has not been sent stops waiting, and becomes `expired`."""
+    """When an unsent action becomes `expired`, or a `pending` one becomes `unknown`."""
     key: str | None = None
     """The key that was given to `Ledger.propose` or `Ledger.run`."""
     shown_arguments: Json | None = None
@@ -197,6 +208,16 @@ class EffectRecord(Effect):
     """Cautions to show with a proposal of `Ledger`, as in `Confirmation.warnings`."""
     summary: str = ""
     """The action and its state in words, which are safe to show to its user."""
+    run_at: datetime | None = None
+    """The time for which the action was scheduled."""
+    ref: str | None = None
+    """The backend's own id for the action, as its tool gave it in `Pending`."""
+    steps: list[StepRecord] = Field(default_factory=list)
+    """For a saga, the steps and undos that have been made so far, in order."""
+    saga_id: str | None = None
+    """For a step or an undo, the id of its saga."""
+    revision: int = 0
+    """Grows with each change. `resolve` and `retry` take it, to act only on what was shown."""
 
 
 class EffectPage(list[EffectRecord]):
@@ -207,6 +228,35 @@ class EffectPage(list[EffectRecord]):
     """
 
     next: str | None = None
+
+
+class UnmatchedCompletion(_Value):
+    """What `Ledger.complete` was told about an action that the ledger does not know."""
+
+    tool: str
+    """The tool that the completion named."""
+    ref: str
+    """The ref or the idempotency key that it named."""
+    outcomes: list[Literal["succeeded", "failed"]]
+    """What was reported. There are two if the reports disagree."""
+
+
+InboxKind = Literal["review", "unknown", "partial", "conflict", "overdue", "unmatched"]
+
+
+class InboxItem(_Value):
+    """Something that needs a person."""
+
+    id: str
+    """The id of the effect, or of the unmatched completion."""
+    kind: InboxKind
+    """Why it is here. `overdue` is work that no worker has been able to do for a minute."""
+    since: datetime
+    """When it last changed, or became due."""
+    effect: EffectRecord | None = None
+    """The action, for every kind but `unmatched`."""
+    completion: UnmatchedCompletion | None = None
+    """The completion, for the kind `unmatched`."""
 
 
 class AuditEntry(_Value):

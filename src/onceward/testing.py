@@ -82,6 +82,7 @@ class _RequestOptions(TypedDict, total=False):
     context: Mapping[str, Any] | None
     token: str | None
     prepared: Any
+    results: Mapping[str, Any] | None
 
 
 @contextmanager
@@ -95,6 +96,7 @@ def request(
     context: Mapping[str, Any] | None = None,
     token: str | None = None,
     prepared: Any = None,
+    results: Mapping[str, Any] | None = None,
 ) -> Iterator[list[StreamEvent]]:
     """Simulate a request, so that a tool can be called as a plain function inside the block.
 
@@ -109,6 +111,7 @@ def request(
         context: The request's context. `userId`, `sessionId` and `appId` are added to it.
         token: The user's auth token.
         prepared: What the tool gets as the result of its `prepare` function.
+        results: What a step of a saga gets as the results of the earlier steps.
 
     Yields:
         A list that collects the events which the tool emits, such as log entries.
@@ -124,8 +127,9 @@ def request(
         listeners=(events.append,),
     )
     ids = {"userId": user_id, "sessionId": session_id, "appId": "test"}
+    facts, key = {**(context or {}), **ids}, str(uuid.uuid4())
     outer = current.set(
-        CallContext(scope, {**(context or {}), **ids}, {}, str(uuid.uuid4()), prepared=prepared)
+        CallContext(scope, facts, {}, key, prepared=prepared, results=dict(results or {}))
     )
     try:
         yield events

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
+from typing import Any
 
 from onceward._base import numbers
 from onceward._base.json_values import Json, dumps, plain
@@ -30,9 +31,13 @@ def check_token(auth: object) -> str | None:
     raise input_error('auth must be {"token": ...}, with a token of printable ASCII.')
 
 
+def is_name(value: str) -> bool:
+    return bool(_NAME.fullmatch(value))
+
+
 def check_name(what: str, value: object) -> str:
     """Return a valid id or name, or raise `INPUT_INVALID`. `what` names it in the message."""
-    if isinstance(value, str) and _NAME.fullmatch(value):
+    if isinstance(value, str) and is_name(value):
         return value
     raise input_error(f"{what} must be text of 1 to 256 characters.")
 
@@ -63,6 +68,11 @@ def check_reason(reason: object, secrets: Collection[str]) -> str | None:
     if isinstance(reason, str) and _REASON.fullmatch(reason):
         return str(redact(reason, secrets))
     raise input_error(f"reason must be text of at most {MAX_REASON:,} characters.")
+
+
+def check_data(data: object, secrets: Collection[str]) -> Any:
+    """Return an action's reported result as JSON that can be stored, with `secrets` masked."""
+    return check_document("data", {"data": data}, secrets, str)["data"]
 
 
 def check_document(

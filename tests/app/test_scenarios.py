@@ -123,3 +123,24 @@ def test_a_deployment_runs_an_effect_only_when_allowed(tmp_path):
         assert "HELLO, ADA" in project.run("chat --remote", typed="greet\nAda\ny").stdout
         project.ok("test --save terminal")
         assert "PASS terminal" in project.ok("test --local")
+
+
+LATER = """
+now: 2030-01-01T09:00:00Z
+model: offline
+steps:
+  - {invoke: remind, arguments: {at: "2030-01-03T09:00:00Z"}}
+  - {confirm: true, expect: {effects: {remind: scheduled}}}
+  - {wait: {days: 1}, expect: {effects: {remind: scheduled}}}
+  - {wait: {days: 7}, expect: {effects: {remind: succeeded}}}
+  - {complete: {tool: refund, outcome: failed}}
+"""
+
+
+def test_time_passes_and_only_a_pending_action_can_be_completed(project):
+    project.write("src/app.py", (BASKET.parent / "later_app.py").read_text())
+    project.write("scenarios/later.yaml", LATER)
+    report = project.run("test --local scenarios/later.yaml").stdout
+    assert "Step 5 (complete: refund): No action of refund is pending." in report
+    project.edit("scenarios/later.yaml", "failed}}", "failed}, expect: {text: hello}}")
+    assert "expect only effects and memory" in project.refused("test --local scenarios/later.yaml")

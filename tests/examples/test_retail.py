@@ -1,12 +1,15 @@
 import runpy
+import sys
 from pathlib import Path
 
+import httpx2
 import pytest
 
 from onceward import OncewardError
 from onceward.testing import call
-from tests.support.apps import User, code, labels, states
-from tests.support.programs import ROOT, onceward
+from tests.support.apps import User, code, labels, states, until
+from tests.support.model_server import unused_port
+from tests.support.programs import ROOT, listening, onceward
 from tests.support.stores import query
 
 EXAMPLE = ROOT / "examples/retail"
@@ -113,3 +116,39 @@ def test_it_can_be_talked_to_with_no_model():
     shown = onceward("chat", EXAMPLE, typed=typed).stdout
     for words in ("refund: 900", "waiting for a member of staff", "A colleague", "Left for staff"):
         assert words in shown
+
+
+async def test_a_signed_webhook_finishes_a_return(start, monkeypatch, tmp_path):
+    service, hook = unused_port(), unused_port()
+    store, url = f"sqlite:///{tmp_path}/state.db", f"http://127.0.0.1:{hook}/payments"
+    monkeypatch.setenv("ONCEWARD_DATABASE_URL", store)
+    monkeypatch.setenv("PAYMENTS_URL", f"http://127.0.0.1:{service}")
+    monkeypatch.syspath_prepend(EXAMPLE)
+    app = runpy.run_path(EXAMPLE / "app.py")["app"]
+    user = User(await start(app, session_store=store, now=None))
+    await user.invoke("identify", ONE)
+
+    async def is_returned():
+        return "return_order" in [each.tool for each in await user.runtime.effects("succeeded")]
+
+    with (
+        listening([sys.executable, EXAMPLE / "payments.py", service, url], service),
+        listening([sys.executable, EXAMPLE / "webhook.py", hook], hook),
+    ):
+        result = await user.do("return_order", {"order_id": "A1"})
+        assert states(result) == [("return_order", "pending")]
+        [refund] = await user.runtime.ledger.list(tool="send_refund")
+        async with httpx2.AsyncClient() as http:
+            unsigned = await http.post(url, json={"id": refund.ref, "status": "declined"})
+        assert unsigned.status_code == 401
+        await until(is_returned)
+    assert payments() == [("A1", None, 0), ("A1", None, -52)]
+
+
+async def test_a_return_is_undone_if_the_payment_service_is_down(start, monkeypatch):
+    monkeypatch.setenv("PAYMENTS_URL", f"http://127.0.0.1:{unused_port()}")
+    monkeypatch.syspath_prepend(EXAMPLE)
+    user = User(await start(runpy.run_path(EXAMPLE / "app.py")["app"]))
+    await user.invoke("identify", ONE)
+    assert states(await user.do("return_order", {"order_id": "A1"})) == [("return_order", "failed")]
+    assert (await user.invoke("list_orders")).data["A1"]["status"] == "delivered"

@@ -39,6 +39,11 @@ def test_scenarios_notice_a_broken_tool(name):
         if name == "booking":
             edit("config.yml", ":8001", f":{(port := unused_port())}")
             stack.enter_context(listening([sys.executable, "app/backend.py", port], port))
+        if name == "retail":
+            edit("app.py", ":8002", f":{(port := unused_port())}")
+            no_webhook = f"http://127.0.0.1:{unused_port()}"
+            command = [sys.executable, "app/payments.py", port, no_webhook]
+            stack.enter_context(listening(command, port))
         whole = onceward("test", "--local", cwd="app", PYTHONDONTWRITEBYTECODE="1")
         assert (whole.returncode, "smoke" in whole.stdout) == (0, False), (
             whole.stdout + whole.stderr

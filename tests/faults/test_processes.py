@@ -44,7 +44,8 @@ async def test_a_kill_at_every_step_never_gives_a_second_effect(world, runtime, 
         if not verdicts[-1].steps:
             break
     # A busy machine adds retries, and so can shift a step's number. Its name stays the same.
-    for name in {"before the send", "after the send"} - {s for v in verdicts for s in v.steps}:
+    named = {"before the send", "after the send", "in the model"}
+    for name in named - {step for verdict in verdicts for step in verdict.steps}:
         verdicts.append(await trial(world, runtime, backend, tool, [Fate("kill", name)]))
     assert len({step for verdict in verdicts for step in verdict.steps}) == 5
     assert ("unknown" in {verdict.outcome for verdict in verdicts}) == (tool != "keyed")

@@ -37,6 +37,8 @@ class Machine(RuleBasedStateMachine):
         self.world = World(store, self.backend.url, lease_ms=60_000)
         self.runtime = self.loop.run(self.world.runtime())
         self.asked, self.approved, self.told = [], set(), set()
+        self.undeclared = {}
+        """The id of each call with no declared effect, by key. Its record goes with its session."""
 
     def call(self, method, crash=None, **given):
         given["user_id"] = "u1"
@@ -45,6 +47,8 @@ class Machine(RuleBasedStateMachine):
         else:
             with Worker(self.world, [(method, given)], Fate("kill", crash)) as worker:
                 results = [] if isinstance(heard := worker.hear(), str) else heard
+            end_sends = "UPDATE onceward_ledger SET lease_until = 1 WHERE lease_until > 0"
+            query(self.world.store, end_sends)
             if not query(
                 self.world.store,
                 "UPDATE onceward_sessions SET lease_until = 1 WHERE lease_until > 0 RETURNING 1",
@@ -119,7 +123,10 @@ class Machine(RuleBasedStateMachine):
                 assert effect.tool == "unasked" or effect.id in self.approved
             if effect.state == "unknown" and effect.tool != "undeclared":
                 still_open[effect.tool == "unasked" or effect.arguments["ref"]] += 1
-        assert not arrived, "something was sent with no record"
+            if effect.tool == "undeclared":
+                self.undeclared[effect.idempotency_key] = effect.id
+        gone = {self.undeclared.get(key) for key in arrived}
+        assert gone <= {id for id, _ in self.told}, "something was sent with no record"
         assert set(still_open.values()) <= {1}
 
     def teardown(self):

@@ -23,22 +23,9 @@ from onceward import (
     ToolError,
     tool,
 )
+from tests.ledger.helpers import A7, ME, moves, refused
 from tests.support.apps import until
 from tests.support.stores import everything_in, query
-
-A7 = {"order": "A7"}
-ME = {"user_id": "u1"}
-
-
-async def refused(call, code, words=None):
-    with pytest.raises(OncewardError, match=words) as caught:
-        await call
-    assert caught.value.code == code
-    return caught.value
-
-
-async def moves(ledger, effect):
-    return [(e.to_state, e.role, e.by) for e in await ledger.audit(effect.id)]
 
 
 async def test_a_proposal_is_sent_once_when_it_is_approved(open_ledger, shop, clock):
@@ -221,15 +208,19 @@ async def test_a_send_outlives_its_caller_and_its_lease_is_renewed(open_ledger, 
     assert await ledger.internal.unreported("refund", A7, **ME) is None
 
 
-async def test_a_late_result_replaces_an_operators_verdict(open_ledger, clock):
+async def test_a_late_result_replaces_an_operators_verdict(open_ledger, clock, store):
     go = threading.Event()
     ledger = await open_ledger(
         tool(lambda: go.wait(), name="slow", timeout=timedelta(seconds=0.05))
     )
     late = await ledger.run("slow", {}, key="k", **ME)
     clock.advance(minutes=2)
-    await ledger.resolve(late.id, "failed")
-    go.set()
+    try:
+        await refused(ledger.resolve(late.id, "failed"), "TOOL_EXECUTION_UNCERTAIN")
+        query(store, "UPDATE onceward_ledger SET lease_until = 0")  # as if its process were frozen
+        await ledger.resolve(late.id, "failed")
+    finally:
+        go.set()
     while (late := await ledger.get(late.id)).state == "failed":
         await asyncio.sleep(0.01)
     assert (late.state, late.conflict) == ("succeeded", True)

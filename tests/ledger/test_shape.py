@@ -2,7 +2,7 @@
 
 import re
 
-from onceward.ledger.moves import OPEN, SETTLED, WAITING, Move, diagram
+from onceward.ledger.moves import FOLLOWING, OPEN, SETTLED, WAITING, Move, diagram
 from onceward.results import EffectState
 from tests.support.programs import ROOT
 
@@ -26,7 +26,8 @@ def test_nothing_that_has_settled_can_be_sent():
     reopening = [
         move for move in Move if move.target not in SETTLED and {*move.origins} & {*SETTLED}
     ]
-    assert reopening == []
+    # Only late news reopens an effect. A saga sends nothing, and what was accepted is never resent.
+    assert [move for move in reopening if move not in FOLLOWING.values()] == [Move.ACCEPT]
 
 
 def test_a_state_is_set_in_one_place_and_a_send_is_claimed_in_one():

@@ -77,7 +77,8 @@ async def test_an_http_tools_twins_are_read_by_its_schema(start, backend):
     ("flags", "minutes", "sends"),
     [
         ((), 0, 1),
-        (("--idempotency-window-ms", 360_000), 5, 2),
+        (("--idempotency-window-ms", 360_000), 4, 2),
+        (("--idempotency-window-ms", 360_000), 5, 1),  # It could arrive after the window.
         (("--idempotency-window-ms", 360_000), 7, 1),
     ],
 )

@@ -307,6 +307,10 @@ async def test_a_late_success_overrides_a_resolved_failure(start, clock, slow):
     user = User(await start("wire"))
     [effect] = (await user.do("wire")).effects
     clock.advance(minutes=2)
+    with pytest.raises(AgentRuntimeError, match="once its call has ended"):
+        await user.runtime.resolve(effect.id, "failed")
+    end_lease = "UPDATE onceward_ledger SET lease_until = 0"  # as if its process were frozen
+    await user.runtime.ledger.internal.resources.database.write(lambda sql: sql.change(end_lease))
     await user.runtime.resolve(effect.id, "failed")
     slow[0].set()
     await until(lambda: has(user.runtime, "succeeded"))

@@ -130,7 +130,7 @@ async def test_the_upgrade_drops_settled_contexts_and_seals_callback_tokens(upgr
     assert b"callback-token-in-clear" in everything_in(store)
     service = Service(runtime, api_key="the key")
     async with service.running():
-        service.take_runs()
+        runtime.internal.worker.start()
         await until(lambda: "in-clear" not in str(query(store, "SELECT * FROM onceward_runs")))
 
 

@@ -14,6 +14,7 @@ from onceward._base.json_values import as_text, dumps
 from onceward.context import TurnContext
 from onceward.definition.specs import Definition
 from onceward.ledger import effects
+from onceward.ledger.moves import OPEN
 from onceward.result_text import one_line
 from onceward.session.model_history import byte_length, clipped, visible_arguments
 from onceward.session.state import State
@@ -27,11 +28,13 @@ _MEANINGS = {
     "unknown": "outcome unknown, so do not try it again",
     "started": "still running",
     "awaiting_review": "not run yet, waiting for staff",
+    "scheduled": "scheduled, not run yet",
+    "pending": "under way, not finished",
+    "partial": "only partly done, so do not try it again",
     "declined": "declined by staff, not run",
     "cancelled": "cancelled, not run",
-    "expired": "expired before staff reviewed it, not run",
+    "expired": "expired while it waited, not run",
 }
-_OPEN = ("unknown", "started", "awaiting_review")
 
 
 class _Action(NamedTuple):
@@ -83,7 +86,7 @@ def _action_lines(rows: list[Row], room: int) -> list[str]:
     unlisted: Counter[tuple[str, str]] = Counter()
     for tool, state, frozen, is_declared, position, total in rows:
         action = _Action(tool, state, _call_text(tool, frozen))
-        rank = state not in _OPEN, not is_declared, min(position - 1, total - position)
+        rank = state not in OPEN, not is_declared, min(position - 1, total - position)
         ranks[action] = min(rank, ranks.get(action, rank))
         times[action] += 1
         unlisted[tool, state] = total

@@ -34,7 +34,7 @@ from onceward.definition.settings import (
     SessionSettings,
 )
 from onceward.runtime.blocking import SyncRuntime
-from onceward.runtime.options import RuntimeOptions
+from onceward.runtime.options import RuntimeOptions, with_worker
 from onceward.runtime.runtime import Runtime
 
 started: ContextVar[list[Program]] = ContextVar("onceward_started")
@@ -132,6 +132,7 @@ class App(AppFields):
             OncewardError: CONFIG_INVALID lists every mistake in the app, and
                 SESSION_STORE_UNAVAILABLE says why the database cannot be opened.
         """
+        options = with_worker(options)
         return Opening(
             lambda: self.runtime(orchestrator_cls, agents=agents, **options), Runtime.dispose
         )
@@ -149,7 +150,7 @@ class App(AppFields):
             A runtime whose calls block, and that threads can share. Use it in a `with` block, or
             keep it for the life of the process.
         """
-        return SyncRuntime(self.runtime(orchestrator_cls, agents=agents, **options))
+        return SyncRuntime(self.runtime(orchestrator_cls, agents=agents, **with_worker(options)))
 
     async def runtime(
         self,
@@ -158,7 +159,10 @@ class App(AppFields):
         agents: Iterable[AnyAgent] = (),
         **options: Unpack[RuntimeOptions],
     ) -> Runtime:
-        """Start the app, and return its runtime. It takes and raises what `open` does."""
+        """Start the app, and return its runtime. It takes and raises what `open` does.
+
+        Unlike `open`, it starts the worker only if one of the app's tools finishes later.
+        """
         definition = Program(self, orchestrator_cls, tuple(agents)).compiled(options)
         return await Runtime.create(config=definition, **options)
 

@@ -22,7 +22,7 @@ from onceward.errors import config_error
 from onceward.guards.standalone import conversation_needs
 from onceward.ledger.options import LedgerOptions
 from onceward.runtime.host import Host
-from onceward.runtime.options import RuntimeOptions
+from onceward.runtime.options import RuntimeOptions, with_worker
 from onceward.runtime.options import check as check_options
 from onceward.tools.http.tool import Network
 
@@ -38,8 +38,6 @@ _OPTION_OF = {
 async def open_host(database: str | None, tools: Sequence[object], options: LedgerOptions) -> Host:
     """Open an app that has these tools and no agents. This is what `Ledger.open` does."""
     check_names("option", options, LedgerOptions.__annotations__)
-    if not isinstance(has_worker := options.get("worker", True), bool):
-        raise config_error([f"worker must be True or False, not {has_worker!r}."])
     retention_ms = milliseconds("retention", options.get("retention"))
     try:
         app = AppFields.model_validate(
@@ -53,16 +51,13 @@ async def open_host(database: str | None, tools: Sequence[object], options: Ledg
         )
     except ValidationError as error:
         raise config_error([_by_option(each) for each in _problems_in(error)]) from None
-    shared = {name: options.get(name) for name in ("environment", "deps", "env", "now")}
+    shared = {name: options.get(name) for name in ("environment", "deps", "env", "now", "worker")}
     running = cast(RuntimeOptions, {"database": database, **shared})
     check_options(running)
-    definition = Program(app).compiled(running)
-    specs = {name: _as_action(tool) for name, tool in definition.tools.items()}
+    definition = Program(app, default_effect="side-effect").compiled(running)
+    specs = definition.tools
     _refuse(each for tool in specs.values() for each in conversation_needs(tool, specs))
-    host = await Host.open(replace(definition, tools=specs), running)
-    if has_worker:
-        host.start_worker()
-    return host
+    return await Host.open(definition, with_worker(running))
 
 
 def foreign_tool(

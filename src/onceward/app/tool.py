@@ -14,6 +14,7 @@ from onceward.app.base import AnyPath, AppModel, LenientEnum
 from onceward.app.icon import Icon
 from onceward.app.registry import Pins, Registry
 from onceward.definition.declaration import IN_CODE, Effect, ToolDeclaration
+from onceward.definition.rules import Reconcile
 from onceward.tools.http.operation import Operation
 from onceward.tools.mcp.server import Server
 from onceward.tools.python import PythonFunction
@@ -33,6 +34,7 @@ class ToolType(LenientEnum):
     LIBRARY = "toolLibrary"
     KNOWLEDGE = "KNOWLEDGE"
     CUSTOM = "customTool"
+    SAGA = "saga"
 
 
 class CodeType(LenientEnum):
@@ -119,7 +121,7 @@ class Tool(ToolDeclaration, AppModel):
     _python: PythonFunction | None = PrivateAttr(default=None)
     _pins: "Pins[Tool]" = PrivateAttr(default_factory=lambda: Pins(registry))
 
-    @field_serializer("prepare", "review", mode="wrap", when_used="json")
+    @field_serializer("prepare", "review", "reconcile", mode="wrap", when_used="json")
     def _without_code(self, value: Any, usual: Callable[[Any], Any]) -> Any:
         return IN_CODE if callable(value) else usual(value)
 
@@ -138,8 +140,11 @@ class Tool(ToolDeclaration, AppModel):
         return self.type is ToolType.MCP and not self.server
 
     def needed_tools(self) -> list[str]:
-        """Return the names of the tools that this one depends on or navigates to."""
-        return [each.tool for each in (*(self.depends_on or ()), self.navigates_to) if each]
+        """Return the names of the tools that this one's guards, steps and `reconcile` call."""
+        reconcile = self.reconcile if isinstance(self.reconcile, Reconcile) else None
+        steps = self.steps or ()
+        called = *(self.depends_on or ()), self.navigates_to, reconcile, *steps
+        return [*(each.tool for each in called if each), *(e.undo for e in steps if e.undo)]
 
     def run_by(self, function: Callable[..., Any] | PythonFunction) -> Self:
         """Set the function that runs the tool, and return the tool."""

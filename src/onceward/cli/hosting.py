@@ -175,7 +175,7 @@ def effects(
     resolve: Annotated[tuple[str, str] | None, Option(metavar="ID succeeded|failed")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List an environment's actions, newest first, or settle an unknown outcome."""
+    """List an environment's actions, newest first, or settle one that is unknown or partial."""
     from onceward.workspace.client import environment_path, segment
 
     client, path = platform(), f"{environment_path(app, name)}/v1/effects"

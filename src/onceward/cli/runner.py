@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from onceward.cli import access, gateway, hosting, ledger
+from onceward.cli import access, gateway, hosting, ledger, worker
 from onceward.cli.common import AppId, Environment
 
 SETTINGS: dict[str, Any] = {
@@ -27,6 +27,7 @@ commands = typer.Typer(
 )
 
 commands.add_typer(ledger.commands)
+commands.add_typer(worker.commands)
 commands.add_typer(hosting.commands)
 commands.add_typer(access.commands)
 commands.add_typer(gateway.commands)
@@ -125,7 +126,7 @@ def demo(
 
     chosen, notice = chosen_model(provider, model, os.environ)
     books, store = Books(data / "demo-ledger.db"), f"sqlite:///{data / 'state.db'}"
-    say("Demo Bank. Ask for your balance or a statement, or to send money.")
+    say("Demo Bank. Ask for your balance or a statement, or to send money or schedule a payment.")
     aside(notice)
     options: Any = {"model": chosen, "session_store": store, "deps": books}
     if web:
@@ -170,6 +171,9 @@ def start(
     port: Annotated[int, Option("--port", "-P")] = 8080,
     provider: Provider = None,
     model: ModelName = None,
+    has_worker: Annotated[
+        bool, Option("--worker/--no-worker", help="Whether this process does the work that is due.")
+    ] = True,
 ) -> None:
     """Serve an app over HTTP and MCP. Callers must send ONCEWARD_API_KEY, if that is set."""
     import asyncio
@@ -178,7 +182,7 @@ def start(
     from onceward.mcp.serving import serve
 
     definition, chosen = with_model(app, provider, model)
-    asyncio.run(serve(definition, host, port, model=chosen))
+    asyncio.run(serve(definition, host, port, model=chosen, worker=has_worker))
 
 
 @commands.command()

@@ -11,8 +11,8 @@ from onceward.agents.providers import model_for, with_fallbacks
 from onceward.config.document import Document
 from onceward.config.mistakes import Mistakes
 from onceward.config.schema import Config, ModelEntry, ToolEntry
-from onceward.definition import validation
-from onceward.definition.specs import AgentSpec, Definition, Model, Output
+from onceward.definition import sagas, validation
+from onceward.definition.specs import AgentSpec, Definition, Model, Output, ToolSpec
 from onceward.definition.variables import Env, expanded, secret
 from onceward.errors import config_error
 from onceward.runtime.options import RuntimeOptions, variables
@@ -42,8 +42,9 @@ def definition_of(document: Document, options: RuntimeOptions) -> Definition:
     config = mistakes.read(Config, written | {"tools": []} if listed else written)
     http = mistakes.read(Defaults, written["http"], "http") if written.get("http") else None
     network = Network(env, clock_from(options.get("now")), options.get("http_client"), http)
-    tools = _tools(entries, listed, network, mistakes) if http or not written.get("http") else {}
-    secrets = [each for tool in tools.values() for each in tool.spec.secrets]
+    is_usable = http or not written.get("http")
+    tools, backends = _tools(entries, listed, network, mistakes) if is_usable else ({}, {})
+    secrets = [each for tool in tools.values() for each in tool.secrets]
     models: dict[str, Model] = {}
     for role, option in (("routing", "model"), ("presentation", "presentation_model")):
         if config and (entry := getattr(config.models, role)) and not options.get(option):
@@ -67,7 +68,7 @@ def definition_of(document: Document, options: RuntimeOptions) -> Definition:
             presentation_model=models.get("presentation_model"),
             output=Output(schema, assistant.max_repairs) if schema else None,
         ),
-        tools={name: tool.spec for name, tool in tools.items()},
+        tools=tools,
         # Under `raw` a tool would end the turn before any typed answer.
         presentation="both"
         if schema and assistant.presentation == "raw"
@@ -86,7 +87,9 @@ def definition_of(document: Document, options: RuntimeOptions) -> Definition:
             for warning in entry.declaration().ignored_options(is_idempotent=True)
         ),
         source=redact(source, set(secrets)),
-        diagnostics=lambda: {"circuits": {n: tool.breaker.report() for n, tool in tools.items()}},
+        diagnostics=lambda: {
+            "circuits": {n: each.breaker.report() for n, each in backends.items()}
+        },
     )
 
 
@@ -107,24 +110,28 @@ def _mapping(document: Document) -> Json:
 
 def _tools(
     entries: list[ToolEntry | None], listed: list[Any], network: Network, mistakes: Mistakes
-) -> dict[str, HttpBackend]:
-    tools: dict[str, HttpBackend] = {}
+) -> tuple[dict[str, ToolSpec], dict[str, HttpBackend]]:
+    """Return every tool that could be built, and the backends of those that make a request."""
+    tools: dict[str, ToolSpec] = {}
+    backends: dict[str, HttpBackend] = {}
     positions: dict[str, int] = {}
     for position, entry in enumerate(entries):
         if entry and (first := positions.setdefault(entry.id, position)) != position:
             mistakes.add(
                 ("tools", position, "id"), f"{entry.id!r} is also the id of tools[{first}]."
             )
-        elif entry:
+        elif entry and entry.request:
             with mistakes.at("tools", position, "request"):
-                tools[entry.id] = HttpBackend(
-                    entry.request, network, **entry.declaration().spec_fields()
-                )
+                declared = entry.declaration().spec_fields()
+                backends[entry.id] = HttpBackend(entry.request, network, **declared)
+                tools[entry.id] = backends[entry.id].spec
+        elif entry:
+            tools[entry.id] = ToolSpec(run=sagas.not_sent, **entry.declaration().spec_fields())
     unread = {str(each.get("id")) for each in listed if isinstance(each, dict)} - tools.keys()
-    flaws = validation.flaws({name: tool.spec for name, tool in tools.items()}, unread)
-    for flaw in (*flaws, *(flaw for tool in tools.values() for flaw in tool.flaws())):
+    flaws = validation.flaws(tools := sagas.linked(tools), unread)
+    for flaw in (*flaws, *(flaw for each in backends.values() for flaw in each.flaws())):
         mistakes.add(("tools", positions[flaw.tool], *flaw.place), flaw.message)
-    return tools
+    return tools, backends
 
 
 def _model(entry: ModelEntry, env: Env, secrets: list[str]) -> Model:

@@ -7,9 +7,17 @@ from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from onceward._base.json_values import Json
 from onceward.agents.providers import PROVIDERS, provider_name
-from onceward.definition.declaration import Effect, ToolDeclaration
+from onceward.definition.declaration import MAX_STEPS, Effect, ToolDeclaration
 from onceward.definition.guardrails import BuiltInGuardrail
-from onceward.definition.rules import AnyReview, Confirmation, Recovery, Rules
+from onceward.definition.rules import (
+    AnyReview,
+    Confirmation,
+    PendingReply,
+    Reconcile,
+    Recovery,
+    Rules,
+    SagaStep,
+)
 from onceward.definition.settings import (
     Budgets,
     Count,
@@ -115,10 +123,19 @@ class Behavior(Declared):
     handoff: bool = Field(
         default=False, description="Whether a person takes over once the tool has run."
     )
+    pending: PendingReply | None = None
+    reconcile: Reconcile | None = None
+    run_at: str | None = Field(
+        default=None, description="The input that holds the time at which the action is to run."
+    )
+    grace_ms: Milliseconds | None = Field(
+        default=None,
+        description="How long after that time it may still start. One hour by default.",
+    )
 
 
 class ToolEntry(Rules):
-    """A tool that makes one HTTP request, with its guards."""
+    """A tool that makes one HTTP request, or a saga of such tools, with its guards."""
 
     id: Name
     tool: About
@@ -128,12 +145,19 @@ class ToolEntry(Rules):
     keywords: dict[str, tuple[str, ...] | str] = Field(
         default={}, description="More words that should find this tool, in named groups."
     )
-    request: Operation
+    request: Operation | None = None
+    steps: Annotated[list[SagaStep], Field(min_length=1, max_length=MAX_STEPS)] | None = Field(
+        default=None, description="The tools that a saga runs in order, in place of a request."
+    )
     behavior: Behavior = Field(default_factory=Behavior)
 
     @model_validator(mode="after")
     def _states_its_effect(self) -> Self:
-        if not self.behavior.effect and not self.request.is_safe:
+        if not (self.request or self.steps):
+            raise ValueError("the key 'request' is missing")
+        if self.request and self.steps:
+            raise ValueError("a tool has either a request or steps")
+        if self.request and not self.behavior.effect and not self.request.is_safe:
             choice = "read-only, side-effect or destructive"
             raise ValueError(f"a {self.request.method} must state behavior.effect: {choice}")
         return self
@@ -144,9 +168,10 @@ class ToolEntry(Rules):
         confirmation = fields.pop("confirmation")
         fields |= {name: getattr(self, name) for name in (*Rules.model_fields, *_WORDS)}
         fields["input_schema"] = {"type": "object"} | self.tool.input_schema
-        fields["effect"] = self.behavior.effect or "read-only"
+        fields["effect"] = self.behavior.effect or ("side-effect" if self.steps else "read-only")
         return ToolDeclaration(
             name=self.id,
+            steps=self.steps,
             confirm=confirmation.required,
             confirmation_ttl_ms=confirmation.ttl_ms,
             preview=confirmation.preview,

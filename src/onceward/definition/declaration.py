@@ -13,6 +13,7 @@ from onceward.definition.specs import EffectClass
 
 Effect = Literal["read-only", "side-effect", "destructive"]
 
+MAX_STEPS = 50
 IN_CODE = "code"
 """Stands for a function in a saved app, since JSON cannot hold one."""
 Hook = Callable[..., Any] | Literal["code"]
@@ -26,6 +27,9 @@ _COPIED_TO_SPEC = (
     "handoff",
     "internal",
     "return_direct",
+    "pending",
+    "run_at",
+    "grace_ms",
 )
 
 
@@ -81,6 +85,16 @@ class ToolDeclaration(StrictModel):
     """How long staff have to decide."""
     handoff: bool | None = None
     """Whether a person takes over the conversation once the tool has run."""
+    pending: bool | rules.PendingReply | None = None
+    """How to read a reply that may only be an acceptance. True if the code returns `Pending`."""
+    reconcile: rules.Reconcile | Hook | None = None
+    """A read-only tool or function that finds out what became of a pending or unknown action."""
+    run_at: str | None = None
+    """The input that holds the time at which the action is to run."""
+    grace_ms: Milliseconds | None = None
+    """How long after that time the action may still start."""
+    steps: Annotated[list[rules.SagaStep], Field(min_length=1, max_length=MAX_STEPS)] | None = None
+    """The steps of a saga."""
 
     def spec_fields(self) -> Json:
         """Return the fields of a `ToolSpec` that do not depend on how the tool runs."""
@@ -96,6 +110,8 @@ class ToolDeclaration(StrictModel):
             rules=rules.Rules(**guards),
             hints=tuple(self._hints()),
             review=self._review(),
+            reconcile_by=self.reconcile if isinstance(self.reconcile, rules.Reconcile) else None,
+            saga=tuple(self.steps or ()),
         )
 
     def ignored_options(self, *, is_idempotent: bool) -> Iterator[str]:
@@ -110,6 +126,8 @@ class ToolDeclaration(StrictModel):
             reasons["idempotency_window_ms"] = "the tool is not declared idempotent"
         if self.review_ttl_ms and not self.review:
             reasons["review_ttl_ms"] = "the tool has no review"
+        if self.grace_ms and not self.run_at:
+            reasons["grace_ms"] = "the tool has no run_at"
         for option, reason in reasons.items():
             yield f"Tool {self.name}: {option} is not used, because {reason}."
 

@@ -15,10 +15,17 @@ from pydantic import (
 )
 
 from onceward._base import json_path
+from onceward._base.json_values import as_text
 from onceward.definition.settings import Count, Declared, Milliseconds
 
 RESEND_WINDOW_MS = 600_000
 """How long a backend is assumed to remember an idempotency key, unless its tool says."""
+PENDING_MS = 86_400_000
+"""How long a pending action waits for its outcome, unless its tool says."""
+GRACE_MS = 3_600_000
+"""How late a scheduled action may still start, unless its tool says."""
+MAX_WAIT_MS = 3653 * 86_400_000
+"""Ten years: the longest that an action can be scheduled or pending for."""
 SIGNED_IN_USER = "user_id"
 """The binding that holds the session's `user_id`, unless one of the app's tools binds that name."""
 
@@ -45,13 +52,27 @@ _NEEDS = {
     "dependency": {"tool", "path"},
     "constant": {"value"},
     "generated": {"generator"},
+    "result": {"tool", "path"},
+    "effect": {"path"},
 }
 
 
 class Source(Declared):
-    """Where a value comes from. A bare path reads the tool's input."""
+    """Where a value comes from. A bare path reads the tool's input.
 
-    source: Literal["tool-input", "session", "selection", "dependency", "constant", "generated"]
+    `result` reads an earlier step of a saga. `effect` reads the record of an action to reconcile.
+    """
+
+    source: Literal[
+        "tool-input",
+        "session",
+        "selection",
+        "dependency",
+        "constant",
+        "generated",
+        "result",
+        "effect",
+    ]
     path: Path = "$"
     tool: str = ""
     value: JsonValue = None
@@ -180,6 +201,58 @@ class Recovery(Declared):
 
     refresh_dependency: str
     statuses: tuple[int, ...] = (409, 410)
+
+
+class Statuses(Declared):
+    """How to tell from a reply whether an action has finished. Any other status means not yet."""
+
+    status: Path | None = None
+    succeeded: tuple[str | int | bool, ...] = ()
+    failed: tuple[str | int | bool, ...] = Field(
+        default=(), description="The statuses that prove that nothing happened, and nothing will."
+    )
+
+    @model_validator(mode="after")
+    def _has_its_statuses(self) -> Self:
+        if bool(self.status) != bool(self.succeeded or self.failed):
+            raise ValueError("status goes together with the values in succeeded or failed")
+        if {*map(as_text, self.succeeded)} & {*map(as_text, self.failed)}:
+            raise ValueError("a status cannot be in both succeeded and failed")
+        return self
+
+    def read(self, reply: Any) -> tuple[Literal["succeeded", "failed", "pending"], str]:
+        """Return the state that a reply shows, and its status as text."""
+        status = as_text(json_path.read(self.status, reply) if self.status else None)
+        if status in map(as_text, self.succeeded):
+            return "succeeded", status
+        return "failed" if status in map(as_text, self.failed) else "pending", status
+
+
+class PendingReply(Statuses):
+    """The tool's reply says only that the backend has accepted the action."""
+
+    ref: Path | None = Field(default=None, description="The backend's own id for the action.")
+    expires_ms: Annotated[int, Field(gt=0, le=MAX_WAIT_MS)] = PENDING_MS
+
+
+class Reconcile(Statuses):
+    """A read-only tool that finds out what became of a pending or unknown action."""
+
+    tool: str
+    arguments: Mapping = Field(default={})
+    status: Path
+    not_found: Literal["unknown", "failed"] = Field(
+        default="unknown",
+        description="`failed` takes a 404 as proof that the action never arrived.",
+    )
+
+
+class SagaStep(Declared):
+    """One step of a saga, by the names of its tools."""
+
+    tool: str
+    undo: str | None = None
+    optional: bool = False
 
 
 class ModelView(Declared):

@@ -7,6 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from onceward._base import json_path
 from onceward._base.json_schema import without_annotations
 from onceward._base.json_values import Json, digest
 from onceward._base.schemas import Problem
@@ -14,12 +15,16 @@ from onceward.definition.guardrails import Check
 from onceward.definition.memory_store import StoreSpec
 from onceward.definition.prompt_template import Template
 from onceward.definition.rules import (
+    GRACE_MS,
     RESEND_WINDOW_MS,
     Confirmation,
+    PendingReply,
+    Reconcile,
     Recovery,
     Retry,
     Review,
     Rules,
+    SagaStep,
     Source,
 )
 from onceward.definition.settings import (
@@ -89,6 +94,14 @@ class Parsed(NamedTuple):
     """The validated Python values, without generated ones. Twins are compared by these."""
 
 
+class StepSpec(NamedTuple):
+    """One step of a saga."""
+
+    tool: "ToolSpec"
+    undo: "ToolSpec | None"
+    is_optional: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class ToolSpec:
     """A tool of any kind. The turn loop uses only this, and never asks where a tool came from."""
@@ -110,6 +123,20 @@ class ToolSpec:
     review_if: Run | None = None
     """A hook that decides whether staff must review a call, in place of `review.when`."""
     handoff: bool = False
+    pending: PendingReply | bool = False
+    """How to read a reply that may only be an acceptance. True if the code returns `Pending`."""
+    reconcile: Run | None = None
+    """A read-only hook that takes an effect's record, and finds out what became of it."""
+    reconcile_by: Reconcile | None = None
+    """A read-only tool that does the same."""
+    run_at: str | None = None
+    """The input that holds the time for which a call is scheduled."""
+    grace_ms: int = GRACE_MS
+    saga: tuple[SagaStep, ...] = ()
+    """A saga's steps as they were declared. `sagas.linked` makes `steps` from them."""
+    steps: tuple[StepSpec, ...] = ()
+    unlinked: "ToolSpec | None" = field(default=None, repr=False)
+    """A saga's spec as it was before its steps were linked."""
     retry: Retry = field(default_factory=Retry)
     resend_window_ms: int = RESEND_WINDOW_MS
     timeout: float = 30.0
@@ -126,6 +153,8 @@ class ToolSpec:
     """Applies the defaults and conversions of the tool's own code, if it has any."""
     admit: Callable[[str | None], None] | None = None
     """Takes the user's token, and raises `OncewardError` if the tool cannot be called now."""
+    needs_token: bool = False
+    """Whether each call is sent with the user's token."""
     target: Any = None
     """JSON that says where calls go. A confirmation does not survive a change to it."""
     secrets: tuple[str, ...] = field(default=(), repr=False)
@@ -150,6 +179,38 @@ class ToolSpec:
     def private_fields(self) -> tuple[str, ...]:
         return self.rules.response.private_fields if self.rules.response else ()
 
+    @property
+    def can_reconcile(self) -> bool:
+        return bool(self.reconcile or self.reconcile_by)
+
+    @property
+    def outlasts_a_turn(self) -> bool:
+        """Whether a call can go on after its request has ended, and so needs the worker."""
+        return bool(self.pending or self.can_reconcile or self.run_at or self.saga)
+
+    @property
+    def step_names(self) -> list[str]:
+        """The names of a saga's steps and undos."""
+        return [name for each in self.saga for name in (each.tool, each.undo) if name]
+
+    @property
+    def review_ttl_ms(self) -> int:
+        """How long staff have to decide. For a saga, the shortest time that a step gives them."""
+        reviews = self.review, *(step.tool.review for step in self.steps)
+        return min((each.ttl_ms for each in reviews if each), default=Review().ttl_ms)
+
+    def values_from(self, results: Json) -> Json:
+        """Return those of `values` that come from the results of a saga's earlier steps."""
+        return {
+            name: json_path.read(source.path, results.get(source.tool))
+            for name, source in self.values.items()
+            if source.source == "result"
+        }
+
+    def hook_as_tool(self, hook: Run) -> "ToolSpec":
+        """Return a read-only tool that runs one of this tool's hooks."""
+        return replace(self, run=hook, effect=EffectClass.READ_ONLY, retry=Retry(), pending=False)
+
     @cached_property
     def fingerprint(self) -> str:
         """A hash of everything that decides what a call does. An approval is tied to it.
@@ -163,15 +224,21 @@ class ToolSpec:
             self.rules.model_dump(mode="json", exclude_defaults=True, exclude={"response"}),
             self.review and self.review.model_dump(mode="json", include={"when"}),
             [bool(self.prepare), bool(self.review_if)],
+            *([{"run_at": self.run_at}] if self.run_at else []),
         ]
         nature = self.name, self.version, self.effect, self.retry.idempotent
         return digest(nature, without_annotations(self.input_schema), guards, self.target)
 
     def matches(self, fingerprint: str | None) -> bool:
         """Return whether a stored fingerprint belongs to this definition of the tool."""
-        if fingerprint == self.fingerprint:
-            return True
-        return self.version is None and fingerprint == self._first_release_fingerprint
+        return fingerprint == self.fingerprint or fingerprint in self.fingerprints
+
+    @property
+    def fingerprints(self) -> tuple[str, ...]:
+        """Every stored fingerprint that `matches` accepts."""
+        if self.version is None and not (self.run_at or self.saga):
+            return self.fingerprint, self._first_release_fingerprint
+        return (self.fingerprint,)
 
     @cached_property
     def _first_release_fingerprint(self) -> str:

@@ -10,12 +10,14 @@ from onceward._base.json_schema import Shapes, resolved
 from onceward._base.json_values import Json
 from onceward._base.schemas import Schema
 from onceward._base.suggestions import unknown_name
+from onceward.definition import sagas
 from onceward.definition.rules import SIGNED_IN_USER, Source
 from onceward.definition.specs import EffectClass, ToolSpec
 
 Place = tuple[str | int, ...]
 """The path of keys to a setting, within a tool's entry in `config.yml`."""
 _Found = Iterator[tuple[Place, str]]
+_OF_AN_EFFECT = ("$.ref", "$.idempotencyKey", "$.id", "$.key", "$.userId")
 
 
 class Flaw(NamedTuple):
@@ -40,6 +42,10 @@ def flaws(tools: Mapping[str, ToolSpec], unread: Collection[str] = ()) -> list[F
     tools = {name: tool for name, tool in tools.items() if name not in broken}
     for tool in tools.values():
         navigation, checks = tool.rules.navigates_to, [_behaviour]
+        reconciler = [tool.reconcile_by.tool] if tool.reconcile_by else []
+        if not broken.isdisjoint([*tool.step_names, *reconciler]):
+            continue
+        checks += [_finishing_later, _schedule, sagas.flaws]
         if broken.isdisjoint([*_needed(tool), *([navigation.tool] if navigation else [])]):
             checks += [_dependencies, _navigation, *([] if broken else [_references, _bindings])]
         found += [Flaw(tool.name, *flaw) for check in checks for flaw in check(tool, tools)]
@@ -86,6 +92,45 @@ def _behaviour(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
         yield place, unknown_name("dependency", name, _needed(tool))
     yield from _sources(("behavior", "confirmation", "preview"), tool.confirmation.preview, tool)
     yield from _sources(("request", "map"), tool.values, tool)
+
+
+def _finishing_later(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
+    if (tool.pending or tool.can_reconcile or tool.run_at) and not tool.is_declared_effect:
+        yield (
+            ("behavior", "effect"),
+            "Only a declared effect can have pending, reconcile or run_at.",
+        )
+    if (tool.pending or tool.run_at) and (tool.handoff or tool.rules.binds or tool.rules.selection):
+        yield ("behavior",), "A tool that finishes later cannot hand off, bind or offer options."
+    is_step = any(tool.name in each.step_names for each in tools.values())
+    if tool.values_from({}) and not (tool.internal and is_step):
+        yield ("request", "map"), "Only an internal tool that is a saga's step can read a result."
+    if not (rule := tool.reconcile_by):
+        return
+    here = ("behavior", "reconcile")
+    if not (reader := tools.get(rule.tool)):
+        yield (*here, "tool"), unknown_name("tool", rule.tool, tools)
+        return
+    if not reader.is_read_only:
+        yield (*here, "tool"), f"It must be read-only, and {reader.name} is not."
+    yield from _inputs((*here, "arguments"), rule.arguments, reader)
+    for name, source in rule.arguments.items():
+        if source.source not in ("effect", "tool-input", "session", "constant"):
+            yield (*here, "arguments", name), "Use effect, tool-input, session or constant here."
+        elif source.source == "tool-input" and (problem := unknown_input(source.path, tool)):
+            yield (*here, "arguments", name), problem
+        elif source.source == "effect" and source.path not in _OF_AN_EFFECT:
+            yield (*here, "arguments", name), unknown_name("path", source.path, _OF_AN_EFFECT)
+
+
+def _schedule(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
+    if not tool.run_at:
+        return
+    if problem := unknown_input(json_path.of(tool.run_at), tool):
+        yield ("behavior", "run_at"), problem
+    if tool.needs_token:
+        reason = "since the token would have expired by then"
+        yield ("behavior", "run_at"), f"A tool that needs the user's token cannot wait, {reason}."
 
 
 def _dependencies(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
@@ -173,6 +218,8 @@ def _sources(
             yield (*place, name), problem
         if source.source == "dependency" and source.tool not in (known := _needed(tool)[:before]):
             yield (*place, name), unknown_name("dependency", source.tool, known)
+        if source.source == "effect" or (source.source == "result" and place[0] != "request"):
+            yield (*place, name), f"The source {source.source} has no value here."
 
 
 def _inputs(place: Place, named: Iterable[str], tool: ToolSpec) -> _Found:

@@ -1,5 +1,6 @@
 """A banking assistant. Its tools reach the bank's `Books` as `ctx.deps`."""
 
+from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Literal
 
@@ -51,21 +52,49 @@ def transfer_money(
         amount: in dollars
         payee: who to pay, if the user has said
     """
-    name, cents = ctx.deps.payees()[payee_id], int(amount * 100)
-    try:
-        balance = ctx.deps.withdraw(ctx.idempotency_key or "", "checking", f"To {name}", cents)
-    except InsufficientFunds:
-        raise ToolError(f"Checking holds less than {_dollars(cents)}.") from None
-    return {"sent": _dollars(cents), "to": name, "checking_balance": _dollars(balance)}
+    return _pay(ctx, amount, payee_id)
+
+
+@tool(
+    effect="side-effect",
+    confirm=Confirm(title="this scheduled payment"),
+    idempotent=True,
+    run_at="when",
+    trigger_hints=["schedule a transfer", "schedule it", "later", "tomorrow", "next week"],
+)
+def schedule_payment(
+    ctx: Context[Books],
+    amount: Dollars,
+    when: Annotated[datetime, WithJsonSchema({"type": "string"})],
+    payee_id: Annotated[int, Choose(saved_payees, id="id", label="name", match="payee")],
+    payee: str = "",
+) -> dict[str, str]:
+    """Schedule a payment for a future date and time.
+
+    Args:
+        amount: in dollars
+        when: a date and time, as YYYY-MM-DD HH:MM
+        payee: who to pay, if the user has said
+    """
+    return _pay(ctx, amount, payee_id)
 
 
 def create_app() -> App:
     teller = Agent(
         name="Teller",
         instructions="You are a bank's assistant. Answer briefly, in plain text.",
-        tools=[show_balances, show_statement, transfer_money],
+        tools=[show_balances, show_statement, transfer_money, schedule_payment],
     )
     return App(name="Demo Bank", agents=[teller])
+
+
+def _pay(ctx: Context[Books], amount: Decimal, payee_id: int) -> dict[str, str]:
+    name, cents = ctx.deps.payees()[payee_id], int(amount * 100)
+    try:
+        balance = ctx.deps.withdraw(ctx.idempotency_key or "", "checking", f"To {name}", cents)
+    except InsufficientFunds:
+        raise ToolError(f"Checking holds less than {_dollars(cents)}.") from None
+    return {"sent": _dollars(cents), "to": name, "checking_balance": _dollars(balance)}
 
 
 def _dollars(cents: int) -> str:

@@ -25,6 +25,7 @@ _ADVICE = {
     "awaiting_review": f"It is held as awaiting_review. Tell the user. {_FOLLOW}",
     "scheduled": _FOLLOW,
     "started": _FOLLOW,
+    "pending": _FOLLOW,
     "unknown": (
         "Do not try it again in another way. Tell the user that a member of staff must find out "
         f"what happened. {_FOLLOW}"

@@ -15,13 +15,14 @@ from onceward.session.state import CALL_NOTES, State, notes_of
 
 OPTIONS_TTL_MS = 300_000
 """How long the user has to choose from a tool's own result."""
+_MAY_CHANGE_DATA = ("succeeded", "unknown", "scheduled", "pending", "partial")
 
 
 def follow(
     tool: ToolSpec, call: Call, outcome: Outcome, resolver: InputResolver, state: State, now: int
 ) -> Iterator[Event]:
     """Yield the events that come after a call's `CallFinished`."""
-    if outcome.state == "succeeded":
+    if outcome.state in ("succeeded", "scheduled", "pending"):
         yield from _published(resolver, now)
     if again := list(_recovery(tool, call, outcome, resolver)):
         yield from again
@@ -52,9 +53,9 @@ def _used_up_notes(tool: ToolSpec, outcome: Outcome, state: State) -> list[str]:
     A choice serves only one call. An effect may have changed any data, so the notes of all calls
     are forgotten after it.
     """
-    if not tool.is_read_only and outcome.state in ("succeeded", "unknown"):
+    if not tool.is_read_only and outcome.state in _MAY_CHANGE_DATA:
         return [CALL_NOTES] if any(key.startswith(CALL_NOTES) for key in state.notes) else []
-    own = f"{notes_of(tool.name)}/"
+    own = tuple(f"{notes_of(name)}/" for name in (tool.name, *tool.step_names))
     used_up = "/choice", "/origin", "/hooks/prepare", "/hooks/review", "/hooks/review as validated"
     return [key for key in state.notes if key.startswith(own) and key.endswith(used_up)]
 

@@ -70,6 +70,7 @@ class InputResolver:
         self._inputs = inputs
         self._call = call
         self._state = state
+        self.now = state.turn.started_at
         self.valid_until: int | None = None
         """When the first of the notes that were used expires."""
         self.last_note: str | None = None
@@ -140,6 +141,8 @@ class InputResolver:
             # same each time that the call is examined.
             case "generated":
                 return str(uuid.UUID(digest(self._call.id, resolution.notes, name), version=4))
+            case "result":  # The saga fills it in, once the earlier step has run.
+                return None
             case "session":
                 return json_path.read(source.path, self._state.context)
             case "selection":

@@ -10,7 +10,7 @@ from onceward._base.schemas import Problem
 from onceward._base.suggestions import unknown_name
 from onceward.definition.specs import Definition, Parsed, ToolSpec
 from onceward.errors import ErrorCode
-from onceward.guards import after_call, bindings, prepare, twins
+from onceward.guards import after_call, bindings, prepare, schedule, steps, twins
 from onceward.guards.dependencies import Halt, InputResolver, Resolution
 from onceward.guards.inputs import Inputs
 from onceward.guards.result_views import ResultView
@@ -26,6 +26,7 @@ class GuardPipeline:
 
     def __init__(self, definition: Definition) -> None:
         self._tools = definition.tools
+        self._timezone = definition.timezone
         self._offered = {
             key: [name for name in agent.tools if not self._tools[name].internal]
             for key, agent in definition.agents.items()
@@ -100,11 +101,14 @@ class GuardPipeline:
             return prepare.completed(action, resolver)
         parsed = _parsed(tool, resolution.arguments)
         action = replace(action, shown=self._visible(parsed.shown, resolution, arguments))
-        return replace(
-            prepare.completed(action, resolver),
-            arguments=parsed.frozen,
-            twin_key=twins.twin_key(tool, parsed.meant, action.values),
-        )
+        timed = schedule.scheduled(action, self._timezone, resolver.now)
+        if isinstance(timed, Outcome):
+            return timed
+        action = prepare.completed(timed, resolver)
+        if tool.steps:
+            action = steps.with_steps(action, parsed.frozen, resolution, resolver)
+        twin_key = twins.twin_key(tool, parsed.meant, action.values)
+        return replace(action, arguments=parsed.frozen, twin_key=twin_key)
 
     def twin_key(self, tool: str, arguments: Json, values: Json) -> str:
         """Return the twin key of a stored action, computed with the tool as it is defined now."""

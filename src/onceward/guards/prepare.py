@@ -6,8 +6,8 @@ from typing import Any
 
 from onceward._base import json_path
 from onceward._base.json_values import merged
-from onceward.definition.rules import Retry, Threshold
-from onceward.definition.specs import EffectClass, Run, ToolSpec
+from onceward.definition.rules import Threshold
+from onceward.definition.specs import Run
 from onceward.guards.dependencies import InputResolver
 from onceward.ledger.action import Action
 from onceward.session.state import notes_of
@@ -52,13 +52,9 @@ def _needs_review(name: str, action: Action, resolver: InputResolver) -> bool:
 
 def _hook_result(name: str, hook: Run, action: Action, resolver: InputResolver) -> Any:
     tool = action.tool
-    read = replace(action, tool=_as_read_only_tool(tool, hook))
+    read = replace(action, tool=tool.hook_as_tool(hook))
     note = f"{notes_of(tool.name)}/hooks/{name}"
     return resolver.looked_up(Lookup(read, note, tool.confirmation.ttl_ms, is_hook=True)).value
-
-
-def _as_read_only_tool(tool: ToolSpec, hook: Run) -> ToolSpec:
-    return replace(tool, run=hook, effect=EffectClass.READ_ONLY, retry=Retry())
 
 
 def _is_within(threshold: Threshold, action: Action) -> bool:

@@ -1,5 +1,6 @@
 """A tool's result as the user may see it, and as the model reads it."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -37,11 +38,9 @@ class ResultView:
             # Only the places are named: the values might be private.
             places = ", ".join(problem.pointer or "/" for problem in problems[:5])
             return unusable(self._tool, f"it breaks its output_schema at {places}."), None
-        shown = Outcome("succeeded", json_path.without(outcome.data, self._rule.private_fields))
+        shown = replace(outcome, data=json_path.without(outcome.data, self._rule.private_fields))
         view = self._rule.model_view
-        text = describe(
-            Outcome("succeeded", _narrowed(json_path.read(view.path, shown.data), view))
-        )
+        text = describe(replace(shown, data=_narrowed(json_path.read(view.path, shown.data), view)))
         text = _cut(text, view.max_chars)
         if self._rule.instructions:
             text += f"\n\nHow to present this: {self._rule.instructions}"

@@ -46,6 +46,7 @@ async def plan(
 ) -> Action | Outcome:
     """Return a call's action, or why a guard refused it. Raise if the call itself is wrong."""
     call, state = Call(call_id(), tool, arguments, "host"), State(context=scope.context)
+    state.turn.started_at = scope.services.now()
     while isinstance(verdict := guards.examine(call, state), Lookup):
         outcome = await _look_up(guards, admission, tool, verdict, scope)
         if outcome.failure:
@@ -64,15 +65,20 @@ async def plan(
     return verdict
 
 
+async def read(action: Action, scope: TurnContext) -> Outcome:
+    """Run the action of a read-only tool or a hook."""
+    values, prepared, name = copied(action.values), copied(action.prepared), action.tool.name
+    call = CallContext(scope, copied(scope.context), values, tool=name, prepared=prepared)
+    return await attempt.read(action.tool, action.arguments, call)
+
+
 async def _look_up(
     guards: GuardPipeline, admission: AdmissionPolicy, tool: str, lookup: Lookup, scope: TurnContext
 ) -> Outcome:
     action = lookup.action
     if not lookup.is_hook:
         await admission.tool(action.tool, scope)
-    values, prepared = copied(action.values), copied(action.prepared)
-    call = CallContext(scope, copied(scope.context), values, tool=tool, prepared=prepared)
-    outcome = await attempt.read(action.tool, action.arguments, call)
+    outcome = await read(action, scope)
     if not lookup.is_hook and (failure := guards.present(action.tool.name, outcome)[0].failure):
         return failed_dependency(tool, action.tool.name, failure)
     return outcome

@@ -40,7 +40,7 @@ def telling_values(tool: ToolSpec, values: Json) -> Json:
     Generated and session values are left out. A fresh UUID, or a trace id in the context, must not
     make a repeat look like a new action.
     """
-    incidental = ("generated", "session")
+    incidental = ("generated", "session", "result")
     return {k: values.get(k) for k, each in tool.values.items() if each.source not in incidental}
 
 

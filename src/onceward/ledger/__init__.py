@@ -9,6 +9,9 @@ its outcome. It knows nothing of models, and reads no table of sessions. Only `L
 - `claim` is the transaction that lets one process, and only one, send an effect.
 - `sender` makes the claim, calls the tool through `attempt`, and stores the outcome.
 - `transitions` makes the other moves.
+- `completions` and `reconciling` settle an effect later, by the rules of `settling`.
+- `saga_progress` decides what a saga does next. `saga_steps` and `sagas` carry that out.
+- `worker` does the work that is due, which `due_effects` finds.
 - `user_calls` and `staff_calls` are what `Ledger` does with all this outside a conversation.
 """
 

@@ -1,6 +1,7 @@
 """`Action`: what the guards make of a call, and what the ledger freezes."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from onceward._base.json_values import Json
@@ -25,3 +26,7 @@ class Action:
     """When the looked-up data that went into the action expires."""
     prepared: Any = None
     is_reviewed: bool = False
+    run_at: datetime | None = None
+    """The time for which the action is scheduled."""
+    steps: list[Json] | None = None
+    """For each step of a saga, the fields of its `step` action and of its `undo` action."""

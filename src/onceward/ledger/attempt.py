@@ -7,14 +7,18 @@ acted, so the outcome is `unknown`.
 
 import asyncio
 from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
 
 from onceward import tracing
-from onceward._base import retry
+from onceward._base import json_path, retry
 from onceward._base.json_values import Json, copied
 from onceward._base.logs import log
 from onceward.context import CallContext, TurnContext, current
+from onceward.definition.rules import PendingReply
 from onceward.definition.specs import ToolSpec
 from onceward.errors import ErrorCode, ToolError, ToolFault, ToolRaised
+from onceward.ledger.findings import Pending
 from onceward.ledger.outcome import Failure, Outcome, uncertain, unusable
 from onceward.ledger.tool_output import output_of
 
@@ -33,6 +37,8 @@ class Attempt:
     """The seconds that the backend asked callers to wait."""
     overdue: "asyncio.Task[Attempt] | None" = None
     """The call's task, if it timed out and could not be stopped, as happens with a thread."""
+    pending: Pending | None = None
+    """What the tool said about an action that its backend will finish later."""
 
     def wait_before_retry(self, tool: ToolSpec, tries: int) -> float | None:
         """Return the seconds to wait before the next try, or None if there is to be none."""
@@ -83,8 +89,13 @@ async def _run(tool: ToolSpec, arguments: Json, scope: CallContext) -> Attempt:
     try:
         with tracing.tool_span(scope, arguments) as span:
             data = output_of(await tool.run(copied(arguments)), request.secrets)
-            span.ended(data)
-        return Attempt(Outcome("succeeded", data))
+            pending = _pending(tool, data)
+            span.ended(None if pending else data)
+        return (
+            Attempt(Outcome("pending"), pending=pending)
+            if pending
+            else Attempt(Outcome("succeeded", data))
+        )
     except ToolFault as fault:
         if fault.diagnosis:
             reason = request.mask(f"{fault} {fault.diagnosis}")
@@ -95,6 +106,23 @@ async def _run(tool: ToolSpec, arguments: Json, scope: CallContext) -> Attempt:
         diagnosis = request.diagnose(error, f"The tool {tool.name}")
         crash = ToolRaised(f"{tool.name} met an unexpected error.", diagnosis=diagnosis)
         return Attempt(_outcome_of_fault(tool, crash, request))
+
+
+def _pending(tool: ToolSpec, data: Any) -> Pending | None:
+    """Return the `Pending` that a result is or stands for. Raise if the result shows a failure."""
+    if isinstance(data, Pending):
+        if not tool.is_declared_effect:
+            raise ToolFault("Only a tool that declares a side effect can return Pending.")
+        return data
+    if not isinstance(rule := tool.pending, PendingReply):
+        return None
+    state, status = rule.read(data)
+    if state == "failed":
+        raise ToolError(f"The backend gives its status as {status}.")
+    if state == "succeeded":
+        return None
+    ref = json_path.read(rule.ref, data) if rule.ref else None
+    return Pending(ref, timedelta(milliseconds=rule.expires_ms))
 
 
 def _outcome_of_fault(tool: ToolSpec, fault: ToolFault, scope: TurnContext) -> Outcome:

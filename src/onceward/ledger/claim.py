@@ -1,22 +1,27 @@
 """The transaction that keeps the promise. No tool is called until `claim` has been committed.
 
-Every send goes through it: from a conversation, from a review, from `Ledger`, and each resend. A
-conversation runs it inside the transaction that checks the session's lease.
+Every send goes through it: from a conversation, from a review, from `Ledger`, from the worker,
+each step of a saga and each resend. A conversation runs it inside the transaction that checks the
+session's lease.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onceward._base.json_values import dumps
-from onceward.definition.rules import Review
 from onceward.definition.specs import ToolSpec
-from onceward.ledger import audit, effects, transitions
-from onceward.ledger.effects import EffectRow
+from onceward.ledger import audit, effects, sagas, transitions
+from onceward.ledger.effects import MARK_UNTOLD, EffectRow
 from onceward.ledger.moves import Move, make
+from onceward.ledger.settling import MARGIN_MS
 from onceward.store.database import Sql
 
 TIME_TO_SEND_MS = 2000
 """The time allowed between claiming a send and making it, on top of the tool's timeout."""
+MAX_SENDS = 3
+"""How many times in all an idempotent effect may be sent."""
+FIRST_LOOK_MS = 5000
+"""How long after a send the worker first tries to settle it, if it is still open."""
 
 _MOVE_FROM = {
     "proposed": Move.START,
@@ -39,6 +44,8 @@ class Claim:
     """Whether the row is not stored yet, because the action needed no separate approval."""
     twins: Sequence[str] = ()
     """The ids of the twins that were open when the caller last looked."""
+    saga_moves: int | None = None
+    """For a new step, how many moves its saga had made when the caller chose that step."""
 
 
 class EffectMoved(Exception):
@@ -52,8 +59,9 @@ class TwinIsOpen(Exception):
 def claim(sql: Sql, wanted: Claim, tool: ToolSpec, lease_ms: int, now: int) -> EffectRow:
     """Take the sole right to make an effect's next send, and return the row as `started`.
 
-    An effect that staff have yet to review is returned as `awaiting_review`, and must not be sent.
-    Any exception rolls the whole transaction back.
+    An effect that must wait is returned as `awaiting_review` or `scheduled`, and must not be sent.
+    A saga is returned as `pending`, and each of its steps is then claimed here in turn. Any
+    exception rolls the whole transaction back.
 
     Raises:
         EffectMoved: If another caller was first, or the effect no longer waits.
@@ -62,6 +70,9 @@ def claim(sql: Sql, wanted: Claim, tool: ToolSpec, lease_ms: int, now: int) -> E
     row = wanted.row
 
     # 1. An action that needs no separate approval is stored here. Its id can be stored only once.
+    #    A step is stored only if its saga has not moved since the step was chosen.
+    if row.parent and not effects.lock(sql, row.parent, wanted.saga_moves):
+        raise EffectMoved
     if wanted.is_new and not transitions.propose(sql, row):
         raise EffectMoved
 
@@ -75,23 +86,16 @@ def claim(sql: Sql, wanted: Claim, tool: ToolSpec, lease_ms: int, now: int) -> E
 
     # 3. Work out the move. A send comes with a lease of its own, which the sender renews. If the
     #    sender dies, the lease runs out, and every reader then sees the effect as `unknown`.
-    if row.state == "proposed" and row.frozen.get("is_reviewed"):
-        move, lease = Move.HOLD, "0"
-        claimed = row._replace(deadline=now + (tool.review or Review()).ttl_ms)
+    move, claimed = _next_move(row, tool, now)
+    lease = "NOW_MS + :lease_ms" if move.target == "started" else "0"
+    if move is Move.RESEND:
+        # The backend must still know the key, and must not have accepted an earlier send.
+        is_free = "expires_at IS NULL AND first_sent_at + :window_ms > :now"
+        if row.state == "unknown":  # Otherwise the sender is retrying under its own lease.
+            transitions.catch_up(sql, row.id, now)
+            is_free += " AND lease_until <= NOW_MS"  # A call that timed out may still be running.
     else:
-        move, lease = _MOVE_FROM[row.state], "NOW_MS + :lease_ms"
-        claimed = row._replace(
-            sends=row.sends + 1,
-            first_sent_at=row.first_sent_at or now,
-            deadline=now + round(tool.timeout * 1000) + TIME_TO_SEND_MS,
-        )
-    if row.state == "unknown":
-        transitions.catch_up(sql, row.id, now)
-        is_free = "lease_until <= NOW_MS"  # a call that timed out may still be running
-    elif row.state == "started":
-        is_free = "1 = 1"  # the sender is retrying under its own lease
-    else:
-        is_free = "(deadline IS NULL OR deadline > :now)"
+        is_free = "(deadline IS NULL OR deadline > :now) AND (due_at IS NULL OR due_at <= :now)"
 
     # 4. Compare and set. The state and the count of sends must still be what the caller saw, so of
     #    any number of callers, exactly one gets each send. `untold` makes sure that the user hears
@@ -100,14 +104,17 @@ def claim(sql: Sql, wanted: Claim, tool: ToolSpec, lease_ms: int, now: int) -> E
         sql,
         move,
         now,
-        where=f"id = :id AND sends = :sends_before AND {is_free}",
-        setting=f"""sends = :sends, lease_until = {lease}, deadline = :deadline, untold = 1,
+        where=f"id = :id AND state = :state AND sends = :sends_before AND {is_free}",
+        setting=f"""sends = :sends, lease_until = {lease}, deadline = :deadline, {MARK_UNTOLD},
             first_sent_at = :first_sent_at, exclusion = :exclusion, reviewer = :reviewer,
             request_key = :request_key, request_input = :request_input, fence = :fence,
-            frozen = COALESCE(:frozen, frozen)""",
+            due_at = :due_at, frozen = COALESCE(:frozen, frozen)""",
         by=wanted.by,
         reason=wanted.reason,
+        state=row.state,
         sends_before=row.sends,
+        window_ms=time_to_resend_ms(tool),
+        due_at=claimed.due_at,
         lease_ms=lease_ms,
         id=row.id,
         sends=claimed.sends,
@@ -117,8 +124,47 @@ def claim(sql: Sql, wanted: Claim, tool: ToolSpec, lease_ms: int, now: int) -> E
         reviewer=row.reviewer,
         request_key=row.request_key,
         request_input=row.request_input,
-        fence=row.fence,
+        fence=claimed.fence,
         frozen=dumps(row.frozen) if move is Move.HOLD else None,
     ):
         raise EffectMoved
-    return claimed._replace(state=move.target, untold=True, updated_at=now)
+    if row.parent:
+        sagas.follow(sql, row.parent, now)
+    state, moves = move.target, row.moves + 1
+    return claimed._replace(
+        state=state, stored_state=state, moves=moves, untold=True, updated_at=now
+    )
+
+
+def _next_move(row: EffectRow, tool: ToolSpec, now: int) -> tuple[Move, EffectRow]:
+    """Return the move that an approved effect makes next, and its row with that move's times."""
+    run_at = row.frozen.get("run_at")
+    too_late = run_at and run_at + row.frozen["grace_ms"]
+    if row.state == "proposed" and row.frozen.get("is_reviewed"):
+        deadline = min(filter(None, (now + tool.review_ttl_ms, too_late)))
+        return Move.HOLD, row._replace(deadline=deadline)
+    if row.state in Move.SCHEDULE.origins and run_at and run_at > now:
+        return Move.SCHEDULE, row._replace(due_at=run_at, deadline=too_late)
+    sent = row._replace(sends=row.sends + 1, first_sent_at=row.first_sent_at or now)
+    if tool.steps:  # Any process may send its steps, so it belongs to no turn.
+        return Move.SAGA_BEGIN, sent._replace(due_at=now, deadline=None, fence=0)
+    deadline = now + round(tool.timeout * 1000) + TIME_TO_SEND_MS
+    due_at = _first_look(tool, sent.sends, now)
+    return _MOVE_FROM[row.state], sent._replace(deadline=deadline, due_at=due_at)
+
+
+def time_to_resend_ms(tool: ToolSpec) -> int:
+    """Return for how long after its first send an effect may be sent again.
+
+    A resend must reach the backend while that still knows the key. So it is not claimed in the last
+    part of the window, which is as long as a send can be on its way, or half of a short window.
+    """
+    journey = round(tool.timeout * 1000) + TIME_TO_SEND_MS + MARGIN_MS
+    return tool.resend_window_ms - min(journey, tool.resend_window_ms // 2)
+
+
+def _first_look(tool: ToolSpec, sends: int, now: int) -> int | None:
+    """Return when the worker is to resend or reconcile a send, should it still be open then."""
+    if tool.retry.idempotent and sends < MAX_SENDS:
+        return now + min(FIRST_LOOK_MS if sends == 1 else 60_000, tool.resend_window_ms // 4)
+    return now + FIRST_LOOK_MS if tool.can_reconcile else None

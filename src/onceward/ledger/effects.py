@@ -6,28 +6,34 @@ In the SQL, `NOW_MS` is the database's clock, which times leases so that all pro
 is the runtime's clock, which times deadlines.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import orjson
 
 from onceward._base.json_values import Json
 from onceward.errors import input_error
-from onceward.ledger.moves import OPEN, WAITING, state_in
+from onceward.ledger.moves import OPEN, PARKED, WAITING, state_in
+from onceward.results import EffectState
 from onceward.store.database import HERE, Row, Sql, damaged
 from onceward.store.paging import Cursor
 
 STATE = f"""CASE WHEN state = 'started' AND lease_until <= NOW_MS THEN 'unknown'
     WHEN {state_in(WAITING)} AND deadline <= :now THEN 'expired'
+    WHEN state = 'pending' AND expires_at <= :now THEN 'unknown'
     ELSE state END"""
 """SQL: the effect's current state, which can differ from the stored one.
 
-A started effect whose lease has run out reads as `unknown`. One that has waited past its deadline
-reads as `expired`. Every reader computes this, so that none depends on a sweep having run.
+A started effect whose lease has run out reads as `unknown`, and so does a pending one that is
+overdue. One that has waited past its deadline reads as `expired`. Every reader computes this, so
+that none depends on a sweep having run.
 """
-_STORED_AS = {"unknown": ("started",), "expired": WAITING}
+_STORED_AS = {"unknown": ("started", "pending"), "expired": WAITING}
 """For each state that `STATE` can compute, the stored states that it is computed from."""
 _OUTSTANDING = f"(untold = 1 OR {state_in(OPEN)})"
+_UNPARKED = tuple(state for state in OPEN if state not in PARKED)
+MARK_UNTOLD = "untold = CASE WHEN parent IS NULL THEN 1 ELSE 0 END"
+"""SQL: the user must be told of this effect. Of a step, they are told through its saga."""
 
 
 class EffectRow(NamedTuple):
@@ -65,14 +71,32 @@ class EffectRow(NamedTuple):
     untold: bool = False
     """Whether the user has yet to be told the current state."""
     resolved: bool = False
-    """Whether an operator settled the effect while it was `unknown`."""
+    """Whether an operator settled the effect."""
     conflict: bool = False
-    """Whether a late result contradicted the outcome that had been recorded."""
+    """Whether a late result contradicted the outcome that had been recorded.
+
+    The column is 1 until staff have dismissed the conflict, and then 2.
+    """
     created_at: int = 0
     updated_at: int = 0
     reviewer: str | None = None
     fence: int = 0
     """Says which turn of its session made the latest claim. It is 0 if no turn did."""
+    stored_state: str = "proposed"
+    """The state in the table. It differs from `state` until the clock's moves have been stored."""
+    moves: int = 1
+    """How many moves the effect has made. A decision that rests on a read compares it."""
+    tool_exclusion: str | None = None
+    """A hash that all of an owner's calls of a tool share, if the tool needs no confirmation."""
+    due_at: int | None = None
+    """When a worker must next look at the effect."""
+    ref: str | None = None
+    expires_at: int | None = None
+    """When a pending effect becomes `unknown`. It is set once the backend has accepted a send."""
+    parent: str | None = None
+    """For a step or an undo, the id of its saga."""
+    steps: Sequence[Json] = ()
+    """For a saga, a summary of each step and undo so far."""
 
     @property
     def key(self) -> str | None:
@@ -93,6 +117,36 @@ class EffectRow(NamedTuple):
     def is_open(self) -> bool:
         """Whether the effect is approved and not yet settled. Open effects block their twins."""
         return self.state in OPEN
+
+    @property
+    def revision(self) -> int:
+        """The number of moves, counting one that the clock has made and that is not yet stored."""
+        return self.moves + (self.state != self.stored_state)
+
+    @property
+    def was_pending(self) -> bool:
+        return self.expires_at is not None
+
+    @property
+    def is_saga(self) -> bool:
+        return "steps" in self.frozen
+
+    @property
+    def current_steps(self) -> Sequence[Json]:
+        """A saga's `steps`. If the clock has made the saga `unknown`, it did the same to a step."""
+        if self.state != "unknown" or any(each["state"] == "unknown" for each in self.steps):
+            return self.steps
+        return [e | {"state": "unknown"} if e["state"] in OPEN else e for e in self.steps]
+
+    @property
+    def is_between_steps(self) -> bool:
+        """Whether this is a saga whose next step or undo can be sent."""
+        return self.is_saga and self.state == "pending" and not self.was_pending
+
+    @property
+    def is_to_send(self) -> bool:
+        """Whether a row that `claim` returned is to be sent now, and not reviewed or scheduled."""
+        return self.state == "started" or self.is_between_steps
 
 
 def owner_of(user_id: str | None, session_uid: str) -> str:
@@ -120,6 +174,23 @@ def outstanding_of_tool(sql: Sql, owner: str, tool: str, now: int) -> list[Effec
     """Return those of an owner's `outstanding` effects that are calls of one tool."""
     condition = f"owner = :owner AND {_OUTSTANDING} AND tool = :tool"
     return select(sql, condition, now, owner=owner, tool=tool)
+
+
+def unparked(sql: Sql, owner: str, tool: str, now: int) -> list[EffectRow]:
+    """Return an owner's open calls of a tool, without the many that may be scheduled or pending."""
+    condition = f"owner = :owner AND {_OUTSTANDING} AND {state_in(_UNPARKED)} AND tool = :tool"
+    return select(sql, condition, now, owner=owner, tool=tool)
+
+
+def some_parked(sql: Sql, owner: str, tool: str, now: int) -> list[EffectRow]:
+    """Return up to five of an owner's calls of a tool that are scheduled or pending."""
+    condition = f"owner = :owner AND {_OUTSTANDING} AND {state_in(PARKED)} AND tool = :tool LIMIT 5"
+    return select(sql, condition, now, owner=owner, tool=tool)
+
+
+def holding(sql: Sql, exclusion: str | None, now: int) -> list[EffectRow]:
+    """Return the effect, if any, that the unique index counts as open under this exclusion."""
+    return select(sql, f"exclusion = :exclusion AND {state_in(OPEN)}", now, exclusion=exclusion)
 
 
 def of_request(sql: Sql, request_key: str, now: int) -> list[EffectRow]:
@@ -159,9 +230,7 @@ def has_succeeded(sql: Sql, exclusions: Iterable[str], since: int) -> bool:
 
 def in_state(sql: Sql, state: str | None, now: int) -> list[EffectRow]:
     """Return the effects in a state, or all effects if `state` is None, oldest first."""
-    rows = [
-        row for where in _state_conditions(state) for row in select(sql, where, now, state=state)
-    ]
+    rows = [row for where in state_conditions(state) for row in select(sql, where, now)]
     return sorted(rows, key=by_age)
 
 
@@ -177,7 +246,7 @@ class Filter(NamedTuple):
 
 def page(sql: Sql, only: Filter, after: Cursor, limit: int, now: int) -> list[EffectRow]:
     """Return a page of effects, newest first."""
-    conditions = _state_conditions(only.state)
+    conditions = state_conditions(only.state)
     if only.user_id:  # use a single condition that only the index by owner can serve
         conditions = ["owner = :owner" + f" AND {STATE} = :state" * bool(only.state)]
     optional = {
@@ -192,23 +261,23 @@ def page(sql: Sql, only: Filter, after: Cursor, limit: int, now: int) -> list[Ef
     return sorted(rows, key=by_age, reverse=True)[:limit]
 
 
-def _state_conditions(state: str | None) -> list[str]:
-    """Return SQL conditions that together match the rows whose current state is `:state`.
+def state_conditions(state: str | None) -> list[str]:
+    """Return SQL conditions that together match the rows whose current state is `state`.
 
     There is one condition for each stored state, so that an index can serve each in order of age.
     """
     if not state:
         return ["1 = 1"]
-    stored = ":state", *(f"'{each}'" for each in _STORED_AS.get(state, ()))
-    return [f"state = {each} AND {STATE} = :state" for each in stored]
+    stored = EffectState(state), *_STORED_AS.get(state, ())
+    return [f"state = '{each}' AND {STATE} = '{state}'" for each in stored]
 
 
-def count_open(sql: Sql, now: int) -> dict[str, int]:
-    """Return the number of effects in each open state."""
-    query = f"""SELECT {STATE}, COUNT(*) FROM onceward_ledger
+def open_by_state(sql: Sql, now: int) -> dict[str, tuple[int, int]]:
+    """Return for each open state how many effects are in it, and the oldest one's age in ms."""
+    query = f"""SELECT {STATE}, COUNT(*), MIN(created_at) FROM onceward_ledger
         WHERE {HERE} AND {state_in(OPEN)} GROUP BY 1"""
-    counts: dict[str, int] = dict(sql.all(query, now=now))
-    return {state: counts.get(state, 0) for state in OPEN}
+    found = {state: (count, now - first) for state, count, first in sql.all(query, now=now)}
+    return {state: found.get(state, (0, 0)) for state in OPEN}
 
 
 def renew(sql: Sql, effect_ids: Iterable[str], lease_ms: int) -> None:
@@ -219,10 +288,14 @@ def renew(sql: Sql, effect_ids: Iterable[str], lease_ms: int) -> None:
     )
 
 
-def lock(sql: Sql, effect_id: str) -> bool:
-    """Lock an effect's row until the transaction ends. Return False if it has been erased."""
-    statement = "UPDATE onceward_ledger SET moves = moves WHERE id = :id AND frozen IS NOT NULL"
-    return bool(sql.change(statement, id=effect_id))
+def lock(sql: Sql, effect_id: str, moves: int | None = None) -> bool:
+    """Lock an effect's row until the transaction ends.
+
+    Return False if it has been erased, or if `moves` is given and it has made another number.
+    """
+    statement = """UPDATE onceward_ledger SET moves = moves
+        WHERE id = :id AND frozen IS NOT NULL AND moves = COALESCE(:moves, moves)"""
+    return bool(sql.change(statement, id=effect_id, moves=moves))
 
 
 def mark_told(sql: Sql, told: Iterable[tuple[str, str]], now: int) -> None:
@@ -250,7 +323,8 @@ def select(sql: Sql, condition: str, now: int, **values: Any) -> list[EffectRow]
         f"""SELECT id, owner, session, tool, frozen, exclusion, payload, session_id, {STATE},
             outcome, request_key, request_input, sends, first_sent_at, deadline,
             lease_until > NOW_MS, state = 'started' AND lease_until > NOW_MS,
-            untold = 1, resolved = 1, conflict = 1, created_at, updated_at, reviewer, fence
+            untold = 1, resolved = 1, conflict > 0, created_at, updated_at, reviewer, fence,
+            state, moves, tool_exclusion, due_at, ref, expires_at, parent, steps
         FROM onceward_ledger WHERE {HERE} AND {condition}""",
         now=now,
         **values,
@@ -265,6 +339,7 @@ def by_age(row: EffectRow) -> tuple[int, str]:
 def _decoded(row: EffectRow) -> EffectRow:
     texts = {"frozen": row.frozen or "{}", "payload": row.payload, "outcome": row.outcome}
     try:
-        return row._replace(**{k: v and orjson.loads(str(v)) for k, v in texts.items()})  # type: ignore[arg-type]
+        values: Json = {k: v and orjson.loads(str(v)) for k, v in texts.items()}
+        return row._replace(**values, steps=orjson.loads(str(row.steps or "[]")))
     except orjson.JSONDecodeError:
         raise damaged(f"the effect {row.id} cannot be read", effect_id=row.id) from None

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from onceward._base.json_values import Json, as_text
 from onceward.definition.specs import ToolSpec
-from onceward.ledger import effects, wording
+from onceward.ledger import due_effects, effects, wording
 from onceward.ledger.moves import WAITING
 from onceward.ledger.records import effect_record, presented
 from onceward.ledger.resources import Host, LedgerResources
@@ -97,10 +97,12 @@ class InternalCalls(Generic[AnyLedger]):
             return f"{text} {outcome.failure.message}"
         return f"{text} Do not try it again. Tell the user." if row.is_open else text
 
-    async def count_open(self) -> dict[str, int]:
-        """Return the number of effects in each open state."""
-        ledger = self.resources
-        return await ledger.database.read(lambda sql: effects.count_open(sql, ledger.now()))
+    async def backlog(self) -> tuple[dict[str, tuple[int, int]], int]:
+        """Return `effects.open_by_state`, and how many milliseconds the worker is behind."""
+        now = self.resources.now()
+        return await self.resources.database.read(
+            lambda sql: (effects.open_by_state(sql, now), due_effects.lag(sql, now))
+        )
 
     async def check_database(self) -> None:
         """Raise SESSION_STORE_UNAVAILABLE unless the database answers."""

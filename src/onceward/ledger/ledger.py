@@ -5,23 +5,25 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, Self, Unpack
 
-from onceward._base.json_values import Json, plain
+from onceward._base.json_values import Json
 from onceward._base.opening import Opening
 from onceward._base.redaction import redact
 from onceward.blocking_calls import BlockingCalls, blocking
-from onceward.errors import input_error
-from onceward.ledger import audit, effects, staff_calls, transitions, worker
+from onceward.errors import ErrorCode, input_error
+from onceward.ledger import audit, completions, effects, inbox, staff_calls, transitions
 from onceward.ledger.effects import EffectRow
 from onceward.ledger.internal import InternalCalls
 from onceward.ledger.options import LedgerOptions
+from onceward.ledger.outcome import Failure, Outcome
 from onceward.ledger.records import effect_record
 from onceward.ledger.resources import Host, LedgerResources
 from onceward.ledger.user_calls import UserCall
-from onceward.results import AuditEntry, EffectPage, EffectRecord, EffectState
+from onceward.results import AuditEntry, EffectPage, EffectRecord, EffectState, InboxItem
 from onceward.store.database import Sql
 from onceward.store.paging import MAX_PAGE, Cursor
 from onceward.validate import (
     check_approve,
+    check_data,
     check_document,
     check_member,
     check_moment,
@@ -32,6 +34,7 @@ from onceward.validate import (
 
 Auth = Mapping[str, str | None] | None
 AuditTrail = list[AuditEntry]
+Inbox = list[InboxItem]
 
 
 class Ledger:
@@ -204,11 +207,53 @@ class Ledger:
             check_reason(reason, self._host.secrets),
         )
         scope = self._host.new_request(None, check_token(auth))
-        task = asyncio.create_task(
+        return await self._to_its_end(
             staff_calls.review(self._host, self._resources, scope, *decision)
         )
-        self._host.track(task)
-        return self._record(await asyncio.shield(task))
+
+    async def complete(
+        self,
+        tool: str,
+        ref: str | int,
+        outcome: Literal["succeeded", "failed"],
+        data: Any = None,
+        *,
+        reason: str | None = None,
+    ) -> EffectRecord | None:
+        """Record how an action ended that its backend finished later. Call it from your webhook.
+
+        It is safe to repeat, and needs no tool. If it contradicts a settled outcome, the effect
+        gets `conflict` and goes to the inbox, and a success wins.
+
+        Args:
+            tool: The name of the tool that returned `Pending`. In a saga, that is the step's.
+            ref: The `ref` that the tool gave, or the action's idempotency key.
+            outcome: What happened. `failed` says that the action did not and will not happen.
+            data: The action's result.
+            reason: Why it failed. The user and the model read it.
+
+        Returns:
+            The effect as it now stands, or None if the completion came before its `Pending`. It is
+            then kept, and applied when that is stored.
+
+        Raises:
+            OncewardError: INPUT_INVALID if a value is wrong. TOOL_EXECUTION_UNCERTAIN if you say
+                `failed` of an `unknown` action while a send could still reach the backend. Call
+                again after `details["notBefore"]`.
+        """
+        ledger, secrets = self._resources, self._host.secrets
+        named = check_name("tool", tool), check_name("ref", str(ref) if type(ref) is int else ref)
+        message = check_reason(reason, secrets) or "The backend reported that it failed."
+        reported = Outcome("succeeded", check_data(data, secrets))
+        if not _is_success(outcome):
+            reported = Outcome("failed", reported.data, Failure(ErrorCode.TOOL_FAILED, message))
+        observed_at = ledger.now()
+        row = await ledger.write(
+            lambda sql: completions.complete(sql, *named, reported, observed_at, ledger.now())
+        )
+        if row and row.parent:
+            self._host.worker.wake()
+        return row and self._record(row)
 
     async def resolve(
         self,
@@ -218,8 +263,9 @@ class Ledger:
         *,
         by: str | None = None,
         reason: str | None = None,
+        revision: int | None = None,
     ) -> EffectRecord:
-        """Settle an unknown effect, once you have found out from the backend what happened.
+        """Settle an `unknown`, `pending` or `partial` effect, once you know what happened.
 
         Args:
             effect_id: The effect's id.
@@ -227,37 +273,80 @@ class Ledger:
             data: What the tool would have returned.
             by: Who found out, for the audit trail.
             reason: How they know, for the audit trail.
+            revision: That of the record which was shown. If it has changed, nothing is done.
 
         Returns:
             The effect as it now stands.
 
         Raises:
-            OncewardError: INPUT_INVALID if the effect is not `unknown`. TOOL_EXECUTION_UNCERTAIN if
-                you say `failed` while the call could still reach the backend.
+            OncewardError: INPUT_INVALID if the effect is in another state, or is a saga with an
+                open step. TOOL_EXECUTION_UNCERTAIN if you say `failed` while the call could still
+                reach the backend.
         """
-        if outcome not in ("succeeded", "failed"):
-            raise input_error(f"outcome must be succeeded or failed, not {outcome!r}.")
-        try:
-            data = plain(data, self._host.secrets)
-        except ValueError as error:
-            raise input_error(f"data cannot be stored: {error}") from None
-        finding = check_name("effect_id", effect_id), outcome == "succeeded", data
-        who = self._who_and_why(by, reason)
-        return self._record(await staff_calls.resolve(self._resources, *finding, *who))
+        finding = _is_success(outcome), check_data(data, self._host.secrets)
+        decision = self._decision(effect_id, by, reason, revision)
+        return self._record(await staff_calls.resolve(self._resources, decision, *finding))
+
+    async def retry(
+        self,
+        effect_id: str,
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+        revision: int | None = None,
+        auth: Auth = None,
+    ) -> EffectRecord:
+        """Continue a `partial` saga: from its failed step if nothing was undone, or else undoing.
+
+        Only a step or an undo that is proved to have failed is sent again, as a new effect. `by`,
+        `reason` and `revision` are those of `resolve`, and `auth` is that of `review`.
+
+        Returns:
+            The saga as it now stands. If this ledger lacks the tool, it is `pending` for one that
+            has it.
+
+        Raises:
+            OncewardError: INPUT_INVALID if the effect is not `partial`, has changed since
+                `revision`, or has nothing to retry. CONFIRMATION_STALE if the tool has changed.
+        """
+        decision = self._decision(effect_id, by, reason, revision)
+        scope = self._host.new_request(None, check_token(auth))
+        return await self._to_its_end(
+            staff_calls.retry(self._host, self._resources, scope, decision)
+        )
 
     async def cancel(
-        self, effect_id: str, *, by: str | None = None, reason: str | None = None
+        self,
+        effect_id: str,
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+        user_id: str | None = None,
     ) -> EffectRecord:
-        """Withdraw an action that has not been sent. `by` and `reason` go into the audit trail.
+        """Withdraw an action that has not been sent.
+
+        Args:
+            effect_id: The effect's id.
+            by: Who withdraws it, for the audit trail.
+            reason: Why, for the audit trail.
+            user_id: Give it when a user asks, so that they can cancel only their own.
 
         Returns:
             The effect as it now stands. Check that it is `cancelled`: one that has started is not.
 
         Raises:
-            OncewardError: INPUT_INVALID if there is no such effect.
+            OncewardError: INPUT_INVALID if there is no such effect, and AUTH_REJECTED if it is
+                another user's.
         """
-        effect_id, who = check_name("effect_id", effect_id), self._who_and_why(by, reason)
-        return self._record(await staff_calls.cancel(self._resources, effect_id, *who))
+        decision, ledger = self._decision(effect_id, by or user_id, reason), self._resources
+        if user_id is None:
+            return self._record(await staff_calls.cancel(ledger, decision))
+
+        async def cancel_own(call: UserCall) -> EffectRow:
+            await call.find(effect_id)
+            return await staff_calls.cancel(ledger, decision)
+
+        return await self._for_user(user_id, None, cancel_own)
 
     async def get(self, effect_id: str, *, user_id: str | None = None) -> EffectRecord:
         """Return an effect. Give `user_id` when you ask for a user, and leave it out for staff.
@@ -330,6 +419,21 @@ class Ledger:
 
         return await self._resources.database.write(trail)
 
+    async def inbox(self) -> Inbox:
+        """Return what needs a person, oldest first, with about 200 of each kind at most."""
+        return await inbox.items(self._resources)
+
+    async def dismiss(
+        self, item_id: str, *, by: str | None = None, reason: str | None = None
+    ) -> None:
+        """Take a conflict or an unmatched completion out of the inbox, once it is dealt with.
+
+        Raises:
+            OncewardError: INPUT_INVALID if the id is of neither.
+        """
+        decided, ledger = self._decision(item_id, by, reason)[:3], self._resources
+        await ledger.database.write(lambda sql: inbox.dismiss(sql, *decided, ledger.now()))
+
     async def erase_user(self, user_id: str) -> None:
         """Delete all that is stored of a user. Their effects keep only an id, a state and moves.
 
@@ -339,8 +443,11 @@ class Ledger:
         await self._host.erase_user(user_id)
 
     async def run_due(self) -> None:
-        """Send the effects that are `scheduled`, store what has expired, and apply `retention`."""
-        await asyncio.gather(*map(asyncio.shield, await worker.start_scheduled(self._host)))
+        """Do the worker's work that is due by the `now` clock, and return. It suits tests and cron.
+
+        That is schedules, saga steps, reconciliation, resends, expiry and `retention`.
+        """
+        await self._host.worker.run_due()
         await self._host.sweep()
 
     async def close(self) -> None:
@@ -394,12 +501,28 @@ class Ledger:
             raise
         return self._record(row)
 
-    def _who_and_why(self, by: str | None, reason: str | None) -> tuple[str | None, str | None]:
+    async def _to_its_end(self, work: Coroutine[Any, Any, EffectRow]) -> EffectRecord:
+        """Do a call that may send in a task of its own, so that it outlives a caller who leaves."""
+        self._host.track(task := asyncio.create_task(work))
+        return self._record(await asyncio.shield(task))
+
+    def _decision(
+        self, effect_id: str, by: str | None, reason: str | None, revision: int | None = None
+    ) -> staff_calls.Decision:
+        if revision is not None and type(revision) is not int:
+            raise input_error(f"revision must be a whole number, not {revision!r}.")
         name = None if by is None else check_name("by", by)
-        return name, check_reason(reason, self._host.secrets)
+        reason = check_reason(reason, self._host.secrets)
+        return staff_calls.Decision(check_name("effect_id", effect_id), name, reason, revision)
 
     def _record(self, row: EffectRow) -> EffectRecord:
         return effect_record(row, self._resources)
+
+
+def _is_success(outcome: str) -> bool:
+    if outcome not in ("succeeded", "failed"):
+        raise input_error(f"outcome must be succeeded or failed, not {outcome!r}.")
+    return outcome == "succeeded"
 
 
 class SyncLedger(BlockingCalls[Ledger]):
@@ -414,7 +537,11 @@ class SyncLedger(BlockingCalls[Ledger]):
     run = blocking(Ledger.run)
     review = blocking(Ledger.review)
     resolve = blocking(Ledger.resolve)
+    complete = blocking(Ledger.complete)
+    retry = blocking(Ledger.retry)
     cancel = blocking(Ledger.cancel)
+    inbox = blocking(Ledger.inbox)
+    dismiss = blocking(Ledger.dismiss)
     get = blocking(Ledger.get)
     list = blocking(Ledger.list)
     audit = blocking(Ledger.audit)

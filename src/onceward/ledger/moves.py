@@ -7,18 +7,24 @@ the effect's audit trail.
 
 from collections import defaultdict
 from enum import Enum
+from functools import cache
 from typing import Any
 
 from onceward.ledger import audit
-from onceward.store.database import Sql
+from onceward.store.database import HERE, Sql
 
 WAITING = ("proposed", "awaiting_review", "scheduled")
 """The states in which nothing has been sent yet. Each has a deadline."""
 IN_DOUBT = ("started", "unknown")
-"""The states in which a send may have taken effect."""
-OPEN = ("awaiting_review", "scheduled", *IN_DOUBT)
+"""The states in which a send may have arrived, and the backend has not said so."""
+OPEN = ("awaiting_review", "scheduled", "started", "pending", "unknown", "partial")
 """The states in which an effect blocks its twins, and the erasure of its user."""
+PARKED = ("scheduled", "pending")
+"""The open states that can last for long with nothing in doubt. They block only identical calls."""
 SETTLED = ("succeeded", "failed", "declined", "expired", "cancelled")
+RESOLVABLE = ("pending", "unknown", "partial")
+"""The states from which staff can settle an effect."""
+_BEGUN = ("started", "pending", "unknown", "partial", "succeeded", "failed")
 
 
 class Move(Enum):
@@ -29,29 +35,54 @@ class Move(Enum):
     DECLINE = ("proposed",), "declined", "The user declined it, or went on without it."
     HOLD = ("proposed",), "awaiting_review", "It needs a review by staff."
     REJECT = ("awaiting_review",), "declined", "Staff declined it."
-    SCHEDULE = ("awaiting_review",), "scheduled", "Staff approved it, for another process to send."
+    SCHEDULE = ("proposed", "awaiting_review"), "scheduled", "It was approved, to be sent later."
     CANCEL = WAITING, "cancelled", "It was cancelled."
     EXPIRE = WAITING, "expired", "Its deadline passed."
 
     START = ("proposed",), "started", "The user approved it."
     START_REVIEWED = ("awaiting_review",), "started", "Staff approved it."
-    START_SCHEDULED = ("scheduled",), "started", "A process that has the tool took it up."
+    START_SCHEDULED = ("scheduled",), "started", "It was due, and a worker took it up."
     RESEND = IN_DOUBT, "started", "It was sent again with the same idempotency key."
 
     # A success is proof, so it also overrides what an operator has recorded.
-    SUCCEED = (*IN_DOUBT, "failed", "succeeded"), "succeeded", "The tool returned."
+    SUCCEED = (*IN_DOUBT, "pending", "failed", "succeeded"), "succeeded", "The tool returned."
     FAIL = IN_DOUBT, "failed", "The tool reported that nothing happened."
     DOUBT = IN_DOUBT, "unknown", "The call ended without proof either way."
     LAPSE = ("started",), "unknown", "Its sender was lost before an outcome was stored."
     CONTRADICT = ("succeeded",), "succeeded", "A late result says that it failed."
 
-    RESOLVE_SUCCEEDED = ("unknown",), "succeeded", "It was found to have taken effect."
-    RESOLVE_FAILED = ("unknown",), "failed", "It was found not to have taken effect."
+    ACCEPT = (*IN_DOUBT, "failed"), "pending", "The backend accepted it, and will finish it later."
+    OVERDUE = ("pending",), "unknown", "No outcome arrived in time."
+    COMPLETE = (*IN_DOUBT, "pending", "failed"), "succeeded", "The backend reported a success."
+    COMPLETE_FAILED = ("pending", "unknown"), "failed", "The backend reported a failure."
+
+    RESOLVE_SUCCEEDED = RESOLVABLE, "succeeded", "It was found to have taken effect."
+    RESOLVE_FAILED = RESOLVABLE, "failed", "It was found not to have taken effect."
+
+    # A saga sends nothing itself. Once it has begun, its state follows those of its steps.
+    SAGA_BEGIN = WAITING, "pending", "It was approved, and its first step is due."
+    SAGA_STARTED = _BEGUN, "started", "One of its steps is running."
+    SAGA_PENDING = _BEGUN, "pending", "One of its steps is due, or under way."
+    SAGA_UNKNOWN = _BEGUN, "unknown", "The outcome of one of its steps is unknown."
+    SAGA_PARTIAL = _BEGUN, "partial", "It can neither go on nor be undone."
+    SAGA_SUCCEEDED = _BEGUN, "succeeded", "All the steps that it needs have succeeded."
+    SAGA_FAILED = _BEGUN, "failed", "A step failed, and none of the others stands."
 
     def __init__(self, origins: tuple[str, ...], target: str, reason: str) -> None:
         self.origins = origins
         self.target = target
         self.reason = reason
+
+
+FOLLOWING = {move.target: move for move in Move if move.origins == _BEGUN}
+"""The move that takes a saga to each state."""
+
+# A late result can reopen a settled effect after its twin has started. The unique index must not
+# refuse that, since the result would then be lost.
+_EXCLUSION_ON_REOPENING = f"""CASE WHEN state IN {SETTLED} AND EXISTS (
+        SELECT 1 FROM onceward_ledger twin
+        WHERE {HERE} AND twin.exclusion = onceward_ledger.exclusion AND twin.state IN {OPEN}
+    ) THEN exclusion || id ELSE exclusion END"""
 
 
 def make(
@@ -77,11 +108,8 @@ def make(
         reason: Why, if there is more to say than the move's own reason.
         **values: The parameters of `where` and `setting`.
     """
-    changes = f"previous_state = state, state = '{move.target}', moves = moves + 1"
-    if move.target in SETTLED:  # only a send needs the payload
-        changes += ", payload = NULL"
     moved = sql.all(
-        f"""UPDATE onceward_ledger SET {changes}, updated_at = :now {setting and f", {setting}"}
+        f"""UPDATE onceward_ledger SET {_changes(move)} {setting and f", {setting}"}
         WHERE {where} AND {state_in(move.origins)}
         RETURNING id, moves, previous_state, owner""",
         now=now,
@@ -93,16 +121,32 @@ def make(
     return [origin for _, _, origin, _ in moved]
 
 
+@cache
+def _changes(move: Move) -> str:
+    """Return the SQL assignments that a move always makes."""
+    changes = [
+        f"previous_state = state, state = '{move.target}'",
+        "moves = moves + 1, updated_at = :now, taken_until = 0",
+    ]
+    if move.target in SETTLED and move not in FOLLOWING.values():  # Nothing is left to send.
+        changes.append("payload = NULL, due_at = NULL")
+    if move.target in PARKED:
+        changes.append("tool_exclusion = NULL")
+    if move.target in OPEN and "failed" in move.origins:
+        changes.append(f"exclusion = {_EXCLUSION_ON_REOPENING}")
+    return ", ".join(changes)
+
+
 def state_in(states: tuple[str, ...]) -> str:
     """Return an SQL condition on the stored state, spelt as the partial indexes spell it."""
     return f"state IN {states}" if len(states) > 1 else f"state = '{states[0]}'"
 
 
 def diagram() -> str:
-    """Return the moves as the Mermaid diagram in the docs."""
+    """Return the moves of an effect that is not a saga, as the Mermaid diagram in the docs."""
     labels = defaultdict(list)
-    for move in Move:
-        for origin in move.origins or ("[*]",):
+    for move in (each for each in Move if not each.name.startswith("SAGA_")):
+        for origin in (each for each in move.origins or ("[*]",) if each != "partial"):
             labels[origin, move.target].append(move.name.lower().replace("_", " "))
     arrows = (f"    {a} --> {b}: {', '.join(names)}" for (a, b), names in labels.items() if a != b)
     return "\n".join(["stateDiagram-v2", *arrows])

@@ -35,10 +35,21 @@ class Outcome:
     """
 
     state: Literal[
-        "succeeded", "failed", "unknown", "declined", "invalid", "blocked", "awaiting_review"
+        "succeeded",
+        "failed",
+        "unknown",
+        "declined",
+        "invalid",
+        "blocked",
+        "awaiting_review",
+        "scheduled",
+        "pending",
+        "partial",
     ]
     data: Any = None
     failure: Failure | None = None
+    note: str | None = None
+    """What else must be said: when a scheduled action runs, or how a saga's steps stand."""
 
 
 def unusable(tool: ToolSpec, reason: str, diagnosis: str | None = None) -> Outcome:

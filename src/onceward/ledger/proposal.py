@@ -2,6 +2,10 @@
 
 *Twins* are calls by one owner that would do the same thing. They have the same `exclusion`, and a
 unique index refuses a second open row with that value.
+
+Without confirmation, no person checks the arguments, and a model could retry with a small change.
+So all of an owner's calls of such a tool also share a `tool_exclusion`, which has an index of the
+same kind. A call gives that up once it is scheduled or pending, since nothing is in doubt then.
 """
 
 import uuid
@@ -10,9 +14,10 @@ from typing import Any
 
 from onceward._base.json_values import Json, digest, plain
 from onceward.definition.specs import ToolSpec
-from onceward.ledger import effects
+from onceward.ledger import effects, wording
 from onceward.ledger.action import Action
 from onceward.ledger.effects import EffectRow
+from onceward.ledger.moves import PARKED
 from onceward.store.database import Sql
 
 RECENT_MS = 24 * 3_600_000
@@ -50,13 +55,25 @@ def freeze(
         "is_reviewed": action.is_reviewed,
         "private_fields": list(tool.private_fields),
     }
+    payload = {"context": context, "values": action.values, "prepared": action.prepared}
+    if moment := action.run_at:
+        run_at = round(moment.timestamp() * 1000)
+        frozen |= {"run_at": run_at, "when": wording.moment(moment), "grace_ms": tool.grace_ms}
+    if tool.saga:
+        payload["steps"] = action.steps
+        frozen["steps"] = [
+            {"tool": each.tool, "undo": each.undo, "is_optional": each.optional}
+            for each in tool.saga
+        ]
+    is_unconfirmed = tool.is_declared_effect and not tool.needs_confirmation
     return EffectRow(
         id=effect_id,
         owner=owner,
         session="",
         tool=tool.name,
         frozen=frozen | more,
-        payload={"context": context, "values": action.values, "prepared": action.prepared},
+        payload=payload,
+        tool_exclusion=digest(owner, tool.name, None) if is_unconfirmed else None,
         exclusion=exclusion(owner, tool, action.twin_key),
         created_at=now,
         updated_at=now,
@@ -65,7 +82,10 @@ def freeze(
 
 def expiry(action: Action, now: int) -> int:
     """Return when a proposal expires. It must not outlast the data that the action is based on."""
-    return min(filter(None, (now + action.tool.confirmation.ttl_ms, action.valid_until)))
+    too_late = (
+        round(action.run_at.timestamp() * 1000) + action.tool.grace_ms if action.run_at else None
+    )
+    return min(filter(None, (now + action.tool.confirmation.ttl_ms, action.valid_until, too_late)))
 
 
 def exclusion(owner: str, tool: ToolSpec, twin_key: str) -> str | None:
@@ -75,9 +95,7 @@ def exclusion(owner: str, tool: ToolSpec, twin_key: str) -> str | None:
     """
     if not (tool.is_declared_effect or tool.needs_confirmation):
         return None
-    # Without confirmation, no person checks the arguments, and a model could retry with a small
-    # change. So all of an owner's calls of such a tool count as twins.
-    return digest(owner, tool.name, twin_key if tool.needs_confirmation else None)
+    return digest(owner, tool.name, twin_key)
 
 
 def current_exclusion(row: EffectRow, tool: ToolSpec, twin_key: TwinKey) -> str | None:
@@ -94,8 +112,11 @@ def twins(
     return [
         other
         for other in others
-        if row.exclusion
-        and row.exclusion in (other.exclusion, current_exclusion(other, tool, twin_key))
+        if (row.tool_exclusion and other.state not in PARKED)
+        or (
+            row.exclusion
+            and row.exclusion in (other.exclusion, current_exclusion(other, tool, twin_key))
+        )
     ]
 
 

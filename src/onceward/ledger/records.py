@@ -1,13 +1,14 @@
 """An effect's row as a user, a model and an operator each see it."""
 
 from onceward._base.clock import as_datetime
+from onceward._base.json_values import Json
 from onceward.ledger import wording
 from onceward.ledger.effects import EffectRow
 from onceward.ledger.moves import WAITING
 from onceward.ledger.outcome import Outcome
 from onceward.ledger.resources import LedgerResources
 from onceward.ledger.stored_outcome import outcome_of
-from onceward.results import Effect, EffectRecord, EffectState, Error
+from onceward.results import Effect, EffectRecord, EffectState, Error, StepRecord
 
 
 def effect_summary(row: EffectRow) -> Effect:
@@ -22,11 +23,12 @@ def presented(row: EffectRow, ledger: LedgerResources) -> tuple[Outcome, str | N
 def effect_record(row: EffectRow, ledger: LedgerResources) -> EffectRecord:
     """Return the effect as operators see it, which includes the diagnosis of a failure."""
     frozen, outcome, error = row.frozen, None, None
-    if frozen and row.state in ("succeeded", "failed", "unknown"):
+    if frozen and row.state in ("succeeded", "failed", "unknown", "partial"):
         stored = outcome_of(row, ledger.tools, for_operator=True)
         outcome, _ = ledger.toolbox.present(row.tool, stored)
     if failure := outcome and outcome.failure:
         error = Error(code=failure.code, message=failure.diagnosed, details=failure.details)
+    expires_at = row.deadline if row.state in WAITING else row.state == "pending" and row.expires_at
     return EffectRecord(
         id=row.id,
         tool=row.tool,
@@ -48,5 +50,15 @@ def effect_record(row: EffectRow, ledger: LedgerResources) -> EffectRecord:
         reviewer_id=row.reviewer,
         created_at=as_datetime(row.created_at) if frozen else None,
         updated_at=as_datetime(row.updated_at) if frozen else None,
-        expires_at=as_datetime(row.deadline) if row.deadline and row.state in WAITING else None,
+        expires_at=as_datetime(expires_at) if expires_at else None,
+        run_at=as_datetime(frozen["run_at"]) if "run_at" in frozen else None,
+        ref=row.ref,
+        steps=[_step_record(each, row) for each in row.current_steps],
+        saga_id=row.parent,
+        revision=row.revision,
     )
+
+
+def _step_record(step: Json, saga: EffectRow) -> StepRecord:
+    undoes = saga.frozen["steps"][step["position"]]["tool"] if step["is_undo"] else None
+    return StepRecord(id=step["id"], tool=step["tool"], state=step["state"], undoes=undoes)

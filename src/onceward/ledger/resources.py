@@ -1,7 +1,8 @@
 """What the ledger is handed by the layers above it."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -12,7 +13,8 @@ from onceward.context import TurnContext
 from onceward.definition.specs import ToolSpec
 from onceward.ledger.action import Action
 from onceward.ledger.outcome import Outcome
-from onceward.store.database import Database, Sql
+from onceward.ledger.worker import Worker
+from onceward.store.database import Database, Duplicate, Sql, T
 from onceward.store.heartbeat import Heartbeat
 
 
@@ -28,6 +30,9 @@ class Toolbox(Protocol):
         Raises:
             OncewardError: If the arguments are invalid, or the tool needs a conversation.
         """
+
+    async def read(self, tool: str, arguments: Json, scope: TurnContext) -> Outcome:
+        """Take a call of a read-only tool through its guards, and run it. Raise as `plan` does."""
 
     async def admit(self, tool: ToolSpec, scope: TurnContext) -> None:
         """Raise an OncewardError unless the tool may be called at this moment."""
@@ -68,6 +73,12 @@ class LedgerResources:
     def tools(self) -> Mapping[str, ToolSpec]:
         return self.toolbox.tools
 
+    async def write(self, work: Callable[[Sql], T]) -> T:
+        """Commit a write that may reopen an effect. It is run again if a twin started meanwhile."""
+        while True:
+            with suppress(Duplicate):
+                return await self.database.write(work)
+
 
 class Host(Protocol):
     """Owns what a `Ledger` works with. An app's runtime and its ledger share one host."""
@@ -78,6 +89,9 @@ class Host(Protocol):
     @property
     def secrets(self) -> tuple[str, ...]: ...
 
+    @property
+    def worker(self) -> Worker: ...
+
     def new_request(self, user_id: str | None, token: str | None) -> TurnContext:
         """Return the context of a call outside a turn. Raise if no tool can be run just now."""
 
@@ -86,8 +100,6 @@ class Host(Protocol):
 
     def track(self, task: "asyncio.Task[Any]") -> None:
         """Have `close` wait for a task."""
-
-    def sweep_if_due(self) -> None: ...
 
     async def sweep(self) -> None: ...
 

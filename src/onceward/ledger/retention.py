@@ -1,8 +1,9 @@
 """Removing the details of effects: on erasure, with age, and when their session ends.
 
 A declared effect's row is never deleted. It becomes a *tombstone*, which keeps only the id, the
-state and the hashes of the request, so that a repeat of that request still starts nothing. Its
-audit trail keeps the moves, without the user's id.
+state and the hashes of the request and of the idempotency key, so that a repeat of that request
+still starts nothing, and a late completion still finds it. Its audit trail keeps the moves, without
+the user's id.
 """
 
 from collections.abc import Iterable
@@ -17,7 +18,8 @@ BATCH = 500
 
 _TOMBSTONE = """owner = '', session = '', session_id = NULL, tool = '', frozen = NULL,
     payload = NULL, exclusion = NULL, outcome = NULL, first_sent_at = NULL, deadline = NULL,
-    untold = 0, created_at = 0, updated_at = 0, reviewer = NULL"""
+    untold = 0, created_at = 0, updated_at = 0, reviewer = NULL, tool_exclusion = NULL,
+    fingerprint = NULL, due_at = NULL, ref = NULL, expires_at = NULL, parent = NULL, steps = NULL"""
 _IS_SETTLED = state_in(SETTLED)
 _IS_OLD = f"{_IS_SETTLED} AND created_at > 0 AND created_at <= :before AND updated_at <= :before"
 _UNDECLARED = "exclusion IS NULL AND frozen IS NOT NULL"
@@ -53,12 +55,19 @@ def anonymous_owners(sql: Sql, session_id: str) -> list[str]:
 def age(sql: Sql, before: int) -> int:
     """Turn one batch of effects that settled before `before` into tombstones, and count them.
 
-    An outcome that its user has yet to be told is kept, until `stop_telling` gives that up.
+    An outcome that its user has yet to be told is kept, until `stop_telling` gives that up. So is
+    a conflict that staff have yet to see. A saga and its steps go together, once all have settled.
     """
-    batch = (
-        f"SELECT id FROM onceward_ledger WHERE {HERE} AND {_IS_OLD} AND untold = 0 LIMIT {BATCH}"
-    )
-    return _bury(sql, f"id IN ({batch}) AND updated_at <= :before", before=before)
+    query = f"""SELECT id FROM onceward_ledger WHERE {HERE} AND {_IS_OLD} AND untold = 0
+        AND parent IS NULL AND due_at IS NULL AND conflict <> 1 AND NOT EXISTS (
+            SELECT 1 FROM onceward_ledger step WHERE step.parent = onceward_ledger.id
+                AND (step.state NOT IN {SETTLED} OR step.conflict = 1)
+        ) LIMIT {BATCH}"""
+    ids = [effect_id for (effect_id,) in sql.all(query, before=before)]
+    for effect_id in ids:
+        if _bury(sql, "id = :id AND updated_at <= :before", id=effect_id, before=before):
+            _bury(sql, "parent = :id", id=effect_id)
+    return len(ids)
 
 
 def old_and_untold(sql: Sql, before: int) -> list[tuple[str, str]]:

@@ -8,27 +8,38 @@ Every send takes three steps, in this order:
 3. Record. The outcome is stored before anyone is shown it, so that a user is never told something
    that a crash could erase. It is written by the effect's id, even if the lease has run out,
    because the call has happened either way.
+
+A saga is sent by taking each of its steps through the same three.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import timedelta
 
 from onceward._base.json_values import copied
+from onceward._base.logs import log
 from onceward.context import CallContext, TurnContext
 from onceward.definition.specs import LEAD, ToolSpec
 from onceward.errors import ErrorCode, OncewardError
-from onceward.ledger import effects, transitions
+from onceward.ledger import completions, effects, saga_steps, sagas, transitions
 from onceward.ledger.attempt import Attempt, attempt
-from onceward.ledger.claim import Claim, EffectMoved, TwinIsOpen, claim
+from onceward.ledger.claim import (
+    FIRST_LOOK_MS,
+    MAX_SENDS,
+    Claim,
+    EffectMoved,
+    TwinIsOpen,
+    claim,
+    time_to_resend_ms,
+)
 from onceward.ledger.effects import EffectRow
+from onceward.ledger.findings import Pending
 from onceward.ledger.outcome import Failure, Outcome, uncertain
 from onceward.ledger.resources import LedgerResources
 from onceward.ledger.stored_outcome import with_outcome
 from onceward.store.database import Duplicate, Sql
 from onceward.store.persistent_write import write_until_stored
-
-MAX_SENDS = 3
-"""How many times in all an idempotent effect may be sent."""
 
 Commit = Callable[[Callable[[Sql], object]], Awaitable[object]]
 """Runs a write in a transaction, and commits it."""
@@ -60,7 +71,7 @@ class Sender:
         """The effects that this sender sent or held for review, in their latest state, by id."""
 
     async def claim(self, wanted: Claim, commit: Commit | None = None) -> EffectRow:
-        """Commit a claim, and return the row. Pass a `started` row to `send` at once.
+        """Commit a claim, and return the row. If it `is_to_send`, pass it to `send` at once.
 
         Raises:
             EffectMoved: If the claim was lost.
@@ -86,22 +97,26 @@ class Sender:
             row = await self.claim(wanted)
         except EffectMoved:
             return await reread(self._ledger, wanted.row)
-        return await self.send(row) if row.state == "started" else row
+        return await self.send(row) if row.is_to_send else row
 
     def can_resend(self, row: EffectRow, after: float = 0) -> bool:
         """Return whether it is safe to send the effect again, `after` seconds from now.
 
         The tool must be idempotent and unchanged since the proposal, and its backend must still
-        remember the idempotency key. No earlier send may still be running, and fewer than
-        `MAX_SENDS` may have been made. Only the effect's own session sends it again.
+        remember the idempotency key. No earlier send may have been accepted or may still be
+        running, and fewer than `MAX_SENDS` may have been made. No other session sends it again.
         """
         tool = self._ledger.tools.get(row.tool)
-        if not tool or not tool.retry.idempotent or row.is_running or row.sends >= MAX_SENDS:
+        if not (tool and tool.retry.idempotent and row.sends < MAX_SENDS):
+            return False
+        if row.is_running or row.was_pending:
             return False
         age = self._ledger.now() + after * 1000 - (row.first_sent_at or 0)
         is_unchanged = tool.matches(row.frozen.get("fingerprint"))
         return (
-            is_unchanged and age < tool.resend_window_ms and row.session == self._scope.session_uid
+            is_unchanged
+            and age < time_to_resend_ms(tool)
+            and row.session == self._scope.session_uid
         )
 
     async def send(self, row: EffectRow, agent: str = LEAD) -> EffectRow:
@@ -118,8 +133,10 @@ class Sender:
             OncewardError: If the outcome could not be stored. The write is then retried in the
                 background.
         """
+        if row.is_saga:
+            return await self._send_steps(row, agent)
         tool, tries, may_have_arrived = self._ledger.tools[row.tool], 1, row.sends > 1
-        with self._ledger.heartbeat.renewing(effects.renew, row.id):
+        with _renewing(self._ledger, row):
             while True:
                 tried = await self._attempt(tool, row, agent)
                 outcome = _given_earlier_sends(tool, tried.outcome, may_have_arrived)
@@ -134,7 +151,30 @@ class Sender:
                     break
                 self._scope.counts.retries += 1
                 tries += 1
-            return await self._record(with_outcome(row, outcome, tool), tool, tried.overdue)
+            ended = _ended(row, outcome, tried.pending, tool, self._ledger.now())
+            return await self._record(ended, tool, tried.overdue)
+
+    async def _send_steps(self, saga: EffectRow, agent: str) -> EffectRow:
+        """Send a saga's steps and undos, until it ends or must wait. The worker does the rest."""
+        ledger, tool = self._ledger, self._ledger.tools[saga.tool]
+        sender = Sender(ledger, self._scope)
+        while True:
+            saga, wanted = await saga_steps.next_claim(ledger, saga.id, tool)
+            self.sent[saga.id] = saga
+            if not (wanted and self._is_admitted(wanted.row)):
+                return saga
+            with suppress(EffectMoved, TwinIsOpen):  # Look again at what is next.
+                await sender.send(await sender.claim(wanted), agent)
+
+    def _is_admitted(self, step: EffectRow) -> bool:
+        """Return whether a step's tool can be called now. If not, the worker tries again later."""
+        try:
+            if admit := self._ledger.tools[step.tool].admit:
+                admit(self._scope.token)
+        except OncewardError as error:
+            log.warning("The saga %s is waiting. %s", step.parent, error)
+            return False
+        return True
 
     async def _attempt(self, tool: ToolSpec, row: EffectRow, agent: str) -> Attempt:
         # Some time after the deadline, an operator may resolve the effect as failed. A worker that
@@ -152,6 +192,7 @@ class Sender:
             tool.name,
             agent,
             frozen.get("prepared"),
+            frozen.get("results", {}),
         )
         return await attempt(tool, frozen["arguments"], scope, min(tool.timeout, left))
 
@@ -163,7 +204,7 @@ class Sender:
         row = row._replace(is_running=bool(overdue), untold=True)
         try:
             write = _outcome_write(ledger, row._replace(untold=not self._tells_user))
-            stored = await ledger.database.write(write)
+            stored = await ledger.write(write)
         except OncewardError:
             # An outcome that is not stored must not be shown, so report `unknown` for now.
             self.sent[row.id] = row._replace(state="unknown")
@@ -194,13 +235,42 @@ def _given_earlier_sends(tool: ToolSpec, outcome: Outcome, may_have_arrived: boo
     return outcome
 
 
+def _ended(
+    row: EffectRow, outcome: Outcome, pending: Pending | None, tool: ToolSpec, now: int
+) -> EffectRow:
+    """Return the row with the way in which its send ended, ready to be stored."""
+    if not pending:
+        return with_outcome(row, outcome, tool)
+    return row._replace(
+        state="pending",
+        ref=pending.ref,
+        expires_at=now + pending.expires // timedelta(milliseconds=1),
+        due_at=now + FIRST_LOOK_MS if tool.can_reconcile else None,
+    )
+
+
+@contextmanager
+def _renewing(ledger: LedgerResources, row: EffectRow) -> Iterator[None]:
+    """Keep renewing a send's lease, and the copy of it that a step's saga holds."""
+    with ExitStack() as stack:
+        for effect_id in filter(None, (row.parent, row.id)):
+            stack.enter_context(ledger.heartbeat.renewing(effects.renew, effect_id))
+        yield
+
+
 def _outcome_write(ledger: LedgerResources, row: EffectRow) -> Callable[[Sql], EffectRow]:
     """Return a transaction that records the outcome and gives the row as it is then stored."""
 
     def write(sql: Sql) -> EffectRow:
         now = ledger.now()
-        if transitions.record(sql, row, now, ledger.heartbeat.lease_ms if row.is_running else 0):
-            return row._replace(updated_at=now)
+        if row.state == "pending":
+            completions.record_pending(sql, row, now)
+            return effects.find(sql, row.id, now) or row
+        with sagas.following(sql, row, now):
+            lease_ms = ledger.heartbeat.lease_ms if row.is_running else 0
+            is_as_expected = transitions.record(sql, row, now, lease_ms)
+        if is_as_expected and row.sends == 1:
+            return row._replace(stored_state=row.state, moves=row.moves + 1, updated_at=now)
         return effects.find(sql, row.id, now) or row
 
     return write
@@ -213,10 +283,10 @@ async def _record_late(
 
     Meanwhile its lease is renewed, so that no worker sends the effect again.
     """
-    with ledger.heartbeat.renewing(effects.renew, row.id):
+    with _renewing(ledger, row):
         await asyncio.wait([call])
         if not call.cancelled():
             outcome = _given_earlier_sends(tool, call.result().outcome, row.sends > 1)
-            row = with_outcome(row, outcome, tool)
+            row = _ended(row, outcome, call.result().pending, tool, ledger.now())
         write = _outcome_write(ledger, row._replace(is_running=False))
         await write_until_stored(ledger.database, write)

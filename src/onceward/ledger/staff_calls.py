@@ -1,13 +1,13 @@
-"""Reviewing, resolving and cancelling, for effects from conversations and from `Ledger` alike."""
+"""What staff decide about an effect, whether a conversation or `Ledger` proposed it."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from onceward._base.clock import as_datetime
 from onceward.context import TurnContext
 from onceward.errors import ErrorCode, OncewardError, input_error
-from onceward.ledger import audit, effects, transitions
+from onceward.ledger import audit, effects, sagas, settling, transitions
 from onceward.ledger.claim import Claim
 from onceward.ledger.effects import EffectRow
+from onceward.ledger.moves import RESOLVABLE
 from onceward.ledger.outcome import Failure, Outcome
 from onceward.ledger.resources import Host, LedgerResources
 from onceward.ledger.sender import Sender
@@ -15,9 +15,6 @@ from onceward.ledger.stored_outcome import with_outcome
 from onceward.ledger.user_calls import unchanged_tool
 from onceward.results import EffectRecord
 from onceward.store.database import Sql
-
-RESOLVE_MARGIN_MS = 60_000
-"""How long after its deadline a send may still reach the backend, as far as we assume."""
 
 
 async def review(
@@ -41,7 +38,7 @@ async def review(
         if not approve:
             transitions.reject(sql, effect_id, reviewer_id, reason, now)
         elif row.key and row.tool not in ledger.tools:
-            transitions.schedule(sql, effect_id, reviewer_id, reason, now)
+            transitions.schedule(sql, row, reviewer_id, reason, now)
         return effects.existing(sql, effect_id, now), host.remembered_token(sql, row.session)
 
     row, remembered = await ledger.database.write(decide)
@@ -61,47 +58,76 @@ def check_not_expired(reviewed: EffectRecord) -> EffectRecord:
 
 
 async def send_approved(ledger: LedgerResources, scope: TurnContext, wanted: Claim) -> EffectRow:
-    """Send an effect that staff have approved, in the name of its user."""
-    row = wanted.row
-    tool = unchanged_tool(row, ledger)
-    scope.user_id, scope.effect_id = row.user_id, row.id
-    scope.session_id, scope.session_uid = row.session_id or "", row.session
+    """Send an approved effect in the name of its user, who is not here to ask for it."""
+    tool = unchanged_tool(wanted.row, ledger)
+    on_behalf(wanted.row, scope)
     if tool.admit:
         tool.admit(scope.token)
     return await Sender(ledger, scope).claim_and_send(wanted)
 
 
+def on_behalf(row: EffectRow, scope: TurnContext) -> None:
+    """Make a request act for the user and the session whose effect this is."""
+    scope.user_id, scope.effect_id = row.user_id, row.id
+    scope.session_id, scope.session_uid = row.session_id or "", row.session
+
+
+class Decision(NamedTuple):
+    """Who decides about an effect, why, and which `revision` of its record they were shown."""
+
+    effect_id: str
+    by: str | None
+    reason: str | None
+    revision: int | None
+
+
 async def resolve(
-    ledger: LedgerResources,
-    effect_id: str,
-    has_succeeded: bool,
-    data: Any,
-    by: str | None,
-    reason: str | None,
+    ledger: LedgerResources, decision: Decision, has_succeeded: bool, data: Any
 ) -> EffectRow:
-    """Settle an unknown effect with what an operator has found out."""
+    """Settle an effect with what an operator has found out."""
     failure = Failure(ErrorCode.TOOL_FAILED, "It was looked into, and it did not take effect.")
     outcome = Outcome("succeeded", data) if has_succeeded else Outcome("failed", data, failure)
+    observed_at = ledger.now()  # Not the time of the commit, which a freeze can make much later.
 
     def settle(sql: Sql) -> EffectRow:
         now = ledger.now()
-        row = effects.existing(sql, effect_id, now)
-        if row.state != "unknown":
-            raise input_error(f"{row.id} is {row.state}, not unknown.", state=row.state)
-        if not has_succeeded:
-            _check_cannot_land(row, now)
-        row = with_outcome(row, outcome, ledger.tools.get(row.tool))
-        if not transitions.resolve(sql, row, by, reason, now):
-            raise input_error(f"{row.id} changed just now. Look at it again.")
-        return row._replace(resolved=True, updated_at=now)
+        with sagas.following(sql, effects.existing(sql, decision.effect_id, now), now):
+            row = _as_shown(sql, decision, RESOLVABLE, "unknown", now)
+            if row.is_saga:
+                _check_no_step_is_open(sql, row, now)
+            elif not (has_succeeded or settling.proves_failure(row, observed_at)):
+                raise settling.too_early(row, now)
+            row = with_outcome(row, outcome, ledger.tools.get(row.tool))
+            transitions.resolve(sql, row, decision.by, decision.reason, now)
+        return effects.existing(sql, row.id, now)
 
-    return await ledger.database.write(settle)
+    return await ledger.write(settle)
 
 
-async def cancel(
-    ledger: LedgerResources, effect_id: str, by: str | None, reason: str | None
+async def retry(
+    host: Host, ledger: LedgerResources, scope: TurnContext, decision: Decision
 ) -> EffectRow:
+    """Continue a partial saga. If this process lacks its tool, a worker that has it goes on."""
+
+    def reopen(sql: Sql) -> tuple[EffectRow, str | None]:
+        now = ledger.now()
+        saga = _as_shown(sql, decision, ("partial",), "partial", now)
+        if saga.tool in ledger.tools:
+            unchanged_tool(saga, ledger, "resolved")
+        sagas.retry(sql, saga, decision.by, decision.reason, now)
+        return effects.existing(sql, saga.id, now), host.remembered_token(sql, saga.session)
+
+    saga, remembered = await ledger.write(reopen)
+    if saga.tool not in ledger.tools:
+        return saga
+    scope.token = scope.token or remembered
+    on_behalf(saga, scope)
+    return await Sender(ledger, scope).send(saga)
+
+
+async def cancel(ledger: LedgerResources, decision: Decision) -> EffectRow:
     """Cancel an effect that has not been sent, and return it as it then stands."""
+    effect_id, by, reason, _ = decision
 
     def write(sql: Sql) -> EffectRow:
         now = ledger.now()
@@ -113,8 +139,20 @@ async def cancel(
     return await ledger.database.write(write)
 
 
-def _check_cannot_land(row: EffectRow, now: int) -> None:
-    if (safe_at := (row.deadline or 0) + RESOLVE_MARGIN_MS) > now:
-        moment = as_datetime(safe_at).isoformat()
-        message = f"{row.id} may still take effect. It can be resolved as failed from {moment}."
-        raise OncewardError(ErrorCode.TOOL_EXECUTION_UNCERTAIN, message, notBefore=moment)
+def _as_shown(
+    sql: Sql, decision: Decision, states: tuple[str, ...], named: str, now: int
+) -> EffectRow:
+    """Lock and return an effect, unless it is in another state or has moved since it was shown."""
+    effects.lock(sql, decision.effect_id)
+    row = effects.existing(sql, decision.effect_id, now)
+    if row.state not in states:
+        raise input_error(f"{row.id} is {row.state}, not {named}.", state=row.state)
+    if decision.revision not in (None, row.revision):
+        raise input_error(f"{row.id} has changed since it was shown. Look at it again.")
+    return transitions.current(sql, row.id, now)
+
+
+def _check_no_step_is_open(sql: Sql, saga: EffectRow, now: int) -> None:
+    if ids := [step.id for step in sagas.steps_of(sql, saga.id, now) if step.is_open]:
+        message = f"{saga.id} is a saga. Settle its open step first: {', '.join(ids)}."
+        raise input_error(message, state=saga.state, effects=ids)

@@ -2,25 +2,28 @@
 
 from typing import Any
 
-from onceward._base.json_values import dumps
-from onceward.ledger import audit
-from onceward.ledger.effects import EffectRow
+from onceward._base.json_values import digest, dumps
+from onceward.definition.rules import GRACE_MS
+from onceward.ledger import audit, effects
+from onceward.ledger.effects import MARK_UNTOLD, EffectRow
 from onceward.ledger.moves import Move, make
 from onceward.store.database import HERE, Sql
 
-SCHEDULE_GRACE_MS = 3_600_000
-"""How long a scheduled effect waits for a process that has its tool."""
-
 _IN_TIME = "id = :id AND deadline > :now"
+_OUTCOME = "outcome = CASE WHEN frozen IS NULL THEN NULL ELSE :outcome END"
+"""SQL: stores an outcome, unless the effect has been erased."""
+_CONFLICT_IF_FAILED = "conflict = CASE WHEN state = 'failed' THEN 1 ELSE conflict END"
 
 
 def propose(sql: Sql, row: EffectRow) -> bool:
     """Insert the row as `proposed`. Return False if an effect with its id exists."""
     is_inserted = sql.change(
         """INSERT INTO onceward_ledger (id, app, environment, owner, session, session_id, tool,
-            state, frozen, payload, exclusion, request_input, deadline, created_at, updated_at)
+            state, frozen, payload, exclusion, request_input, deadline, created_at, updated_at,
+            tool_exclusion, fingerprint, key_hash, parent, steps)
         VALUES (:id, :app, :environment, :owner, :session, :session_id, :tool,
-            'proposed', :frozen, :payload, :exclusion, :input, :deadline, :at, :at)
+            'proposed', :frozen, :payload, :exclusion, :input, :deadline, :at, :at,
+            :tool_exclusion, :fingerprint, :key_hash, :parent, :steps)
         ON CONFLICT (id) DO NOTHING""",
         id=row.id,
         owner=row.owner,
@@ -33,10 +36,15 @@ def propose(sql: Sql, row: EffectRow) -> bool:
         input=row.request_input,
         deadline=row.deadline,
         at=row.created_at,
+        tool_exclusion=row.tool_exclusion,
+        fingerprint=row.frozen["fingerprint"],
+        key_hash=digest(row.frozen["idempotency_key"]),
+        parent=row.parent,
+        steps="[]" if row.is_saga else None,
     )
     if is_inserted:
-        move = Move.PROPOSE
-        audit.append(sql, row.id, 1, row.created_at, row.owner, None, move.target, move.reason)
+        move, by = Move.PROPOSE, audit.SYSTEM if row.parent else row.owner
+        audit.append(sql, row.id, 1, row.created_at, by, None, move.target, move.reason)
     return bool(is_inserted)
 
 
@@ -74,19 +82,21 @@ def reject(sql: Sql, effect_id: str, reviewer_id: str, reason: str | None, now: 
     )
 
 
-def schedule(sql: Sql, effect_id: str, reviewer_id: str, reason: str | None, now: int) -> None:
+def schedule(sql: Sql, row: EffectRow, reviewer_id: str, reason: str | None, now: int) -> None:
     """Record a reviewer's approval, and leave the send to a process that has the tool."""
+    due_at = row.frozen.get("run_at", now)
     make(
         sql,
         Move.SCHEDULE,
         now,
-        where=_IN_TIME,
-        setting="reviewer = :reviewer, deadline = :until",
+        where=f"{_IN_TIME} AND state = 'awaiting_review'",
+        setting="reviewer = :reviewer, due_at = :due_at, deadline = :until, untold = 1",
         by=audit.staff(reviewer_id),
         reason=reason,
-        id=effect_id,
+        id=row.id,
         reviewer=reviewer_id,
-        until=now + SCHEDULE_GRACE_MS,
+        due_at=due_at,
+        until=due_at + row.frozen.get("grace_ms", GRACE_MS),
     )
 
 
@@ -110,13 +120,11 @@ def record(sql: Sql, row: EffectRow, now: int, lease_ms: int = 0) -> bool:
         "id": row.id,
         "sends": row.sends,
         "outcome": dumps(row.outcome),
-        "untold": int(row.untold),
+        "untold": int(row.untold and not row.parent),
     }
     if row.state == "succeeded":
         where = "id = :id AND (state <> 'succeeded' OR resolved = 1)"
-        setting = """lease_until = 0,
-            outcome = CASE WHEN frozen IS NULL THEN NULL ELSE :outcome END,
-            conflict = CASE WHEN state = 'failed' THEN 1 ELSE conflict END,
+        setting = f"""lease_until = 0, {_OUTCOME}, {_CONFLICT_IF_FAILED},
             untold = CASE WHEN state = 'succeeded' THEN untold ELSE :untold END"""
         return make(sql, Move.SUCCEED, now, where=where, setting=setting, **values) == ["started"]
 
@@ -130,9 +138,65 @@ def record(sql: Sql, row: EffectRow, now: int, lease_ms: int = 0) -> bool:
     else:
         setting = "outcome = :outcome, lease_until = 0, untold = :untold"
         if not (origins := make(sql, Move.FAIL, now, where=latest, setting=setting, **values)):
-            where = f"{latest} AND resolved = 1"
-            make(sql, Move.CONTRADICT, now, where=where, setting="conflict = 1", **values)
+            contradict(sql, row, now)
     return origins == ["started"]
+
+
+def contradict(sql: Sql, row: EffectRow, now: int) -> None:
+    """Flag a success against which a failure has been reported. The success stands."""
+    where = "id = :id AND sends = :sends AND conflict = 0"
+    make(sql, Move.CONTRADICT, now, where=where, setting="conflict = 1", id=row.id, sends=row.sends)
+
+
+def accept(sql: Sql, row: EffectRow, now: int) -> None:
+    """Store that the backend has accepted send number `row.sends`.
+
+    That is proof of arrival, so it also reopens an effect that had been taken for failed. The lease
+    of a later send is left alone.
+    """
+    make(
+        sql,
+        Move.ACCEPT,
+        now,
+        where="id = :id AND frozen IS NOT NULL",
+        setting=f"""ref = :ref, expires_at = :expires_at, due_at = :due_at, outcome = NULL,
+            lease_until = CASE WHEN sends = :sends THEN 0 ELSE lease_until END,
+            resolved = 0, untold = :untold, {_CONFLICT_IF_FAILED}""",
+        id=row.id,
+        sends=row.sends,
+        ref=row.ref,
+        expires_at=row.expires_at,
+        due_at=row.due_at,
+        untold=int(row.untold and not row.parent),
+    )
+
+
+def complete(sql: Sql, row: EffectRow, now: int, reason: str | None = None) -> None:
+    """Store the outcome in `row`, which the backend has reported. `settling` says when to."""
+    make(
+        sql,
+        Move.COMPLETE if row.state == "succeeded" else Move.COMPLETE_FAILED,
+        now,
+        where="id = :id",
+        setting=f"lease_until = 0, resolved = 0, {_OUTCOME}, {_CONFLICT_IF_FAILED}, {MARK_UNTOLD}",
+        reason=reason,
+        id=row.id,
+        outcome=dumps(row.outcome),
+    )
+
+
+def doubt_pending(sql: Sql, row: EffectRow, now: int) -> None:
+    """Stop waiting for a pending effect, with the `unknown` outcome in `row`."""
+    make(
+        sql,
+        Move.OVERDUE,
+        now,
+        where="id = :id",
+        setting=f"{_OUTCOME}, {MARK_UNTOLD}",
+        reason="What the backend reported proves nothing either way.",
+        id=row.id,
+        outcome=dumps(row.outcome),
+    )
 
 
 def abandon(sql: Sql, row: EffectRow, now: int) -> None:
@@ -141,25 +205,29 @@ def abandon(sql: Sql, row: EffectRow, now: int) -> None:
     make(sql, Move.LAPSE, now, where=where, setting=setting, id=row.id, sends=row.sends)
 
 
-def resolve(sql: Sql, row: EffectRow, by: str | None, reason: str | None, now: int) -> bool:
-    """Store an operator's verdict on an unknown effect, and return whether it was stored.
-
-    Nothing changes if the effect has settled, or has been sent again, since `row` was read.
-    """
-    catch_up(sql, row.id, now)
-    origins = make(
+def resolve(sql: Sql, row: EffectRow, by: str | None, reason: str | None, now: int) -> None:
+    """Store an operator's verdict, which is the outcome in `row`. The effect must be locked."""
+    make(
         sql,
         Move.RESOLVE_SUCCEEDED if row.state == "succeeded" else Move.RESOLVE_FAILED,
         now,
-        where="id = :id AND sends = :sends",
-        setting="outcome = :outcome, resolved = 1, untold = 1",
+        where="id = :id",
+        setting=f"outcome = :outcome, resolved = 1, {MARK_UNTOLD}",
         by=audit.staff(by),
         reason=reason,
         id=row.id,
-        sends=row.sends,
         outcome=dumps(row.outcome),
     )
-    return bool(origins)
+
+
+def current(sql: Sql, effect_id: str, now: int) -> EffectRow:
+    """Lock an effect, store what the clock has done to it, and return it."""
+    effects.lock(sql, effect_id)
+    row = effects.existing(sql, effect_id, now)
+    if row.state == row.stored_state:
+        return row
+    catch_up(sql, effect_id, now)
+    return effects.existing(sql, effect_id, now)
 
 
 def catch_up(sql: Sql, effect_id: str, now: int) -> None:
@@ -181,5 +249,7 @@ def close_all(sql: Sql, owner: str, now: int) -> None:
 
 def _follow_the_clock(sql: Sql, where: str, now: int, **values: Any) -> None:
     make(sql, Move.LAPSE, now, where=f"{where} AND lease_until <= NOW_MS", **values)
+    overdue = f"{where} AND expires_at <= :now"
+    make(sql, Move.OVERDUE, now, where=overdue, setting=MARK_UNTOLD, **values)
     setting = "untold = CASE WHEN state = 'proposed' THEN untold ELSE 1 END"
     make(sql, Move.EXPIRE, now, where=f"{where} AND deadline <= :now", setting=setting, **values)

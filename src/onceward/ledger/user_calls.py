@@ -47,7 +47,7 @@ class UserCall:
         effect_id = self._scope.effect_id = self.effect_id(key)
 
         def look(sql: Sql) -> tuple[EffectRow | None, list[EffectRow]]:
-            others = effects.outstanding_of_tool(sql, self._owner, tool, now)
+            others = effects.unparked(sql, self._owner, tool, now)
             return effects.find(sql, effect_id, now), others
 
         row, others = await ledger.database.read(look)
@@ -112,7 +112,7 @@ class UserCall:
 
     async def mark_told(self, row: EffectRow) -> None:
         """Record that the user is being given this state. A conversation keeps its own record."""
-        is_news = row.untold or row.state == "expired"
+        is_news = row.untold or row.state == "expired" or row.state != row.stored_state
         if self._ledger.tells_user and row.key and is_news and row.state != "started":
             now = self._ledger.now()
 
@@ -145,9 +145,9 @@ class UserCall:
         row = self._frozen(effect_id, action, given, key)
         if isinstance(planned, Outcome):
             return await self._store(row, refusal=planned)
-        twins = self._twins(row, tool, others)
         if not is_approved:
-            return await self._store(await self._with_warnings(row, action, others))
+            return await self._store(await self._with_warnings(row, action))
+        twins = self._twins(row, tool, others)
         await ledger.toolbox.admit(tool, self._scope)
         return await self._start(Claim(row, reason=_APPROVED_ELSEWHERE, is_new=True, twins=twins))
 
@@ -166,9 +166,10 @@ class UserCall:
         request_input = digest(effect_id, row.tool, given)
         return row._replace(deadline=proposal.expiry(action, now), request_input=request_input)
 
-    async def _with_warnings(
-        self, row: EffectRow, action: Action, others: list[EffectRow]
-    ) -> EffectRow:
+    async def _with_warnings(self, row: EffectRow, action: Action) -> EffectRow:
+        """Return a proposal with its warnings. Raise if it could not be approved just now."""
+        others = await self._others(row)
+        self._twins(row, action.tool, others)
         is_repeat = await self._ledger.database.read(
             lambda sql: proposal.has_recently_succeeded(sql, action, row.owner, row.created_at)
         )
@@ -188,7 +189,7 @@ class UserCall:
 
         if not await ledger.database.write(store):
             raise EffectMoved
-        return row
+        return await reread(ledger, row) if refusal else row
 
     def _check_is_repeat(self, row: EffectRow, tool: str, given: Json, key: str) -> None:
         if row.request_input == digest(row.id, tool, given):
@@ -201,6 +202,8 @@ class UserCall:
 
     async def _own_proposal(self, effect_id: str) -> EffectRow:
         row = await self.find(effect_id)
+        if row.parent:
+            raise input_error(f"{row.id} is a step of {row.parent}, which is approved as a whole.")
         if row.frozen and not row.key:
             raise input_error(f"{row.id} was proposed in a conversation. Answer it there.")
         return row
@@ -208,9 +211,10 @@ class UserCall:
     async def _advance(self, row: EffectRow, reason: str | None) -> EffectRow:
         """Do whatever an approved effect still needs: its first send, a wait, or a resend."""
         ledger = self._ledger
-        if row.state in ("proposed", "scheduled"):
+        is_due = row.state == "scheduled" and (row.due_at or 0) <= ledger.now()
+        if row.state == "proposed" or is_due:
             tool = unchanged_tool(row, ledger)
-            twins = self._twins(row, tool, await self._outstanding(row.tool))
+            twins = [] if is_due else self._twins(row, tool, await self._others(row))
             await ledger.toolbox.admit(tool, self._scope)
             try:
                 return await self._start(Claim(row, reason=reason, twins=twins))
@@ -229,31 +233,50 @@ class UserCall:
         try:
             claimed = await self._sender.claim(replace(wanted, row=row, by=self._owner))
         except TwinIsOpen:
-            tool, others = self._ledger.tools[row.tool], await self._outstanding(row.tool)
-            twins = [twin for twin in self._twins_among(row, tool, others) if twin.is_open]
-            raise _blocked(row, twins) from None
-        return await self._sender.send(claimed) if claimed.state == "started" else claimed
+            twins = self._twins(row, self._ledger.tools[row.tool], await self._others(row))
+            if not {*twins} - {*wanted.twins}:
+                raise _blocked(row, []) from None
+            return await self._start(replace(wanted, twins=twins))  # These have only expired.
+        return (
+            await self._outcome(await self._sender.send(claimed)) if claimed.is_to_send else claimed
+        )
 
     async def _outcome(self, row: EffectRow) -> EffectRow:
-        """Wait for another caller's send to end, for as long as the tool's timeout."""
+        """Wait for another caller's send for up to the tool's timeout, and help a saga along."""
         tool, clock = self._ledger.tools.get(row.tool), asyncio.get_running_loop().time
         until, pause = clock() + (tool.timeout if tool else 0), 0.005
-        while row.state == "started" and clock() < until:
-            await asyncio.sleep(pause := min(pause * 2, 0.2))
-            row = await reread(self._ledger, row)
+        while tool and clock() < until:
+            if row.state == "started":
+                await asyncio.sleep(pause := min(pause * 2, 0.2))
+                row = await reread(self._ledger, row)
+            elif row.is_between_steps and tool.matches(row.frozen["fingerprint"]):
+                before, row = row, await self._sender.send(row)
+                if row.moves == before.moves:
+                    break
+            else:
+                break
         return row
 
     def _twins(self, row: EffectRow, tool: ToolSpec, others: list[EffectRow]) -> list[str]:
         """Raise if a twin is open. Return the ids of the twins that the claim must clear first."""
-        twins = self._twins_among(row, tool, others)
+        twins = proposal.twins(row, others, tool, self._ledger.toolbox.twin_key)
         if still_open := [twin for twin in twins if twin.is_open]:
             raise _blocked(row, still_open)
         return [twin.id for twin in twins if twin.state == "expired"]
 
-    def _twins_among(
-        self, row: EffectRow, tool: ToolSpec, others: list[EffectRow]
-    ) -> list[EffectRow]:
-        return proposal.twins(row, others, tool, self._ledger.toolbox.twin_key)
+    async def _others(self, row: EffectRow) -> list[EffectRow]:
+        """Return the open calls of a row's tool that may block it, and a few more to warn of."""
+        now = self._ledger.now()
+
+        def look(sql: Sql) -> list[EffectRow]:
+            found = (
+                *effects.unparked(sql, self._owner, row.tool, now),
+                *effects.holding(sql, row.exclusion, now),
+                *effects.some_parked(sql, self._owner, row.tool, now),
+            )
+            return list({each.id: each for each in found}.values())
+
+        return await self._ledger.database.read(look)
 
     async def _outstanding(self, tool: str) -> list[EffectRow]:
         now = self._ledger.now()
@@ -267,11 +290,11 @@ def _blocked(row: EffectRow, twins: list[EffectRow]) -> OncewardError:
     return OncewardError(failure.code, failure.message, **failure.details)
 
 
-def unchanged_tool(row: EffectRow, ledger: LedgerResources) -> ToolSpec:
+def unchanged_tool(row: EffectRow, ledger: LedgerResources, way_out: str = "declined") -> ToolSpec:
     """Return the tool that an effect was approved for, or raise CONFIRMATION_STALE."""
     tool = ledger.tools.get(row.tool)
     if not tool or not tool.matches(row.frozen["fingerprint"]):
         what = "has changed since the user was shown it" if tool else "is not among the tools here"
-        message = f"{row.tool} {what}. It can only be declined."
+        message = f"{row.tool} {what}. It can only be {way_out}."
         raise OncewardError(ErrorCode.CONFIRMATION_STALE, message)
     return tool

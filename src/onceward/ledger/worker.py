@@ -1,44 +1,112 @@
-"""The work that is due without a caller: sending scheduled effects, and storing what has expired.
+"""The one background worker. It polls each of its sources for due work, and runs what it takes.
 
-Due work is a row in the database, so any number of workers can share it. Each send is claimed.
+Due work is a row with a time, so any number of workers, in any processes, can share it.
 """
 
 import asyncio
+from collections.abc import Callable, Collection, Coroutine, Mapping
 from contextlib import suppress
+from functools import partial
+from typing import Any, Protocol
 
+from onceward._base.background import wait_for_tasks
 from onceward._base.logs import log
 from onceward.errors import OncewardError
-from onceward.ledger import effects
-from onceward.ledger.claim import Claim
-from onceward.ledger.effects import EffectRow
-from onceward.ledger.resources import Host
-from onceward.ledger.staff_calls import send_approved
 
 POLL_SECONDS = 1.0
+MAX_JOBS = 100
+"""The most jobs of one source that run at once."""
+
+Job = Callable[[], Coroutine[Any, Any, None]]
 
 
-async def work(host: Host) -> None:
-    """Do what is due, again and again, until cancelled."""
-    while True:
-        await asyncio.sleep(POLL_SECONDS)
-        host.sweep_if_due()
-        try:
-            await start_scheduled(host)
-        except OncewardError as error:
-            log.warning("Scheduled actions could not be read. %s", error)
+class Source(Protocol):
+    """One kind of due work."""
+
+    async def take(self, most: int, running: Collection[str]) -> Mapping[str, Job] | None:
+        """Reserve up to `most` due jobs that are not `running`, and return them by id.
+
+        Return None if nothing is due. The result is empty if other workers took it all first.
+        """
 
 
-async def start_scheduled(host: Host) -> "list[asyncio.Task[None]]":
-    """Start sending each scheduled effect that this process has the tool for."""
-    ledger = host.ledger
-    rows = await ledger.database.read(lambda q: effects.in_state(q, "scheduled", ledger.now()))
-    tasks = [asyncio.create_task(_send(host, row)) for row in rows if row.tool in ledger.tools]
-    for task in tasks:
-        host.track(task)
-    return tasks
+class Worker:
+    """Runs the jobs of its sources. `on_poll` is called before each look for work."""
 
+    def __init__(self, source: Source, on_poll: Callable[[], None]) -> None:
+        self._jobs: dict[Source, dict[str, asyncio.Task[None]]] = {source: {}}
+        self._on_poll = on_poll
+        self._polling: asyncio.Task[None] | None = None
+        self._wake = asyncio.Event()
+        self._is_stopping = False
 
-async def _send(host: Host, row: EffectRow) -> None:
-    # If the tool has changed or cannot be called now, another worker may yet send the effect.
-    with suppress(OncewardError):
-        await send_approved(host.ledger, host.new_request(None, None), Claim(row))
+    def add(self, source: Source) -> None:
+        """Also do the work of this source."""
+        self._jobs = self._jobs | {source: {}}
+
+    def start(self) -> None:
+        """Work in the background until `stop`. It is safe to repeat."""
+        if not (self._polling or self._is_stopping):
+            self._wake = asyncio.Event()
+            self._polling = asyncio.create_task(self._poll())
+        self.wake()
+
+    def revive(self) -> None:
+        """Go on in the running event loop, if the one that the worker started in has closed."""
+        if self._polling and self._polling.get_loop().is_closed():
+            self._polling, self._jobs = None, {source: {} for source in self._jobs}
+            self.start()
+
+    def wake(self) -> None:
+        """Look for work now, and not only at the next poll. Any thread may call this."""
+        if self._polling and not (loop := self._polling.get_loop()).is_closed():
+            loop.call_soon_threadsafe(self._wake.set)
+
+    async def run_due(self) -> None:
+        """Run jobs until none is due or running."""
+        while (await self._take()) | bool(running := self._running()):
+            await wait_for_tasks(running)
+
+    async def stop(self) -> None:
+        """Take no more jobs, and wait for those that are running."""
+        self._is_stopping = True
+        self.wake()
+        await wait_for_tasks(filter(None, [self._polling]))
+        await wait_for_tasks(self._running())
+
+    async def _poll(self) -> None:
+        while not self._is_stopping:
+            self._wake.clear()
+            self._on_poll()
+            try:
+                if await self._take():
+                    continue
+            except OncewardError as error:
+                log.warning("Due work could not be read, and will be tried again. %s", error)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(POLL_SECONDS):
+                    await self._wake.wait()
+
+    async def _take(self) -> bool:
+        """Start the due jobs that there is room for. Return whether more may be due."""
+        has_found = False
+        for source, running in self._jobs.items():
+            if (room := MAX_JOBS - len(running)) <= 0 or self._is_stopping:
+                continue
+            taken = await source.take(room, list(running))
+            has_found |= taken is not None
+            for id, job in (taken or {}).items():
+                running[id] = task = asyncio.create_task(job())
+                task.add_done_callback(partial(self._ended, running, id))
+        return has_found
+
+    def _running(self) -> "list[asyncio.Task[None]]":
+        tasks = (task for running in self._jobs.values() for task in running.copy().values())
+        return [task for task in tasks if not task.done() and task.get_loop().is_running()]
+
+    def _ended(self, running: dict[str, Any], id: str, task: "asyncio.Task[None]") -> None:
+        if running.get(id) is task:
+            del running[id]
+        if not task.cancelled() and (error := task.exception()):
+            log.error("The work on %s failed.", id, exc_info=error)
+        self.wake()

@@ -163,7 +163,11 @@ def _answer(question: str, reply: object) -> tuple[str, Json]:
 def _outcome(result: Result, results: list[Result]) -> types.CallToolResult:
     """Return the MCP reply for a call's last result. `results` holds all of the call's results."""
     named = {notice.effect_id for notice in result.notices if not result.replayed}
-    own = [e.state for e in result.effects if e.tool == result.tool and e.id not in named]
+    own = [
+        e.state
+        for e in result.effects
+        if e.tool == result.tool and (e.id not in named or e.state in ("scheduled", "pending"))
+    ]
     has_run = result.status == "completed" and (result.data is not None or _is_accepted(own))
     words = result.message or ""
     for notice in result.notices:
@@ -193,8 +197,8 @@ def _reply(
 
 
 def _is_accepted(states: Collection[str]) -> bool:
-    """Return whether an effect has succeeded or has been accepted for review."""
-    return "succeeded" in states or "awaiting_review" in states
+    """Return whether an effect has succeeded or has been accepted to be done later."""
+    return not {"succeeded", "awaiting_review", "scheduled", "pending"}.isdisjoint(states)
 
 
 def _blocks(data: Any) -> list[types.ContentBlock]:

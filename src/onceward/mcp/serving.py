@@ -6,7 +6,7 @@ from typing import Unpack
 from onceward.definition.specs import Definition
 from onceward.mcp import calls
 from onceward.mcp.agents import with_agents_as_tools
-from onceward.runtime.options import RuntimeOptions, variables
+from onceward.runtime.options import RuntimeOptions, check, variables
 from onceward.runtime.runtime import Runtime
 from onceward.server.serve import bound, serve_runtime
 
@@ -19,8 +19,14 @@ async def serve(
     **options: Unpack[RuntimeOptions],
 ) -> None:
     """Open a runtime for `definition`, and serve it until SIGTERM, Ctrl-C or `stop`."""
+    # The worker starts once the server is ready, since tools can read the server's URL.
+    has_worker = options.get("worker") is not False
+    check(options)
+    options["worker"] = False
     with bound(host, port) as listener:
         async with await Runtime.create(
             config=with_agents_as_tools(definition), **options
         ) as runtime:
-            await serve_runtime(runtime, listener, variables(options), [calls.mount], stop)
+            await serve_runtime(
+                runtime, listener, variables(options), [calls.mount], stop, has_worker=has_worker
+            )

@@ -90,8 +90,8 @@ class Release:
         self._service.runtime.internal.set_release(str(number))
 
     def take_traffic(self) -> None:
-        """Start executing stored async runs. Call this once requests go to this release."""
-        self._service.take_runs()
+        """Start the worker. Call this once requests go to this release."""
+        self._service.runtime.internal.worker.start()
 
     async def stop(self) -> None:
         """Wait up to `TIME_TO_DRAIN` seconds for running requests, and then shut down."""
@@ -137,6 +137,7 @@ class Release:
                 config=definition,
                 session_store=self._resources.database,
                 authentication={"encryption_key": self._resources.secret},
+                worker=False,  # It starts once this release takes traffic.
                 env=os.environ,  # The platform's operator chooses where traces go.
             ) as runtime:
                 runtime.internal.set_url(self._resources.url)

@@ -127,7 +127,7 @@ class SandboxedApp:
 def _context_as_json(call_context: CallContext) -> Json:
     """Return the parts of a call's context that the sandbox needs to rebuild the context."""
     request = "session_id", "request_id", "user_id", "token", "metadata"
-    call = "context", "values", "idempotency_key", "tool", "agent", "prepared"
+    call = "context", "values", "idempotency_key", "tool", "agent", "prepared", "results"
     return {
         "variables": dict(call_context.variables),
         "host": call_context.request.services.host,

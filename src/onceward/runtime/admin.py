@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from onceward._base.json_values import Json
 from onceward.errors import ErrorCode, OncewardError, input_error
-from onceward.ledger import effects, retention, transitions
+from onceward.ledger import completions, effects, retention, transitions
 from onceward.memory import records as memory
 from onceward.results import Result
 from onceward.session import sessions
@@ -124,6 +124,7 @@ class Admin:
         if days := engine.definition.effects.retention_days:
             before = now - round(days * 86_400_000)
             await engine.database.write(lambda sql: _give_up_on_news(sql, before))
+            await engine.database.write(lambda sql: completions.age(sql, before))
             while await engine.database.write(lambda sql: retention.age(sql, before)):
                 pass
 

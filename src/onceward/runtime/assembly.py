@@ -19,10 +19,12 @@ from onceward.policies.budgets import StoredSpending
 from onceward.policies.guardrails import Guardrails
 from onceward.policies.limits import Limits
 from onceward.runtime.options import RuntimeOptions
+from onceward.runtime.own_actions import with_own_actions
 from onceward.runtime.toolbox import GuardedTools
 from onceward.search.tool_retrieval import LexicalRetriever
 from onceward.session import sessions
 from onceward.session.store import SessionStore
+from onceward.store import runs
 from onceward.store.database import Database
 from onceward.store.heartbeat import Heartbeat
 from onceward.store.rates import StoredRateLimiter
@@ -46,13 +48,15 @@ def assemble(
 ) -> RuntimeParts:
     database.set_release(definition.release)
     now, background = clock_from(options.get("now")), BackgroundTasks()
+    definition = with_own_actions(definition, database, now)
     guards, guardrails = GuardPipeline(definition), Guardrails(definition.checks)
     limiter = options.get("rate_limiter") or StoredRateLimiter(database, now)
     limits = Limits(definition.rate_limits, limiter)
     retriever = options.get("retriever") or LexicalRetriever()
     offered, attachments = guards.offered(), AttachmentService(definition, database, now)
     agents = AgentDispatcher(definition, offered, retriever, limits, attachments, database, now)
-    heartbeat = Heartbeat(database, definition.session.lease_ms, [sessions.renew, effects.renew])
+    leases = sessions.renew, effects.renew, runs.renew
+    heartbeat = Heartbeat(database, definition.session.lease_ms, leases)
     admission = Admission(limits, attachments, guardrails)
     is_budgeted = definition.budgets.has("tokens", "cost")
     engine = Engine(

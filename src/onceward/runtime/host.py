@@ -15,7 +15,8 @@ from onceward._base.logs import log
 from onceward.context import TurnContext
 from onceward.definition.specs import Definition
 from onceward.errors import config_error
-from onceward.ledger import worker
+from onceward.ledger.due_effects import DueEffects
+from onceward.ledger.worker import Worker
 from onceward.results import StreamEvent
 from onceward.runtime import options as given
 from onceward.runtime.admin import Admin
@@ -45,7 +46,7 @@ class Host(Admin):
         self._lifespan = Lifespan()
         self._on_event = parts.options.get("on_event")
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._worker: asyncio.Task[None] | None = None
+        self.worker = Worker(DueEffects(self), self.sweep_if_due)
         self._swept_at = 0
         self._closing: asyncio.Task[None] | None = None
 
@@ -69,11 +70,10 @@ class Host(Admin):
         except BaseException:
             await host.close()
             raise
+        is_needed = any(tool.outlasts_a_turn for tool in definition.tools.values())
+        if options.get("worker") or (options.get("worker") is None and is_needed):
+            host.worker.start()
         return host
-
-    def start_worker(self) -> None:
-        """Do the ledger's due work in the background, until `close`."""
-        self._worker = asyncio.create_task(worker.work(self))
 
     async def close(self) -> None:
         """Refuse new calls, wait for the running ones, and close the tools and the database."""
@@ -90,8 +90,6 @@ class Host(Admin):
     def new_request(self, user_id: str | None, token: str | None) -> TurnContext:
         """Return the context of a call of the ledger. Raise if no tool can be run just now."""
         self.check_can_run_tools()
-        if self._worker and self._worker.get_loop().is_closed():
-            self.start_worker()
         return TurnContext(
             services=self._engine.services,
             session_id="",
@@ -118,6 +116,7 @@ class Host(Admin):
         if self.parts.options.get("http_client"):
             problem = "The http_client belongs to the event loop that opened this runtime."
             raise config_error([f"{problem} {advice}"])
+        self.worker.revive()
 
     def listeners(self, stream: Listener | None) -> tuple[Listener, ...]:
         every = stream, self._on_event and self._call_on_event, *self.watchers
@@ -138,9 +137,7 @@ class Host(Admin):
 
     async def _wind_down(self) -> None:
         engine = self._engine
-        if self._worker and not self._worker.get_loop().is_closed():
-            self._worker.get_loop().call_soon_threadsafe(self._worker.cancel)
-            await wait_for_tasks([self._worker])
+        await self.worker.stop()
         await wait_for_tasks(self._tasks.copy())
         with suppress(TimeoutError):
             async with asyncio.timeout(TIME_FOR_LATE_RESULTS):

@@ -4,13 +4,14 @@ They are not public, and may change in any release. They exist so that a protoco
 translates: it never reaches the database or appends to a journal itself.
 """
 
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
 from onceward._base.encryption import Cipher
 from onceward._base.json_values import Json, plain
 from onceward.context import CallContext, TurnContext
 from onceward.errors import input_error
+from onceward.ledger.worker import Worker
 from onceward.runtime.run_queue import RunQueue
 from onceward.session import events, listings
 from onceward.session.ids import check_session_id
@@ -24,12 +25,11 @@ from onceward.validate import check_name
 
 
 class InternalCalls:
-    def __init__(self, engine: Engine, sweep_if_due: Callable[[], None]) -> None:
+    def __init__(self, engine: Engine, worker: Worker) -> None:
         self._engine = engine
         self.definition = engine.definition
-        self.runs = RunQueue(engine.database, engine.definition.session.lease_ms)
-        self.sweep_if_due = sweep_if_due
-        """Deletes expired data, at most once a minute. A server calls it even while idle."""
+        self.runs = RunQueue(engine.database, engine.ledger.heartbeat)
+        self.worker = worker
 
     @property
     def token_cipher(self) -> Cipher | None:

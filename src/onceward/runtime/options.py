@@ -74,6 +74,9 @@ class RuntimeOptions(TypedDict, total=False):
     """Called with every event of every turn. It may be async."""
     debug: bool
     """Shows users and models the text of unexpected errors, and fills `meta.trace`."""
+    worker: bool | None
+    """Whether this process does the work that is due, such as schedules and resends. `App.open` and
+    servers do by default. `App.runtime` and `Runtime.create` do if a tool finishes later."""
     now: Callable[[], datetime] | None
     """The clock, for tests."""
 
@@ -86,8 +89,15 @@ def check(options: RuntimeOptions) -> None:
         raise config_error(["database and session_store are one option. Give only database."])
     if (presentation := options.get("presentation")) not in (None, *get_args(Presentation)):
         raise config_error([f"presentation must be raw, ai or both, not {presentation!r}."])
+    if not isinstance(worker := options.get("worker"), bool | None):
+        raise config_error([f"worker must be True or False, not {worker!r}."])
     if not isinstance(environment := options.get("environment"), str | None):
         raise config_error([f"environment must be a name, not {environment!r}."])
+
+
+def with_worker(options: RuntimeOptions) -> RuntimeOptions:
+    """Return the options with the worker switched on, unless they switch it off."""
+    return {**options, "worker": True} if options.get("worker") is None else options
 
 
 def variables(options: RuntimeOptions) -> Mapping[str, str]:

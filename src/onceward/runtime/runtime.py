@@ -52,7 +52,7 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
         self._engine = host.parts.engine
         self.ledger = Ledger(host)
         self.stream = Streams(self._begin)
-        self.internal = InternalCalls(self._engine, host.sweep_if_due)
+        self.internal = InternalCalls(self._engine, host.worker)
         """For Onceward's own servers. It is not public, and may change in any release."""
 
     @classmethod

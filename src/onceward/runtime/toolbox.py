@@ -40,6 +40,14 @@ class GuardedTools:
         guards, given = self._guards_of(tool), dict(allowed.arguments)
         return await standalone.plan(guards, self._admission, tool, given, scope)
 
+    async def read(self, tool: str, arguments: Json, scope: TurnContext) -> Outcome:
+        planned = await standalone.plan(self._guards, self._admission, tool, arguments, scope)
+        if isinstance(planned, Outcome):
+            return planned
+        if planned.tool.admit:
+            planned.tool.admit(scope.token)
+        return await standalone.read(planned, scope)
+
     async def admit(self, tool: ToolSpec, scope: TurnContext) -> None:
         await self._admission.tool(tool, scope)
 

@@ -1,14 +1,16 @@
 """What the platform and a sandbox agree on beyond MCP itself.
 
 The sandbox offers the tools `open`, `run`, `respond`, `read` and `answer`. Each returns an
-"ending": a JSON object that has a `result`, a `fault` (the fields of a ToolFault), or the name of
-another exception that was `raised`.
+"ending": a JSON object that has a `result`, the fields of a `pending` result, a `fault` (the fields
+of a ToolFault), or the name of another exception that was `raised`.
 """
 
+from datetime import timedelta
 from typing import Any
 
 from onceward._base.json_values import Json
 from onceward.errors import ErrorCode, ToolError, ToolFault, ToolRaised
+from onceward.ledger.findings import Pending
 
 ASKS = "onceward/ask"
 """The logger name that marks a log notification as a question. The platform calls `answer`."""
@@ -23,6 +25,13 @@ requirements, and MEMORY its memory limit in bytes.
 """
 COMMAND = ("-P", "-m", "onceward.sandbox")
 """The arguments for Python that start the sandbox's server."""
+
+
+def ending_with(result: Any) -> Json:
+    """Return the ending that gives a result to the platform."""
+    if isinstance(result, Pending):
+        return {"pending": {"ref": result.ref, "seconds": result.expires.total_seconds()}}
+    return {"result": result}
 
 
 def ending_of(error: BaseException) -> Json:
@@ -42,8 +51,10 @@ def result_of(ending: Json) -> Any:
     if "result" in ending:
         return ending["result"]
     try:
+        if pending := ending.get("pending"):
+            return Pending(pending["ref"], timedelta(seconds=pending["seconds"]))
         error = _error_in(ending)
-    except (LookupError, TypeError, ValueError, AttributeError):
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
         error = ToolFault("The app's sandbox gave an answer that cannot be read.")
     raise error
 

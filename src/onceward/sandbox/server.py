@@ -86,7 +86,7 @@ class SandboxServer:
 
     async def _ending(self, name: str, arguments: Json) -> Json:
         try:
-            return {"result": await getattr(self.executor, name)(**arguments)}
+            return protocol.ending_with(await getattr(self.executor, name)(**arguments))
         except (Exception, SystemExit) as error:
             if not isinstance(error, ToolFault):
                 traceback.print_exc()

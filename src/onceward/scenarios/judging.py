@@ -13,12 +13,12 @@ from onceward.scenarios.shape import Expectation
 
 
 def differences(
-    expected: Expectation, result: Result, calls: list[Json], memory: Json
+    expected: Expectation, result: Result, calls: list[Json], memory: Json, steps: Json
 ) -> Iterator[str]:
     """Yield a message for each way in which a step's outcome differs from `expected`.
 
     `calls` are the tools that ran, each as `{name: arguments}`. `memory` holds the current record
-    of each store that `expected` names.
+    of each store that `expected` names, and `steps` the state of each step of the result's sagas.
     """
     if result.error and not expected.error and expected.status != "error":
         yield f"It failed with {result.error.code}: {result.error.message}"
@@ -28,13 +28,11 @@ def differences(
         "data": result.data,
         "preview": result.confirmation and result.confirmation.preview,
         "options": result.selection and [option.label for option in result.selection.options],
-        "effects": {effect.tool: effect.state for effect in result.effects},
+        "effects": steps | {effect.tool: effect.state for effect in result.effects},
         "memory": memory,
     }
+    yield from differing_values(expected, actual)
     written = expected.model_dump(mode="json", exclude_unset=True)
-    for name in (name for name in actual if name in written):
-        if (shown := _narrowed(actual[name], written[name])) != written[name]:
-            yield _diff(name, written[name], shown)
     if expected.tools is not None and not _were_called(written["tools"], calls):
         yield _diff("tools", written["tools"], calls)
     text = words_of(result)
@@ -50,6 +48,14 @@ def differences(
     )
     if failure := result.meta.model_error:
         yield f"The model failed with {failure.code}: {failure.message}"
+
+
+def differing_values(expected: Expectation, actual: Json) -> Iterator[str]:
+    """Yield a message for each value in `actual` that `expected` writes differently."""
+    written = expected.model_dump(mode="json", exclude_unset=True)
+    for name in (name for name in actual if name in written):
+        if (shown := _narrowed(actual[name], written[name])) != written[name]:
+            yield _diff(name, written[name], shown)
 
 
 def _narrowed(actual: Any, expected: Any) -> Any:

@@ -1,9 +1,10 @@
 """The schema of a scenario's YAML file."""
 
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, model_validator
+from pydantic import AwareDatetime, BeforeValidator, Field, JsonValue, model_validator
 
 from onceward._base.json_values import as_text
 from onceward.config.document import Document
@@ -12,11 +13,12 @@ from onceward.definition.settings import Declared
 from onceward.errors import ErrorCode
 from onceward.results import Status
 
-_ACTIONS = ("say", "invoke", "choose", "confirm", "cancel")
+_ACTIONS = ("say", "invoke", "choose", "confirm", "cancel", "wait", "complete")
 
 Text = Annotated[str, BeforeValidator(lambda v: as_text(v) if isinstance(v, int | float) else v)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
 Object = dict[str, JsonValue]
+_Amount = Annotated[float, Field(ge=0, le=100_000)]
 
 
 class Expectation(Declared):
@@ -37,13 +39,35 @@ class Expectation(Declared):
     options: Texts | None = None
     """The labels of the options that the user is offered."""
     effects: dict[str, str] | None = None
-    """The state of each effect, by the name of its tool."""
+    """The state of each effect, by the name of its tool. The steps of a saga can be named too."""
     memory: dict[str, Object | None] = Field(default={})
     """The record in each named memory store after the step."""
 
 
+class Wait(Declared):
+    """A length of time. Its parts are added up."""
+
+    days: _Amount = 0
+    hours: _Amount = 0
+    minutes: _Amount = 0
+    seconds: _Amount = 0
+
+    @property
+    def length(self) -> timedelta:
+        return timedelta(**self.model_dump())
+
+
+class Completion(Declared):
+    """What a backend's webhook would report about the latest pending action of a tool."""
+
+    tool: str
+    outcome: Literal["succeeded", "failed"]
+    data: JsonValue = None
+    reason: str | None = None
+
+
 class Step(Declared):
-    """One action of the user, with its expected outcome."""
+    """One thing that the user does or that happens meanwhile, with its expected outcome."""
 
     say: Text | None = None
     invoke: str | None = None
@@ -52,6 +76,8 @@ class Step(Declared):
     """The label or id of an option, or a list of them if the selection has `many`."""
     confirm: bool | None = None
     cancel: Literal[True] | None = None
+    wait: Wait | None = None
+    complete: Completion | None = None
     expect: Expectation = Field(default_factory=Expectation)
 
     @model_validator(mode="after")
@@ -60,9 +86,20 @@ class Step(Declared):
             raise ValueError(f"a step has exactly one of {', '.join(_ACTIONS)}")
         if self.arguments is not None and not self.invoke:
             raise ValueError("arguments can be given only with invoke")
+        if self.is_silent and self.expect.model_fields_set - {"effects", "memory"}:
+            raise ValueError("wait and complete get no reply, and expect only effects and memory")
         return self
 
+    @property
+    def is_silent(self) -> bool:
+        """Whether the step happens outside the conversation."""
+        return bool(self.wait or self.complete)
+
     def __str__(self) -> str:
+        if self.wait:
+            return f"wait: {self.wait.length}"
+        if self.complete:
+            return f"complete: {self.complete.tool}"
         if self.choose:
             return f"choose: {', '.join(self.choose)}"
         return next(f"{n}: {as_text(v)}" for n in _ACTIONS if (v := getattr(self, n)) is not None)
@@ -81,6 +118,9 @@ class Scenario(Declared):
     )
     env: dict[str, Text] = Field(
         default={}, description="With --local: extra environment variables."
+    )
+    now: AwareDatetime | None = Field(
+        default=None, description="With --local: the time at which the scenario begins."
     )
     model: Literal["offline"] | None = Field(
         default=None, description="With --local: use the offline model in place of the app's."

@@ -1,7 +1,9 @@
 """The targets that scenarios run against: the app in this checkout, or a deployment."""
 
+import asyncio
 import os
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -10,11 +12,13 @@ from onceward._base.json_values import Json
 from onceward.agents.default_model import chosen_model
 from onceward.agents.offline import OfflineProvider
 from onceward.definition.specs import Model
+from onceward.results import EffectRecord
 from onceward.runtime import options
 from onceward.runtime.runtime import Runtime
 from onceward.scenarios import replies
 from onceward.scenarios.playing import ScenarioResult, Stream, play
-from onceward.scenarios.shape import Scenario
+from onceward.scenarios.shape import Completion, Scenario
+from onceward.store.paging import MAX_PAGE
 from onceward.workspace.apps import load
 from onceward.workspace.client import segment
 from onceward.workspace.layout import app_folder
@@ -43,16 +47,21 @@ class Checkout:
         script = replies.replayed(path) if path and has_recording else None
         available = len(script.replies) if script else 0
         model = script or (Model(OfflineProvider) if scenario.model else None)
-        definition = _loaded(entry).compiled({"env": env, "model": model})
+        clock = _Clock(scenario.now)
+        definition = _loaded(entry).compiled({"env": env, "model": model, "now": clock})
         if not (model or any(agent.model for agent in definition.agents.values())):
             model, _ = chosen_model(env.get("ONCEWARD_PROVIDER"), env.get("ONCEWARD_MODEL"), env)
         definition = options.applied(definition, {"model": model, "presentation_model": model})
         if self.replies == "record":
             definition = replies.recording(definition, recorded)
         async with await Runtime.create(
-            config=replace(definition, fillers=None), session_store="sqlite://", env=env
+            config=replace(definition, fillers=None),
+            session_store="sqlite://",
+            env=env,
+            now=clock,
+            worker=False,  # Due work is done at each `wait` and `complete`, so that runs repeat.
         ) as runtime:
-            verdict = await play(scenario, _Local(runtime))
+            verdict = await play(scenario, _Local(runtime, clock))
         if path and self.replies == "record" and not verdict.failure:
             replies.write(path, recorded)
         asked = len(script.requests) if script else 0
@@ -66,25 +75,57 @@ class Checkout:
 
     async def timeline(self, session_id: str) -> list[Json]:
         """Return the steps of a session in the app's usual database."""
-        async with await Runtime.create(config=load(None).compiled({})) as runtime:
+        async with await Runtime.create(config=load(None).compiled({}), worker=False) as runtime:
             return [step async for step in runtime.internal.timeline(session_id, None)]
+
+
+class _Clock:
+    """The system's clock, set ahead to a scenario's `now` and by each of its waits."""
+
+    def __init__(self, start: datetime | None) -> None:
+        self.ahead = start - datetime.now(UTC) if start else timedelta()
+
+    def __call__(self) -> datetime:
+        return datetime.now(UTC) + self.ahead
 
 
 class _Local:
     """A runtime in this process, as a scenario's target."""
 
     allows_effects = True
+    longest_wait = timedelta.max
+    patience = 0.0
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, clock: _Clock) -> None:
         self.stream: Stream = runtime.stream
         self._runtime = runtime
+        self._ledger = runtime.ledger
+        self._clock = clock
 
     async def memory(self, store: str, session_id: str) -> Json | None:
         return await self._runtime.internal.memory_record(store, session_id, None)
 
+    async def effects(self, user_id: str) -> list[EffectRecord]:
+        return await self._ledger.list(user_id=user_id, limit=MAX_PAGE)
+
+    async def wait(self, length: timedelta) -> None:
+        """Stop the clock at each scheduled time on the way, as a running worker would."""
+        end = self._clock() + length
+        scheduled = await self._ledger.list(state="scheduled", limit=MAX_PAGE)
+        for stop in sorted({end, *(e.run_at for e in scheduled if e.run_at and e.run_at < end)}):
+            self._clock.ahead += max(stop - self._clock(), timedelta())
+            await self._ledger.run_due()
+
+    async def complete(self, ref: str, completion: Completion) -> None:
+        await self._ledger.complete(ref=ref, **dict(completion))
+        await self._ledger.run_due()
+
 
 class Deployment:
     """A deployed environment, as a scenario's target."""
+
+    longest_wait = timedelta(minutes=1)
+    patience = 10.0
 
     def __init__(self, remote: Remote, allows_effects: bool) -> None:
         self.stream: Stream = remote
@@ -100,6 +141,16 @@ class Deployment:
         found = await self._remote.get(f"/v1/memory/{segment(store)}", sessionId=session_id)
         record: Json | None = found["data"]
         return record
+
+    async def effects(self, user_id: str) -> list[EffectRecord]:
+        page = await self._remote.get("/v1/effects", userId=user_id, limit=MAX_PAGE)
+        return [EffectRecord.model_validate(each) for each in page["items"]]
+
+    async def wait(self, length: timedelta) -> None:
+        await asyncio.sleep(length.total_seconds())
+
+    async def complete(self, ref: str, completion: Completion) -> None:
+        await self._remote.post("/v1/effects/complete", {"ref": ref, **dict(completion)})
 
     async def timeline(self, session_id: str) -> list[Json]:
         """Return all the steps of a session in the deployment."""

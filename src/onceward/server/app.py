@@ -1,6 +1,5 @@
-"""Assembles one app's routes into a FastAPI application, and runs its background work."""
+"""Assembles one app's routes into a FastAPI application."""
 
-import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Annotated, Any
@@ -13,8 +12,8 @@ from onceward._base.json_values import Json
 from onceward.runtime.runtime import Runtime
 from onceward.server import wire
 from onceward.server.auth import LOGIN
+from onceward.server.execute.async_runs import AsyncRuns
 from onceward.server.execute.routes import execute_routes
-from onceward.server.execute.worker import RunWorker
 from onceward.server.logs import Logs
 from onceward.server.metrics import Metrics
 from onceward.server.routes.admin import operator_routes
@@ -36,7 +35,7 @@ _SECURITY_SCHEMES = {
 
 
 class Service:
-    """One app's HTTP service: its routes, its logs and metrics, and its worker for async runs.
+    """One app's HTTP service: its routes, its logs and metrics, and its async runs.
 
     `app` is the ASGI application. It checks no key, so callers wrap it in `AuthMiddleware`.
     `api_key` is used only to encrypt stored callbacks.
@@ -51,15 +50,15 @@ class Service:
     ) -> None:
         self.runtime, self.logs = runtime, logs or Logs()
         self._mounts = mounts
-        self._worker_task: asyncio.Task[None] | None = None
-        self._worker, self._metrics = RunWorker(runtime, api_key), Metrics(runtime.ledger)
+        async_runs, self._metrics = AsyncRuns(runtime, api_key), Metrics(runtime.ledger)
+        runtime.internal.worker.add(async_runs)
         runtime.watch(self.logs.hear)
         runtime.watch(self._metrics.record)
         self.app = site(
             runtime.internal.definition.app_id,
             runtime.ledger.internal.check_database,
             conversation_routes(runtime),
-            execute_routes(runtime, self._worker),
+            execute_routes(runtime, async_runs),
             openai_routes(runtime),
             ag_ui_routes(runtime),
             operator_routes(runtime, self.logs),
@@ -70,20 +69,14 @@ class Service:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Mount the other protocols. On exit, wait for the async runs that are in progress."""
+        """Mount the other protocols. On exit, stop the worker and wait for its jobs."""
         async with AsyncExitStack() as stack:
             for mount in self._mounts:
                 await stack.enter_async_context(mount(self.app, self.runtime))
             try:
                 yield
             finally:
-                self._worker.close()
-                if self._worker_task:
-                    await self._worker_task
-
-    def take_runs(self) -> None:
-        """Start executing the stored async runs. Call this once the service receives traffic."""
-        self._worker_task = asyncio.create_task(self._worker.work())
+                await self.runtime.internal.worker.stop()
 
     def _routes(self) -> APIRouter:
         routes = wire.routes(tags=["Operations"])

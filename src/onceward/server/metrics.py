@@ -23,6 +23,15 @@ class Metrics:
         self._tokens = Counter("onceward_tokens", "Tokens", ["direction"], registry=here)
         self._tools = Counter("onceward_tool_calls", "Tool calls", ["tool", "state"], registry=here)
         self._open = Gauge("onceward_open_effects", "Unsettled effects", ["state"], registry=here)
+        self._oldest = Gauge(
+            "onceward_oldest_open_effect_seconds",
+            "Time since the oldest was proposed",
+            ["state"],
+            registry=here,
+        )
+        self._lag = Gauge(
+            "onceward_worker_lag_seconds", "Time that the oldest due work has waited", registry=here
+        )
 
     def record(self, event: StreamEvent) -> None:
         """Count a runtime event. A replayed result adds no time, model calls or tokens."""
@@ -38,7 +47,9 @@ class Metrics:
 
     async def page(self) -> Response:
         """Return the metrics in Prometheus's text format."""
-        counts = await self._ledger.internal.count_open()
-        for state, count in counts.items():
+        by_state, lag_ms = await self._ledger.internal.backlog()
+        for state, (count, age_ms) in by_state.items():
             self._open.labels(state).set(count)
+            self._oldest.labels(state).set(age_ms / 1000)
+        self._lag.set(lag_ms / 1000)
         return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)

@@ -60,6 +60,8 @@ async def serve_runtime(
     env: Mapping[str, str] = os.environ,
     mounts: Iterable[Mount] = (),
     stop: threading.Event | None = None,
+    *,
+    has_worker: bool = True,
 ) -> None:
     """Serve one app on `listener` until SIGTERM, Ctrl-C or `stop`. See `api_key` for the key."""
     url, key = url_of(listener), api_key(listener, env)
@@ -67,7 +69,8 @@ async def serve_runtime(
     service = Service(runtime, mounts, api_key=key)
     guarded = behind_key(service.app, key, env)
     async with service.running():
-        service.take_runs()
+        if has_worker:
+            runtime.internal.worker.start()
         print(f"Serving {runtime.internal.definition.app_id} at {url}", file=sys.stderr, flush=True)
         await listen(guarded, listener, service.logs.close, stop)
 

@@ -9,6 +9,9 @@ from onceward.session import events as e
 from onceward.session.model_history import NOT_RUN, Marks, describe, waiting
 from onceward.session.state import Pause, Progress, State, notes_of
 
+_UNSETTLED = ("unknown", "awaiting_review", "scheduled", "pending", "partial")
+_NOT_ERRORS = ("succeeded", "declined", "awaiting_review", "scheduled", "pending")
+
 
 def apply(state: State, event: e.Event, definition: Definition) -> None:
     """Update `state` in place with one event, and trim each history to its message limit."""
@@ -131,11 +134,11 @@ def _finish(state: State, event: e.CallFinished) -> None:
     outcome = event.outcome
     if state.pause and state.pause.call.tool == call.tool and outcome.state != "invalid":
         _replace_pause(state)
-    if state.in_flight and outcome.state in ("unknown", "awaiting_review"):
+    if state.in_flight and outcome.state in _UNSETTLED:
         state.unsettled.append(state.in_flight)
     text = describe(outcome) if event.view is None else event.view
     marks: Marks = {
-        "is_error": outcome.state not in ("succeeded", "declined", "awaiting_review"),
+        "is_error": outcome.state not in _NOT_ERRORS,
         "done": True,
     }
     state.history_of(call.agent).report(call, text, marks)
@@ -152,7 +155,7 @@ def _learn(state: State, event: e.OutcomeLearned) -> None:
     for history in state.threads.values():
         history.outdate_recap()
     state.unsettled = [each for each in state.unsettled if each != event.effect_id]
-    if event.outcome.state in ("unknown", "awaiting_review"):
+    if event.outcome.state in _UNSETTLED:
         state.unsettled.append(event.effect_id)
 
 

@@ -335,8 +335,15 @@ def describe(outcome: Outcome) -> str:
         return AWAITING_REVIEW
     if outcome.state == "declined":
         return outcome.failure.message if outcome.failure else "Not run: the user declined it."
+    if outcome.state in ("scheduled", "pending"):
+        advice = "Do not say that it is done, or call the tool again for it."
+        return f"{outcome.note}\n\nHow to present this: {advice}"
     if outcome.failure is None:
-        return outcome.data if isinstance(outcome.data, str) else dumps(outcome.data)
+        data = outcome.data if isinstance(outcome.data, str) else dumps(outcome.data)
+        return f"{outcome.note}\n{data}" if outcome.note else data
+    if outcome.state == "partial":
+        advice = "Tell the user what was and was not done. Do not try it again."
+        return f"{outcome.failure.message} {advice}"
     if outcome.state == "unknown":
         return f"{outcome.failure.message} Do not say that it worked or failed, or try it again."
     prefix = "" if outcome.state == "succeeded" else "Error: "

@@ -81,7 +81,7 @@ class State:
     in_flight: str | None = None
     """The id of the effect that the first call in the queue has started."""
     unsettled: list[str] = field(default_factory=list)
-    """The ids of the effects that the model was told are unknown or awaiting review."""
+    """The ids of the effects that the model was told have not settled."""
     notes: dict[str, e.Noted] = field(default_factory=dict)
     bindings: Json = field(default_factory=dict)
     is_handed_off: bool = False

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import orjson
 
-from onceward._base.json_values import dumps
+from onceward._base.json_values import digest, dumps
 from onceward.errors import config_error
 from onceward.store.database import Sql, unavailable
 
@@ -178,6 +178,8 @@ _RETENTION = """
 ALTER TABLE onceward_effects ADD COLUMN payload TEXT;
 ALTER TABLE onceward_effects ADD COLUMN session_id TEXT;
 ALTER TABLE onceward_effects ADD COLUMN request_input TEXT;
+ALTER TABLE onceward_effects ADD COLUMN fingerprint TEXT;
+ALTER TABLE onceward_effects ADD COLUMN key_hash TEXT;
 CREATE INDEX onceward_effects_by_state
     ON onceward_effects (app, environment, state, created_at, id);
 CREATE INDEX onceward_effects_by_owner
@@ -196,7 +198,7 @@ CREATE INDEX onceward_attachments_by_user
 def _split_off_payloads(sql: Sql) -> None:
     """Move the fields that are needed only to send an effect from `frozen` to `payload`.
 
-    An effect that can no longer be sent loses those fields.
+    An effect that can no longer be sent loses those fields. What queries need gets a column.
     """
     last = ""
     while rows := sql.all(
@@ -217,11 +219,14 @@ def _split_off_payloads(sql: Sql) -> None:
                         "frozen": dumps(frozen),
                         "payload": dumps(payload) if may_be_sent else None,
                         "session_id": (payload["context"] or {}).get("sessionId"),
+                        "fingerprint": frozen.get("fingerprint"),
+                        "key_hash": digest(frozen.get("idempotency_key")),
                     }
                 )
         sql.change_each(
-            """UPDATE onceward_effects
-            SET frozen = :frozen, payload = :payload, session_id = :session_id WHERE id = :id""",
+            """UPDATE onceward_effects SET frozen = :frozen, payload = :payload,
+                session_id = :session_id, fingerprint = :fingerprint, key_hash = :key_hash
+            WHERE id = :id""",
             changes,
         )
 
@@ -248,12 +253,6 @@ def _rename_effects(sql: Sql) -> None:
 _AUDIT = """
 ALTER TABLE onceward_ledger ADD COLUMN previous_state TEXT;
 ALTER TABLE onceward_ledger ADD COLUMN moves INTEGER NOT NULL DEFAULT 1;
-DROP INDEX onceward_effects_once;
-CREATE UNIQUE INDEX onceward_effects_once ON onceward_ledger (app, environment, exclusion)
-    WHERE exclusion IS NOT NULL AND state IN ('awaiting_review', 'scheduled', 'started', 'unknown');
-DROP INDEX onceward_effects_outstanding;
-CREATE INDEX onceward_effects_outstanding ON onceward_ledger (app, environment, owner)
-    WHERE untold = 1 OR state IN ('awaiting_review', 'scheduled', 'started', 'unknown');
 
 CREATE TABLE onceward_audit (
     effect TEXT NOT NULL REFERENCES onceward_ledger ON DELETE CASCADE,
@@ -271,6 +270,49 @@ INSERT INTO onceward_audit
     FROM onceward_ledger
 """
 
+_OPEN = "state IN ('awaiting_review', 'scheduled', 'started', 'pending', 'unknown', 'partial')"
+_FINISHING_LATER = f"""
+ALTER TABLE onceward_ledger ADD COLUMN tool_exclusion TEXT;
+ALTER TABLE onceward_ledger ADD COLUMN due_at BIGINT;
+ALTER TABLE onceward_ledger ADD COLUMN taken_until BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE onceward_ledger ADD COLUMN ref TEXT;
+ALTER TABLE onceward_ledger ADD COLUMN expires_at BIGINT;
+ALTER TABLE onceward_ledger ADD COLUMN parent TEXT;
+ALTER TABLE onceward_ledger ADD COLUMN steps TEXT;
+DROP INDEX onceward_effects_once;
+CREATE UNIQUE INDEX onceward_effects_once ON onceward_ledger (app, environment, exclusion)
+    WHERE exclusion IS NOT NULL AND {_OPEN};
+CREATE UNIQUE INDEX onceward_effects_one_call ON onceward_ledger (app, environment, tool_exclusion)
+    WHERE tool_exclusion IS NOT NULL AND {_OPEN};
+DROP INDEX onceward_effects_outstanding;
+CREATE INDEX onceward_effects_outstanding ON onceward_ledger (app, environment, owner, state)
+    WHERE untold = 1 OR {_OPEN};
+CREATE INDEX onceward_effects_by_key ON onceward_ledger (key_hash);
+CREATE INDEX onceward_effects_by_parent ON onceward_ledger (parent) WHERE parent IS NOT NULL;
+CREATE INDEX onceward_effects_due ON onceward_ledger (app, environment, due_at)
+    WHERE due_at IS NOT NULL;
+CREATE INDEX onceward_effects_by_deadline ON onceward_ledger (app, environment, state, deadline)
+    WHERE state IN ('proposed', 'awaiting_review', 'scheduled');
+CREATE INDEX onceward_effects_by_expiry ON onceward_ledger (app, environment, state, expires_at)
+    WHERE state = 'pending';
+CREATE INDEX onceward_effects_in_conflict ON onceward_ledger (app, environment, created_at)
+    WHERE conflict = 1;
+
+CREATE TABLE onceward_completions (
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    id TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    ref TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    effect TEXT,
+    outcomes TEXT NOT NULL,
+    PRIMARY KEY (app, environment, id)
+);
+CREATE INDEX onceward_completions_unmatched ON onceward_completions (app, environment, at)
+    WHERE effect IS NULL
+"""
+
 Step = str | Callable[[Sql], None]
 """A migration step: SQL statements separated by semicolons, or a function."""
 MIGRATIONS: tuple[Step, ...] = (
@@ -283,6 +325,7 @@ MIGRATIONS: tuple[Step, ...] = (
     _split_off_payloads,
     _rename_effects,
     _AUDIT,
+    _FINISHING_LATER,
 )
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from onceward.errors import OncewardError
-from onceward.store.database import Database, Sql, T
+from onceward.store.database import Database, Duplicate, Sql, T
 
 
 async def write_until_stored(database: Database, work: Callable[[Sql], T]) -> T:
@@ -13,5 +13,5 @@ async def write_until_stored(database: Database, work: Callable[[Sql], T]) -> T:
     while True:
         try:
             return await database.write(work)
-        except OncewardError:
+        except (OncewardError, Duplicate):
             await asyncio.sleep(pause := min(pause * 2, 2))

@@ -66,9 +66,11 @@ def claim(sql: Sql, id: str, lease_ms: int) -> RunRow | None:
     return RunRow(*row) if row else None
 
 
-def hold(sql: Sql, ids: Iterable[str], ms: int) -> None:
-    """Set these runs' leases to end in `ms`, either to renew them or to delay a retry."""
-    statement = "UPDATE onceward_runs SET lease_until = NOW_MS + :ms WHERE id = :id"
+def renew(sql: Sql, ids: Iterable[str], ms: int) -> None:
+    """Set these runs' leases to end in `ms`, unless they have been released."""
+    statement = (
+        "UPDATE onceward_runs SET lease_until = NOW_MS + :ms WHERE id = :id AND lease_until > 0"
+    )
     sql.change_each(statement, ({"id": id, "ms": ms} for id in sorted(ids)))
 
 

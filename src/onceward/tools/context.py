@@ -63,6 +63,11 @@ class Context(Generic[Deps]):
         return self._call.prepared
 
     @property
+    def results(self) -> Json:
+        """In a `Saga`, the result of each earlier step as JSON, by the name of its tool."""
+        return self._call.results
+
+    @property
     def context(self) -> Json:
         """The `context` that your application gave, with `userId`, `sessionId` and `appId`."""
         return self._call.context

@@ -1,4 +1,4 @@
-"""Binding a tool's `prepare` or `review` function to the tool's inputs.
+"""Binding a tool's `prepare`, `review` and `reconcile` functions to what they are given.
 
 A parameter that matches no input would make the function decide on the wrong data, and an action
 could then skip its review. Such a parameter is therefore reported as an error at start-up.
@@ -18,6 +18,8 @@ from onceward._base.json_schema import Shapes, with_defaults
 from onceward._base.json_values import Json
 from onceward._base.suggestions import unknown_name
 from onceward.definition.specs import Run
+from onceward.ledger.findings import Failed, Pending, Succeeded
+from onceward.results import EffectRecord
 from onceward.tools.python import PythonFunction
 
 _NAMES_FOR_ALL = ("arguments", "args", "inputs", "params", "parameters", "kwargs")
@@ -55,6 +57,32 @@ def hook(function: Callable[..., Any], schema: Json) -> Run:
     def run(given: Json) -> Any:
         whole = with_defaults(given, shapes).items()
         return inner.run({k: v for k, v in whole if len(named) < len(parameters) or k in named})
+
+    return run
+
+
+def reconciler(function: Callable[..., Any]) -> Run:
+    """Return a callable that gives an effect's record to a `reconcile` function, both ways as JSON.
+
+    Raises:
+        ValueError: If the function needs any argument but the record and a `Context`.
+    """
+    inner = PythonFunction(function)
+    required = [each.name for each in inner.parameters if each.default is Parameter.empty]
+    if len(required) != 1:
+        raise ValueError(f"{_name_of(function)} must take one argument: the effect's record.")
+
+    async def run(record: Json) -> Json | None:
+        match await inner.run({required[0]: EffectRecord.model_validate(record)}):
+            case Succeeded(data=data):
+                return {"state": "succeeded", "data": data}
+            case Failed(reason=reason, not_found=not_found):
+                return {"state": "failed", "reason": reason, "not_found": not_found}
+            case None | Pending():
+                return None
+            case other:
+                wanted = "Succeeded(...), Failed(...) or None"
+                raise TypeError(f"reconcile must return {wanted}, not {type(other).__name__}.")
 
     return run
 

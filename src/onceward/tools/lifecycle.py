@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from onceward._base.logs import log
 from onceward._base.redaction import redact
-from onceward.definition import validation
+from onceward.definition import sagas, validation
 from onceward.definition.specs import ToolSpec
 from onceward.errors import config_error
 
@@ -24,6 +24,7 @@ async def opened(tools: Mapping[str, ToolSpec], *, is_whole: bool = True) -> Map
             ready[name] = await tool.open(tool) if tool.open else tool
         except ValueError as error:
             problems.append(redact(f"Tool {name}: {error}", tool.secrets))
+    ready = sagas.linked(ready) if is_whole else ready
     flaws = validation.flaws(ready, tools.keys() - ready.keys()) if is_whole else []
     if problems := problems + [f"Tool {flaw.tool}: {flaw.message}" for flaw in flaws]:
         raise config_error(problems)

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import islice
-from typing import Annotated, Any, Self, get_type_hints
+from typing import Annotated, Any, Self, get_args, get_type_hints
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
@@ -18,6 +18,7 @@ from onceward._base.schemas import Problem, pointer
 from onceward._base.threads import in_thread
 from onceward.definition.specs import Parsed
 from onceward.errors import ToolError, ToolFault
+from onceward.ledger.findings import Pending
 from onceward.tools import arguments as validated
 from onceward.tools.annotations import InputGuard, is_context, split_guards
 from onceward.tools.context import Context
@@ -75,6 +76,12 @@ class PythonFunction:
     @property
     def description(self) -> str:
         return (self._doc.description or "").strip()
+
+    @property
+    def may_return_pending(self) -> bool:
+        """Whether the return annotation is `Pending`, or a union with it."""
+        returned = self.hints.get("return")
+        return Pending in (returned, *get_args(returned))
 
     def schema(self) -> Json:
         """Return the inputs' JSON Schema, or raise a ValueError that says why there is none."""

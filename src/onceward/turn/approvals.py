@@ -1,7 +1,7 @@
 """The text that asks a user to approve an action."""
 
 from onceward.ledger.action import Action
-from onceward.ledger.wording import REPEATED
+from onceward.ledger.wording import REPEATED, moment
 
 
 def prompt(action: Action, warned: list[str], *, has_just_run: bool) -> str:
@@ -14,4 +14,6 @@ def prompt(action: Action, warned: list[str], *, has_just_run: bool) -> str:
     if has_just_run:
         question = f"That has succeeded. {question[:-1]} a second time?"
         warned = [each for each in warned if each != REPEATED]
-    return " ".join([question, *["Staff will then review it."] * action.is_reviewed, *warned])
+    review = "Staff will then review it." if action.is_reviewed else None
+    time = f"It will run at {moment(action.run_at)}." if action.run_at else None
+    return " ".join(filter(None, [question, review, time, *warned]))

@@ -79,7 +79,7 @@ def decide(state: State, definition: Definition, guards: Guards) -> Decision:
     """Return the turn's next step. Queued calls are dealt with before any model is asked."""
     turn, unseen = state.turn, state.turn.unseen
     for result in unseen:
-        if result.outcome.state in ("unknown", "blocked"):
+        if result.outcome.state in ("unknown", "partial", "blocked"):
             # The runtime reports this itself, because a model might misstate it or try again.
             return Finish(result.outcome.failure)
     if state.queue and not state.task:

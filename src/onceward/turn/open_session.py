@@ -53,8 +53,9 @@ def open_session(engine: Engine, request: Request, sql: Sql, journal: Journal) -
     app = engine.definition.app_id, engine.definition.environment
     key = digest(app, owner, request.session_id, request.id)
     rows = effects.outstanding(sql, owner, now)
-    if any(row.state == "expired" for row in rows):  # the user must hear that a review expired
-        transitions.sweep(sql, now)
+    if overdue := [e for e in rows if e.stored_state not in (e.state, "started")]:
+        for each in overdue:  # The user must hear that it has expired, or is no longer pending.
+            transitions.catch_up(sql, each.id, now)
         rows = effects.outstanding(sql, owner, now)
     rows += effects.of_request(sql, key, now) if request.can_repeat else []
     known = {row.id: row for row in rows}

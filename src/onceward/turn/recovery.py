@@ -22,6 +22,7 @@ async def resend_unknown(
 ) -> None:
     """Send each unknown effect again, if `can_resend` says that this is safe.
 
+    The steps of a saga are left to the worker, which also goes on with the saga.
     Nothing is sent when the user is cancelling or declining. If admission refuses a send, as a rate
     limit does, the error is raised only when this request is about that very effect.
     """
@@ -29,7 +30,7 @@ async def resend_unknown(
     if isinstance(asked, Cancel) or (isinstance(asked, Confirm) and not asked.approve):
         return
     for row in list(session.effects.values()):
-        if row.state != "unknown" or not effects.sender.can_resend(row):
+        if row.state != "unknown" or row.parent or not effects.sender.can_resend(row):
             continue
         try:
             await engine.admission.tool(engine.definition.tools[row.tool], scope)

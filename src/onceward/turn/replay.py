@@ -1,7 +1,9 @@
 """Answering a repeated request or confirmation from the records, without running it again."""
 
 from onceward.errors import ErrorCode, OncewardError
+from onceward.ledger import wording
 from onceward.ledger.effects import EffectRow
+from onceward.ledger.outcome import Outcome
 from onceward.ledger.records import effect_summary, presented
 from onceward.results import Result, Status
 from onceward.session.model_history import AWAITING_REVIEW
@@ -96,8 +98,7 @@ def _from_rows(rows: list[EffectRow], session: OpenSession, engine: Engine) -> D
     if outcome.failure and outcome.state != "succeeded":
         draft.status, draft.error = Status.ERROR, error_of(outcome.failure)
     else:
-        is_held = outcome.state == "awaiting_review"
-        draft.message = AWAITING_REVIEW if is_held else f"{row.tool or 'The action'} has succeeded."
+        draft.message = _message(row, outcome)
         first = row.frozen.get("presentation", engine.definition.presentation)
         draft.data = None if (session.request.presentation or first) == "ai" else outcome.data
     is_here = row.session == session.journal.lease.uid
@@ -105,3 +106,11 @@ def _from_rows(rows: list[EffectRow], session: OpenSession, engine: Engine) -> D
     told = [notices.notice_of(each, is_earlier=True) for each in unnamed]
     notices.add_notices(draft, told, after_reply=True)
     return draft
+
+
+def _message(row: EffectRow, outcome: Outcome) -> str:
+    if outcome.state == "awaiting_review":
+        return AWAITING_REVIEW
+    if outcome.note:
+        return wording.state_text(row, wording.name_of(row))
+    return f"{row.tool or 'The action'} has succeeded."

@@ -9,7 +9,9 @@ from contextlib import suppress
 
 from onceward.context import TurnContext
 from onceward.errors import OncewardError
-from onceward.ledger import effects
+from onceward.ledger import effects, wording
+from onceward.ledger.effects import EffectRow
+from onceward.ledger.moves import PARKED
 from onceward.ledger.outcome import Failure, Outcome
 from onceward.ledger.records import effect_summary
 from onceward.results import Effect, Notice, Result
@@ -91,11 +93,19 @@ class OutcomeReporter:
         """Return notices of earlier outcomes that are news, and of this turn's unnamed ones."""
         known, sent = self._session.effects, self._runner.effects.sent
         earlier = {row.id: sent.get(row.id, row) for row in known.values() if is_news(row)}
+        named = [each for each in named if each in sent and not self._needs_notice(sent[each])]
         own = (row for row in sent.values() if row.exclusion and row.id not in (*earlier, *named))
         return [
             *(notice_of(row, is_earlier=True) for row in earlier.values()),
             *(notice_of(row, is_earlier=False) for row in own),
         ]
+
+    def _needs_notice(self, row: EffectRow) -> bool:
+        """Whether a reply about an effect could pass for a plain success, when it is not one."""
+        if row.state in PARKED or (row.is_saga and row.state == "started"):
+            return True
+        is_in_our_words = row.state != "succeeded" and not self._session.journal.state.turn.reply
+        return not (is_in_our_words or row.is_open) and bool(wording.steps_text(row))
 
     def _effects(self) -> list[Effect]:
         session, runner = self._session, self._runner

@@ -181,14 +181,14 @@ class ToolRunner:
             self._scope,
             copied(self._state.context),
             copied(action.values),
-            tool=call.tool,
+            tool=action.tool.name,
             agent=call.agent,
             prepared=copied(action.prepared),
         )
         return await attempt.read(action.tool, action.arguments, scope)
 
     async def _run_effect(self, call: e.Call, row: EffectRow) -> None:
-        """Start an effect, send it unless staff must review it first, and end its call."""
+        """Start an effect, send it unless it must wait for staff or its time, and end its call."""
         # These are the last chances to stop. They come before the claim, because a claimed effect
         # that is not sent would read as `unknown`. After the claim the effect runs to its end, even
         # if the caller leaves.
@@ -203,7 +203,7 @@ class ToolRunner:
                 self._journal.end_proposal(row.id, row.tool, "declined")
             self._block(call, blockers)
             return
-        if claimed.state == "awaiting_review":
+        if not claimed.is_to_send:
             self._conclude_effect(call, claimed)
             return
         self._started(call)

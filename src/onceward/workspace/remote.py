@@ -40,6 +40,10 @@ class Remote(Calls[AsyncGenerator[StreamEvent, None]]):
         """Send a GET to one of the environment's routes, and return the decoded reply."""
         return await in_thread(lambda: self._client.call("GET", self._path + route, params=query))
 
+    async def post(self, route: str, body: Json) -> Any:
+        """Send a POST to one of the environment's routes, and return the decoded reply."""
+        return await in_thread(lambda: self._client.call("POST", self._path + route, body))
+
     async def _call(self, asked: Input, options: CallOptions) -> AsyncGenerator[StreamEvent, None]:
         """Upload any attachments, send a conversation call, and yield its events."""
         given: Json = {name: getattr(asked, name) for name in asked.__slots__} | dict(options)

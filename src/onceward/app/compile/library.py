@@ -24,7 +24,8 @@ def library_of(documents: Iterable[Document]) -> dict[str, Tool]:
 
 def _custom(entry: ToolEntry, defaults: Defaults | None) -> Tool:
     """Return an entry as a tool with the file's defaults applied, so a saved app needs no file."""
-    request = entry.request
+    if not (request := entry.request):
+        return Tool(**dict(entry.declaration()), type=ToolType.SAGA)
     if defaults:
         is_path = "://" not in request.url.partition("?")[0] and not request.url.startswith("$ENV:")
         url = (

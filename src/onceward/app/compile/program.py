@@ -22,6 +22,7 @@ from onceward.app.custom.agent import AnyAgent, built
 from onceward.app.custom.responder import ROUTE_TO_USER, Responder
 from onceward.app.guardrail import Guardrail
 from onceward.app.memory_store import MemoryStore, NamespaceType, RetentionPeriod, Scope
+from onceward.definition.declaration import Effect
 from onceward.definition.guardrails import Check, Stage
 from onceward.definition.memory_store import SESSION_META, NamespaceSpec, StoreSpec
 from onceward.definition.prompt_template import Recall
@@ -66,6 +67,8 @@ class Program:
     """The platform that runs the app's code, if this process does not."""
     allows_absent: bool = False
     """Whether to accept a library tool that is missing here, since the platform may have it."""
+    default_effect: Effect | None = None
+    """The effect of the tools that declare none."""
 
     def responders(self, *more: Agent) -> tuple[AgentSpec | None, dict[str, Respond]]:
         """Return the custom orchestrator's spec, if any, and the custom agents by name.
@@ -104,7 +107,7 @@ class Program:
         compiler = ToolCompiler(
             Network({**env, **variables.values}, now, client), self.root, hosting
         )
-        specs, tool_problems = compiler.specs(toolset)
+        specs, tool_problems = compiler.specs(toolset, self.default_effect)
         more = external_workers(self.app)
         orchestrator, coded = self.responders(*more)
         if more:

@@ -9,11 +9,11 @@ from onceward._base.json_schema import Shapes, with_defaults
 from onceward._base.json_values import Json
 from onceward.app.compile.toolset import Toolset
 from onceward.app.tool import CodeType, Tool, ToolType
-from onceward.definition import rules, validation
-from onceward.definition.declaration import IN_CODE, given
+from onceward.definition import rules, sagas, validation
+from onceward.definition.declaration import IN_CODE, Effect, given
 from onceward.definition.specs import Parsed, Run, ToolSpec
 from onceward.search.embeddings import DEFAULT_MODEL
-from onceward.tools.hooks import hook
+from onceward.tools.hooks import hook, reconciler
 from onceward.tools.http.tool import HttpBackend, Network
 from onceward.tools.inline.javascript import JavaScript, inexact_inputs
 from onceward.tools.inline.job import Interpreter
@@ -30,7 +30,7 @@ class RemoteCode(Protocol):
         """Return the fields of a `ToolSpec` that say how the tool runs."""
 
     def hook(self, tool: Tool, name: str) -> Run:
-        """Return a callable that runs the tool's `prepare` or `review_if` hook."""
+        """Return a callable that runs the tool's `prepare`, `review_if` or `reconcile` hook."""
 
 
 class ToolCompiler:
@@ -43,14 +43,19 @@ class ToolCompiler:
         self._links: Links = {}
         self._http: dict[str, HttpBackend] = {}
 
-    def specs(self, toolset: Toolset) -> tuple[dict[str, ToolSpec], list[str]]:
+    def specs(
+        self, toolset: Toolset, default_effect: Effect | None = None
+    ) -> tuple[dict[str, ToolSpec], list[str]]:
         """Return the specs that could be built, and a message for each mistake in the set."""
         specs, problems = {}, list(toolset.problems)
         for name, tool in toolset.tools.items():
             try:
-                specs[name] = self.spec(tool)
+                specs[name] = self.spec(
+                    tool if tool.effect else tool.model_copy(update={"effect": default_effect})
+                )
             except ValueError as error:
                 problems.append(f"Tool {name}: {error}")
+        specs = sagas.linked(specs)
         flaws = validation.flaws(specs, toolset.names - specs.keys())
         flaws += [flaw for tool in self._http.values() for flaw in tool.flaws()]
         return specs, problems + [f"Tool {flaw.tool}: {flaw.message}" for flaw in flaws]
@@ -88,11 +93,17 @@ class ToolCompiler:
         return replace(spec, **self.hooks(listed))
 
     def hooks(self, tool: Tool) -> Json:
-        """Return the `prepare` and `review_if` fields of the tool's spec, if it has such hooks."""
+        """Return the `prepare`, `review_if` and `reconcile` fields of the tool's spec."""
         hooks: Json = {}
-        for name, function in {"prepare": tool.prepare, "review_if": tool.review}.items():
+        declared = {"prepare": tool.prepare, "review_if": tool.review, "reconcile": tool.reconcile}
+        for name, function in declared.items():
             if callable(function):
-                hooks[name] = hook(function, tool.input_schema or {})
+                is_of_inputs = name != "reconcile"
+                hooks[name] = (
+                    hook(function, tool.input_schema or {})
+                    if is_of_inputs
+                    else reconciler(function)
+                )
             elif function == IN_CODE:
                 if not self._remote_code:
                     raise ValueError("It was saved with a function that is not registered here.")
@@ -100,6 +111,8 @@ class ToolCompiler:
         return hooks
 
     def _running_fields(self, tool: Tool) -> Json:
+        if tool.type is ToolType.SAGA:
+            return {"run": sagas.not_sent}
         if self._remote_code and tool.type is not ToolType.LIBRARY:
             if tool.server and tool.server.command:
                 raise ValueError("A hosted app reaches an MCP server by its URL, not by a command.")

@@ -17,6 +17,7 @@ _ONLY_FOR = {
     ToolType.INLINE: ("code_type", "func", "allowed_hosts", "memory_limit_mb"),
     ToolType.KNOWLEDGE: ("sources", "top_k", "embeddings"),
     ToolType.CUSTOM: ("request",),
+    ToolType.SAGA: ("steps",),
 }
 
 
@@ -106,7 +107,7 @@ class Toolset:
 def _runs_alike(needed: Tool, found: Tool) -> bool:
     """Whether two tools of one name run the same function, code or request."""
     if needed.type is ToolType.LIBRARY:
-        return found.type in (ToolType.LIBRARY, ToolType.CUSTOM)
+        return found.type in (ToolType.LIBRARY, ToolType.CUSTOM, ToolType.SAGA)
     fields = ("function", "type", *(field for own in _ONLY_FOR.values() for field in own))
     return all(getattr(needed, field) == getattr(found, field) for field in fields)
 
@@ -121,6 +122,9 @@ def _completed(tool: Tool) -> Tool:
         if function.guards and not function.applies_guards:
             raise ValueError("Guards in annotations need @tool, in place of Tool.register.")
         description, schema = description or function.description, schema or function.schema()
+        tool = tool.model_copy(
+            update={"pending": tool.pending or function.may_return_pending or None}
+        )
     elif tool.type is ToolType.KNOWLEDGE:
         if schema not in (None, knowledge.SCHEMA):
             raise ValueError("A knowledge tool takes a query, and no other input.")
@@ -131,6 +135,8 @@ def _completed(tool: Tool) -> Tool:
             raise ValueError("A customTool needs a request.")
         if not (effect := effect or ("read-only" if tool.request.is_safe else None)):
             raise ValueError(f"A {tool.request.method} must state its effect.")
+    elif tool.type is ToolType.SAGA and not tool.steps:
+        raise ValueError("A saga needs steps.")
     elif tool.type is ToolType.INLINE and not (tool.func and tool.code_type):
         raise ValueError("An inlineTool needs a func and a code_type.")
     implied = {

@@ -38,7 +38,15 @@ class FromContext(Options):
     path: str
 
 
-Value = str | Constant | FromContext
+@dataclass(frozen=True, eq=False)
+class FromStep(Options):
+    """In a `Saga`, the value at a path in the result of the earlier step with this tool's name."""
+
+    tool: str
+    path: str
+
+
+Value = str | Constant | FromContext | FromStep
 """Where a value comes from. A string is the name of one of the tool's inputs, or a path in them."""
 
 
@@ -119,6 +127,27 @@ class Idempotent(Options):
     """
 
     window: timedelta | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PendingReply(Options):
+    """The backend's reply may only say that it has accepted the action, which is then `pending`.
+
+    This is for tools that are not Python functions. A function returns `Pending` instead.
+
+    Args:
+        ref: The path of the backend's own id for the action.
+        status: The path of its status. Without one, every reply is an acceptance.
+        succeeded: The statuses which say that it has already succeeded.
+        failed: The statuses which say that nothing happened, and nothing will.
+        expires: How long to wait for the outcome, before it is `unknown`. The default is one day.
+    """
+
+    ref: str | None = None
+    status: str | None = None
+    succeeded: Sequence[str | int] = ()
+    failed: Sequence[str | int] = ()
+    expires: timedelta | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,16 +17,11 @@ NameOf = Callable[[g.ToolReference], str]
 """Returns the name of a tool that a guard refers to, and notes that the app needs that tool."""
 
 
-class BasicOptions(TypedDict, total=False):
-    """The options that every kind of tool takes."""
-
+class _Listing(TypedDict, total=False):
     description: str
     """What the model is told about the tool."""
     title: str
     """The tool's name for people."""
-    timeout: timedelta
-    """How long one call may take."""
-    retry: g.Retry
     response: g.Response
     internal: bool
     """Keeps the tool from the model, so that only guards and your own code call it."""
@@ -36,19 +31,42 @@ class BasicOptions(TypedDict, total=False):
     """Requests that should find this tool, when an agent has too many to be offered all."""
 
 
-class ToolOptions(BasicOptions, total=False):
-    """The options of `@tool`, `HttpTool`, `McpTool` and `InlineTool`."""
+class BasicOptions(_Listing, total=False):
+    """The options that every kind of tool takes, other than a `Saga`."""
+
+    timeout: timedelta
+    """How long one call may take."""
+    retry: g.Retry
+
+
+class SagaOptions(_Listing, total=False):
+    """The options of a `Saga`. Any other tool that can act takes them too."""
 
     effect: Effect
     """`read-only` tools just run. A `side-effect` is confirmed unless `confirm` is False, and a
-    `destructive` one always is. A tool that states no effect runs without approval."""
+    `destructive` one always is. A tool that states no effect runs without approval, unless it is
+    a saga or one of its steps."""
     confirm: bool | g.Confirm
     review: bool | g.Review
-    idempotent: bool | g.Idempotent
     version: int | str
     """Change it when the code comes to mean something else. Waiting approvals are then void."""
     guards: Mapping[str, InputGuard]
     """Guards by the name or path of an input, for inputs that you cannot annotate."""
+    run_at: str
+    """The input that holds the time at which the action is to run. It is `scheduled` until then."""
+    grace: timedelta
+    """How long after that time it may still start, before it expires. The default is an hour."""
+
+
+class ToolOptions(BasicOptions, SagaOptions, total=False):
+    """The options of `@tool`, `HttpTool`, `McpTool` and `InlineTool`."""
+
+    idempotent: bool | g.Idempotent
+    pending: g.PendingReply
+    reconcile: Callable[..., Any]
+    """A read-only function that finds out what became of a `pending` or `unknown` action. It takes
+    the `EffectRecord`, and a `Context` if it wants one. It returns `Succeeded`, `Failed`, or None
+    if the backend cannot tell yet."""
     binds: Mapping[str, str]
     """Paths in the result to keep for the session, by the name that `Bound` finds each under."""
     offer: g.Offer
@@ -58,7 +76,17 @@ class ToolOptions(BasicOptions, total=False):
     """The namespaces whose variables the tool sees, besides the default ones."""
 
 
-_UNCHANGED = ("description", "title", "internal", "return_direct", "effect", "version", "handoff")
+_UNCHANGED = (
+    "description",
+    "title",
+    "internal",
+    "return_direct",
+    "effect",
+    "version",
+    "handoff",
+    "reconcile",
+    "run_at",
+)
 
 
 def tool_fields(
@@ -71,6 +99,7 @@ def tool_fields(
     fields = given(
         **{name: options.get(name) for name in _UNCHANGED},
         timeout=timeout_ms and timeout_ms / 1000,
+        grace_ms=milliseconds("grace", options.get("grace")),
         trigger_hints=texts("trigger_hints", options.get("trigger_hints")),
         namespaces=texts("namespaces", options.get("namespaces")),
         binds={name: _path(path) for name, path in options.get("binds", {}).items()} or None,
@@ -103,6 +132,8 @@ def _source(value: g.Value) -> Json:
             return {"source": "constant", "value": value.value}
         case g.FromContext():
             return {"source": "session", "path": _path(value.path)}
+        case g.FromStep():
+            return {"source": "result", "tool": value.tool, "path": _path(value.path)}
         case str():
             return {"source": "tool-input", "path": _path(value)}
     raise TypeError(f"Name one of the tool's inputs, or write Constant({value!r}).")
@@ -133,6 +164,17 @@ def _idempotent(idempotent: g.Idempotent) -> Json:
     return given(idempotent=True, idempotency_window_ms=milliseconds("window", idempotent.window))
 
 
+def _pending(reply: g.PendingReply) -> Json:
+    rule = given(
+        ref=reply.ref and _path(reply.ref),
+        status=reply.status and _path(reply.status),
+        succeeded=reply.succeeded,
+        failed=reply.failed,
+        expires_ms=milliseconds("expires", reply.expires),
+    )
+    return {"pending": rule}
+
+
 def _retry(retry: g.Retry) -> Json:
     backoff_ms = milliseconds("backoff", retry.backoff)
     rule = given(attempts=retry.attempts, backoff_ms=backoff_ms, multiplier=retry.multiplier)
@@ -159,6 +201,7 @@ _CONVERTERS: dict[str, tuple[type, Callable[[Any], Json]]] = {
     "confirm": (g.Confirm, _confirm),
     "review": (g.Review, _review),
     "idempotent": (g.Idempotent, _idempotent),
+    "pending": (g.PendingReply, _pending),
     "retry": (g.Retry, _retry),
     "response": (g.Response, _response),
 }

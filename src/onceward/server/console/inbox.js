@@ -5,41 +5,45 @@ import { Messages } from "./messages.js";
 import { Badge, Empty, Facts, Loaded, Problem, Proposal, Table, Time, asText, html, spaced, submitting, useAction, useLoaded, useRef, useState, useStored } from "./ui.js";
 
 export function useInbox(api, hasSessions = true) {
-  const list = async (path, query) => (await api.get(path, { ...query, limit: 200 })).items;
   const load = async () => {
-    const [unknown, reviews, sessions] = await Promise.all([
-      list("v1/effects", { state: "unknown" }),
-      list("v1/effects", { state: "awaiting_review" }),
-      hasSessions ? list("v1/sessions", { handedOff: true }) : [],
+    const [items, sessions] = await Promise.all([
+      api.get("v1/effects/inbox"),
+      hasSessions ? api.get("v1/sessions", { handedOff: true, limit: 200 }) : { items: [] },
     ]);
-    return { unknown, reviews, sessions, count: unknown.length + reviews.length + sessions.length };
+    const all = [...items, ...sessions.items.map((session) => ({ kind: "session", id: session.id, session }))];
+    return { all, count: all.length };
   };
   return useLoaded(load, [], 5000);
 }
 
 /** Return every item that this view has shown, in order of arrival, so that no item ever moves into another's place. */
-function useItems({ unknown = [], reviews = [], sessions = [] } = {}) {
+function useItems({ all = [] } = {}) {
   const seen = useRef(new Map()).current;
-  for (const item of seen.values()) item.isGone = true;
-  for (const [kind, things] of Object.entries({ unknown, reviews, sessions })) {
-    for (const thing of things) seen.set(`${kind} ${thing.id}`, { kind, thing, isGone: false });
+  for (const entry of seen.values()) entry.isGone = true;
+  for (const item of all) {
+    // A saga can be partial again after a retry. That is a new decision, and gets a new card.
+    const key = [item.kind, item.id, item.kind === "partial" && item.effect.revision].join(" ");
+    seen.set(key, { item, isGone: false });
   }
   return [...seen];
 }
 
-/** A card for an effect that waits for staff, which shows the result once decided. Each of `choices` is a button's label, route and body. */
-function Waiting({ api, effect, isGone, choices, reload, children }) {
+/** A card for something that waits for staff, which shows the result once decided. Each of `choices` is a button's label, route and body. */
+function Waiting({ api, item, isGone, choices, reload, children }) {
   const action = useAction();
   const [decided, setDecided] = useState();
-  const post = (route, body) => action.run(() => api.call("POST", `v1/effects/${effect.id}/${route}`, body).then(setDecided).then(reload));
+  const { effect } = item;
+  const post = (route, body) =>
+    action.run(() => api.call("POST", `v1/effects/${item.id}/${route}`, body).then((reply) => setDecided(reply ?? {})).then(reload));
   const isOver = Boolean(decided || isGone);
+  const state = decided?.state ?? (!isOver && effect?.state);
   const result = decided
-    ? [`Now ${spaced(decided.state)}.`, decided.reviewerId && `Decided by ${decided.reviewerId}.`].filter(Boolean).join(" ")
+    ? [decided.state ? `Now ${spaced(decided.state)}.` : "Dismissed.", decided.reviewerId && `Decided by ${decided.reviewerId}.`].filter(Boolean).join(" ")
     : isGone && !action.isBusy && "It has left the inbox. Look for it below.";
   return html`<article class="card ${isOver ? "over" : "asks"}">
     <header>
-      <h3>${effect.tool}</h3>${(decided || !isGone) && html`<${Badge} of=${(decided ?? effect).state} />`}
-      <small>for ${effect.userId ?? "a visitor"}, <${Time} at=${effect.updatedAt} /></small>
+      <h3>${(effect ?? item.completion).tool}</h3>${state && html`<${Badge} of=${state} />`}
+      <small>${effect && `for ${effect.userId ?? "a visitor"}, `}<${Time} at=${item.since} /></small>
     </header>
     ${children}
     <div class="row">
@@ -49,6 +53,10 @@ function Waiting({ api, effect, isGone, choices, reload, children }) {
     <${Problem} error=${action.error ?? decided?.error} />
   </article>`;
 }
+
+/** What staff need to find an action in their backend. */
+const Identity = ({ effect }) =>
+  html`<${Facts} of=${{ ...effect.arguments, ...(effect.key && { "caller's key": effect.key }), ...(effect.ref && { ref: effect.ref }), "idempotency key": effect.idempotencyKey }} />`;
 
 function HandedOver({ api, session, isGone, staff, reload }) {
   const path = `v1/sessions/${session.id}`;
@@ -100,25 +108,44 @@ function Activity({ api, stamp }) {
 
 export function Inbox({ api, inbox }) {
   const [staff, setStaff] = useStored("onceward staff", "staff");
-  const resolutions = [
-    ["It succeeded", "resolve", { outcome: "succeeded", by: staff || null }],
-    ["It failed", "resolve", { outcome: "failed", by: staff || null }],
+  const by = staff || null;
+  const resolutions = ({ revision }) => [
+    ["It succeeded", "resolve", { outcome: "succeeded", by, revision }],
+    ["It failed", "resolve", { outcome: "failed", by, revision }],
   ];
   const verdicts = [
     ["Approve and run", "review", { reviewerId: staff, approve: true }],
     ["Decline", "review", { reviewerId: staff, approve: false }],
   ];
+  const dismissal = [["Dismiss", "dismiss", { by }]];
   const cards = {
-    unknown: (effect, shared) => html`<${Waiting} effect=${effect} choices=${resolutions} ...${shared}>
+    unknown: ({ effect }, shared) => html`<${Waiting} choices=${resolutions(effect)} ...${shared}>
       <p>${effect.error?.message}</p>
-      <small>Look it up in your backend, and record what you find.</small>
-      <${Facts} of=${{ ...effect.arguments, ...(effect.key && { "caller's key": effect.key }), "idempotency key": effect.idempotencyKey }} />
+      <small>Look it up in your backend, and record what you find.${effect.sagaId && " Its saga then goes on."}</small>
+      <${Identity} effect=${effect} />
     <//>`,
-    reviews: (effect, shared) => html`<${Waiting} effect=${effect} choices=${verdicts} ...${shared}>
+    review: ({ effect }, shared) => html`<${Waiting} choices=${verdicts} ...${shared}>
       <${Proposal} preview=${effect.preview} given=${effect.arguments} />
       ${effect.warnings.map((warning) => html`<p class="warning">${warning}</p>`)}
     <//>`,
-    sessions: (session, shared) => html`<${HandedOver} session=${session} staff=${staff} ...${shared} />`,
+    partial: ({ effect }, shared) => html`<${Waiting} choices=${[["Retry", "retry", { by, revision: effect.revision }], ...resolutions(effect)]} ...${shared}>
+      <p>${effect.summary}</p>
+      <small>Remove the cause and retry. Or finish it or undo it by hand, and record which.</small>
+    <//>`,
+    conflict: ({ effect }, shared) => html`<${Waiting} choices=${dismissal} ...${shared}>
+      <p>${effect.summary}</p>
+      <small>Check in your backend that it happened once, and put right anything that relied on the other report.</small>
+      <${Identity} effect=${effect} />
+    <//>`,
+    overdue: ({ effect }, shared) => html`<${Waiting} choices=${effect.state === "scheduled" ? [["Cancel it", "cancel", { by }]] : []} ...${shared}>
+      <p>${effect.summary}</p>
+      <small>It is due, and no worker has taken it. Start one that has this tool, in the version that was approved.</small>
+    <//>`,
+    unmatched: ({ completion }, shared) => html`<${Waiting} choices=${dismissal} ...${shared}>
+      <p>A backend reported on an action that the ledger does not know.</p>
+      <${Facts} of=${{ ref: completion.ref, reported: completion.outcomes }} />
+    <//>`,
+    session: ({ session }, shared) => html`<${HandedOver} session=${session} staff=${staff} ...${shared} />`,
   };
   const items = useItems(inbox.data);
   return html`<div class="page">
@@ -128,8 +155,8 @@ export function Inbox({ api, inbox }) {
     </div>
     <${Loaded} from=${inbox}>
       ${({ count }) => html`
-        ${items.map(([key, { kind, thing, isGone }]) => cards[kind](thing, { key, api, isGone, reload: inbox.reload }))}
-        ${!count && html`<${Empty}>Nothing. Unknown outcomes, reviews and conversations that were handed over appear here.<//>`}`}
+        ${items.map(([key, { item, isGone }]) => cards[item.kind](item, { key, api, item, isGone, reload: inbox.reload }))}
+        ${!count && html`<${Empty}>Nothing. Unknown and partial outcomes, conflicts, reviews and conversations that were handed over appear here.<//>`}`}
     <//>
     <h2>What ran</h2>
     <${Activity} api=${api} stamp=${inbox.data} />

@@ -54,8 +54,8 @@ export const spaced = (name) => name.replaceAll("_", " ");
 
 const TONES = {
   good: "succeeded running completed read-only",
-  warn: "unknown awaiting_review scheduled side-effect starting started proposed WARNING review",
-  bad: "failed failing error invalid blocked destructive conflict ERROR",
+  warn: "unknown awaiting_review scheduled pending side-effect starting started proposed WARNING review",
+  bad: "failed failing error invalid blocked destructive conflict partial ERROR",
 };
 
 export function Badge({ of }) {

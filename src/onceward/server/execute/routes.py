@@ -12,8 +12,8 @@ from onceward._base.json_values import Json, digest
 from onceward.runtime.runtime import Runtime
 from onceward.server import session_ids, wire
 from onceward.server.choices import Choice
+from onceward.server.execute.async_runs import AsyncRuns, status_of
 from onceward.server.execute.runs import Run
-from onceward.server.execute.worker import RunWorker, status_of
 from onceward.server.routes.conversation import STREAMS
 from onceward.server.streaming import EventStream, Later, frame
 from onceward.server.wire import IdempotencyKey, Name, NameInPath, Shape
@@ -105,8 +105,8 @@ class Execution(Identified):
         return "chat", {"message": "\n".join(texts)}
 
 
-def execute_routes(runtime: Runtime, worker: RunWorker) -> APIRouter:
-    """Return the Execute API's routes. Async runs are handed to `worker`."""
+def execute_routes(runtime: Runtime, async_runs: AsyncRuns) -> APIRouter:
+    """Return the Execute API's routes. Async runs are queued in `async_runs`."""
     routes, internal = wire.routes(tags=["Execute"]), runtime.internal
 
     async def identify(body: Identified, key: str | None = None) -> tuple[Json, SessionRow | None]:
@@ -153,7 +153,7 @@ def execute_routes(runtime: Runtime, worker: RunWorker) -> APIRouter:
             return Later(answered(run))
         url = body.callback_url
         callback = {"url": str(url), "token": body.callback_token} if url else None
-        if not await worker.add(run, await ensure_stored(info, found), callback):
+        if not await async_runs.add(run, await ensure_stored(info, found), callback):
             raise HTTPException(400, "This Idempotency-Key has already been used with other input.")
         busy = run.info | {"status": "busy"}
         return wire.json({"status": "processing", "runId": run_id, "sessionInfo": busy})

@@ -11,16 +11,17 @@ class Credentials:
     def __init__(self, tool: str, auth: Auth, env: Env) -> None:
         self._tool = tool
         self._auth = auth
+        self.needs_token = auth.type == "session"
         self.secrets = (secret(auth.env, env),) if auth.env else ()
 
     def admit(self, token: str | None) -> None:
         """Raise `AUTH_REQUIRED` if the tool needs the user's token and the call has none."""
-        if self._auth.type == "session" and not token:
+        if self.needs_token and not token:
             message = f"{self._tool} needs the user's token. Give the call auth={{'token': ...}}."
             raise OncewardError(ErrorCode.AUTH_REQUIRED, message)
 
     def headers(self, token: str | None) -> dict[str, str]:
         """Return the headers that authenticate a request, given the user's token."""
-        if self._auth.type == "session" and token:
+        if self.needs_token and token:
             return {"authorization": f"Bearer {token}"}
         return {self._auth.header.lower(): key for key in self.secrets}

@@ -70,6 +70,7 @@ class HttpBackend:
             run=self._run,
             check=self._template.check,
             admit=self._admit,
+            needs_token=self._credentials.needs_token,
             values=self._template.values,
             target=[url, where, auth.model_dump()],
             secrets=(*self._credentials.secrets, *secrets_in(written)),

@@ -67,6 +67,7 @@ class McpBackend:
             "open": self._open,
             "close": self._close,
             "admit": self._credentials.admit,
+            "needs_token": self._credentials.needs_token,
             "values": self._server.headers,
             "target": [self._url, self._server.model_dump(mode="json")],
             "secrets": (*self._credentials.secrets, *secrets_in(self._env | written)),

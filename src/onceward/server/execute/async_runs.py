@@ -4,9 +4,10 @@ If a process dies, another retries the run. Every attempt passes the same `reque
 reports the effects that already started and does not repeat them.
 """
 
-import asyncio
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 
 import aiohttp
 import orjson
@@ -15,13 +16,13 @@ from onceward._base import http_pool
 from onceward._base.json_values import Json, dumps, plain
 from onceward._base.logs import log
 from onceward.errors import ErrorCode, OncewardError
+from onceward.ledger.worker import Job
 from onceward.runtime.runtime import Runtime
 from onceward.server.execute.callbacks import CallbackVault
 from onceward.server.execute.runs import Run
 from onceward.store.runs import RunRow
 from onceward.turn.result import rejected_call
 
-MAX_CONCURRENT_RUNS = 100
 MAX_ATTEMPTS = 6
 CALLBACK_TIMEOUT = 10.0
 _TRANSIENT_ERRORS = (
@@ -31,17 +32,14 @@ _TRANSIENT_ERRORS = (
 )
 
 
-class RunWorker:
-    """Claims due runs from the database, and executes up to `MAX_CONCURRENT_RUNS` at once."""
+class AsyncRuns:
+    """Queues async runs, and is the worker's source of those that are due."""
 
     def __init__(self, runtime: Runtime, api_key: str | None = None) -> None:
         self._runtime = runtime
         self._queue = runtime.internal.runs
         self._vault = CallbackVault(runtime.internal.token_cipher, api_key)
         self._has_encrypted_old = False
-        self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._wake = asyncio.Event()
-        self._is_closing = False
 
     async def add(self, run: Run, session_uid: str, callback: Json | None) -> RunRow | None:
         """Queue a run, and return its row. A repeated request gets the earlier row.
@@ -51,43 +49,22 @@ class RunWorker:
         request = dumps(plain(asdict(run), self._runtime.internal.definition.secrets))
         encrypted = self._vault.encrypt(callback) if callback else None
         row = await self._queue.add(run.info["runId"], session_uid, request, encrypted)
-        self._wake.set()
+        self._runtime.internal.worker.wake()
         return row if row and row.request == request else None
 
-    async def work(self) -> None:
-        """Execute due runs until `close` is called and the runs in progress have ended."""
-        while self._tasks or not self._is_closing:
-            self._wake.clear()
-            try:
-                await self._claim()
-            except OncewardError as error:
-                log.warning("Async runs could not be claimed, and will be tried again. %s", error)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(1, self._queue.lease_ms / 3000)):
-                    await self._wake.wait()
-
-    def close(self) -> None:
-        """Stop claiming runs."""
-        self._is_closing = True
-        self._wake.set()
-
-    async def _claim(self) -> None:
-        """Renew the leases of the runs in progress, and claim as many due runs as fit."""
+    async def take(self, most: int, running: Collection[str]) -> Mapping[str, Job] | None:
+        """Lease up to `most` due runs, as the worker's `Source` does."""
         if not self._has_encrypted_old:
             await self._queue.encrypt_old_callbacks(lambda t: self._vault.encrypt(orjson.loads(t)))
             self._has_encrypted_old = True
-        self._runtime.internal.sweep_if_due()
-        room = 0 if self._is_closing else MAX_CONCURRENT_RUNS - len(self._tasks)
-        for row in await self._queue.claim(room, held=list(self._tasks)):
-            self._tasks[row.id] = asyncio.create_task(self._attempt(row))
+        rows = await self._queue.claim(most, running)
+        return None if rows is None else {row.id: partial(self._attempt, row) for row in rows}
 
     async def _attempt(self, row: RunRow) -> None:
         """Execute a run, or deliver a finished run's callback, and record the outcome."""
-        try:
+        with self._queue.renewing(row.id):
             reply = None if row.reply else await self._execute(row)
             is_called = bool(row.reply) and await self._call_back(row)
-        finally:
-            del self._tasks[row.id]
 
         with suppress(OncewardError):  # If this fails, the lease expires and the run is retried.
             if reply:
@@ -97,7 +74,6 @@ class RunWorker:
                 await self._queue.called_back(row.id)
             else:
                 await self._queue.postpone(row.id, 500 * 2**row.attempts)
-        self._wake.set()
 
     async def _execute(self, row: RunRow) -> Json | None:
         """Execute a run and return its reply, or None if the run should be retried later."""
