@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --quiet --frozen
 
-.PHONY: demo test test-full torture bench bench-action load lint format model
+.PHONY: demo test test-full torture simulate bench bench-action bench-worker load lint format model
 
 demo: $(UV)
 	@$(RUN) --no-dev onceward demo
@@ -20,6 +20,11 @@ SEED ?= 0
 torture: $(UV)
 	$(RUN) python -m tests.faults.torture $(TRIALS) $(SEED)
 
+# Runs the real ledger and worker in seeded, simulated worlds. REPLAY=SEED prints one world's log.
+FAULTS ?= 100000
+simulate: $(UV)
+	$(RUN) python -m tests.simulation $(if $(REPLAY),--replay $(REPLAY),--faults $(FAULTS) --seed $(SEED) --mutations)
+
 # Installs the peers into .tools/peers, and measures CPU beside them. Linux only, as is `load`.
 ROUNDS ?= 3
 bench: $(UV) bench-action
@@ -29,6 +34,9 @@ bench: $(UV) bench-action
 # One guarded action beside a DBOS workflow of one step. It installs no peers.
 bench-action: $(UV)
 	$(RUN) python -m benchmarks.action
+
+bench-worker: $(UV)
+	$(RUN) python -m benchmarks.worker
 
 load: $(UV)
 	$(RUN) python -m benchmarks.load

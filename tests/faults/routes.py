@@ -18,7 +18,7 @@ class Route:
 
     def __init__(self, world, runtime, tool, ref):
         self.world, self.tool, self.ref = world, tool, ref
-        self.target, self.ledger = runtime, runtime.ledger
+        self.target, self.ledger = runtime, runtime and runtime.ledger
 
     @asynccontextmanager
     async def opened(self):
@@ -93,9 +93,11 @@ class Conversation(Route):
 class Alone(Route):
     """A route through a ledger that has no app."""
 
+    has_later = False
+
     @asynccontextmanager
     async def opened(self):
-        self.world = replace(self.world, ledger_app=f"app-{self.ref}")
+        self.world = replace(self.world, ledger_app=f"app-{self.ref}", has_later=self.has_later)
         self.payment = {
             "tool": self.tool,
             "arguments": {"ref": self.ref},

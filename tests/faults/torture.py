@@ -8,24 +8,36 @@ import tempfile
 import traceback
 from collections import Counter, defaultdict
 
+from tests.faults.later import LATER_ROUTES, answer_lookups, later_trial
 from tests.faults.routes import ROUTES
 from tests.faults.trial import trial
 from tests.faults.worker import Fate, World
-from tests.support.model_server import ModelServer, whole
+from tests.support.model_server import ModelServer
 from tests.support.stores import running_postgres
 
 AT_ONCE = 6
-KINDS = [(name, tool) for name, route in ROUTES.items() for tool in route.tools]
-COLUMNS = ("trials", "races", "kills", "freezes", "succeeded", "unknown", "declined", "violations")
+EVERY_ROUTE = ROUTES | LATER_ROUTES
+KINDS = [(name, tool) for name, route in EVERY_ROUTE.items() for tool in route.tools]
+COLUMNS = (
+    "trials",
+    "races",
+    "kills",
+    "freezes",
+    "succeeded",
+    "failed",
+    "unknown",
+    "declined",
+    "violations",
+)
 
 
 async def torture(store, trials, seed=0):
     """Return counts by route and tool. Those take turns, and the seed decides each one's fates."""
     chance, counts = random.Random(seed), defaultdict(Counter)
     kinds = itertools.islice(itertools.cycle(KINDS), trials)
-    plans = [(name, tool, *_plan(chance, ROUTES[name].steps)) for name, tool in kinds]
+    plans = [(name, tool, *_plan(chance, EVERY_ROUTE[name].steps)) for name, tool in kinds]
     with ModelServer() as backend:
-        backend.otherwise = whole({})
+        answer_lookups(backend)
         world = World(store, backend.url)
 
         async def work():
@@ -34,8 +46,8 @@ async def torture(store, trials, seed=0):
                 tally = counts[name, tool]
                 tally.update(trials=1, races=int(rivals > 1))
                 try:
-                    verdict = await trial(
-                        world, runtime, backend, tool, fates, ROUTES[name], rivals
+                    verdict = await (trial if name in ROUTES else later_trial)(
+                        world, runtime, backend, tool, fates, EVERY_ROUTE[name], rivals
                     )
                 except Exception:
                     print(plan, traceback.format_exc(), file=sys.stderr)

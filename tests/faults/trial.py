@@ -37,7 +37,7 @@ async def trial(world, runtime, backend, tool, fates, route=Conversation, at_onc
     """
     payment = route(world, runtime, tool, uuid.uuid4().hex)
     async with payment.opened():
-        verdict = await _meet_fates(payment, fates, at_once)
+        verdict = await meet_fates(payment, fates, at_once)
         verdict.outcome = await payment.ask_as_user()
         keys = sends(backend, payment.ref)
         await payment.go_on()
@@ -52,7 +52,7 @@ async def trial(world, runtime, backend, tool, fates, route=Conversation, at_onc
     return verdict
 
 
-async def _meet_fates(payment, fates, at_once):
+async def meet_fates(payment, fates, at_once):
     """Run the workers, repeat their call in this process, and then wake the frozen ones."""
     verdict, frozen, callers = Verdict(), [], itertools.count()
     with ExitStack() as stack:
@@ -121,14 +121,17 @@ def _check_outcome(payment, effect, verdict):
         assert effect.sends == 3 or not _is_idempotent(effect), "an idempotent call was given up"
 
 
-def check_trail(effect, trail):
+def check_trail(effect, trail, counts_sends=True):
     """The trail is an unbroken chain of legal moves to the effect's state, and has every claim."""
     moves = [(entry.from_state, entry.to_state) for entry in trail]
     states = [None, *(entry.to_state for entry in trail)]
     assert moves == list(itertools.pairwise(states)), f"the audit trail is broken: {moves}"
     assert set(moves) <= LEGAL_MOVES, f"the audit trail has an illegal move: {moves}"
     assert states[-1] == effect.state, f"the audit trail does not end in {effect.state}: {moves}"
-    assert states.count("started") == effect.sends, f"{effect.sends} sends were claimed: {moves}"
+    if counts_sends:
+        assert states.count("started") == effect.sends, (
+            f"{effect.sends} sends were claimed: {moves}"
+        )
 
 
 def _check_review(effect, trail, results):

@@ -18,7 +18,7 @@ from datetime import UTC, datetime, timedelta
 
 from agent_runtime.testing import ScriptedModel, call
 from agenticai_core.designtime.models import Agent, App, Tool
-from onceward import Ledger, OncewardError, tool
+from onceward import Failed, Ledger, OncewardError, Pending, Saga, Step, Succeeded, ToolError, tool
 from onceward._base import http_pool
 from onceward.context import current
 from onceward.store.heartbeat import Heartbeat
@@ -33,6 +33,11 @@ TOOLS = {
     "undeclared": {},
 }
 REVIEWED = {"reviewed": {"review": True}, "keyed_reviewed": {"review": True, "idempotent": True}}
+SAGAS = {
+    "saga": {"once": "keyed_undo_once", "keyed": "keyed_undo", "looked_up": None},
+    "saga_undone": {"once": "keyed_undo_once", "keyed": "keyed_undo", "refused": None},
+}
+"""Each saga's steps, with their undos."""
 
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
@@ -58,6 +63,8 @@ class World:
     ahead_s: int = 0
     ledger_app: str | None = None
     """If set, workers open the ledger alone under this name, and have no runtime."""
+    has_later: bool = False
+    """Whether that ledger also has the tools that finish later."""
 
     async def runtime(self, step=None):
         async def reply(request):
@@ -81,20 +88,29 @@ class World:
         ).runtime(
             session_store=self.store,
             model=ScriptedModel(*[reply] * 20_000),
-            now=self._now,
+            now=self.now,
         )
         return runtime
 
     async def ledger(self, step=None, has_tools=True):
         """It has no background worker, whose steps would come by the clock."""
-        pay = self._payment(lambda name: _pass_step(ledger, step, name))
-        tools = [tool(pay, name=name, **declared) for name, declared in (TOOLS | REVIEWED).items()]
+
+        async def passing(name):
+            await _pass_step(ledger, step, name)
+
+        pay = self._payment(passing)
+        tools = {name: tool(pay, name=name, **how) for name, how in (TOOLS | REVIEWED).items()}
+        tools = (
+            [*tools.values(), *self._later_tools(tools, passing)]
+            if self.has_later
+            else [*tools.values()]
+        )
         ledger = await Ledger.open(
             self.store,
             tools=tools if has_tools else [],
             app=self.ledger_app,
             lease=timedelta(milliseconds=self.lease_ms),
-            now=self._now,
+            now=self.now,
             worker=False,
         )
         return ledger
@@ -102,19 +118,58 @@ class World:
     def later(self, seconds):
         return replace(self, ahead_s=self.ahead_s + seconds)
 
-    def _now(self):
+    def now(self):
         return datetime.now(UTC) + timedelta(seconds=self.ahead_s)
 
     def _payment(self, passing):
         async def pay(ref: str):
             scope = current.get()
             await passing("before the send")
-            body = {"ref": ref, "key": scope.idempotency_key}
+            body = {"ref": ref, "key": scope.idempotency_key, "tool": scope.tool}
             async with (await http_pool.client(fresh=True)).post(self.backend, json=body):
                 await passing("after the send")
             return f"paid {ref}"
 
         return pay
+
+    def _later_tools(self, plain, passing):
+        pay = self._payment(passing)
+
+        async def timed(ref: str, at: datetime):
+            return await pay(ref)
+
+        async def accepted(ref: str) -> Pending:
+            return Pending(await pay(ref))
+
+        async def refused(ref: str):
+            raise ToolError(await pay(ref))
+
+        async def look_up(effect):
+            body = {"ref": None, "look_up": effect.idempotency_key}
+            async with (await http_pool.client(fresh=True)).post(self.backend, json=body) as reply:
+                is_found = (await reply.json())["found"]
+            await passing("after a lookup")
+            return Succeeded() if is_found else Failed(not_found=True)
+
+        made = plain | {
+            "refused": refused,
+            "looked_up": tool(pay, name="looked_up", reconcile=look_up),
+        }
+        made |= {
+            n: tool(pay, name=n, idempotent=True, effect="side-effect")
+            for n in ("keyed_undo", "keyed_undo_once")
+        }
+        steps = {
+            name: [Step(made[step], undo=made.get(undo)) for step, undo in plan.items()]
+            for name, plan in SAGAS.items()
+        }
+        return [
+            *(Saga(name, steps=steps[name]) for name in SAGAS),
+            Saga("timed_saga", steps=steps["saga"], run_at="at"),
+            tool(timed, run_at="at"),
+            tool(accepted, reconcile=look_up),
+            made["looked_up"],
+        ]
 
 
 async def _pass_step(ledger, step, name):
