@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 from tests.support.model_server import call, says
@@ -19,6 +20,16 @@ def test_the_demo_asks_confirms_and_remembers_across_restarts():
     third = onceward("demo", typed="pay\n5\nlandlord\nn\nbalance\n/quit\nbalance\n")
     assert third.stdout.count("checking: $2,450.00") == 1
     assert {(done.returncode, done.stderr) for done in (first, second, third)} == {(0, "")}
+
+
+def test_the_demo_schedules_and_cancels_a_transfer():
+    just_now = f"{datetime.now(UTC):%Y-%m-%d %H:%M}"
+    next_year = f"{datetime.now(UTC).year + 1}-06-01 09:00"
+    typed = "".join(f"schedule a transfer\n40\n{when}\n1\ny\n" for when in (next_year, just_now))
+    shown = onceward("demo", typed=f"{typed}what is upcoming\ncancel\ny\nbalance\n").stdout
+    assert f"is scheduled for {next_year} UTC, and has not run yet." in shown
+    assert "was cancelled, and did not run." in shown
+    assert "checking: $2,460.00" in shown
 
 
 def test_the_demo_streams_a_real_provider_and_keeps_its_text_as_text(server):
