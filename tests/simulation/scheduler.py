@@ -9,6 +9,9 @@ import contextvars
 import selectors
 from dataclasses import dataclass, field
 
+MOST_TURNS = 2_000_000
+"""Far more turns of the loop than a world needs, so that a loop without an end is an error."""
+
 _process = contextvars.ContextVar("process", default=None)
 
 
@@ -60,10 +63,12 @@ class _Clock(selectors.SelectSelector):
     """Where a real loop would sleep until its next timer, this moves the time forward."""
 
     now = 0.0
+    turns = 0
 
     def select(self, timeout=None):
         assert timeout is not None, "the simulation waits for something that cannot happen"
-        self.now += timeout
+        assert self.turns < MOST_TURNS, "the simulation never comes to rest"
+        self.now, self.turns = self.now + timeout, self.turns + 1
         return []
 
 
