@@ -9,7 +9,7 @@ import contextvars
 import selectors
 from dataclasses import dataclass, field
 
-MOST_TURNS = 2_000_000
+MOST_TURNS = 1_000_000
 """Far more turns of the loop than a world needs, so that a loop without an end is an error."""
 
 _process = contextvars.ContextVar("process", default=None)
