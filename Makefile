@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --quiet --frozen
 
-.PHONY: demo test test-full torture simulate bench bench-action bench-worker load lint format model
+.PHONY: demo test test-full torture simulate bench bench-action bench-worker bench-staff load lint format model
 
 demo: $(UV)
 	@$(RUN) --no-dev onceward demo
@@ -37,6 +37,9 @@ bench-action: $(UV)
 
 bench-worker: $(UV)
 	$(RUN) python -m benchmarks.worker
+
+bench-staff: $(UV)
+	$(RUN) python -m benchmarks.staff
 
 load: $(UV)
 	$(RUN) python -m benchmarks.load

@@ -76,11 +76,14 @@ if TYPE_CHECKING:
     from onceward.policies.limits import RateLimiter
     from onceward.results import (
         AuditEntry,
+        Change,
         Confirmation,
         EffectPage,
         EffectRecord,
         EffectState,
+        EffectView,
         InboxItem,
+        Question,
         Result,
         Selection,
         SessionUpdate,
@@ -115,6 +118,7 @@ __all__ = [
     "Budget",
     "Budgets",
     "BuiltInGuardrail",
+    "Change",
     "Choose",
     "CircuitBreaker",
     "Confirm",
@@ -126,6 +130,7 @@ __all__ = [
     "EffectRecord",
     "EffectSettings",
     "EffectState",
+    "EffectView",
     "EnvironmentVariables",
     "ErrorCode",
     "ErrorMessage",
@@ -157,6 +162,7 @@ __all__ = [
     "Pending",
     "PendingReply",
     "Price",
+    "Question",
     "RateLimiter",
     "RateLimits",
     "Recall",
@@ -224,8 +230,8 @@ _NAMES_BY_MODULE = {
     "ledger.ledger": "Ledger SyncLedger",
     "policies.limits": "RateLimiter",
     "results": (
-        "AuditEntry Confirmation EffectPage EffectRecord EffectState InboxItem Result "
-        "Selection SessionUpdate Status StreamEvent"
+        "AuditEntry Change Confirmation EffectPage EffectRecord EffectState EffectView InboxItem "
+        "Question Result Selection SessionUpdate Status StreamEvent"
     ),
     "runtime.blocking": "SyncRuntime SyncSession",
     "runtime.runtime": "Runtime",

@@ -220,6 +220,44 @@ class EffectRecord(Effect):
     """Grows with each change. `resolve` and `retry` take it, to act only on what was shown."""
 
 
+class StepView(StepRecord):
+    """A step or an undo of a saga, as its user may see it."""
+
+    title: str
+    """The title of the step's tool, or else its name in words."""
+
+
+class EffectView(Effect):
+    """An action as its user may see it. It has no diagnosis, and nothing that staff wrote."""
+
+    title: str
+    """The title of the tool, or else its name in words."""
+    summary: str
+    """The action and its state in words."""
+    session_id: str | None
+    """The session in which the action was proposed, or None if `Ledger` proposed it."""
+    preview: Json
+    """The description that the user was asked to approve."""
+    arguments: Json
+    """The arguments that the user was shown with it."""
+    data: Any
+    """What the tool returned, without private fields. The presentation `ai` withholds it."""
+    error: Error | None
+    """What went wrong."""
+    steps: list[StepView]
+    """For a saga, the steps and undos that have been made so far, in order."""
+    can_cancel: bool
+    """Whether nothing has been sent yet, so that the action can still be withdrawn."""
+    run_at: datetime | None
+    """The time for which the action was scheduled."""
+    expires_at: datetime | None
+    """When an unsent action becomes `expired`, or a `pending` one becomes `unknown`."""
+    updated_at: datetime | None
+    """When it came into this state."""
+    revision: int
+    """Grows with each change. Of two views of an action, the one with the higher is newer."""
+
+
 class EffectPage(list[EffectRecord]):
     """One page of effects, newest first. It is a list.
 
@@ -276,6 +314,42 @@ class AuditEntry(_Value):
     """Why the move was made, in Onceward's words or the decider's. Erasure removes it."""
     release: str | None
     """The version of the app that made the move, if the app names its versions."""
+
+
+class Change(_Value):
+    """A move of an action, a hand-off or an act of staff. Webhooks and `on_change` get these."""
+
+    id: str
+    """It is the same each time that this change is delivered."""
+    at: datetime
+    """When the change was stored."""
+    type: str
+    """`effect.` and the new state, such as `effect.succeeded`, or else an act, such as
+    `session.handed_off`. Ignore types that you do not know."""
+    role: Literal["user", "staff", "system"]
+    """Who made the change: a user, a member of staff, or Onceward itself."""
+    by: str | None
+    """The id of that user or the name of that member of staff, if it is known."""
+    user_id: str | None
+    """The user whom it concerns."""
+    session_id: str | None
+    """The session that it concerns."""
+    effect_id: str | None
+    """For a move, the action's id."""
+    tool: str | None
+    """For a move, the action's tool."""
+    revision: int | None
+    """For a move, which of the action's moves it is. Deliveries can arrive out of order."""
+    from_state: EffectState | None
+    """For a move, the state before it."""
+    to_state: EffectState | None
+    """For a move, the state after it."""
+    reason: str | None
+    """Why the change was made, in Onceward's words or the decider's."""
+    release: str | None
+    """The version of the app that made the change, if the app names its versions."""
+    effect: EffectRecord | None = None
+    """For a move, the action as it stands on delivery, which may be after later moves."""
 
 
 class Output(_Value):
@@ -418,20 +492,76 @@ class StreamEvent:
         return fields | {"result": self.result.to_dict()} if self.result else fields
 
 
-@dataclass(frozen=True, slots=True)
-class SessionUpdate:
-    """Something that has been stored in a session. `Session.watch` yields these.
-
-    Attributes:
-        id: Pass it as `after` to continue from here, in any process.
-        type: `message` for an entry of the history, `handed_off` when a person takes over, and
-            `released` when the agent has the conversation again. Ignore types that you do not know.
-        message: For the type `message`, the entry as `Session.history` lists it.
-    """
+class Question(_Value):
+    """Something that the user is asked before a tool can run."""
 
     id: str
-    type: Literal["message", "handed_off", "released"]
+    """The id of its selection or confirmation, if it is one."""
+    kind: Literal["input", "selection", "confirmation"]
+    """What is asked for."""
+    message: str
+    """The question in the runtime's own words."""
+    tool: str
+    """The tool that waits for the answer."""
+    title: str
+    """That tool's title, or else its name in words."""
+    missing: list[str]
+    """For the kind `input`, the JSON pointers of the missing inputs."""
+    selection: Selection | None
+    """For the kind `selection`, the options."""
+    confirmation: Confirmation | None
+    """For the kind `confirmation`, the action to approve."""
+
+
+class SessionUpdate(_Value):
+    """One event of a session's stream. `Session.watch` yields these.
+
+    | `type` | Meaning | Fields |
+    |---|---|---|
+    | `message` | An entry of the history, as it was first shown | `message` |
+    | `question`, `question_closed` | The user is asked something, or no longer is | `question` |
+    | `effect` | An action has moved. It replaces what was shown for that id. | `effect` |
+    | `handed_off`, `released` | Staff have taken the conversation over, or given it back | |
+    | `finished` | A call that was answered with 202 has ended | `status`, `error` |
+    | `text`, `filler` | Provisional text, which the next `message` replaces | `text` |
+    | `cleared` | The session that `after` belongs to is gone, so the stream starts afresh | |
+
+    Ignore types that you do not know.
+    """
+
+    id: str | None = None
+    """Pass it as `after` to go on from here, in any process. What is not stored has none."""
+    type: Literal[
+        "message",
+        "question",
+        "question_closed",
+        "effect",
+        "handed_off",
+        "released",
+        "finished",
+        "text",
+        "filler",
+        "cleared",
+    ]
+    """The kind of update."""
+    request_id: str | None = None
+    """The request whose turn this belongs to."""
     message: Json | None = None
+    """An entry in the form of `Session.history`."""
+    question: Question | None = None
+    """The question that was asked or closed."""
+    effect: EffectView | None = None
+    """The action after one of its moves."""
+    text: str | None = None
+    """The next part of the reply, or a message to show while the user waits."""
+    status: Status | None = None
+    """The status of the call's result."""
+    error: Error | None = None
+    """The error of the call's result."""
+
+    def to_dict(self) -> Json:
+        """Return the fields that are set, as JSON-compatible data with camelCase keys."""
+        return {key: value for key, value in super().to_dict().items() if value is not None}
 
 
 _EVENT_KEYS = {name: to_camel(name) for name in StreamEvent.__slots__}

@@ -61,6 +61,14 @@ def check_moment(what: str, value: object) -> int:
     return round(value.timestamp() * 1000)
 
 
+def check_period(since: object, until: object) -> tuple[int | None, int | None]:
+    """Apply `check_moment` to the two ends of a period, either of which may be None."""
+    return (
+        None if since is None else check_moment("since", since),
+        None if until is None else check_moment("until", until),
+    )
+
+
 def check_reason(reason: object, secrets: Collection[str]) -> str | None:
     """Return the reason for a decision, if one is given, with `secrets` masked."""
     if reason is None or reason == "":

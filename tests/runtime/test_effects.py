@@ -340,9 +340,14 @@ async def test_resolving(start, bank, clock):
     assert len(bank.received) == 1
 
 
-async def test_a_worker_held_up_past_its_deadline_does_not_send(start, bank, clock):
+@pytest.mark.parametrize("is_by_another_task", [False, True])
+async def test_a_worker_held_up_past_its_deadline_does_not_send(
+    start, bank, clock, is_by_another_task
+):
     def stall(event):
-        if event.type == "tool_started":
+        if event.type == "tool_started" and is_by_another_task:
+            asyncio.get_running_loop().call_soon(lambda: clock.advance(minutes=2))
+        elif event.type == "tool_started":
             clock.advance(minutes=2)
 
     result = await User(await start(*bank.tools, on_event=stall)).do("transfer", RENT)

@@ -5,6 +5,7 @@ import sqlite3
 
 from onceward.store.database import Database, Sql, unavailable
 from onceward.store.migrations import RUNTIME
+from onceward.store.signals import Signals
 from onceward.store.sqlite import SqliteConnection
 from tests.simulation.scheduler import current_process, outside
 
@@ -38,7 +39,7 @@ class SimulatedDatabase(Database):
     """Runs each transaction whole, after a random delay. `on_commit` follows each change."""
 
     def __init__(self, chance):
-        self._chance, self._keys = chance, KEYS
+        self._chance, self._keys, self.signals = chance, KEYS, Signals()
         self.connection = _Connection(chance)
         self.on_commit = None
         self.is_gone = False

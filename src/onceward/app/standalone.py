@@ -27,6 +27,7 @@ from onceward.runtime.options import check as check_options
 from onceward.tools.http.tool import Network
 
 DEFAULT_APP = "ledger"
+_SHARED_OPTIONS = ("environment", "deps", "env", "now", "on_change", "worker")
 _OPTION_OF = {
     "name": "app",
     "versionName": "release",
@@ -51,7 +52,7 @@ async def open_host(database: str | None, tools: Sequence[object], options: Ledg
         )
     except ValidationError as error:
         raise config_error([_by_option(each) for each in _problems_in(error)]) from None
-    shared = {name: options.get(name) for name in ("environment", "deps", "env", "now", "worker")}
+    shared = {name: options.get(name) for name in _SHARED_OPTIONS}
     running = cast(RuntimeOptions, {"database": database, **shared})
     check_options(running)
     definition = Program(app, default_effect="side-effect").compiled(running)

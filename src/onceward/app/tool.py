@@ -85,6 +85,7 @@ class RegisterOptions(TypedDict, total=False):
     prepare: Callable[..., Any]
     review: bool | Json | Callable[..., Any]
     handoff: bool
+    allow_guests: bool
 
 
 class Tool(ToolDeclaration, AppModel):

@@ -24,6 +24,15 @@ def _progress(text: str) -> None:
     typer.secho(text, fg=typer.colors.BRIGHT_BLACK, err=True)
 
 
+_SERVER_VARIABLES = (
+    "ONCEWARD_USER_",
+    "ONCEWARD_GUEST",
+    "ONCEWARD_WEBHOOK_",
+    "ONCEWARD_ALLOWED_ORIGINS",
+)
+"""How the variables begin that an environment's server reads, and that an app need not declare."""
+
+
 def _status_lines(environment: dict[str, Any]) -> Iterable[str]:
     yield "{name} is {status}, with version {version}.".format(**environment)
     yield from filter(None, [environment["error"]])
@@ -34,6 +43,8 @@ def _variables_to_send(names: Iterable[str], env_file: Path | None) -> dict[str,
     from onceward.workspace.folder import variables_in
 
     known = variables_in(env_file) if env_file else os.environ
+    if env_file:  # The environment's own may be meant for a server on this machine.
+        names = [*names, *(name for name in known if name.startswith(_SERVER_VARIABLES))]
     found = {name: known[name] for name in names if name in known}
     _progress(f"Sending these variables: {', '.join(found) or 'none'}.")
     return found

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from onceward.cli import access, gateway, hosting, ledger, worker
+from onceward.cli import access, gateway, hosting, ledger, staff, worker
 from onceward.cli.common import AppId, Environment
 
 SETTINGS: dict[str, Any] = {
@@ -28,6 +28,7 @@ commands = typer.Typer(
 
 commands.add_typer(ledger.commands)
 commands.add_typer(worker.commands)
+commands.add_typer(staff.commands)
 commands.add_typer(hosting.commands)
 commands.add_typer(access.commands)
 commands.add_typer(gateway.commands)

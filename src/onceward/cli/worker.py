@@ -36,6 +36,7 @@ def worker(
         async with await Runtime.create(config=definition, model=model, worker=False) as runtime:
             own = runtime.internal.worker
             own.add(AsyncRuns(runtime, os.environ.get("ONCEWARD_API_KEY", "").strip()))
+            own.add(runtime.internal.search)
             if once:
                 await runtime.ledger.run_due()
                 return

@@ -43,7 +43,10 @@ def definition_of(document: Document, options: RuntimeOptions) -> Definition:
     http = mistakes.read(Defaults, written["http"], "http") if written.get("http") else None
     network = Network(env, clock_from(options.get("now")), options.get("http_client"), http)
     is_usable = http or not written.get("http")
-    tools, backends = _tools(entries, listed, network, mistakes) if is_usable else ({}, {})
+    bindings = config.session.host_bindings if config else ()
+    tools, backends = (
+        _tools(entries, listed, network, mistakes, bindings) if is_usable else ({}, {})
+    )
     secrets = [each for tool in tools.values() for each in tool.secrets]
     models: dict[str, Model] = {}
     for role, option in (("routing", "model"), ("presentation", "presentation_model")):
@@ -109,7 +112,11 @@ def _mapping(document: Document) -> Json:
 
 
 def _tools(
-    entries: list[ToolEntry | None], listed: list[Any], network: Network, mistakes: Mistakes
+    entries: list[ToolEntry | None],
+    listed: list[Any],
+    network: Network,
+    mistakes: Mistakes,
+    host_bindings: tuple[str, ...],
 ) -> tuple[dict[str, ToolSpec], dict[str, HttpBackend]]:
     """Return every tool that could be built, and the backends of those that make a request."""
     tools: dict[str, ToolSpec] = {}
@@ -128,7 +135,7 @@ def _tools(
         elif entry:
             tools[entry.id] = ToolSpec(run=sagas.not_sent, **entry.declaration().spec_fields())
     unread = {str(each.get("id")) for each in listed if isinstance(each, dict)} - tools.keys()
-    flaws = validation.flaws(tools := sagas.linked(tools), unread)
+    flaws = validation.flaws(tools := sagas.linked(tools), unread, host_bindings)
     for flaw in (*flaws, *(flaw for each in backends.values() for flaw in each.flaws())):
         mistakes.add(("tools", positions[flaw.tool], *flaw.place), flaw.message)
     return tools, backends

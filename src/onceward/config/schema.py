@@ -123,6 +123,9 @@ class Behavior(Declared):
     handoff: bool = Field(
         default=False, description="Whether a person takes over once the tool has run."
     )
+    allow_guests: bool | None = Field(
+        default=None, description="Whether guests may use it, although it is not read-only."
+    )
     pending: PendingReply | None = None
     reconcile: Reconcile | None = None
     run_at: str | None = Field(

@@ -25,6 +25,7 @@ _COPIED_TO_SPEC = (
     "input_schema",
     "recovery",
     "handoff",
+    "allow_guests",
     "internal",
     "return_direct",
     "pending",
@@ -85,6 +86,8 @@ class ToolDeclaration(StrictModel):
     """How long staff have to decide."""
     handoff: bool | None = None
     """Whether a person takes over the conversation once the tool has run."""
+    allow_guests: bool | None = None
+    """Whether guests may use it, although it is not read-only."""
     pending: bool | rules.PendingReply | None = None
     """How to read a reply that may only be an acceptance. True if the code returns `Pending`."""
     reconcile: rules.Reconcile | Hook | None = None
@@ -126,6 +129,8 @@ class ToolDeclaration(StrictModel):
             reasons["idempotency_window_ms"] = "the tool is not declared idempotent"
         if self.review_ttl_ms and not self.review:
             reasons["review_ttl_ms"] = "the tool has no review"
+        if self.effect == "read-only" and self.allow_guests is False:
+            reasons["allow_guests"] = "guests can use every read-only tool"
         if self.grace_ms and not self.run_at:
             reasons["grace_ms"] = "the tool has no run_at"
         for option, reason in reasons.items():

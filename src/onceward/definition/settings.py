@@ -54,6 +54,12 @@ class SessionSettings(Declared):
     ttl_ms: Milliseconds = Field(
         default=30 * 86_400_000, description="How long an idle session is kept, in milliseconds."
     )
+    host_bindings: tuple[Name, ...] = Field(
+        default=(), description="The bindings that no tool sets, and that your application gives."
+    )
+    users_can_delete: bool = Field(
+        default=False, description="Whether a user's token can delete that user's sessions."
+    )
     max_history_messages: Count = Field(
         default=200, description="The most messages of history that the model is shown."
     )

@@ -123,6 +123,7 @@ class ToolSpec:
     review_if: Run | None = None
     """A hook that decides whether staff must review a call, in place of `review.when`."""
     handoff: bool = False
+    allow_guests: bool = False
     pending: PendingReply | bool = False
     """How to read a reply that may only be an acceptance. True if the code returns `Pending`."""
     reconcile: Run | None = None
@@ -344,6 +345,12 @@ class Definition:
     def agents(self) -> dict[str, AgentSpec]:
         """All the agents: the lead under `LEAD`, and the workers under their names."""
         return {LEAD: self.agent, **self.workers}
+
+    @cached_property
+    def binding_names(self) -> set[str]:
+        """The bindings that a tool sets, or that the app expects from its host."""
+        of_tools = (name for tool in self.tools.values() for name in tool.rules.binds)
+        return {*of_tools, *self.session.host_bindings}
 
     def with_agents(self, change: Callable[[AgentSpec], AgentSpec]) -> "Definition":
         """Return a copy in which `change` has been applied to every agent."""

@@ -1,7 +1,7 @@
 """Finding the mistakes in a set of tools before any of them runs."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import reduce
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial, reduce
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from onceward.definition.specs import EffectClass, ToolSpec
 Place = tuple[str | int, ...]
 """The path of keys to a setting, within a tool's entry in `config.yml`."""
 _Found = Iterator[tuple[Place, str]]
+_Check = Callable[[ToolSpec, Mapping[str, ToolSpec]], _Found]
 _OF_AN_EFFECT = ("$.ref", "$.idempotencyKey", "$.id", "$.key", "$.userId")
 
 
@@ -31,23 +32,28 @@ class Flaw(NamedTuple):
         return f"Tool {self.tool}, {'.'.join(map(str, self.place))}: {self.message}"
 
 
-def flaws(tools: Mapping[str, ToolSpec], unread: Collection[str] = ()) -> list[Flaw]:
+def flaws(
+    tools: Mapping[str, ToolSpec], unread: Collection[str] = (), host_bindings: Collection[str] = ()
+) -> list[Flaw]:
     """Return all the mistakes in these tools.
 
     `unread` names tools that could not be built because of their own mistakes. Checks that involve
-    those are skipped, so that one mistake is not reported as several.
+    those are skipped, so that one mistake is not reported as several. `host_bindings` names the
+    bindings that need no tool to set them.
     """
     found = [Flaw(t.name, *flaw) for t in tools.values() for flaw in _schemas(t)]
     broken = {*unread, *(flaw.tool for flaw in found)}
     tools = {name: tool for name, tool in tools.items() if name not in broken}
+    bindings: _Check = partial(_bindings, given=host_bindings)
     for tool in tools.values():
-        navigation, checks = tool.rules.navigates_to, [_behaviour]
+        navigation = tool.rules.navigates_to
+        checks: list[_Check] = [_behaviour]
         reconciler = [tool.reconcile_by.tool] if tool.reconcile_by else []
         if not broken.isdisjoint([*tool.step_names, *reconciler]):
             continue
         checks += [_finishing_later, _schedule, sagas.flaws]
         if broken.isdisjoint([*_needed(tool), *([navigation.tool] if navigation else [])]):
-            checks += [_dependencies, _navigation, *([] if broken else [_references, _bindings])]
+            checks += [_dependencies, _navigation, *([] if broken else [_references, bindings])]
         found += [Flaw(tool.name, *flaw) for check in checks for flaw in check(tool, tools)]
     graph = {name: [d.tool for d in tool.rules.depends_on] for name, tool in tools.items()}
     try:
@@ -191,15 +197,15 @@ def _references(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
             yield ("references", "publish"), "This needs a selection, to have a chosen item."
 
 
-def _bindings(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
+def _bindings(tool: ToolSpec, tools: Mapping[str, ToolSpec], given: Collection[str]) -> _Found:
     yield from _inputs(("bound",), tool.rules.bound, tool)
     known = [name for each in tools.values() for name in each.rules.binds]
     for at, name in tool.rules.bound.items():
         if name == SIGNED_IN_USER and name not in known:
             if not _accepts(tool, at, "string"):
                 yield ("bound", at), f"The signed-in user's id is text, so {at} must be a string."
-        elif name not in known:
-            yield ("bound", at), unknown_name("binding", name, {*known, SIGNED_IN_USER})
+        elif name not in (*known, *given):
+            yield ("bound", at), unknown_name("binding", name, {*known, *given, SIGNED_IN_USER})
 
 
 def _accepts(tool: ToolSpec, path: str, json_type: str) -> bool:

@@ -29,7 +29,9 @@ class Endpoint:
 
     def __init__(self, settings: Settings, ledger: Ledger, *, has_one_client: bool = False) -> None:
         self._has_one_client = has_one_client
-        self.transports = Transports(settings.app, self._tools, self._call, _AnnouncingServer)
+        self.transports = Transports(
+            settings.app, lambda _: self._tools(), self._call, _AnnouncingServer
+        )
         self.notifications = Notifications(self._watcher_of)
         self._relay = Relay(settings.app, self.transports.send_log)
         self._upstreams = Upstreams(settings, ledger, self.notifications.publish, self._only_client)

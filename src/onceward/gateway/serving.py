@@ -16,7 +16,6 @@ from contextlib import AsyncExitStack, contextmanager
 from starlette.applications import Starlette
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from onceward._base.encryption import Cipher
 from onceward._base.redaction import redact
 from onceward.definition.variables import Env
 from onceward.errors import OncewardError, config_error
@@ -25,9 +24,10 @@ from onceward.gateway.endpoint import Endpoint
 from onceward.gateway.stdio import serve_stdio
 from onceward.ledger import Ledger
 from onceward.server import wire
-from onceward.server.auth import AuthMiddleware, KeyCheck, admitting
-from onceward.server.ledger import ledger_site
-from onceward.server.serve import bound, capacity, listen, url_of
+from onceward.server.access.limits import Capacity
+from onceward.server.access.middleware import AuthMiddleware, KeyCheck, admitting
+from onceward.server.ledger import LedgerService
+from onceward.server.serve import bound, listen, url_of
 from onceward.tools.http.message import is_loopback
 
 DEFAULT_PORT = 8080
@@ -50,7 +50,7 @@ async def serve(
         OncewardError: If the port, the database or an upstream cannot be used, or the settings do
             not fit the upstreams.
     """
-    stop, most = stop or threading.Event(), capacity(env)
+    stop = stop or threading.Event()
     if (key := env.get(STAFF_KEY, "").strip()) and key == env.get(CLIENT_KEY, "").strip():
         reason = "or a client could approve its own calls"
         raise config_error([f"{STAFF_KEY} must differ from {CLIENT_KEY}, {reason}."])
@@ -64,9 +64,8 @@ async def serve(
         # Calls that have started must end before their upstreams are stopped.
         stack.push_async_callback(ledger.close)
         staff_key = _key(env, STAFF_KEY, "The console needs a key")
-        app: ASGIApp = AuthMiddleware(
-            ledger_site(ledger), KeyCheck(admitting(staff_key), Cipher(staff_key, "login")), most
-        )
+        for_staff = LedgerService(ledger, staff_key, env)
+        app: ASGIApp = for_staff.guarded
         url = url_of(listener)
         if uses_stdio:
             session = asyncio.create_task(serve_stdio(endpoint.transports.server))
@@ -76,10 +75,15 @@ async def serve(
         else:
             clients = Starlette()
             await stack.enter_async_context(endpoint.transports.mounted(clients, wire.MAX_BODY))
-            guarded = AuthMiddleware(clients, _client_check(env, listener), most)
+            guarded = Capacity(AuthMiddleware(clients, _client_check(env, listener)), env)
             app = _by_path({getattr(each, "path", "") for each in clients.routes}, guarded, app)
             _say(f"Serving {settings.app} at {url}/mcp. The console is at {url}")
-        await listen(app, listener, endpoint.notifications.end_streams, stop)
+
+        def end_streams() -> None:
+            endpoint.notifications.end_streams()
+            for_staff.inbox.close()
+
+        await listen(app, listener, end_streams, stop)
 
 
 def _listener(host: str, port: int | None, uses_stdio: bool) -> socket.socket:
@@ -96,7 +100,7 @@ def _client_check(env: Env, listener: socket.socket) -> KeyCheck | None:
     """Return the check of `onceward start`, which needs no key while only loopback can connect."""
     if is_loopback(listener.getsockname()[0]) and not env.get(CLIENT_KEY, "").strip():
         return None
-    return KeyCheck(admitting(_key(env, CLIENT_KEY, "Other machines can reach this server")))
+    return admitting(_key(env, CLIENT_KEY, "Other machines can reach this server"))
 
 
 def _key(env: Env, variable: str, why_needed: str) -> str:

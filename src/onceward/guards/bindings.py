@@ -1,7 +1,7 @@
 """Bindings: values, such as a customer's id, that a tool's result fixes for the whole session.
 
-A tool that declares `binds` sets a binding once. Inputs declared as `bound` are filled from it, so
-a model cannot act for somebody else.
+A tool that declares `binds`, or the host, sets a binding once. Inputs declared as `bound` are
+filled from it, so a model cannot act for somebody else.
 """
 
 from collections.abc import Collection
@@ -49,7 +49,8 @@ def unbound(tool: ToolSpec, tools: Collection[ToolSpec], state: State) -> Outcom
         if value_of(name, tools, state) is not None:
             continue
         if not (binders := " or ".join(_binders(name, tools))):
-            message = f"{tool.name} needs a signed-in user, and this session has no user_id."
+            lacking = "user_id" if name == SIGNED_IN_USER else name
+            message = f"{tool.name} needs a signed-in user, and this session has no {lacking}."
             return Outcome("failed", failure=Failure(ErrorCode.AUTH_REQUIRED, message))
         message = f"{tool.name} cannot run until the {name} is known. Use {binders} first."
         return Outcome("invalid", failure=Failure(ErrorCode.DEPENDENCY_UNMET, message))

@@ -10,7 +10,7 @@ from onceward._base.schemas import Problem
 from onceward._base.suggestions import unknown_name
 from onceward.definition.specs import Definition, Parsed, ToolSpec
 from onceward.errors import ErrorCode
-from onceward.guards import after_call, bindings, prepare, schedule, steps, twins
+from onceward.guards import after_call, bindings, guests, prepare, schedule, steps, twins
 from onceward.guards.dependencies import Halt, InputResolver, Resolution
 from onceward.guards.inputs import Inputs
 from onceward.guards.result_views import ResultView
@@ -64,7 +64,9 @@ class GuardPipeline:
         if call.tool not in known:
             return _invalid(unknown_name("tool", call.tool, known), ErrorCode.TOOL_NOT_FOUND)
         tool = self._tools[call.tool]
-        if refusal := bindings.unbound(tool, self._tools.values(), state):
+        if refusal := guests.refusal(tool, state) or bindings.unbound(
+            tool, self._tools.values(), state
+        ):
             return refusal
         try:
             return self._verdict(tool, call, self._resolver(call, state))

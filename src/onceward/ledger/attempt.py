@@ -51,11 +51,16 @@ class Attempt:
         )
 
 
-async def attempt(tool: ToolSpec, arguments: Json, scope: CallContext, timeout: float) -> Attempt:
-    """Call the tool once, waiting up to `timeout` seconds. Its errors become the outcome."""
+async def attempt(
+    tool: ToolSpec, arguments: Json, scope: CallContext, timeout: float, deadline: int | None = None
+) -> Attempt:
+    """Call the tool once, waiting up to `timeout` seconds. Its errors become the outcome.
+
+    The call is not made at all from `deadline` on, which is a time on the runtime's clock.
+    """
     # The call is a task of its own, so that the wait can end even if the tool ignores cancellation,
     # and its late result can still be collected.
-    task = asyncio.create_task(_run(tool, arguments, scope))
+    task = asyncio.create_task(_run(tool, arguments, scope, deadline))
     try:
         has_ended, _ = await asyncio.wait([task], timeout=timeout)
     finally:
@@ -83,9 +88,16 @@ async def read(tool: ToolSpec, arguments: Json, scope: CallContext) -> Outcome:
         await asyncio.sleep(wait)
 
 
-async def _run(tool: ToolSpec, arguments: Json, scope: CallContext) -> Attempt:
+async def _run(
+    tool: ToolSpec, arguments: Json, scope: CallContext, deadline: int | None
+) -> Attempt:
     current.set(scope)
     request = scope.request
+    # Some time after the deadline, staff may resolve the effect as failed, so a worker that was
+    # held up until then must not make the call. No other task runs between this check and the call.
+    if deadline is not None and request.services.now() >= deadline:
+        message = f"{tool.name} was not sent: the worker was held up past its deadline."
+        return Attempt(Outcome("failed", failure=Failure(ErrorCode.TOOL_TIMEOUT, message)))
     try:
         with tracing.tool_span(scope, arguments) as span:
             data = output_of(await tool.run(copied(arguments)), request.secrets)

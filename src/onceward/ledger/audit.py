@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from onceward._base.clock import as_datetime
+from onceward.ledger import outbox
 from onceward.results import AuditEntry
 from onceward.store.database import Sql
 
@@ -32,8 +33,8 @@ def append(
     reason: str,
 ) -> None:
     sql.change(
-        """INSERT INTO onceward_audit VALUES
-        (:effect, :number, :at, :actor, :origin, :target, :reason, :app_release)""",
+        """INSERT INTO onceward_audit VALUES (:effect, :number, :at, :actor, :origin, :target,
+            :reason, :app_release, :app, :environment)""",
         effect=effect_id,
         number=number,
         at=at,
@@ -42,6 +43,7 @@ def append(
         target=target,
         reason=reason,
     )
+    outbox.add(sql, effect_id, number, at)
 
 
 def trail(sql: Sql, effect_id: str) -> list[AuditEntry]:
@@ -54,8 +56,8 @@ def trail(sql: Sql, effect_id: str) -> list[AuditEntry]:
     return [
         AuditEntry(
             at=as_datetime(at),
-            role=_role_of(actor),
-            by=_name_of(actor),
+            role=role_of(actor),
+            by=name_of(actor),
             from_state=origin,
             to_state=target,
             reason=reason,
@@ -78,10 +80,10 @@ def anonymize(sql: Sql, effect_ids: Iterable[str]) -> None:
     )
 
 
-def _role_of(actor: str) -> Literal["user", "staff", "system"]:
+def role_of(actor: str) -> Literal["user", "staff", "system"]:
     return "system" if actor == SYSTEM else "staff" if actor.startswith("staff:") else "user"
 
 
-def _name_of(actor: str) -> str | None:
+def name_of(actor: str) -> str | None:
     kind, _, name = actor.partition(":")
     return name if name and kind != "session" else None

@@ -14,7 +14,7 @@ import orjson
 from onceward._base.json_values import Json
 from onceward.errors import input_error
 from onceward.ledger.moves import OPEN, PARKED, WAITING, state_in
-from onceward.results import EffectState
+from onceward.results import AuditEntry, EffectState
 from onceward.store.database import HERE, Row, Sql, damaged
 from onceward.store.paging import Cursor
 
@@ -28,6 +28,10 @@ A started effect whose lease has run out reads as `unknown`, and so does a pendi
 overdue. One that has waited past its deadline reads as `expired`. Every reader computes this, so
 that none depends on a sweep having run.
 """
+REVISION = f"moves + CASE WHEN {STATE} = state THEN 0 ELSE 1 END"
+"""SQL: `EffectRow.revision`."""
+OF_A_SESSION = "session <> '' AND parent IS NULL"
+"""SQL: the effect was proposed in a conversation, and is not a step of a saga."""
 _STORED_AS = {"unknown": ("started", "pending"), "expired": WAITING}
 """For each state that `STATE` can compute, the stored states that it is computed from."""
 _OUTSTANDING = f"(untold = 1 OR {state_in(OPEN)})"
@@ -148,6 +152,12 @@ class EffectRow(NamedTuple):
         """Whether a row that `claim` returned is to be sent now, and not reviewed or scheduled."""
         return self.state == "started" or self.is_between_steps
 
+    def as_it_was(self, number: int, move: AuditEntry) -> "EffectRow":
+        """Return the row after an earlier move, without what only its latest state records."""
+        state, at = str(move.to_state), round(move.at.timestamp() * 1000)
+        then = self._replace(state=state, stored_state=state, moves=number, updated_at=at)
+        return then._replace(outcome=None, steps=(), conflict=False, deadline=None, expires_at=None)
+
 
 def owner_of(user_id: str | None, session_uid: str) -> str:
     """Return the `owner` of a session's effects: its user, or the session if it has none."""
@@ -221,6 +231,18 @@ def of_session(sql: Sql, owner: str, session_uid: str, now: int) -> list[Row]:
     return sql.all(query, owner=owner, session=session_uid, now=now)
 
 
+def states_in_session(sql: Sql, session_uid: str, now: int) -> dict[str, tuple[str, int]]:
+    """Return the state and the revision of each of a session's effects, oldest first."""
+    query = f"""SELECT created_at, id, {STATE}, {REVISION} FROM onceward_ledger
+        WHERE {HERE} AND session = :uid AND {OF_A_SESSION}"""
+    rows = sorted(sql.all(query, uid=session_uid, now=now))
+    return {id: (state, revision) for _, id, state, revision in rows}
+
+
+def in_session(sql: Sql, session_uid: str, now: int) -> list[EffectRow]:
+    return select(sql, f"session = :uid AND {OF_A_SESSION}", now, uid=session_uid)
+
+
 def has_succeeded(sql: Sql, exclusions: Iterable[str], since: int) -> bool:
     """Return whether an action with one of these exclusions has succeeded after `since`."""
     query = """SELECT 1 FROM onceward_ledger
@@ -242,6 +264,8 @@ class Filter(NamedTuple):
     tool: str | None = None
     since: int | None = None
     until: int | None = None
+    has_steps: bool = True
+    """Whether the steps of a saga are listed as well as the saga."""
 
 
 def page(sql: Sql, only: Filter, after: Cursor, limit: int, now: int) -> list[EffectRow]:
@@ -253,6 +277,7 @@ def page(sql: Sql, only: Filter, after: Cursor, limit: int, now: int) -> list[Ef
         "tool = :tool": only.tool,
         "created_at >= :since": only.since,
         "created_at < :until": only.until,
+        "parent IS NULL": None if only.has_steps else True,
     }
     rest = "".join(f" AND {each}" for each, value in optional.items() if value is not None)
     rest += " AND (created_at, id) < (:time, :id) ORDER BY created_at DESC, id DESC LIMIT :most"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from onceward._base.clock import as_datetime
 from onceward.errors import input_error
-from onceward.ledger import audit, completions, effects
+from onceward.ledger import audit, changes, completions, effects
 from onceward.ledger.effects import EffectRow
 from onceward.ledger.records import effect_record
 from onceward.ledger.resources import LedgerResources
@@ -53,6 +53,7 @@ async def items(ledger: LedgerResources) -> list[InboxItem]:
 def dismiss(sql: Sql, item_id: str, by: str | None, reason: str | None, now: int) -> None:
     """Take a conflict or an unmatched completion out of the inbox, or raise INPUT_INVALID."""
     if completions.dismiss(sql, item_id):
+        changes.record_act(sql, "completion.dismissed", audit.staff(by), now, reason=reason)
         return
     if not ((row := effects.find(sql, item_id, now)) and row.conflict):
         raise input_error(f"There is no conflict or unmatched completion {item_id!r}.")

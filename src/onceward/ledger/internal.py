@@ -6,12 +6,14 @@ from typing import Generic, TypeVar
 
 from onceward._base.json_values import Json, as_text
 from onceward.definition.specs import ToolSpec
-from onceward.ledger import due_effects, effects, wording
+from onceward.ledger import due_effects, effects, outbox, wording
+from onceward.ledger.effects import EffectRow
 from onceward.ledger.moves import WAITING
-from onceward.ledger.records import effect_record, presented
+from onceward.ledger.records import effect_record, effect_view, presented
 from onceward.ledger.resources import Host, LedgerResources
 from onceward.ledger.user_calls import UserCall
-from onceward.results import EffectRecord
+from onceward.results import EffectRecord, EffectView
+from onceward.store.paging import Cursor
 
 AnyLedger = TypeVar("AnyLedger")
 
@@ -96,6 +98,32 @@ class InternalCalls(Generic[AnyLedger]):
         if row.state == "succeeded" and outcome.failure:
             return f"{text} {outcome.failure.message}"
         return f"{text} Do not try it again. Tell the user." if row.is_open else text
+
+    async def view(self, effect_id: str, *, user_id: str) -> EffectView:
+        """Return a user's effect as they may see it. Raise as `Ledger.get` does."""
+        row = await UserCall(self.resources, self.host.new_request(user_id, None)).find(effect_id)
+        return effect_view(row, self.resources)
+
+    async def page(
+        self, only: effects.Filter, cursor: str | None, limit: int
+    ) -> tuple[list[EffectRow], str | None]:
+        """Return a page of effects, newest first, and the cursor of the next page."""
+        after, now = Cursor.parse(cursor), self.resources.now()
+        rows = await self.resources.database.read(
+            lambda sql: effects.page(sql, only, after, limit + 1, now)
+        )
+        return rows[:limit], str(Cursor(*effects.by_age(rows[limit - 1]))) if rows[limit:] else None
+
+    async def views(
+        self, only: effects.Filter, cursor: str | None, limit: int
+    ) -> tuple[list[EffectView], str | None]:
+        """Do what `page` does, for the user whose effects these are."""
+        rows, following = await self.page(only._replace(has_steps=False), cursor, limit)
+        return [effect_view(row, self.resources) for row in rows], following
+
+    async def undelivered(self) -> dict[str, int]:
+        """Return how many changes have yet to reach the webhook, and `on_change`."""
+        return await self.resources.database.read(outbox.backlog)
 
     async def backlog(self) -> tuple[dict[str, tuple[int, int]], int]:
         """Return `effects.open_by_state`, and how many milliseconds the worker is behind."""

@@ -20,14 +20,14 @@ from onceward.ledger.resources import Host, LedgerResources
 from onceward.ledger.user_calls import UserCall
 from onceward.results import AuditEntry, EffectPage, EffectRecord, EffectState, InboxItem
 from onceward.store.database import Sql
-from onceward.store.paging import MAX_PAGE, Cursor
+from onceward.store.paging import MAX_PAGE
 from onceward.validate import (
     check_approve,
     check_data,
     check_document,
     check_member,
-    check_moment,
     check_name,
+    check_period,
     check_reason,
     check_token,
 )
@@ -392,16 +392,11 @@ class Ledger:
             None if state is None else check_member("state", state, EffectState),
             None if user_id is None else check_name("user_id", user_id),
             None if tool is None else check_name("tool", tool),
-            None if since is None else check_moment("since", since),
-            None if until is None else check_moment("until", until),
+            *check_period(since, until),
         )
-        after, now = Cursor.parse(cursor), self._resources.now()
-        rows = await self._resources.database.read(
-            lambda sql: effects.page(sql, only, after, limit + 1, now)
-        )
-        page = EffectPage(map(self._record, rows[:limit]))
-        if len(rows) > limit:
-            page.next = str(Cursor(*effects.by_age(rows[limit - 1])))
+        rows, following = await self.internal.page(only, cursor, limit)
+        page = EffectPage(map(self._record, rows))
+        page.next = following
         return page
 
     async def audit(self, effect_id: str) -> AuditTrail:
@@ -434,13 +429,15 @@ class Ledger:
         decided, ledger = self._decision(item_id, by, reason)[:3], self._resources
         await ledger.database.write(lambda sql: inbox.dismiss(sql, *decided, ledger.now()))
 
-    async def erase_user(self, user_id: str) -> None:
+    async def erase_user(self, user_id: str, *, by: str | None = None) -> None:
         """Delete all that is stored of a user. Their effects keep only an id, a state and moves.
+
+        `by` names the member of staff who erases them, for the audit trail.
 
         Raises:
             OncewardError: TOOL_EXECUTION_UNCERTAIN while one of their effects is open.
         """
-        await self._host.erase_user(user_id)
+        await self._host.erase_user(user_id, by=by)
 
     async def run_due(self) -> None:
         """Do the worker's work that is due by the `now` clock, and return. It suits tests and cron.

@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from onceward.ledger import audit
+from onceward.store import signals
 from onceward.store.database import HERE, Sql
 
 WAITING = ("proposed", "awaiting_review", "scheduled")
@@ -111,14 +112,16 @@ def make(
     moved = sql.all(
         f"""UPDATE onceward_ledger SET {_changes(move)} {setting and f", {setting}"}
         WHERE {where} AND {state_in(move.origins)}
-        RETURNING id, moves, previous_state, owner""",
+        RETURNING id, moves, previous_state, owner, session_id""",
         now=now,
         **values,
     )
-    for effect_id, number, origin, owner in moved:
+    for effect_id, number, origin, owner, session_id in moved:
         actor = owner if by == audit.ITS_USER else by
         audit.append(sql, effect_id, number, now, actor, origin, move.target, reason or move.reason)
-    return [origin for _, _, origin, _ in moved]
+        if session_id:
+            sql.announce(signals.of_session(session_id))
+    return [origin for _, _, origin, *_ in moved]
 
 
 @cache

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, TypedDict
 
+from onceward.ledger.deliveries import OnChange
+
 
 class LedgerOptions(TypedDict, total=False):
     """The options of `Ledger.open` and `Ledger.open_sync`."""
@@ -22,6 +24,8 @@ class LedgerOptions(TypedDict, total=False):
     """How long after a sender has died its action becomes `unknown`. The default is 10 s."""
     retention: timedelta
     """How long a settled action keeps its details. The default is for ever."""
+    on_change: OnChange
+    """Called at least once with each `Change`, such as a move of an action. It may be async."""
     worker: bool
     """Whether to do in the background what `run_due` does. The default is True."""
     now: Callable[[], datetime]

@@ -10,7 +10,7 @@ from onceward._base.background import BackgroundTasks
 from onceward._base.clock import Clock
 from onceward._base.json_values import Json
 from onceward.context import TurnContext
-from onceward.definition.specs import ToolSpec
+from onceward.definition.specs import Presentation, ToolSpec
 from onceward.ledger.action import Action
 from onceward.ledger.outcome import Outcome
 from onceward.ledger.worker import Worker
@@ -66,6 +66,8 @@ class LedgerResources:
     heartbeat: Heartbeat
     background: BackgroundTasks
     """Holds the work that outlives a call, such as waiting for a late result."""
+    presentation: Presentation = "raw"
+    """The app's own. With `ai`, a user is not shown what tools return."""
     tells_user: bool = True
     """Whether a state that a call for a user returns counts as having reached that user."""
 
@@ -103,6 +105,6 @@ class Host(Protocol):
 
     async def sweep(self) -> None: ...
 
-    async def erase_user(self, user_id: str) -> None: ...
+    async def erase_user(self, user_id: str, *, by: str | None = None) -> None: ...
 
     async def close(self) -> None: ...

@@ -91,8 +91,8 @@ def _bury(sql: Sql, where: str, **values: Any) -> int:
 def end_with_session(sql: Sql, session_uid: str) -> None:
     """Delete the rows of a session's calls that have no declared effect.
 
-    A call that is open, or whose outcome the user has yet to be told, is only detached from the
-    session. `sweep_orphans` deletes it later.
+    A call that is open, or whose outcome has yet to reach the user or a webhook, is only detached
+    from the session. `sweep_orphans` deletes it later.
     """
     _delete_finished(sql, session_uid)
     statement = f"UPDATE onceward_ledger SET session = '' WHERE session = :uid AND {_UNDECLARED}"
@@ -107,6 +107,7 @@ def sweep_orphans(sql: Sql, now: int) -> None:
 def _delete_finished(sql: Sql, session_uid: str) -> None:
     sql.change(
         f"""DELETE FROM onceward_ledger WHERE session = :uid AND {_UNDECLARED}
-            AND {_IS_SETTLED} AND (untold = 0 OR {_IS_ANONYMOUS})""",
+            AND {_IS_SETTLED} AND (untold = 0 OR {_IS_ANONYMOUS})
+            AND NOT EXISTS (SELECT 1 FROM onceward_outbox WHERE subject = onceward_ledger.id)""",
         uid=session_uid,
     )

@@ -21,7 +21,7 @@ from onceward._base.json_values import copied
 from onceward._base.logs import log
 from onceward.context import CallContext, TurnContext
 from onceward.definition.specs import LEAD, ToolSpec
-from onceward.errors import ErrorCode, OncewardError
+from onceward.errors import OncewardError
 from onceward.ledger import completions, effects, saga_steps, sagas, transitions
 from onceward.ledger.attempt import Attempt, attempt
 from onceward.ledger.claim import (
@@ -35,7 +35,7 @@ from onceward.ledger.claim import (
 )
 from onceward.ledger.effects import EffectRow
 from onceward.ledger.findings import Pending
-from onceward.ledger.outcome import Failure, Outcome, uncertain
+from onceward.ledger.outcome import Outcome, uncertain
 from onceward.ledger.resources import LedgerResources
 from onceward.ledger.stored_outcome import with_outcome
 from onceward.store.database import Duplicate, Sql
@@ -177,12 +177,8 @@ class Sender:
         return True
 
     async def _attempt(self, tool: ToolSpec, row: EffectRow, agent: str) -> Attempt:
-        # Some time after the deadline, an operator may resolve the effect as failed. A worker that
-        # was frozen until then must not wake up and make the call.
-        left = ((row.deadline or 0) - self._ledger.now()) / 1000
-        if left <= 0:
-            message = f"{tool.name} was not sent: the worker was held up past its deadline."
-            return Attempt(Outcome("failed", failure=Failure(ErrorCode.TOOL_TIMEOUT, message)))
+        deadline = row.deadline or 0
+        left = (deadline - self._ledger.now()) / 1000
         frozen = copied(row.frozen | (row.payload or {}))
         scope = CallContext(
             self._scope,
@@ -194,7 +190,7 @@ class Sender:
             frozen.get("prepared"),
             frozen.get("results", {}),
         )
-        return await attempt(tool, frozen["arguments"], scope, min(tool.timeout, left))
+        return await attempt(tool, frozen["arguments"], scope, min(tool.timeout, left), deadline)
 
     async def _record(
         self, row: EffectRow, tool: ToolSpec, overdue: "asyncio.Task[Attempt] | None"

@@ -40,6 +40,10 @@ class Worker:
         self._wake = asyncio.Event()
         self._is_stopping = False
 
+    @property
+    def has_started(self) -> bool:
+        return self._polling is not None
+
     def add(self, source: Source) -> None:
         """Also do the work of this source."""
         self._jobs = self._jobs | {source: {}}

@@ -15,11 +15,13 @@ from onceward._base.suggestions import unknown_name
 from onceward.mcp.agents import SCHEMA
 from onceward.mcp.elicitation import approval_form, can_elicit, elicit, is_approval
 from onceward.mcp.requests import exact_arguments, identity
-from onceward.mcp.transports import Context, Transports
+from onceward.mcp.transports import Context, Transports, principal_in
 from onceward.result_text import words_of
 from onceward.results import Result, Selection
 from onceward.runtime.runtime import Runtime
 from onceward.server import wire
+from onceward.server.access.customers import restricted
+from onceward.server.access.principals import Principal
 from onceward.server.choices import list_schema
 
 _BLOCKS: TypeAdapter[list[types.ContentBlock]] = TypeAdapter(list[types.ContentBlock])
@@ -43,12 +45,19 @@ class McpCalls:
             each.name: types.Tool(name=each.name, description=each.description, input_schema=SCHEMA)
             for each in agents
         }
-        self.transports = Transports(definition.app_id, lambda: [*self._tools.values()], self._call)
+        self.transports = Transports(
+            definition.app_id, lambda who: [*self._tools_of(who).values()], self._call
+        )
+
+    def _tools_of(self, who: Principal) -> dict[str, types.Tool]:
+        """Return the tools that a principal may call. A customer has those that a model has."""
+        is_offered = self._internal.is_offered
+        return {n: t for n, t in self._tools.items() if not who.is_customer or is_offered(n)}
 
     async def _call(self, context: Context, params: types.CallToolRequestParams) -> Any:
         """Run a tool call, asking the client each selection and confirmation that it needs."""
-        if params.name not in self._tools:
-            raise MCPError(types.INVALID_PARAMS, unknown_name("tool", params.name, self._tools))
+        if params.name not in (tools := self._tools_of(principal_in(context))):
+            raise MCPError(types.INVALID_PARAMS, unknown_name("tool", params.name, tools))
         who = identity(context, self._internal.definition.app_id)
         # The final reply must report the notices and effects of every result along the way.
         results: list[Result] = []
@@ -86,9 +95,13 @@ class McpCalls:
     async def _run(self, context: Context, name: str, given: Json, who: Json) -> Result:
         """Call the runtime method `name`, send its logs to the client, and return its result."""
         ids, steps = {"session_id": who["session_id"], "user_id": who["user_id"]}, 0
-        async with aclosing(getattr(self._runtime.stream, name)(**given, **ids)) as events:
+        caller = principal_in(context)
+        events = getattr(self._runtime.stream, name)(
+            **restricted(self._runtime, caller, given | ids)
+        )
+        async with aclosing(events):
             async for event in events:
-                if event.type == "log":
+                if event.type == "log" and not caller.is_customer:
                     await self.transports.log(context, event.data)
                     await context.session.report_progress(steps := steps + 1, message=event.text)
         result: Result = event.result

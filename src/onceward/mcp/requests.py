@@ -6,7 +6,7 @@ from mcp import MCPError
 
 from onceward._base import numbers
 from onceward._base.json_values import Json, as_text
-from onceward.mcp.transports import Context
+from onceward.mcp.transports import Context, principal_in
 from onceward.server import session_ids
 
 
@@ -21,6 +21,10 @@ def identity(context: Context, app_id: str) -> Json:
     if app not in (None, app_id):
         raise MCPError(types.INVALID_PARAMS, f"This is the app {app_id!r}, and not {app!r}.")
     user, key = as_text(user) or None, headers.get("idempotency-key")
+    if (who := principal_in(context)).is_customer:
+        if user not in (None, who.user_id):
+            raise MCPError(types.INVALID_PARAMS, "A request cannot name another user.")
+        user = who.user_id
     session = (
         session_ids.id_for(as_text(session)) if session else session_ids.new_id("mcp", user, key)
     )

@@ -1,6 +1,6 @@
 """Serves one MCP server over both Streamable HTTP and SSE, as routes of a Starlette app.
 
-The routes check no key themselves. The AuthMiddleware around the app protects them.
+The routes check no credential themselves. The AuthMiddleware around the app does.
 """
 
 import warnings
@@ -11,6 +11,8 @@ from typing import Any, get_args
 
 import anyio
 import mcp_types as types
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
+from mcp.server.auth.provider import AccessToken
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.sse import SseServerTransport
@@ -22,6 +24,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from onceward._base.distribution import installed_version
 from onceward._base.json_values import Json
+from onceward.server.access.principals import CUSTOMERS, Principal, check, principal_of
 
 Context = ServerRequestContext[Any, Any]
 CallTool = Callable[[Context, types.CallToolRequestParams], Awaitable[Any]]
@@ -31,7 +34,7 @@ _REMEMBERED_LEVELS = 10_000
 
 
 class Transports:
-    """An MCP server that lists `tools()` and passes each tool call to `call`.
+    """An MCP server that lists the `tools` of each principal, and passes each tool call to `call`.
 
     `server` is the SDK's server, of the class `server_type`. Add other methods' handlers to it.
     """
@@ -39,12 +42,12 @@ class Transports:
     def __init__(
         self,
         name: str,
-        tools: Callable[[], list[types.Tool]],
+        tools: Callable[[Principal], list[types.Tool]],
         call: CallTool,
         server_type: type[Server[Any]] = Server,
     ) -> None:
-        async def list_tools(*_: object) -> types.ListToolsResult:
-            return types.ListToolsResult(tools=tools())
+        async def list_tools(context: Context, _: object) -> types.ListToolsResult:
+            return types.ListToolsResult(tools=tools(principal_in(context)))
 
         self.server = server_type(
             name, version=installed_version(), on_list_tools=list_tools, on_call_tool=call
@@ -102,11 +105,23 @@ class Transports:
 class _AsgiApp:
     """Wraps an ASGI function, because Starlette treats a bare function as a request handler."""
 
+    admits = ("service", *CUSTOMERS)
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        check(scope, self.admits)
+        if user_id := principal_of(
+            scope
+        ).user_id:  # The SDK keeps others out of this user's sessions.
+            scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=user_id, scopes=[]))
         await self._app(scope, receive, send)
+
+
+def principal_in(context: Context) -> Principal:
+    """Return who an MCP request is from. A client on stdio is a service."""
+    return principal_of(context.request.scope if context.request else {})
 
 
 def _connection(context: Context) -> str:

@@ -19,6 +19,7 @@ from onceward.config.document import Document
 from onceward.config.loader import definition_of
 from onceward.definition.specs import Definition
 from onceward.errors import OncewardError, config_error
+from onceward.ledger import webhook
 from onceward.mcp import calls
 from onceward.mcp.agents import with_agents_as_tools
 from onceward.platform import requirements
@@ -26,6 +27,7 @@ from onceward.platform.sandbox_keeper import SandboxContents, SandboxKeeper
 from onceward.platform.sandboxed_app import SandboxedApp
 from onceward.platform.sandboxes.base import Sandbox
 from onceward.runtime.runtime import Runtime
+from onceward.server.access.people import People
 from onceward.server.app import Service
 from onceward.server.logs import Logs
 from onceward.server.serve import TIME_TO_DRAIN
@@ -81,9 +83,16 @@ class Release:
         try:
             packages = await requirements.installed(archive, self._resources.data / "requirements")
             contents = SandboxContents(archive, packages, open_arguments)
-            await self._lifespan.enter(self._running(definition, contents))
+            await self._lifespan.enter(self._running(definition, contents, variables))
         except OncewardError as error:
             raise config_error([redact(error.message, self._secrets)]) from None
+
+    @property
+    def people(self) -> People:
+        return self._service.people
+
+    def end_streams(self) -> None:
+        self._service.end_streams()
 
     def set_version(self, number: int) -> None:
         """Give the audit trail this release's version, which is numbered once it is healthy."""
@@ -95,6 +104,7 @@ class Release:
 
     async def stop(self) -> None:
         """Wait up to `TIME_TO_DRAIN` seconds for running requests, and then shut down."""
+        self.end_streams()
         with suppress(TimeoutError):
             async with asyncio.timeout(TIME_TO_DRAIN):
                 while self._requests:
@@ -128,9 +138,14 @@ class Release:
 
     @asynccontextmanager
     async def _running(
-        self, definition: Definition, contents: SandboxContents
+        self, definition: Definition, contents: SandboxContents, variables: Mapping[str, str]
     ) -> AsyncIterator[None]:
         """Keep the sandbox, the runtime and the HTTP service running while the context is open."""
+        # The platform's operator chooses where traces go, and the deployment where changes go.
+        env = {
+            **os.environ,
+            **{name: variables.get(name, "") for name in (webhook.URL, webhook.SECRET)},
+        }
         await self.keeper.start(contents)
         try:
             async with await Runtime.create(
@@ -138,10 +153,12 @@ class Release:
                 session_store=self._resources.database,
                 authentication={"encryption_key": self._resources.secret},
                 worker=False,  # It starts once this release takes traffic.
-                env=os.environ,  # The platform's operator chooses where traces go.
+                env=env,
             ) as runtime:
                 runtime.internal.set_url(self._resources.url)
-                self._service = Service(runtime, [calls.mount], self._logs)
+                self._service = Service(
+                    runtime, [calls.mount], self._logs, self._resources.secret, variables
+                )
                 async with self._service.running():
                     yield
         finally:

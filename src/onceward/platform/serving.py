@@ -22,11 +22,13 @@ from onceward.platform.store import access
 from onceward.platform.store.schema import PLATFORM
 from onceward.platform.supervisor import Supervisor
 from onceward.runtime.options import MIN_KEY_LENGTH
+from onceward.server.access.limits import Capacity
+from onceward.server.access.logins import Logins
 from onceward.server.app import site
-from onceward.server.auth import AuthMiddleware, KeyCheck
 from onceward.server.routes.console import console_routes
-from onceward.server.serve import capacity, listen, url_of
+from onceward.server.serve import listen, url_of
 from onceward.store.connect import open_database
+from onceward.store.credentials import hashed
 
 
 async def serve(
@@ -46,16 +48,14 @@ async def serve(
         await sandbox.prepare()
         database = await open_database(database_url, "", "", PLATFORM)
         try:
-            supervisor = Supervisor(
-                PlatformResources(database, sandbox, data, url, _secret(data), libraries)
-            )
-            key_check = KeyCheck(
-                Authorizer(database, await _admin_hash(supervisor)).admits, supervisor.cipher
-            )
+            resources = PlatformResources(database, sandbox, data, url, _secret(data), libraries)
+            supervisor = Supervisor(resources)
+            key_check = Authorizer(database, await _admin_hash(supervisor)).admits
             routes = release_routes(supervisor), access_routes(supervisor)
             ping = partial(database.read, lambda sql: sql.one("SELECT 1"))
             own = site("Onceward", ping, *routes, console_routes(is_platform=True))
-            protected = AuthMiddleware(Gateway(supervisor, own), key_check, capacity(os.environ))
+            gateway = Gateway(supervisor, own, key_check, Logins(database, resources.secret))
+            protected = Capacity(gateway, os.environ)
             reconciling = asyncio.create_task(supervisor.reconcile())
             print(
                 sandbox.notice, f"The platform is at {url}", sep="\n", file=sys.stderr, flush=True
@@ -111,12 +111,10 @@ async def _admin_hash(supervisor: Supervisor) -> str:
             ]
         )
     if given := _key_from_env("ONCEWARD_ADMIN_KEY"):
-        return access.hashed(given)
+        return hashed(given)
     generated = access.new_key()
-    stored = await database.write(
-        lambda sql: access.get_or_set(sql, "admin", access.hashed(generated))
-    )
-    if stored == access.hashed(generated):
+    stored = await database.write(lambda sql: access.get_or_set(sql, "admin", hashed(generated)))
+    if stored == hashed(generated):
         print(f"The admin key, shown only now: {generated}", file=sys.stderr)
     return stored
 

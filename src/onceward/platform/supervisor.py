@@ -162,9 +162,11 @@ class Supervisor:
             self._connections[app].update(granted[app])
 
     def end_streams(self) -> None:
-        """End all log streams, which would otherwise keep the server from shutting down."""
+        """End all streams, which would otherwise keep the server from shutting down."""
         for state in self.states.values():
             state.logs.close()
+            if state.release:
+                state.release.end_streams()
 
     async def close(self) -> None:
         """Wait for the changes in progress, and then stop every release."""

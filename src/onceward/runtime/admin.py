@@ -4,13 +4,15 @@ from collections.abc import Callable
 
 from onceward._base.json_values import Json
 from onceward.errors import ErrorCode, OncewardError, input_error
-from onceward.ledger import completions, effects, retention, transitions
+from onceward.ledger import audit, changes, completions, effects, outbox, retention, transitions
+from onceward.ledger.effects import EffectRow
+from onceward.ledger.records import effect_view
 from onceward.memory import records as memory
 from onceward.results import Result
 from onceward.session import sessions
 from onceward.session.ids import check_session_id
-from onceward.session.transcript import history
-from onceward.store import attachments, rates
+from onceward.session.transcript import History
+from onceward.store import attachments, rates, signals
 from onceward.store.database import Sql
 from onceward.turn.engine import Engine
 from onceward.turn.result import draft_of
@@ -28,8 +30,29 @@ class Admin:
     _engine: Engine
 
     async def history(self, session_id: str, user_id: str | None = None) -> list[Json]:
-        """Return a conversation as its user saw it. An entry has a `role`, `content` and `at`."""
-        return await history(self._engine.sessions.events(session_id, user_id))
+        """Return a conversation as its user sees it. An entry has a `role`, `content` and `at`.
+
+        An action has one entry, with its `effectId`, which shows its current `state` and outcome.
+        """
+        engine, history = self._engine, History()
+        if not (session := await engine.sessions.find(session_id, user_id)):
+            return []
+        async for entry, event in engine.sessions.events_of(session, session_id, 0):
+            history.add(entry, event)
+
+        def moved(sql: Sql) -> list[EffectRow]:
+            states = effects.states_in_session(sql, session.uid, now := engine.now())
+            ids = (
+                id
+                for id in history.actions
+                if id not in states or not history.shows(id, states[id][0])
+            )
+            rows = (effects.find(sql, id, now) for id in ids)  # A tombstone is in no session.
+            return [row for row in rows if row and not history.shows(row.id, row.state)]
+
+        rows = await engine.database.read(moved) if history.actions else []
+        history.update(effect_view(row, engine.ledger) for row in rows)
+        return history.entries
 
     async def pending(self, session_id: str, user_id: str | None = None) -> Result | None:
         """Return the question that waits for the user, as the result that asked it, or None."""
@@ -43,10 +66,13 @@ class Admin:
         found = await self._engine.sessions.read(session_id, user_id)
         return bool(found and found.state.is_handed_off)
 
-    async def clear_session(self, session_id: str, user_id: str | None = None) -> None:
+    async def clear_session(
+        self, session_id: str, user_id: str | None = None, *, by: str | None = None
+    ) -> None:
         """Delete a session and its token, once no turn is running in it.
 
-        The records of its declared effects are kept.
+        The records of its declared effects are kept. If staff delete it, `by` names who, for the
+        audit trail.
 
         Raises:
             OncewardError: SESSION_BUSY if a turn keeps running for longer than `session.wait_ms`.
@@ -59,14 +85,20 @@ class Admin:
                     return False
                 engine.tokens.forget(session.uid)
                 uids.add(session.uid)
+                sql.announce(signals.of_session(session_id))
+                if by is not None:
+                    ids = {"session_id": session_id, "user_id": session.user_id}
+                    changes.record_act(sql, "session.deleted", staff_actor(by), engine.now(), **ids)
             return True
 
         leases = engine.sessions.leases
         await leases.when_free(clear, leases.deadline())
         engine.sessions.evict(uids)
 
-    async def erase_user(self, user_id: str) -> None:
+    async def erase_user(self, user_id: str, *, by: str | None = None) -> None:
         """Delete all that is stored of a user. Their effects keep only an id, a state and moves.
+
+        `by` names the member of staff who erases them, for the audit trail.
 
         Raises:
             OncewardError: TOOL_EXECUTION_UNCERTAIN while one of their effects is open, and then
@@ -80,11 +112,13 @@ class Admin:
             retention.erase(sql, [owner], self._engine.now())
             memory.erase(sql, user_id)
             attachments.erase(sql, user_id)
+            changes.forget_user(sql, user_id)
+            changes.record_act(sql, "user.erased", staff_actor(by), self._engine.now())
             return uids
 
         await self._erase(erase)
 
-    async def erase_session(self, session_id: str) -> None:
+    async def erase_session(self, session_id: str, *, by: str | None = None) -> None:
         """Do what `erase_user` does for a session with no user, even an expired or cleared one."""
 
         def erase(sql: Sql) -> list[str]:
@@ -93,6 +127,8 @@ class Admin:
                 raise input_error(f"The session {session_id} has a user. Erase that user instead.")
             retention.erase(sql, retention.anonymous_owners(sql, session_id), self._engine.now())
             attachments.erase_anonymous(sql, session_id)
+            changes.forget_session(sql, session_id)
+            changes.record_act(sql, "session.erased", staff_actor(by), self._engine.now())
             return uids
 
         await self._erase(erase)
@@ -119,14 +155,20 @@ class Admin:
         while await engine.database.write(lambda sql: sessions.sweep(sql, now)):
             pass
         sweeps = [transitions.sweep, retention.sweep_orphans, memory.sweep, attachments.sweep]
-        sweeps += [rates.sweep, engine.tokens.sweep]
+        sweeps += [rates.sweep, outbox.sweep, engine.tokens.sweep]
         await engine.database.write(lambda sql: [sweep(sql, now) for sweep in sweeps])
         if days := engine.definition.effects.retention_days:
             before = now - round(days * 86_400_000)
             await engine.database.write(lambda sql: _give_up_on_news(sql, before))
             await engine.database.write(lambda sql: completions.age(sql, before))
+            await engine.database.write(lambda sql: changes.age(sql, before))
             while await engine.database.write(lambda sql: retention.age(sql, before)):
                 pass
+
+
+def staff_actor(name: str | None) -> str:
+    """Check the name of a member of staff, if one is given, and return them as an actor."""
+    return audit.staff(None if name is None else check_name("by", name))
 
 
 def _give_up_on_news(sql: Sql, before: int) -> None:

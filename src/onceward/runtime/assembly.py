@@ -24,6 +24,7 @@ from onceward.runtime.toolbox import GuardedTools
 from onceward.search.tool_retrieval import LexicalRetriever
 from onceward.session import sessions
 from onceward.session.store import SessionStore
+from onceward.session.stream import SessionStreams
 from onceward.store import runs
 from onceward.store.database import Database
 from onceward.store.heartbeat import Heartbeat
@@ -59,6 +60,16 @@ def assemble(
     heartbeat = Heartbeat(database, definition.session.lease_ms, leases)
     admission = Admission(limits, attachments, guardrails)
     is_budgeted = definition.budgets.has("tokens", "cost")
+    ledger = LedgerResources(
+        app_id=definition.app_id,
+        environment=definition.environment,
+        toolbox=GuardedTools(definition, guards, admission),
+        database=database,
+        now=now,
+        heartbeat=heartbeat,
+        background=background,
+        presentation=definition.presentation,
+    )
     engine = Engine(
         definition=definition,
         guards=guards,
@@ -66,15 +77,8 @@ def assemble(
         admission=admission,
         database=database,
         sessions=SessionStore(definition, database, heartbeat, background, now),
-        ledger=LedgerResources(
-            app_id=definition.app_id,
-            environment=definition.environment,
-            toolbox=GuardedTools(definition, guards, admission),
-            database=database,
-            now=now,
-            heartbeat=heartbeat,
-            background=background,
-        ),
+        streams=SessionStreams(ledger),
+        ledger=ledger,
         tokens=tokens,
         services=Services(
             memory=StoredMemory(database, definition.stores, now),

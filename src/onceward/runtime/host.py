@@ -5,7 +5,8 @@ import inspect
 import threading
 import uuid
 import warnings
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,15 +15,18 @@ from onceward._base.lifespan import Lifespan
 from onceward._base.logs import log
 from onceward.context import TurnContext
 from onceward.definition.specs import Definition
-from onceward.errors import config_error
+from onceward.errors import OncewardError, config_error
+from onceward.ledger import outbox
+from onceward.ledger.deliveries import Deliveries, OnChange
 from onceward.ledger.due_effects import DueEffects
-from onceward.ledger.worker import Worker
+from onceward.ledger.worker import MAX_JOBS, Worker
 from onceward.results import StreamEvent
 from onceward.runtime import options as given
 from onceward.runtime.admin import Admin
 from onceward.runtime.assembly import RuntimeParts, assemble
 from onceward.runtime.conversation import Listener
 from onceward.runtime.options import RuntimeOptions
+from onceward.store import signals
 from onceward.store.database import Sql, unavailable
 from onceward.tools import lifecycle
 from onceward.tracing import Tracing
@@ -35,7 +39,7 @@ TIME_FOR_LATE_RESULTS = 5.0
 class Host(Admin):
     """Opens and closes the parts that a `Runtime` and a `Ledger` work with."""
 
-    def __init__(self, parts: RuntimeParts) -> None:
+    def __init__(self, parts: RuntimeParts, targets: Mapping[str, OnChange]) -> None:
         self.parts = parts
         self.ledger = parts.engine.ledger
         self.secrets = parts.engine.definition.secrets
@@ -47,6 +51,8 @@ class Host(Admin):
         self._on_event = parts.options.get("on_event")
         self._tasks: set[asyncio.Task[Any]] = set()
         self.worker = Worker(DueEffects(self), self.sweep_if_due)
+        self._deliveries = [Deliveries(self.ledger, *each) for each in targets.items()]
+        self._listening = ExitStack()
         self._swept_at = 0
         self._closing: asyncio.Task[None] | None = None
 
@@ -54,23 +60,26 @@ class Host(Admin):
     async def open(cls, definition: Definition, options: RuntimeOptions) -> Self:
         """Open the tools and the database, and enter the app's lifespan."""
         definition, tokens = given.applied(definition, options), given.tokens(options)
+        targets = given.targets_of_changes(options)
         for ignored in definition.ignored_options:
             warnings.warn(ignored, stacklevel=3)
         try:
-            definition = replace(definition, tools=await lifecycle.opened(definition.tools))
+            tools = await lifecycle.opened(definition.tools, definition.session.host_bindings)
+            definition = replace(definition, tools=tools)
             database = await given.database(options, definition)
         except BaseException:
             await lifecycle.close(definition.tools)
             raise
-        host = cls(assemble(definition, database, tokens, options))
+        host = cls(assemble(definition, database, tokens, options), targets)
         try:
             host.tracing.check()
+            await host._subscribe()
             if definition.lifespan and options.get("deps") is None:
                 host._engine.services.deps = await host._lifespan.enter(definition.lifespan())
         except BaseException:
             await host.close()
             raise
-        is_needed = any(tool.outlasts_a_turn for tool in definition.tools.values())
+        is_needed = targets or any(tool.outlasts_a_turn for tool in definition.tools.values())
         if options.get("worker") or (options.get("worker") is None and is_needed):
             host.worker.start()
         return host
@@ -97,7 +106,7 @@ class Host(Admin):
             user_id=user_id,
             token=token,
             context={"userId": user_id, "sessionId": None, "appId": self.ledger.app_id},
-            listeners=self.listeners(None),
+            listeners=self.listeners(),
         )
 
     def remembered_token(self, sql: Sql, session_uid: str) -> str | None:
@@ -118,14 +127,38 @@ class Host(Admin):
             raise config_error([f"{problem} {advice}"])
         self.worker.revive()
 
-    def listeners(self, stream: Listener | None) -> tuple[Listener, ...]:
-        every = stream, self._on_event and self._call_on_event, *self.watchers
+    def listeners(self, *own: Listener | None) -> tuple[Listener, ...]:
+        every = *own, self._on_event and self._call_on_event, *self.watchers
         return tuple(map(_on_this_loop, filter(None, every)))
 
     def sweep_if_due(self) -> None:
         if (now := self._engine.now()) - self._swept_at >= SWEEP_EVERY_MS and not self._closing:
             self._swept_at = now
             self._engine.background.spawn(self.sweep())
+
+    async def sweep(self) -> None:
+        await self._renew_subscriptions()
+        await super().sweep()
+
+    async def _subscribe(self) -> None:
+        """Have every later change queued for this process's targets, and deliver those."""
+        await self._renew_subscriptions()
+        for each in self._deliveries:
+            self.worker.add(each)
+        if self._deliveries:
+            listening = self.ledger.database.listening(signals.CHANGES, self.worker.wake)
+            self._listening.enter_context(listening)
+
+    async def _renew_subscriptions(self) -> None:
+        if targets := [each.target for each in self._deliveries]:
+            await self.ledger.database.write(lambda sql: outbox.subscribe(sql, targets))
+
+    async def _deliver_the_last_changes(self) -> None:
+        """Try once more, so that a program which ends at once still hears of what it did."""
+        for each in self._deliveries if self.worker.has_started else ():
+            with suppress(OncewardError):
+                while jobs := await each.take(MAX_JOBS, ()):
+                    await asyncio.gather(*(job() for job in jobs.values()))
 
     def _call_on_event(self, event: StreamEvent) -> None:
         """Call the `on_event` option in a way that can neither fail nor delay the turn."""
@@ -137,12 +170,17 @@ class Host(Admin):
 
     async def _wind_down(self) -> None:
         engine = self._engine
+        engine.streams.readers.close()
+        self._listening.close()
         await self.worker.stop()
         await wait_for_tasks(self._tasks.copy())
         with suppress(TimeoutError):
             async with asyncio.timeout(TIME_FOR_LATE_RESULTS):
                 await engine.background.wait()
         engine.background.cancel()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(TIME_FOR_LATE_RESULTS):
+                await self._deliver_the_last_changes()
         self.ledger.heartbeat.stop()
         engine.sessions.close()
         engine.tokens.close()

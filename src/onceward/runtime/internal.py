@@ -4,15 +4,19 @@ They are not public, and may change in any release. They exist so that a protoco
 translates: it never reaches the database or appends to a journal itself.
 """
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Collection, Sequence
 from contextlib import aclosing
 
 from onceward._base.encryption import Cipher
 from onceward._base.json_values import Json, plain
 from onceward.context import CallContext, TurnContext
 from onceward.errors import input_error
+from onceward.ledger import effects
+from onceward.ledger.records import effect_view
 from onceward.ledger.worker import Worker
+from onceward.results import EffectView
 from onceward.runtime.run_queue import RunQueue
+from onceward.runtime.session_search import SessionSearch
 from onceward.session import events, listings
 from onceward.session.ids import check_session_id
 from onceward.session.sessions import SessionRow
@@ -20,15 +24,18 @@ from onceward.session.timeline import timeline
 from onceward.store.paging import Cursor
 from onceward.store.tokens import SealedTokens
 from onceward.turn.engine import Engine
-from onceward.turn.start import ids_in_context
+from onceward.turn.start import check_bindings, ids_in_context
 from onceward.validate import check_name
 
 
 class InternalCalls:
-    def __init__(self, engine: Engine, worker: Worker) -> None:
+    def __init__(self, engine: Engine, worker: Worker, offered: Collection[str]) -> None:
+        self._offered = offered
         self._engine = engine
         self.definition = engine.definition
         self.runs = RunQueue(engine.database, engine.ledger.heartbeat)
+        self.streams = engine.streams
+        self.search = SessionSearch(engine)
         self.worker = worker
 
     @property
@@ -63,6 +70,14 @@ class InternalCalls:
             if not tool.internal
         ]
 
+    def is_offered(self, tool: str) -> bool:
+        """Return whether a model may call a tool."""
+        return tool in self._offered
+
+    def check_bindings(self, given: Json) -> None:
+        """Raise INPUT_INVALID unless a call could give these bindings."""
+        check_bindings(given, self.definition)
+
     def without_hidden_inputs(self, tool: str, arguments: Json) -> Json:
         """Remove the arguments that only guards may fill, for a caller who is not trusted."""
         return self._engine.guards.screen(tool, arguments)
@@ -70,6 +85,16 @@ class InternalCalls:
     async def find_session(self, session_id: str, user_id: str | None) -> SessionRow | None:
         """Return a session if it exists. Raises AUTH_REJECTED if `user_id` is not its owner."""
         return await self._engine.sessions.find(session_id, user_id)
+
+    async def actions(self, session_id: str, user_id: str | None) -> list[EffectView]:
+        """Return a session's actions as its user may see them, oldest first."""
+        if not (session := await self.find_session(session_id, user_id)):
+            return []
+        ledger = self._engine.ledger
+        rows = await ledger.database.read(
+            lambda q: effects.in_session(q, session.uid, ledger.now())
+        )
+        return [effect_view(row, ledger) for row in rows]
 
     async def ensure_session(
         self, session_id: str, user_id: str | None, past: Sequence[tuple[str, str]] = ()
@@ -125,11 +150,11 @@ class InternalCalls:
             raise input_error(str(error)) from None
 
     async def list_sessions(
-        self, after: Cursor, limit: int, user_id: str | None, handed_off: bool
+        self, only: listings.Filter, after: Cursor, limit: int
     ) -> list[listings.Listed]:
         """Return a page of sessions, the last used first."""
-        only = after, limit, self._engine.now(), user_id, handed_off
-        return await self._engine.database.read(lambda sql: listings.sessions(sql, *only))
+        asked = only, after, limit, self._engine.now(), self.definition.session.ttl_ms
+        return await self._engine.database.read(lambda sql: listings.sessions(sql, *asked))
 
     def _context(self, session_id: str, user_id: str | None) -> TurnContext:
         return TurnContext(

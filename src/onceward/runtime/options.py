@@ -14,6 +14,8 @@ from onceward.definition.specs import AgentSpec, Definition, Model, Presentation
 from onceward.definition.variables import Env
 from onceward.documents.attachments import check_readers
 from onceward.errors import config_error
+from onceward.ledger.deliveries import OnChange
+from onceward.ledger.webhook import Webhook
 from onceward.llm import PluginError
 from onceward.llm.plugins.wire import WireProvider
 from onceward.llm.registry import check_provider
@@ -72,11 +74,14 @@ class RuntimeOptions(TypedDict, total=False):
     """An aiohttp session for HTTP tools. The runtime does not close it."""
     on_event: Callable[[StreamEvent], object] | None
     """Called with every event of every turn. It may be async."""
+    on_change: OnChange | None
+    """Called at least once with each `Change`: a move of an action, a hand-off or an act of staff.
+    It may be async. If it raises, it is given the change again later."""
     debug: bool
     """Shows users and models the text of unexpected errors, and fills `meta.trace`."""
     worker: bool | None
     """Whether this process does the work that is due, such as schedules and resends. `App.open` and
-    servers do by default. `App.runtime` and `Runtime.create` do if a tool finishes later."""
+    servers do by default. `App.runtime` and `Runtime.create` do if there can be any."""
     now: Callable[[], datetime] | None
     """The clock, for tests."""
 
@@ -91,6 +96,8 @@ def check(options: RuntimeOptions) -> None:
         raise config_error([f"presentation must be raw, ai or both, not {presentation!r}."])
     if not isinstance(worker := options.get("worker"), bool | None):
         raise config_error([f"worker must be True or False, not {worker!r}."])
+    if not ((on_change := options.get("on_change")) is None or callable(on_change)):
+        raise config_error([f"on_change must be a function, not {on_change!r}."])
     if not isinstance(environment := options.get("environment"), str | None):
         raise config_error([f"environment must be a name, not {environment!r}."])
 
@@ -124,6 +131,13 @@ def tokens(options: RuntimeOptions) -> Tokens:
         return SealedTokens(key)
     shape = '{"encryption_key": ...}'
     raise config_error([f"authentication must be {shape}, of {MIN_KEY_LENGTH} characters or more."])
+
+
+def targets_of_changes(options: RuntimeOptions) -> dict[str, OnChange]:
+    """Return what is to be told of each change, by name."""
+    webhook = Webhook.from_env(variables(options))
+    targets = {"webhook": webhook.post if webhook else None, "on_change": options.get("on_change")}
+    return {name: target for name, target in targets.items() if target}
 
 
 def applied(definition: Definition, options: RuntimeOptions) -> Definition:

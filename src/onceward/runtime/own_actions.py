@@ -87,6 +87,7 @@ class _OwnActions:
                     "required": ["reference"],
                 },
                 effect=EffectClass.SIDE_EFFECT,
+                allow_guests=True,
                 retry=rules.Retry(idempotent=True),
                 rules=rules.Rules(depends_on=(choice,)),
                 prepare=self._describe,

@@ -1,12 +1,19 @@
 """The stored queue of async runs. Any process may take a run, under a lease that it renews."""
 
 from collections.abc import Callable, Collection
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
+from onceward._base.json_values import Json, digest, dumps
+from onceward.errors import OncewardError
+from onceward.ledger.worker import POLL_SECONDS
+from onceward.session import updates
 from onceward.store import runs
 from onceward.store.database import Database, Sql
 from onceward.store.heartbeat import Heartbeat
-from onceward.store.runs import RunRow
+from onceward.store.runs import NewRun, RunRow
+from onceward.store.signals import Alarm
+
+_STOPS = "stops"
 
 
 class RunQueue:
@@ -14,19 +21,44 @@ class RunQueue:
         self._database = database
         self._heartbeat = heartbeat
 
-    async def add(
-        self, run_id: str, session_uid: str, request: str, callback: str | None
-    ) -> RunRow | None:
-        """Store a run unless one has this id already, and return the stored one."""
+    async def add(self, run: NewRun) -> bool:
+        """Queue a run, unless it is a repeat. Return False if its id is that of another request."""
 
         def store(sql: Sql) -> RunRow | None:
-            runs.add(sql, run_id, session_uid, request, callback)
-            return runs.find(sql, run_id)
+            runs.add(sql, run)
+            return runs.find(sql, run.id)
 
-        return await self._database.write(store)
+        row = await self._database.write(store)
+        return bool(row and row.request in (run.request, digest(run.request)))
 
-    async def find(self, run_id: str) -> RunRow | None:
-        return await self._database.read(lambda sql: runs.find(sql, run_id))
+    async def note_sync(
+        self, run_id: str, ids: tuple[str, str | None], request: str, status: str, reply: str | None
+    ) -> None:
+        """Store the status of a run that a request makes itself. `ids` are its session and user."""
+        noted = run_id, ids, request, status, reply, self._heartbeat.lease_ms
+        await self._database.write(lambda sql: runs.note_sync(sql, *noted))
+
+    async def find(self, run_id: str, user_id: str | None = None) -> RunRow | None:
+        return await self._database.read(lambda sql: runs.find(sql, run_id, user_id))
+
+    async def stop(self, session_id: str, user_id: str | None) -> None:
+        """Stop the session's calls that were answered with 202, in whichever process they run."""
+
+        def mark(sql: Sql) -> None:
+            if runs.stop(sql, session_id, user_id):
+                sql.announce(_STOPS)
+
+        await self._database.write(mark)
+
+    async def until_stopped(self, run_id: str) -> None:
+        """Return once `stop` has been called for a run."""
+        alarm = Alarm()
+        with self._database.listening(_STOPS, alarm.ring):
+            while True:
+                with suppress(OncewardError):
+                    if (row := await self.find(run_id)) and row.is_stopped:
+                        return
+                await alarm.wait(POLL_SECONDS)
 
     async def claim(self, limit: int, running: Collection[str]) -> list[RunRow] | None:
         """Lease up to `limit` runs that are due, or return None if none is."""
@@ -42,9 +74,19 @@ class RunQueue:
         """Keep renewing a claimed run's lease until the block ends."""
         return self._heartbeat.renewing(runs.renew, run_id)
 
-    async def finish(self, run_id: str, status: str, reply: str) -> None:
+    async def finish(self, row: RunRow, status: str, reply: Json) -> None:
         """Store a run's reply. A run with a callback stays due until `called_back`."""
-        await self._database.write(lambda sql: runs.finish(sql, run_id, status, reply))
+
+        def store(sql: Sql) -> None:
+            if row.kind != "call":
+                runs.finish(sql, row.id, status, dumps(reply), row.request)
+            # No guardrail has seen a call's arguments, so only their hash is kept.
+            elif runs.finish(sql, row.id, status, dumps(reply), digest(row.request)):
+                ending = {key: reply["result"][key] for key in ("requestId", "status", "error")}
+                session_id = reply["sessionInfo"]["sessionId"]
+                updates.add(sql, row.session, session_id, {"type": "finished", **ending})
+
+        await self._database.write(store)
 
     async def called_back(self, run_id: str) -> None:
         await self._database.write(lambda sql: runs.called_back(sql, run_id))

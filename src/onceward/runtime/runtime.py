@@ -52,7 +52,7 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
         self._engine = host.parts.engine
         self.ledger = Ledger(host)
         self.stream = Streams(self._begin)
-        self.internal = InternalCalls(self._engine, host.worker)
+        self.internal = InternalCalls(self._engine, host.worker, self._parts.offered)
         """For Onceward's own servers. It is not public, and may change in any release."""
 
     @classmethod
@@ -100,7 +100,7 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
         Raises:
             OncewardError: If either id is not valid.
         """
-        return Session(self, self._engine.sessions, self._begin, id, user_id)
+        return Session(self, self._engine.streams, self._begin, id, user_id)
 
     async def upload(
         self,
@@ -173,6 +173,9 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
             self._host.check_can_run_tools()
         except OncewardError as error:
             return rejected_call(options, error)
+        readers = engine.streams.readers
+        is_read = bool(stream) or readers.has(request.session_id)
+        relay = partial(readers.relay, request.user_id) if is_read else None
         scope = TurnContext(
             session_id=request.session_id,
             request_id=request.id,
@@ -181,13 +184,13 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
             services=engine.services,
             metadata=request.metadata,
             hides_thoughts=self._parts.checks_answers,
-            listeners=self._host.listeners(stream),
-            streamed=stream is not None and engine.definition.streaming,
+            listeners=self._host.listeners(stream, relay),
+            streamed=is_read and engine.definition.streaming,
         )
         call_name = type(asked).__name__.lower()
         scope.trace = trace = self._host.tracing.begin(scope, engine.definition, call_name)
         turn = Turn(engine, request, scope)
-        if engine.definition.fillers and (stream or self._parts.options.get("on_event")):
+        if engine.definition.fillers and (is_read or self._parts.options.get("on_event")):
             fill(engine.definition.fillers, engine.definition.agent.model, scope, turn.messages)
         if trace:
             turn.task.add_done_callback(trace.end)

@@ -9,8 +9,7 @@ from onceward.results import Result, SessionUpdate, StreamEvent
 from onceward.runtime.admin import Admin
 from onceward.runtime.conversation import Begin, await_call, stream_call
 from onceward.session.ids import check_session_id
-from onceward.session.store import SessionStore
-from onceward.session.transcript import watch
+from onceward.session.stream import SessionStreams
 from onceward.turn.request import (
     AnyAttachment,
     CallOptions,
@@ -117,14 +116,19 @@ class Session(SessionCalls[Coroutine[Any, Any, Result]]):
     """
 
     def __init__(
-        self, admin: Admin, store: SessionStore, begin: Begin, session_id: str, user_id: str | None
+        self,
+        admin: Admin,
+        streams: SessionStreams,
+        begin: Begin,
+        session_id: str,
+        user_id: str | None,
     ) -> None:
         super().__init__(partial(await_call, begin), session_id, user_id)
         self.stream: SessionCalls[AsyncGenerator[StreamEvent, None]] = SessionCalls(
             partial(stream_call, begin), session_id, user_id
         )
         self._admin = admin
-        self._store = store
+        self._streams = streams
         # To the store, None would mean any user's session, and the empty string means nobody's.
         self._ids = session_id, user_id or ""
 
@@ -141,12 +145,12 @@ class Session(SessionCalls[Coroutine[Any, Any, Result]]):
         await self._admin.clear_session(*self._ids)
 
     def watch(self, after: str | None = None) -> AsyncGenerator[SessionUpdate, None]:
-        """Follow what is stored in the session, by any process, such as replies from staff.
+        """Follow the session's messages, questions and actions, whichever process stores them.
 
-        The generator ends when the session is deleted.
+        The generator ends when the session is deleted, or the runtime is closed.
 
         Args:
             after: The `id` of the last update that you have seen. Without it, the updates start
                 at the beginning of the conversation.
         """
-        return watch(self._store, *self._ids, after)
+        return self._streams.watch(*self._ids, after)

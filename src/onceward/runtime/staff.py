@@ -9,7 +9,7 @@ from onceward.ledger.ledger import Ledger
 from onceward.ledger.records import effect_record
 from onceward.ledger.staff_calls import check_not_expired
 from onceward.results import EffectRecord, EffectState
-from onceward.runtime.admin import Admin
+from onceward.runtime.admin import Admin, staff_actor
 from onceward.session import events
 from onceward.turn.request import Chat, checked
 from onceward.validate import check_member, check_name
@@ -62,17 +62,21 @@ class Staff(Admin):
         """
         said = checked(Chat(text), {"session_id": session_id}, self._engine.services.secrets).input
         assert isinstance(said, Chat)
-        await self._append(session_id, events.StaffSaid(check_name("author", author), said.message))
+        event = events.StaffSaid(check_name("author", author), said.message)
+        await self._append(session_id, event, "session.posted", author)
 
-    async def release(self, session_id: str) -> None:
+    async def release(self, session_id: str, *, by: str | None = None) -> None:
         """Give a conversation that was handed off to staff back to the agent.
+
+        `by` names the member of staff who does that, for the audit trail.
 
         Raises:
             OncewardError: INPUT_INVALID if there is no such session.
         """
-        await self._append(session_id, events.Released())
+        await self._append(session_id, events.Released(), "session.released", by)
 
-    async def _append(self, session_id: str, event: events.Event) -> None:
+    async def _append(self, session_id: str, event: events.Event, act: str, by: str | None) -> None:
+        actor = staff_actor(by)
         sessions, absent = (
             self._engine.sessions,
             input_error(f"There is no session {session_id!r}."),
@@ -84,4 +88,5 @@ class Staff(Admin):
                 raise absent
             if journal.state.is_handed_off or not isinstance(event, events.Released):
                 journal.append(event)
+                journal.record_act(act, actor)
             await journal.release()

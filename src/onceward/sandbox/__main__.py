@@ -6,7 +6,6 @@ import os
 import signal
 import site
 import socket
-import sys
 import tempfile
 import threading
 from pathlib import Path
@@ -14,7 +13,7 @@ from pathlib import Path
 from onceward.sandbox import protocol
 from onceward.sandbox.server import SandboxServer
 from onceward.server import serve
-from onceward.server.auth import AuthMiddleware, KeyCheck, admitting
+from onceward.server.access.middleware import AuthMiddleware, admitting
 
 
 def _listener(address: str) -> socket.socket:
@@ -40,9 +39,7 @@ def _exit_with_platform() -> None:
 
 async def _serve(scratch: Path) -> None:
     server = SandboxServer(scratch)
-    protected = AuthMiddleware(
-        server.app, KeyCheck(admitting(os.environ.pop(protocol.KEY))), sys.maxsize
-    )
+    protected = AuthMiddleware(server.app, admitting(os.environ.pop(protocol.KEY)))
     try:
         async with server.running():
             await serve.listen(protected, _listener(os.environ[protocol.LISTEN]))

@@ -38,7 +38,7 @@ class SandboxServer:
         self._questions: Questions = {}
         self.executor = Executor(scratch / "app")
         listed = [types.Tool(name=name, input_schema={"type": "object"}) for name in _TOOLS]
-        self._transports = Transports("sandbox", lambda: listed, self._call)
+        self._transports = Transports("sandbox", lambda _: listed, self._call)
         self.app = Starlette(
             routes=[
                 Route("/state", self._state),

@@ -2,27 +2,34 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, FastAPI, Query, Response
+from fastapi import APIRouter, FastAPI, Query, Request, Response
 from starlette.exceptions import HTTPException
 
 from onceward._base.distribution import installed_version
 from onceward._base.json_values import Json
+from onceward.definition.variables import Env
 from onceward.runtime.runtime import Runtime
 from onceward.server import wire
-from onceward.server.auth import LOGIN
+from onceward.server.access.logins import LOGIN
+from onceward.server.access.people import People
+from onceward.server.access.principals import ANYONE, STAFF, admits
 from onceward.server.execute.async_runs import AsyncRuns
 from onceward.server.execute.routes import execute_routes
+from onceward.server.inbox_stream import InboxStream
 from onceward.server.logs import Logs
 from onceward.server.metrics import Metrics
-from onceward.server.routes.admin import operator_routes
+from onceward.server.routes.access import access_routes
+from onceward.server.routes.admin import hand_offs, operator_routes
 from onceward.server.routes.ag_ui import ag_ui_routes
+from onceward.server.routes.audit import audit_routes
 from onceward.server.routes.console import console_routes
-from onceward.server.routes.conversation import STREAMS, conversation_routes
+from onceward.server.routes.conversation import conversation_routes
 from onceward.server.routes.effects import effect_routes
 from onceward.server.routes.openai import openai_routes
-from onceward.server.streaming import EventStream
+from onceward.server.streaming import STREAMS, EventStream
 
 Mount = Callable[[FastAPI, Runtime], AbstractAsyncContextManager[Any]]
 """Adds another protocol's routes, which work for as long as the returned context is open."""
@@ -37,8 +44,9 @@ _SECURITY_SCHEMES = {
 class Service:
     """One app's HTTP service: its routes, its logs and metrics, and its async runs.
 
-    `app` is the ASGI application. It checks no key, so callers wrap it in `AuthMiddleware`.
-    `api_key` is used only to encrypt stored callbacks.
+    `app` is the ASGI application. It checks no credential, so callers wrap it in `AuthMiddleware`,
+    with `people`. `env` says whom it admits. `api_key` is used only to sign tokens, and to encrypt
+    stored callbacks.
     """
 
     def __init__(
@@ -47,22 +55,28 @@ class Service:
         mounts: Iterable[Mount] = (),
         logs: Logs | None = None,
         api_key: str | None = None,
+        env: Env | None = None,
     ) -> None:
         self.runtime, self.logs = runtime, logs or Logs()
+        self.people = People(runtime.ledger.internal.resources, env or {}, api_key or "")
         self._mounts = mounts
+        self._inbox = InboxStream(runtime.ledger, partial(hand_offs, runtime))
         async_runs, self._metrics = AsyncRuns(runtime, api_key), Metrics(runtime.ledger)
         runtime.internal.worker.add(async_runs)
+        runtime.internal.worker.add(runtime.internal.search)
         runtime.watch(self.logs.hear)
         runtime.watch(self._metrics.record)
         self.app = site(
             runtime.internal.definition.app_id,
             runtime.ledger.internal.check_database,
-            conversation_routes(runtime),
+            conversation_routes(runtime, async_runs),
             execute_routes(runtime, async_runs),
             openai_routes(runtime),
             ag_ui_routes(runtime),
             operator_routes(runtime, self.logs),
             effect_routes(runtime.ledger),
+            audit_routes(runtime.ledger, self._inbox),
+            access_routes(self.people, runtime.internal.check_bindings),
             self._routes(),
             console_routes(is_platform=False),
         )
@@ -78,10 +92,17 @@ class Service:
             finally:
                 await self.runtime.internal.worker.stop()
 
+    def end_streams(self) -> None:
+        """End the streams of sessions and of the inbox. Their clients then connect again."""
+        self.runtime.internal.streams.readers.close()
+        self._inbox.close()
+
     def _routes(self) -> APIRouter:
         routes = wire.routes(tags=["Operations"])
 
-        @routes.get("/notifications/message", response_class=Response, responses=STREAMS)
+        @routes.get(
+            "/notifications/message", response_class=Response, responses=STREAMS, **admits(*STAFF)
+        )
         async def log_stream(
             session_id: Annotated[str | None, Query(alias="sessionId")] = None,
         ) -> Response:
@@ -89,7 +110,9 @@ class Service:
             return EventStream(self.logs.frames(session_id))
 
         text: Any = {200: {"content": {"text/plain": {}}}}
-        routes.get("/metrics", response_class=Response, responses=text)(self._metrics.page)
+        routes.get("/metrics", response_class=Response, responses=text, **admits(*STAFF))(
+            self._metrics.page
+        )
         return routes
 
 
@@ -100,12 +123,13 @@ def site(title: str, check_database: Check, *routers: APIRouter) -> FastAPI:
         version=installed_version(),
         docs_url=None,  # FastAPI's documentation pages load scripts from the internet
         redoc_url=None,
+        openapi_url=None,  # `_common_routes` has it, as a route that says whom it admits
         redirect_slashes=False,
         max_body_size=wire.MAX_BODY,
         exception_handlers={HTTPException: wire.worded},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    for router in (*routers, _common_routes(check_database)):
+    for router in (*routers, _common_routes(app, check_database)):
         app.include_router(router)
     default_openapi = app.openapi
 
@@ -118,9 +142,16 @@ def site(title: str, check_database: Check, *routers: APIRouter) -> FastAPI:
     return app
 
 
-def _common_routes(check_database: Check) -> APIRouter:
+def _common_routes(app: FastAPI, check_database: Check) -> APIRouter:
     routes = wire.routes(tags=["Operations"])
-    public: Any = {"openapi_extra": {"security": []}}
+    public = admits(*ANYONE)
+
+    @routes.api_route(
+        "/openapi.json", methods=["GET", "HEAD"], include_in_schema=False, **admits(*STAFF)
+    )
+    async def openapi(request: Request) -> Response:
+        prefix = request.scope.get("root_path", "").rstrip("/")
+        return wire.json(app.openapi() | ({"servers": [{"url": prefix}]} if prefix else {}))
 
     @routes.get("/healthz", **public)
     async def health() -> Json:
@@ -133,9 +164,13 @@ def _common_routes(check_database: Check) -> APIRouter:
         await check_database()
         return {"status": "ok"}
 
-    @routes.post(LOGIN, status_code=204)
+    # AuthMiddleware answers these requests. The routes put them in the OpenAPI document.
+    @routes.post(LOGIN, status_code=204, **admits(*STAFF))
     async def login() -> None:
-        """Exchange the request's API key for a same-site cookie."""
-        # AuthMiddleware answers this request. The route puts it in the OpenAPI document.
+        """Exchange the request's key for a same-site cookie."""
+
+    @routes.delete(LOGIN, status_code=204, **admits(*STAFF))
+    async def logout() -> None:
+        """End the request's cookie, so that no copy of it works."""
 
     return routes

@@ -32,6 +32,12 @@ class Metrics:
         self._lag = Gauge(
             "onceward_worker_lag_seconds", "Time that the oldest due work has waited", registry=here
         )
+        self._undelivered = Gauge(
+            "onceward_undelivered_changes",
+            "Changes that wait to be sent",
+            ["target"],
+            registry=here,
+        )
 
     def record(self, event: StreamEvent) -> None:
         """Count a runtime event. A replayed result adds no time, model calls or tokens."""
@@ -52,4 +58,6 @@ class Metrics:
             self._open.labels(state).set(count)
             self._oldest.labels(state).set(age_ms / 1000)
         self._lag.set(lag_ms / 1000)
+        for target, count in (await self._ledger.internal.undelivered()).items():
+            self._undelivered.labels(target).set(count)
         return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)

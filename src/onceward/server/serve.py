@@ -12,11 +12,14 @@ from contextlib import contextmanager, suppress
 import uvicorn
 from starlette.types import ASGIApp
 
-from onceward._base.encryption import Cipher
 from onceward.errors import config_error
+from onceward.ledger.ledger import Ledger
 from onceward.runtime.runtime import Runtime
+from onceward.server.access.limits import Capacity
+from onceward.server.access.logins import Logins
+from onceward.server.access.middleware import AuthMiddleware, admitting
+from onceward.server.access.people import People
 from onceward.server.app import Mount, Service
-from onceward.server.auth import MAX_REQUESTS, AuthMiddleware, KeyCheck, admitting
 from onceward.tools.http.message import is_loopback
 
 TIME_TO_DRAIN = 30
@@ -46,14 +49,6 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def capacity(env: Mapping[str, str]) -> int:
-    """Return the most requests to serve at once, from ONCEWARD_MAX_REQUESTS or the default."""
-    given = env.get("ONCEWARD_MAX_REQUESTS") or str(MAX_REQUESTS)
-    if not given.isdecimal() or not int(given):
-        raise config_error(["ONCEWARD_MAX_REQUESTS must be a whole number above zero."])
-    return int(given)
-
-
 async def serve_runtime(
     runtime: Runtime,
     listener: socket.socket,
@@ -66,13 +61,18 @@ async def serve_runtime(
     """Serve one app on `listener` until SIGTERM, Ctrl-C or `stop`. See `api_key` for the key."""
     url, key = url_of(listener), api_key(listener, env)
     runtime.internal.set_url(url)
-    service = Service(runtime, mounts, api_key=key)
-    guarded = behind_key(service.app, key, env)
+    service = Service(runtime, mounts, api_key=key, env=env)
+    guarded = Capacity(behind_key(service.app, key, runtime.ledger, service.people), env)
+
+    def end_streams() -> None:
+        service.logs.close()
+        service.end_streams()
+
     async with service.running():
         if has_worker:
             runtime.internal.worker.start()
         print(f"Serving {runtime.internal.definition.app_id} at {url}", file=sys.stderr, flush=True)
-        await listen(guarded, listener, service.logs.close, stop)
+        await listen(guarded, listener, end_streams, stop)
 
 
 def api_key(listener: socket.socket, env: Mapping[str, str]) -> str:
@@ -91,10 +91,13 @@ def api_key(listener: socket.socket, env: Mapping[str, str]) -> str:
     return key
 
 
-def behind_key(app: ASGIApp, key: str, env: Mapping[str, str]) -> ASGIApp:
-    """Wrap an app so that it needs `key`. With no key, only this machine can use it."""
-    check = KeyCheck(admitting(key), Cipher(key, "login")) if key else None
-    return AuthMiddleware(app, check, capacity(env))
+def behind_key(app: ASGIApp, key: str, ledger: Ledger, people: People) -> ASGIApp:
+    """Wrap an app so that it needs `key`, or a credential of one of `people`.
+
+    With no key, only this machine can use it.
+    """
+    logins = Logins(ledger.internal.resources.database, key)
+    return AuthMiddleware(app, admitting(key) if key else None, logins, people)
 
 
 async def listen(

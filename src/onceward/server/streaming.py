@@ -15,10 +15,16 @@ MAX_READY = 32
 """The most frames that are buffered for a slow client before the producer has to wait."""
 
 
-def frame(data: object, event: str | None = None) -> bytes:
-    """Encode `data` as JSON in one server-sent event, which is named `event` if that is given."""
-    named = b"event: %s\n" % event.encode() if event else b""
-    return b"%sdata: %s\n\n" % (named, orjson.dumps(data))
+STREAMS: Any = {200: {"content": {"text/event-stream": {}}}}
+"""The `responses` of a route that streams, for the OpenAPI document."""
+
+
+def frame(data: object, event: str | None = None, id: str | None = None) -> bytes:
+    """Encode `data` as JSON in one server-sent event, with the name and the id that are given."""
+    head = b"event: %s\n" % event.encode() if event else b""
+    if id:
+        head += b"id: %s\n" % id.encode()
+    return b"%sdata: %s\n\n" % (head, orjson.dumps(data))
 
 
 class Later(Response):

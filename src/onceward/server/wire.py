@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Annotated, Any, Generic, TypeVar
 
 import orjson
-from fastapi import APIRouter, Header, Path, Query, Request, Response
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field
@@ -15,6 +15,7 @@ from onceward._base import numbers
 from onceward._base.json_values import MAX_DEPTH, nests_too_deep
 from onceward.errors import ErrorCode, OncewardError
 from onceward.results import Error
+from onceward.server.access import principals
 from onceward.store.paging import CURSOR_PATTERN, MAX_PAGE
 
 T = TypeVar("T")
@@ -29,6 +30,13 @@ SessionId = Annotated[str, Path(pattern=SESSION_PATTERN)]
 UserInQuery = Annotated[str | None, Query(alias="userId", **_NAME)]
 UserInHeader = Annotated[str | None, Header(alias="x-user-id", **_NAME)]
 IdempotencyKey = Annotated[str | None, Header(alias="idempotency-key", **_NAME)]
+
+
+async def _principal(request: Request) -> principals.Principal:
+    return principals.principal_of(request.scope)
+
+
+Who = Annotated[principals.Principal, Depends(_principal)]
 
 _STATUSES = {
     ErrorCode.AUTH_REJECTED: 403,
@@ -52,6 +60,7 @@ _STATUSES = {
 _CODES = {
     401: ErrorCode.AUTH_REQUIRED,
     403: ErrorCode.AUTH_REJECTED,
+    429: ErrorCode.RATE_LIMITED,
     503: ErrorCode.SESSION_BUSY,
 }
 
@@ -138,14 +147,21 @@ class _Request(Request):
 
 
 class _Route(APIRoute):
-    """A route that formats its own errors, so that they stay the same inside another app."""
+    """A route that formats its own errors, so that they stay the same inside another app.
+
+    It refuses a principal that it does not admit before it reads the body. A route that says
+    nothing of that admits only services.
+    """
 
     inexact: numbers.Inexact = staticmethod(numbers.refuse)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         default_handler: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
 
+        admitted = (self.openapi_extra or {}).get(principals.ADMITS, ())
+
         async def handle(request: Request) -> Response:
+            principals.check(request.scope, admitted)
             checked = _Request(request.scope, request.receive)
             checked.inexact = self.inexact
             try:

@@ -197,6 +197,8 @@ class Asked:
     """The first call in the queue waits for the user, and the rest wait behind it."""
 
     question: Question
+    tool: str = ""
+    """That call's tool. The first release did not store it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -240,6 +242,8 @@ class OutcomeLearned:
     view: str
     notice: str = ""
     """What the user is told. `view` is what the model reads."""
+    is_from_here: bool = False
+    """Whether the effect is this session's own. The first release did not store that."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -271,7 +275,7 @@ class Forgot:
 
 @dataclass(frozen=True, slots=True)
 class Bound:
-    """A tool's result set these bindings, which hold for the rest of the session."""
+    """A tool's result or the host set these bindings, which hold for the rest of the session."""
 
     values: Json
 

@@ -12,12 +12,12 @@ from onceward._base.clock import Clock
 from onceward._base.json_values import dumps, type_adapter
 from onceward.definition.specs import Definition
 from onceward.errors import ErrorCode, OncewardError
-from onceward.ledger import transitions
+from onceward.ledger import audit, changes, transitions
 from onceward.results import Effect, EffectState
 from onceward.session import events, sessions
 from onceward.session.fold import apply
 from onceward.session.state import SNAPSHOT_VERSION, State
-from onceward.store import journal
+from onceward.store import journal, signals
 from onceward.store.database import Database, Sql, damaged
 
 SNAPSHOT_EVERY = 200
@@ -89,11 +89,13 @@ class Journal:
         self,
         database: Database,
         lease: sessions.Lease,
+        ids: tuple[str, str | None],
         folded: Folded,
         definition: Definition,
         now: Clock,
     ) -> None:
         self.lease = lease
+        self._session_id, self._user_id = ids
         self.folded = folded
         self.state = folded.state
         self.closed_proposals: list[Effect] = []
@@ -117,6 +119,15 @@ class Journal:
     def defer(self, write: Write) -> None:
         """Add a write to the next commit's transaction."""
         self._writes.append(write)
+
+    def record_act(self, type: str, actor: str) -> None:
+        """Have the next commit record an act in this session, for the audit trail."""
+        now, session_id, user_id = self._now(), self._session_id, self._user_id
+        self.defer(
+            lambda q: changes.record_act(
+                q, type, actor, now, session_id=session_id, user_id=user_id
+            )
+        )
 
     def end_proposal(self, effect_id: str, tool: str, ending: str) -> None:
         """Have the next commit close the session's proposal as `declined` or `expired`."""
@@ -175,6 +186,7 @@ class Journal:
                 message = "This call lost its hold on the session, so it could not finish."
                 raise OncewardError(ErrorCode.SESSION_LEASE_LOST, message)
             journal.append(sql, self.lease.uid, entries)
+            sql.announce(signals.of_session(self._session_id))
             for write in writes:
                 write(sql)
 
@@ -189,6 +201,8 @@ class Journal:
         """Apply an event. If it ends a proposal, close the proposal's row in the same commit."""
         state = self.state
         proposal, pause = state.proposal, state.pause
+        if isinstance(event, events.HandedOff) and not state.is_handed_off:
+            self.record_act("session.handed_off", audit.SYSTEM)
         apply(state, event, self._definition)
         if isinstance(event, events.HandedOff | events.Released):
             self.defer(lambda q: sessions.mark_handed_off(q, self.lease.uid, state.is_handed_off))

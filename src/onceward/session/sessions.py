@@ -56,9 +56,9 @@ def exists(sql: Sql, uid: str) -> bool:
     return bool(sql.one("SELECT 1 FROM onceward_sessions WHERE uid = :uid", uid=uid))
 
 
-def check_owner(session: SessionRow, user_id: str | None) -> None:
-    """Raise `AUTH_REJECTED` unless the session belongs to this user."""
-    if session.user_id != (user_id or ""):
+def check_owner(owner: str, user_id: str | None) -> None:
+    """Raise `AUTH_REJECTED` unless a session whose `user_id` is `owner` belongs to this user."""
+    if owner != (user_id or ""):
         raise OncewardError(ErrorCode.AUTH_REJECTED, "This session is not yours to use.")
 
 
@@ -84,12 +84,13 @@ def acquire(
         return Lease(row[0], row[1]), row[2]
     found = find(sql, session_id)
     if found and not _expire(sql, found.uid, now):
-        check_owner(found, user_id)
+        check_owner(found.user_id, user_id)
         return None
     uid = secrets.token_hex(12)
     made = sql.change(
         """INSERT INTO onceward_sessions
-        VALUES (:uid, :app, :environment, :id, :user, 0, 1, NOW_MS + :ms, :now, :expires, 0)
+            (uid, app, environment, id, user_id, seq, fence, lease_until, created_at, expires_at)
+        VALUES (:uid, :app, :environment, :id, :user, 0, 1, NOW_MS + :ms, :now, :expires)
         ON CONFLICT DO NOTHING""",
         uid=uid,
         expires=now + settings.ttl_ms,
@@ -144,7 +145,7 @@ def renew(sql: Sql, leases: Iterable[Lease], lease_ms: int) -> None:
 def clear(sql: Sql, found: SessionRow, user_id: str | None, now: int) -> bool:
     """Delete a session, unless a turn is running in it. Return whether it is gone."""
     if user_id is not None:
-        check_owner(found, user_id)
+        check_owner(found.user_id, user_id)
     idle = "DELETE FROM onceward_sessions WHERE uid = :uid AND lease_until <= NOW_MS"
     if cleared := bool(sql.change(idle, uid=found.uid)):
         transitions.close_proposal(sql, found.uid, "declined", now)

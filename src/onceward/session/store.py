@@ -104,7 +104,7 @@ class SessionStore:
                 return None
             lease, seq = held
             folded = load(sql, session_id, lease.uid, seq, cached, definition)
-            journal = Journal(self._database, lease, folded, definition, self._now)
+            journal = Journal(self._database, lease, key, folded, definition, self._now)
             return journal, prepare(sql, journal)
 
         async with self.leases.in_line(key, deadline, waiting):
@@ -137,5 +137,5 @@ class SessionStore:
         if not session or (session.expires_at <= self._now() and not session.is_busy):
             return None
         if user_id is not None:
-            sessions.check_owner(session, user_id)
+            sessions.check_owner(session.user_id, user_id)
         return session

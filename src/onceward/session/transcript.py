@@ -1,79 +1,103 @@
 """A session as its user saw it: a view of the journal, without what the presentation withheld."""
 
-import asyncio
-from collections.abc import AsyncGenerator, AsyncIterable
+from collections.abc import Iterable
 
 from onceward._base.clock import as_datetime
-from onceward._base.json_values import Json
+from onceward._base.json_values import Json, as_text
 from onceward.definition.specs import LEAD
-from onceward.errors import input_error
 from onceward.ledger.outcome import Failure, Outcome
-from onceward.results import SessionUpdate
+from onceward.results import EffectView
 from onceward.session import events as e
-from onceward.session.model_history import describe
-from onceward.session.store import SessionStore
+from onceward.session.model_history import AWAITING_REVIEW, describe
 from onceward.store.journal import Entry
 
-POLL_SECONDS = 0.25
 
+class Transcriber:
+    """Turns events, in their order, into the entries that the user was shown at the time.
 
-class _Transcriber:
-    """Turns events, in their order, into entries of the user's history."""
+    It can begin at the start of any turn.
+    """
 
     def __init__(self) -> None:
-        self._is_ai = False
-        self._withheld: list[tuple[Json, str]] = []
+        self.withheld: list[tuple[Json, str]] = []
         """Under the presentation `ai`, the turn's tool entries with the content that each lacks."""
+        self._is_ai = False
+        self._started: e.CallStarted | None = None
+        self._proposal: str | None = None
 
     def entry_for(self, entry: Entry, event: e.Event) -> Json | None:
         if isinstance(event, e.TurnStarted):
-            self._is_ai, self._withheld = event.presentation == "ai", []
-        elif isinstance(event, e.TurnEnded) and event.message is None:
-            for earlier, content in self._withheld:  # no model spoke, so the user got the data
-                earlier["content"] = content
-        if not (message := _message(event)):
+            self._is_ai, self.withheld = event.presentation == "ai", []
+            self._started = self._proposal = None
+        elif isinstance(event, e.CallStarted):
+            self._started = event
+        elif isinstance(event, e.Answered) and event.question_id.startswith("eff_"):
+            self._proposal = event.question_id
+        if not (message := message_of(event)):
             return None
         message["at"] = as_datetime(entry.at).isoformat()
-        if self._is_ai and isinstance(event, e.CallFinished):
-            if event.outcome.state == "succeeded":
-                self._withheld.append((message, message["content"]))
-            message["content"] = ""
+        if isinstance(event, e.CallFinished):
+            self._finish(message, event)
         return message
 
+    def _finish(self, message: Json, event: e.CallFinished) -> None:
+        started = self._started and self._started.call_id == event.call_id and self._started
+        if effect_id := started.effect_id if started else self._proposal:
+            message["effectId"] = effect_id
+        self._started = self._proposal = None
+        if self._is_ai:
+            if event.outcome.state == "succeeded":
+                self.withheld.append((message, message["content"]))
+            message["content"] = ""
 
-async def history(journal: AsyncIterable[tuple[Entry, e.Event]]) -> list[Json]:
-    transcriber = _Transcriber()
-    return [message async for pair in journal if (message := transcriber.entry_for(*pair))]
 
+class History:
+    """A session's entries as they stand now. Each action has one, which follows its state."""
 
-async def watch(
-    store: SessionStore, session_id: str, user_id: str, after: str | None
-) -> AsyncGenerator[SessionUpdate, None]:
-    """Yield a session's updates after the one with this id, and then poll for more."""
-    seen_uid, _, seen = ("", "", "0") if after is None else str(after).partition("-")
-    if not seen.isdecimal():
-        raise input_error(f"after must be the id of an update, not {after!r}.")
-    transcriber, uid, position = _Transcriber(), None, 0
-    while True:
-        session = await store.find(session_id, user_id)
-        if uid and (not session or session.uid != uid):
+    def __init__(self) -> None:
+        self.entries: list[Json] = []
+        self.actions: dict[str, Json] = {}
+        """The entry of each action, by its effect's id."""
+        self._transcriber = Transcriber()
+        self._interim: dict[str, Json] = {}
+        """For an action, our own reply that it waits for staff."""
+
+    def add(self, entry: Entry, event: e.Event) -> None:
+        if isinstance(event, e.TurnEnded) and event.message is None:
+            for earlier, content in self._transcriber.withheld:  # No model spoke in their place.
+                earlier["content"] = content
+        message = self._transcriber.entry_for(entry, event)
+        if isinstance(event, e.CallStarted):  # Its turn may never store an end for it.
+            at = as_datetime(entry.at).isoformat()
+            message = _tool_entry("", None, "") | {"at": at, "effectId": event.effect_id}
+        if not message:
             return
-        if session and session.seq:
-            uid = session.uid
-            async for entry, event in store.events_of(session, session_id, position):
-                position, id = entry.seq, f"{uid}-{entry.seq}"
-                message = transcriber.entry_for(entry, event)
-                if uid == seen_uid and position <= int(seen):
-                    continue
-                if message:
-                    yield SessionUpdate(id, "message", dict(message))
-                elif isinstance(event, e.HandedOff | e.Released):
-                    is_off = isinstance(event, e.HandedOff)
-                    yield SessionUpdate(id, "handed_off" if is_off else "released")
-        await asyncio.sleep(POLL_SECONDS)
+        if message["role"] == "tool" and "effectId" in message and "isEarlier" not in message:
+            if placeholder := self.actions.get(message["effectId"]):
+                del self.entries[_last_index(self.entries, placeholder)]
+            self.actions[message["effectId"]] = message
+        elif message["content"] == AWAITING_REVIEW and "status" in message and self.actions:
+            self._interim[next(reversed(self.actions))] = message
+        self.entries.append(message)
+
+    def shows(self, effect_id: str, state: str) -> bool:
+        """Return whether an action's entry is right for an effect that is in this state."""
+        shown = self.actions[effect_id]["state"]
+        if (shown, state) == ("blocked", "declined"):  # The entry says more: why it did not run.
+            return True
+        return shown == state and state not in ("pending", "partial")  # A saga's steps move on.
+
+    def update(self, moved: Iterable[EffectView]) -> None:
+        """Rewrite the entries of these actions, whose states have changed."""
+        for effect in moved:
+            content = as_text(effect.data) or effect.summary
+            self.actions[effect.id] |= _tool_entry(effect.tool, str(effect.state), content)
+            if reply := self._interim.get(effect.id):
+                reply["content"] = effect.summary
 
 
-def _message(event: e.Event) -> Json | None:
+def message_of(event: e.Event) -> Json | None:
+    """Return the entry for an event, before a presentation has withheld anything."""
     match event:
         case e.UserSaid(text, attachments) if attachments:
             return {"role": "user", "content": text, "attachments": attachments}
@@ -84,13 +108,16 @@ def _message(event: e.Event) -> Json | None:
         ):
             return {"role": "assistant", "content": message["content"]}
         case e.CallFinished(_, tool, outcome):
-            content = describe(outcome) if outcome.failure is None else outcome.failure.message
-            is_for_model = outcome.state == "invalid"  # a host's own is the turn's error
-            return _tool_entry(tool, outcome, "" if is_for_model else content)
-        case e.OutcomeLearned(_, tool, outcome, notice=notice):
-            state = outcome.state.replace("_", " ")
-            content = notice or f"An earlier {tool} is now {state}."
-            return _tool_entry(tool, outcome, content) | {"isEarlier": True}
+            return _tool_entry(tool, outcome.state, _content(outcome))
+        case e.OutcomeLearned(effect_id, notice=notice, is_from_here=True):
+            # The action has its own entry already, so this is only what the user was told of it.
+            return (
+                {"role": "assistant", "content": notice, "effectId": effect_id} if notice else None
+            )
+        case e.OutcomeLearned(effect_id, tool, outcome, notice=notice):
+            content = notice or f"An earlier {tool} is now {outcome.state.replace('_', ' ')}."
+            earlier = {"isEarlier": True, "effectId": effect_id}
+            return _tool_entry(tool, outcome.state, content) | earlier
         case e.StaffSaid(author, text):
             return {"role": "staff", "content": text, "author": author}
         case e.TurnEnded(failure=Failure(code, reason)):
@@ -100,5 +127,17 @@ def _message(event: e.Event) -> Json | None:
     return None
 
 
-def _tool_entry(tool: str, outcome: Outcome, content: str) -> Json:
-    return {"role": "tool", "content": content, "tool": tool, "state": outcome.state}
+def _last_index(entries: list[Json], wanted: Json) -> int:
+    return next(index for index in reversed(range(len(entries))) if entries[index] is wanted)
+
+
+def _content(outcome: Outcome) -> str:
+    if outcome.state == "invalid":  # That is for the model. A host's own is the turn's error.
+        return ""
+    if outcome.failure:
+        return outcome.failure.message
+    return (outcome.state in ("scheduled", "pending") and outcome.note) or describe(outcome)
+
+
+def _tool_entry(tool: str, state: str | None, content: str) -> Json:
+    return {"role": "tool", "content": content, "tool": tool, "state": state}

@@ -48,9 +48,12 @@ def _database(url: str, keys: dict[str, str]) -> Database:
     if url.startswith(("postgresql://", "postgres://")):
         try:
             from onceward.store import postgres
+            from onceward.store.postgres_channel import PostgresChannel
         except ImportError:
             raise missing_extra("PostgreSQL", "postgres") from None
-        return Database(postgres.connector(url), POSTGRES_CONNECTIONS, keys)
+        database = Database(connect := postgres.connector(url), POSTGRES_CONNECTIONS, keys)
+        database.signals.channel = PostgresChannel(database, connect())
+        return database
     raise config_error(
         [
             "The database (or session_store) must be sqlite:///PATH, sqlite:// (in memory) or postgresql://HOST/NAME."

@@ -25,13 +25,14 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 from onceward._base.json_values import Json
 from onceward.errors import ErrorCode, OncewardError
+from onceward.store.signals import Signals, Wake
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
@@ -106,7 +107,12 @@ class Sql:
 
     def __init__(self, connection: Connection, keys: Json) -> None:
         self.connection = connection
+        self.topics: set[str] = set()
         self._keys = keys
+
+    def announce(self, topic: str) -> None:
+        """Wake the readers of a topic, once this transaction has been committed."""
+        self.topics.add(topic)
 
     def all(self, statement: str, /, **values: Any) -> list[Row]:
         """Run a statement and return all its rows."""
@@ -178,6 +184,7 @@ class Database:
         self._connect = connect
         self._size = size
         self._keys = keys
+        self.signals = Signals()
         self._jobs: deque[_Job] = deque()
         self._wakeups: SimpleQueue[None] = SimpleQueue()
         """Holds one item for each queued job, and after `close` one more for each thread."""
@@ -203,7 +210,26 @@ class Database:
 
     def write(self, work: Callable[[Sql], T], **how: Unpack[Scheduling]) -> "asyncio.Future[T]":
         """Queue `work` as a write transaction, and return a future for its result."""
-        return self.submit(lambda connection: work(Sql(connection, self._keys)), "write", **how)
+        topics: set[str] = set()
+
+        def run(connection: Connection) -> T:
+            result = work(sql := Sql(connection, self._keys))
+            topics.update(sql.topics)
+            return result
+
+        def announce(_: object) -> None:
+            if topics:
+                self.signals.send([self._qualified(topic) for topic in topics.copy()])
+
+        (future := self.submit(run, "write", **how)).add_done_callback(announce)
+        return future
+
+    def listening(self, topic: str, wake: Wake) -> AbstractContextManager[None]:
+        """Call `wake` after each write that announces this topic, until the block ends."""
+        return self.signals.listening(self._qualified(topic), wake)
+
+    def _qualified(self, topic: str) -> str:
+        return f"{self._keys['app']} {self._keys['environment']} {topic}"
 
     def submit(
         self, run: Callable[[Connection], T], kind: Kind = "bare", **how: Unpack[Scheduling]
@@ -233,6 +259,7 @@ class Database:
 
     async def close(self) -> None:
         """Finish what is queued, then close every connection."""
+        self.signals.close()
         self._closed = True
         for _ in self._threads:
             self._wakeups.put(None)
@@ -336,6 +363,7 @@ class _Shared(Database):
 
     def __init__(self, owner: Database, keys: Json) -> None:
         self._owner = owner
+        self.signals = owner.signals
         self._keys = keys
 
     def submit(

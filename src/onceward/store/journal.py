@@ -54,6 +54,14 @@ def entries(sql: Sql, uid: str, after: int = 0, limit: int = 2**62) -> list[Entr
     return [Entry(*row) for row in rows]
 
 
+def latest(sql: Sql, uid: str, kind: str, seq: int) -> int | None:
+    """Return the position of the last event of a kind at or before `seq`, if there is one."""
+    query = """SELECT seq FROM onceward_journal
+        WHERE session = :uid AND seq <= :seq AND kind = :kind ORDER BY seq DESC LIMIT 1"""
+    row = sql.one(query, uid=uid, seq=seq, kind=kind)
+    return row[0] if row else None
+
+
 def snapshot(sql: Sql, uid: str) -> Snapshot | None:
     """Return the session's latest snapshot, or None if there is none."""
     row = sql.one("SELECT seq, version, data FROM onceward_snapshots WHERE session = :uid", uid=uid)

@@ -263,11 +263,15 @@ CREATE TABLE onceward_audit (
     to_state TEXT NOT NULL,
     reason TEXT,
     release TEXT,
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
     PRIMARY KEY (effect, number)
 );
 INSERT INTO onceward_audit
-    SELECT id, 1, updated_at, 'system', NULL, state, 'Its earlier moves were not recorded.', NULL
-    FROM onceward_ledger
+    SELECT id, 1, updated_at, 'system', NULL, state, 'Its earlier moves were not recorded.', NULL,
+        app, environment
+    FROM onceward_ledger;
+CREATE INDEX onceward_audit_by_time ON onceward_audit (app, environment, at, effect, number)
 """
 
 _OPEN = "state IN ('awaiting_review', 'scheduled', 'started', 'pending', 'unknown', 'partial')"
@@ -313,6 +317,95 @@ CREATE INDEX onceward_completions_unmatched ON onceward_completions (app, enviro
     WHERE effect IS NULL
 """
 
+_CHANGES = """
+CREATE TABLE onceward_acts (
+    id TEXT PRIMARY KEY,
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    type TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    session_id TEXT,
+    user_id TEXT,
+    reason TEXT,
+    release TEXT
+);
+CREATE INDEX onceward_acts_by_time ON onceward_acts (app, environment, at, id);
+CREATE INDEX onceward_acts_by_user ON onceward_acts (app, environment, user_id, session_id);
+CREATE INDEX onceward_acts_in_sessions ON onceward_acts (app, environment, at)
+    WHERE session_id IS NOT NULL;
+
+CREATE TABLE onceward_subscriptions (
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    target TEXT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    PRIMARY KEY (app, environment, target)
+);
+
+CREATE TABLE onceward_outbox (
+    subject TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    target TEXT NOT NULL,
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    attempts INTEGER NOT NULL,
+    due_at BIGINT NOT NULL,
+    PRIMARY KEY (subject, number, target)
+);
+CREATE INDEX onceward_outbox_due ON onceward_outbox (app, environment, target, due_at, at, number);
+
+CREATE TABLE onceward_updates (
+    session TEXT NOT NULL REFERENCES onceward_sessions ON DELETE CASCADE,
+    seq BIGINT NOT NULL,
+    number INTEGER NOT NULL,
+    effect TEXT,
+    data TEXT NOT NULL,
+    PRIMARY KEY (session, seq, number)
+);
+CREATE INDEX onceward_updates_by_effect ON onceward_updates (session, effect);
+CREATE INDEX onceward_effects_by_session ON onceward_ledger (app, environment, session)
+    WHERE session <> '' AND parent IS NULL
+"""
+
+_ACCESS = """
+CREATE TABLE onceward_staff (
+    id TEXT PRIMARY KEY,
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    name TEXT NOT NULL,
+    role TEXT NOT NULL,
+    user_id TEXT,
+    hash TEXT NOT NULL UNIQUE,
+    created_at BIGINT NOT NULL,
+    UNIQUE (app, environment, name)
+);
+
+CREATE TABLE onceward_logins (id TEXT PRIMARY KEY, expires_at BIGINT NOT NULL);
+
+CREATE TABLE onceward_salts (
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    salt TEXT NOT NULL,
+    PRIMARY KEY (app, environment)
+);
+
+ALTER TABLE onceward_runs ADD COLUMN kind TEXT NOT NULL DEFAULT 'execute';
+ALTER TABLE onceward_runs ADD COLUMN token TEXT;
+ALTER TABLE onceward_runs ADD COLUMN is_stopped INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE onceward_sessions ADD COLUMN indexed_seq BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX onceward_sessions_to_index ON onceward_sessions (app, environment, created_at)
+    WHERE indexed_seq < seq;
+CREATE TABLE onceward_terms (
+    term BIGINT NOT NULL,
+    session TEXT NOT NULL REFERENCES onceward_sessions ON DELETE CASCADE,
+    PRIMARY KEY (term, session)
+);
+CREATE INDEX onceward_terms_by_session ON onceward_terms (session)
+"""
+
 Step = str | Callable[[Sql], None]
 """A migration step: SQL statements separated by semicolons, or a function."""
 MIGRATIONS: tuple[Step, ...] = (
@@ -326,6 +419,8 @@ MIGRATIONS: tuple[Step, ...] = (
     _rename_effects,
     _AUDIT,
     _FINISHING_LATER,
+    _CHANGES,
+    _ACCESS,
 )
 
 

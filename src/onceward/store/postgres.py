@@ -31,7 +31,7 @@ _USES_BEFORE_PREPARING = 5
 _SCHEMA_LOCK = int.from_bytes(b"onceward")
 
 
-def connector(url: str) -> Callable[[], Connection]:
+def connector(url: str) -> "Callable[[], PostgresConnection]":
     """Return a factory for connections to `url`. A malformed URL raises a config error."""
     try:
         options = _DEFAULTS | conninfo_to_dict(url)
@@ -105,6 +105,20 @@ class PostgresConnection(Connection):
         """Detect a pooler, which gives its clients a process id that is not the server's."""
         [(process_id,)] = self._db.execute("SELECT pg_backend_pid()").fetchall()
         return bool(process_id != self._db.info.backend_pid)
+
+    def listen(self, name: str, hear: Callable[[str], None], is_over: Callable[[], bool]) -> bool:
+        """Pass on a channel's notifications, until the connection breaks or `is_over` says so.
+
+        Return False at once behind a pooler, where LISTEN does not work.
+        """
+        with suppress(psycopg.Error), psycopg.connect(autocommit=True, **self._options) as self._db:
+            if self._is_pooled():
+                return False
+            self._db.execute(f"LISTEN {name}")
+            while not is_over():
+                for notification in self._db.notifies(timeout=5):
+                    hear(notification.payload)
+        return True
 
     def has_table(self, name: str) -> bool:
         query = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = %s"

@@ -2,6 +2,10 @@
 
 A worker leases a run while working on it, and a run is deleted with its session. A run stays
 `is_due` until it has a result and its callback, if any, has been delivered or abandoned.
+
+A run's `kind` is `execute` for the Execute API, and `call` for a conversation's call that was
+answered with 202. A `sync` run is made by the request that asked for it, and is stored only so that
+it has a status.
 """
 
 from collections.abc import Iterable
@@ -9,7 +13,11 @@ from typing import NamedTuple
 
 from onceward.store.database import HERE, Sql
 
-_FIELDS = "id, request, callback, status, reply, attempts"
+_FIELDS = """id, request, callback, status, reply, attempts, kind, session, token, is_stopped = 1,
+    lease_until > NOW_MS"""
+_SESSION = (
+    f"SELECT uid FROM onceward_sessions WHERE {HERE} AND id = :session_id AND user_id = :user"
+)
 
 
 class RunRow(NamedTuple):
@@ -21,24 +29,73 @@ class RunRow(NamedTuple):
     status: str
     reply: str | None
     attempts: int
+    kind: str
+    session: str
+    token: str | None
+    """The user's token for the call's tools, encrypted. It is deleted when the run has finished."""
+    is_stopped: bool
+    is_leased: bool
 
 
-def add(sql: Sql, id: str, session_uid: str, request: str, callback: str | None) -> None:
-    """Queue a run behind its session's earlier runs. Do nothing if the id already exists."""
+class NewRun(NamedTuple):
+    id: str
+    session: str
+    kind: str
+    request: str
+    callback: str | None = None
+    token: str | None = None
+
+
+def add(sql: Sql, run: NewRun) -> None:
+    """Queue a run behind its session's earlier runs. Do nothing if it has been queued before."""
+    sql.change("DELETE FROM onceward_runs WHERE id = :id AND kind = 'sync'", id=run.id)
     sql.change(
         """INSERT INTO onceward_runs VALUES (:id, :app, :environment, :session,
             (SELECT COALESCE(MAX(position), 0) + 1 FROM onceward_runs WHERE session = :session),
-            :request, :callback, 'pending', NULL, 0, 0, 1)
+            :request, :callback, 'pending', NULL, 0, 0, 1, :kind, :token, 0)
         ON CONFLICT DO NOTHING""",
-        id=id,
-        session=session_uid,
-        request=request,
-        callback=callback,
+        **run._asdict(),
     )
 
 
-def find(sql: Sql, id: str) -> RunRow | None:
-    row = sql.one(f"SELECT {_FIELDS} FROM onceward_runs WHERE {HERE} AND id = :id", id=id)
+def note_sync(
+    sql: Sql,
+    id: str,
+    ids: tuple[str, str | None],
+    request: str,
+    status: str,
+    reply: str | None,
+    lease_ms: int,
+) -> None:
+    """Store the status of a `sync` run, if the session with these ids exists."""
+    sql.change(
+        f"""INSERT INTO onceward_runs AS r SELECT :id, :app, :environment, uid, 0,
+            :request, NULL, :status, :reply, 0, NOW_MS + :ms, 0, 'sync', NULL, 0
+        FROM ({_SESSION}) found WHERE 1 = 1
+        ON CONFLICT (id) DO UPDATE SET status = :status, reply = :reply, lease_until = NOW_MS + :ms
+        WHERE r.kind = 'sync'""",
+        id=id,
+        session_id=ids[0],
+        user=ids[1] or "",
+        request=request,
+        status=status,
+        reply=reply,
+        ms=lease_ms,
+    )
+
+
+def stop(sql: Sql, session_id: str, user_id: str | None) -> int:
+    """Ask for a session's unfinished runs of the kind `call` to stop, and count them."""
+    statement = f"""UPDATE onceward_runs SET is_stopped = 1
+        WHERE session = ({_SESSION}) AND kind = 'call' AND reply IS NULL"""
+    return sql.change(statement, session_id=session_id, user=user_id or "")
+
+
+def find(sql: Sql, id: str, user_id: str | None = None) -> RunRow | None:
+    """Return a run. With a `user_id`, it must be in one of that user's sessions."""
+    own = "AND EXISTS (SELECT 1 FROM onceward_sessions WHERE uid = session AND user_id = :user)"
+    query = f"SELECT {_FIELDS} FROM onceward_runs WHERE {HERE} AND id = :id {own * bool(user_id)}"
+    row = sql.one(query, id=id, user=user_id)
     return RunRow(*row) if row else None
 
 
@@ -47,7 +104,7 @@ def free(sql: Sql, limit: int) -> list[str]:
     rows = sql.all(
         f"""SELECT id FROM onceward_runs r WHERE {HERE} AND is_due = 1 AND lease_until <= NOW_MS
             AND NOT EXISTS (SELECT 1 FROM onceward_runs ahead WHERE ahead.session = r.session
-                AND ahead.position < r.position AND ahead.reply IS NULL)
+                AND ahead.position BETWEEN 1 AND r.position - 1 AND ahead.reply IS NULL)
         LIMIT :most""",
         most=limit,
     )
@@ -74,19 +131,16 @@ def renew(sql: Sql, ids: Iterable[str], ms: int) -> None:
     sql.change_each(statement, ({"id": id, "ms": ms} for id in sorted(ids)))
 
 
-def finish(sql: Sql, id: str, status: str, reply: str) -> None:
-    """Store a run's result and release its lease, unless the run already has a result.
+def finish(sql: Sql, id: str, status: str, reply: str, request: str) -> bool:
+    """Store a run's result and release its lease. Return False if the run already has a result.
 
     A run with a callback stays due, and `attempts` restarts from 0 to count the deliveries.
     """
-    sql.change(
-        """UPDATE onceward_runs SET status = :status, reply = :reply, attempts = 0, lease_until = 0,
+    statement = """UPDATE onceward_runs SET status = :status, reply = :reply, request = :request,
+            token = NULL, attempts = 0, lease_until = 0,
             is_due = CASE WHEN callback IS NULL THEN 0 ELSE 1 END
-        WHERE id = :id AND reply IS NULL""",
-        id=id,
-        status=status,
-        reply=reply,
-    )
+        WHERE id = :id AND reply IS NULL"""
+    return bool(sql.change(statement, id=id, status=status, reply=reply, request=request))
 
 
 def called_back(sql: Sql, id: str) -> None:

@@ -1,6 +1,6 @@
 """Opens the tools that must connect or build an index before use, and closes them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from onceward._base.logs import log
 from onceward._base.redaction import redact
@@ -9,7 +9,9 @@ from onceward.definition.specs import ToolSpec
 from onceward.errors import config_error
 
 
-async def opened(tools: Mapping[str, ToolSpec], *, is_whole: bool = True) -> Mapping[str, ToolSpec]:
+async def opened(
+    tools: Mapping[str, ToolSpec], host_bindings: Collection[str] = (), *, is_whole: bool = True
+) -> Mapping[str, ToolSpec]:
     """Open each tool that needs it, and return all the tools ready for use.
 
     Opening can change a tool's spec, so the tools are validated against each other again. Pass
@@ -25,7 +27,7 @@ async def opened(tools: Mapping[str, ToolSpec], *, is_whole: bool = True) -> Map
         except ValueError as error:
             problems.append(redact(f"Tool {name}: {error}", tool.secrets))
     ready = sagas.linked(ready) if is_whole else ready
-    flaws = validation.flaws(ready, tools.keys() - ready.keys()) if is_whole else []
+    flaws = validation.flaws(ready, tools.keys() - ready.keys(), host_bindings) if is_whole else []
     if problems := problems + [f"Tool {flaw.tool}: {flaw.message}" for flaw in flaws]:
         raise config_error(problems)
     return ready

@@ -8,6 +8,7 @@ from onceward.context import Services
 from onceward.definition.specs import Definition
 from onceward.ledger.resources import LedgerResources
 from onceward.session.store import SessionStore
+from onceward.session.stream import SessionStreams
 from onceward.store.database import Database
 from onceward.store.tokens import Tokens
 from onceward.turn.ports import AdmissionPolicy, AgentStep, Guards
@@ -23,6 +24,7 @@ class Engine:
     admission: AdmissionPolicy
     database: Database
     sessions: SessionStore
+    streams: SessionStreams
     ledger: LedgerResources
     tokens: Tokens
     services: Services

@@ -16,7 +16,7 @@ from onceward.turn.replay import replay
 from onceward.turn.reporter import OutcomeReporter
 from onceward.turn.request import Cancel, Chat, Confirm, Invoke
 from onceward.turn.result import Draft, draft_of, error_draft, error_of, with_successes
-from onceward.turn.start import context_of, first_events
+from onceward.turn.start import context_of, first_events, host_bindings
 from onceward.turn.tool_runner import ToolRunner
 
 
@@ -92,11 +92,12 @@ class TurnLoop:
         engine, request, scope = self._engine, self._session.request, self._scope
         scope.context = context_of(request, self.state, engine.definition)
         asked = request.input
+        bound = host_bindings(request, self.state, engine.definition) if request.bindings else []
         said = await engine.admission.message(asked, scope) if isinstance(asked, Chat) else None
         if isinstance(asked, Invoke):
             admitted = await engine.admission.invocation(asked, self.state, scope)
             request = replace(request, input=admitted)
-        return first_events(request, said, self.state, engine.definition, engine.now())
+        return bound + first_events(request, said, self.state, engine.definition, engine.now())
 
     async def _take_steps(self) -> Finish:
         engine = self._engine

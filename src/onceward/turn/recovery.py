@@ -66,7 +66,8 @@ def catch_up(engine: Engine, session: OpenSession) -> None:
             text = f"An earlier call, {call}, is now recorded as {row.state}: "
             text += describe(outcome) if view is None else view
             notice = notice_of(row, is_earlier=True).text if is_news(row) else ""
-            journal.append(events.OutcomeLearned(row.id, row.tool, outcome, text, notice))
+            is_own = row.session == journal.lease.uid
+            journal.append(events.OutcomeLearned(row.id, row.tool, outcome, text, notice, is_own))
             if row.state == "succeeded" and state.notes and not state.pause:
                 # The effect may have changed any data that the guards had looked up.
                 journal.append(events.Forgot([CALL_NOTES]))

@@ -42,6 +42,9 @@ class TurnOptions(TypedDict, total=False):
     """`{"token": ...}`: the user's token, for tools that call a backend in their name."""
     context: Mapping[str, Any] | None
     """Facts that tools and guards can read. The session keeps them until they are given again."""
+    bindings: Mapping[str, Any] | None
+    """Values for `Bound` inputs that your application vouches for. The session keeps them, and
+    refuses a call that gives one of them another value."""
     metadata: Mapping[str, Any] | None
     """Passed to custom agents for this call, and not stored."""
     presentation: Presentation | None
@@ -117,6 +120,7 @@ class Request:
     """Whether the caller chose the id, and so may send the same request again."""
     token: str | None
     context: Json | None
+    bindings: Json
     metadata: Json
     presentation: Presentation | None
     timeout: float | None
@@ -156,7 +160,7 @@ def checked(asked: Input, options: CallOptions, app_secrets: Iterable[str]) -> R
         raise input_error(f"presentation must be raw, ai or both, not {presentation!r}.")
     user_id, request_id = options.get("user_id"), options.get("request_id")
     secrets, context = [*app_secrets, *filter(None, [token])], options.get("context")
-    metadata = options.get("metadata")
+    metadata, bindings = options.get("metadata"), options.get("bindings")
     return Request(
         input=_checked_input(asked, secrets),
         session_id=session_id,
@@ -165,6 +169,7 @@ def checked(asked: Input, options: CallOptions, app_secrets: Iterable[str]) -> R
         can_repeat=request_id is not None,
         token=token,
         context=None if context is None else check_document("context", context, secrets),
+        bindings=check_document("bindings", bindings, secrets) if bindings else {},
         metadata=check_document("metadata", metadata, secrets, str) if metadata else {},
         presentation=presentation,
         timeout=timeout,

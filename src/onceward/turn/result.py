@@ -7,7 +7,6 @@ from typing import Any
 
 import orjson
 
-from onceward._base.clock import as_datetime
 from onceward._base.json_values import copied
 from onceward.errors import OncewardError
 from onceward.ledger.effects import EffectRow
@@ -18,13 +17,13 @@ from onceward.results import (
     Error,
     Meta,
     Notice,
-    Option,
     Output,
     Result,
     Selection,
     Status,
 )
 from onceward.session.model_history import AWAITING_REVIEW
+from onceward.session.questions import confirmation_of, selection_of
 from onceward.session.state import Pause, Progress, State
 from onceward.turn.request import CallOptions
 
@@ -123,25 +122,13 @@ def draft_of(state: State, failure: Failure | None) -> Draft:
 
 def _add_question(draft: Draft, pause: Pause) -> None:
     question, draft.tool = pause.question, pause.call.tool
-    expires_at = as_datetime(question.expires_at or 0)
     if question.kind == "input":
         draft.status, draft.missing = Status.NEEDS_INPUT, question.missing
     elif question.kind == "confirmation":
-        arguments = pause.call.arguments if question.arguments is None else question.arguments
         draft.status = Status.NEEDS_CONFIRMATION
-        draft.confirmation = Confirmation(
-            id=question.id,
-            expires_at=expires_at,
-            preview=copied(question.preview),
-            arguments=copied(arguments),
-            warnings=question.warnings,
-        )
+        draft.confirmation = confirmation_of(question, pause.call.arguments)
     else:
-        options = [Option(id=c.id, label=c.label, facts=copied(c.facts)) for c in question.choices]
-        draft.status = Status.NEEDS_SELECTION
-        draft.selection = Selection(
-            id=question.id, expires_at=expires_at, options=options, many=question.many
-        )
+        draft.status, draft.selection = Status.NEEDS_SELECTION, selection_of(question)
 
 
 def _message(turn: Progress) -> str | None:

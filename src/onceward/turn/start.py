@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from onceward._base.json_values import Json, merged
+from onceward._base.suggestions import unknown_name
 from onceward.definition.specs import Definition, Presentation
-from onceward.errors import ErrorCode, OncewardError
+from onceward.errors import ErrorCode, OncewardError, input_error
 from onceward.session import events as e
 from onceward.session.state import Pause, State
 from onceward.turn.request import Confirm, Invoke, Request, Select
@@ -45,6 +46,27 @@ def context_of(request: Request, state: State, definition: Definition) -> Json:
     """Return the turn's context: the request's, or else the session's, with the ids added."""
     ids = ids_in_context(definition, request.session_id, request.user_id)
     return (state.context if request.context is None else request.context) | ids
+
+
+def check_bindings(given: Json, definition: Definition) -> None:
+    """Raise INPUT_INVALID unless the app has each of these bindings, and each has a value."""
+    known = definition.binding_names
+    for name, value in given.items():
+        if name not in known:
+            raise input_error(unknown_name("binding", name, known))
+        if value in (None, ""):
+            raise input_error(f"The binding {name} has no value.")
+
+
+def host_bindings(request: Request, state: State, definition: Definition) -> list[e.Event]:
+    """Return the event that stores a request's new bindings. Raise if one is in conflict."""
+    check_bindings(request.bindings, definition)
+    for name, value in request.bindings.items():
+        if state.bindings.get(name, value) != value:
+            message = f"This conversation is bound to another {name}."
+            raise OncewardError(ErrorCode.AUTH_REJECTED, message)
+    new = {name: value for name, value in request.bindings.items() if name not in state.bindings}
+    return [e.Bound(new)] if new else []
 
 
 def first_events(

@@ -63,9 +63,12 @@ class ToolRunner:
         if isinstance(about, Action):
             await self._propose(about)
         elif about.kind == "selection":
-            self._journal.append(e.Asked(replace(about, id=f"sel_{secrets.token_hex(12)}")))
+            self._ask(replace(about, id=f"sel_{secrets.token_hex(12)}"))
         else:
-            self._journal.append(e.Asked(about))
+            self._ask(about)
+
+    def _ask(self, question: e.Question) -> None:
+        self._journal.append(e.Asked(question, self._state.queue[0].tool))
 
     async def _propose(self, action: Action) -> None:
         """Freeze the action and ask the user to approve it, unless an open twin blocks it."""
@@ -105,11 +108,11 @@ class ToolRunner:
         if asked and asked == replace(question, id=asked.id, expires_at=asked.expires_at):
             # The same proposal is already pending. Keep its id, so that the prompt on the user's
             # screen can still be confirmed.
-            self._journal.append(e.Asked(asked))
+            self._ask(asked)
             return
         # The question and the row are committed together, so neither exists without the other. The
         # question comes first because it closes any earlier proposal of the session.
-        self._journal.append(e.Asked(question))
+        self._ask(question)
         self._journal.defer(lambda sql: transitions.propose(sql, row))
         self.mentioned += map(effect_summary, [*still_open, row])
 

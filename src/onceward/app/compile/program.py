@@ -107,7 +107,9 @@ class Program:
         compiler = ToolCompiler(
             Network({**env, **variables.values}, now, client), self.root, hosting
         )
-        specs, tool_problems = compiler.specs(toolset, self.default_effect)
+        specs, tool_problems = compiler.specs(
+            toolset, self.default_effect, self.app.session.host_bindings
+        )
         more = external_workers(self.app)
         orchestrator, coded = self.responders(*more)
         if more:

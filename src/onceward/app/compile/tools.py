@@ -44,7 +44,7 @@ class ToolCompiler:
         self._http: dict[str, HttpBackend] = {}
 
     def specs(
-        self, toolset: Toolset, default_effect: Effect | None = None
+        self, toolset: Toolset, default_effect: Effect | None, host_bindings: tuple[str, ...]
     ) -> tuple[dict[str, ToolSpec], list[str]]:
         """Return the specs that could be built, and a message for each mistake in the set."""
         specs, problems = {}, list(toolset.problems)
@@ -56,7 +56,7 @@ class ToolCompiler:
             except ValueError as error:
                 problems.append(f"Tool {name}: {error}")
         specs = sagas.linked(specs)
-        flaws = validation.flaws(specs, toolset.names - specs.keys())
+        flaws = validation.flaws(specs, toolset.names - specs.keys(), host_bindings)
         flaws += [flaw for tool in self._http.values() for flaw in tool.flaws()]
         return specs, problems + [f"Tool {flaw.tool}: {flaw.message}" for flaw in flaws]
 

@@ -48,6 +48,8 @@ class SagaOptions(_Listing, total=False):
     a saga or one of its steps."""
     confirm: bool | g.Confirm
     review: bool | g.Review
+    allow_guests: bool
+    """Whether guests may use it, although it is not read-only."""
     version: int | str
     """Change it when the code comes to mean something else. Waiting approvals are then void."""
     guards: Mapping[str, InputGuard]
@@ -84,6 +86,7 @@ _UNCHANGED = (
     "effect",
     "version",
     "handoff",
+    "allow_guests",
     "reconcile",
     "run_at",
 )

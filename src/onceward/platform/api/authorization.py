@@ -6,7 +6,8 @@ import re
 from fastapi import HTTPException, Request
 
 from onceward.platform.store import access
-from onceward.server.auth import LOGIN
+from onceward.server.access.logins import LOGIN
+from onceward.store.credentials import hashed
 from onceward.store.database import Database
 
 _APP_PATH = re.compile(r"/api/v2/apps/([^/]+)(?!/connections)(/.*)?", re.DOTALL)
@@ -23,9 +24,11 @@ class Authorizer:
 
     async def admits(self, key: str, request: Request) -> bool:
         """Return whether `key` may access the request's path, and record the key's app."""
-        if hmac.compare_digest(access.hashed(key), self._admin_hash):
+        if hmac.compare_digest(hashed(key), self._admin_hash):
             request.scope["onceward.app"] = None
             return True
+        if not key.startswith(access.KEY_PREFIX):  # A user's token costs no query.
+            return False
         app = request.scope["onceward.app"] = await self._database.read(
             lambda q: access.app_of(q, key)
         )

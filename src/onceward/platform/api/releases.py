@@ -16,8 +16,9 @@ from onceward.platform.store import access, apps
 from onceward.platform.store.apps import Environment
 from onceward.platform.supervisor import Supervisor
 from onceward.server import wire
+from onceward.server.access.principals import admits
 from onceward.server.execute.routes import Execution
-from onceward.server.routes.conversation import STREAMS
+from onceward.server.streaming import STREAMS
 from onceward.server.wire import Shape
 from onceward.store.database import Sql
 from onceward.workspace.archive import MAX_PACKED, Archive
@@ -96,7 +97,7 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
         names = await database.write(lambda sql: apps.stop(sql, app_id, name))
         await asyncio.gather(*(supervisor.follow(app_id, each) for each in names))
 
-    @routes.post("/deploy/", max_body_size=MAX_PACKED + wire.MAX_BODY)
+    @routes.post("/deploy/", max_body_size=MAX_PACKED + wire.MAX_BODY, **admits())
     async def deploy(
         request: Request, archive: UploadFile, variables: Annotated[str, Form()] = "{}"
     ) -> Json:
@@ -130,7 +131,7 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
             "environment": status,
         }
 
-    @routes.post("/undeploy/")
+    @routes.post("/undeploy/", **admits())
     async def undeploy(request: Request, body: Undeployment) -> Json:
         """Stop all of an app's environments.
 
@@ -155,7 +156,7 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
                 del supervisor.states[key]
         return {"appId": app_id, "purged": body.purge}
 
-    @routes.post("/execute/", response_model=Json, responses=STREAMS)
+    @routes.post("/execute/", response_model=Json, responses=STREAMS, **admits())
     async def execute(request: Request, body: HostedExecution) -> Response:
         """Forward the request to the `/runs/execute` route of the environment that it names."""
         check_access(request, body.app_id)
@@ -164,7 +165,7 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
             supervisor, body.app_id, body.environment, "/runs/execute", orjson.dumps(rest)
         )
 
-    @routes.get("/api/v2/apps")
+    @routes.get("/api/v2/apps", **admits())
     async def list_apps(request: Request) -> list[Json]:
         """List the apps that the key can access, with their environments."""
         found, every = await database.read(lambda sql: (apps.listed(sql), apps.environments(sql)))
@@ -174,24 +175,24 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
             if app_of_key(request) in (None, app["id"])
         ]
 
-    @routes.get("/api/v2/apps/{app_id}")
+    @routes.get("/api/v2/apps/{app_id}", **admits())
     async def app(request: Request, app_id: IdInPath) -> Json:
         await newest(app_id)
         about = next(each for each in await list_apps(request) if each["id"] == app_id)
         return about | {"versions": await versions(app_id)}
 
-    @routes.get("/api/v2/apps/{app_id}/versions")
+    @routes.get("/api/v2/apps/{app_id}/versions", **admits())
     async def versions(app_id: IdInPath) -> list[Json]:
         """List an app's versions, newest first."""
         return await database.read(lambda sql: apps.versions(sql, app_id))
 
-    @routes.get("/api/v2/apps/{app_id}/environments")
+    @routes.get("/api/v2/apps/{app_id}/environments", **admits())
     async def environments(app_id: IdInPath) -> list[Json]:
         return list(
             map(supervisor.status_of, await database.read(lambda q: apps.environments(q, app_id)))
         )
 
-    @routes.get(environment_path)
+    @routes.get(environment_path, **admits())
     async def environment(app_id: IdInPath, name: IdInPath) -> Json:
         """Get an environment's status in the replica that answers.
 
@@ -199,7 +200,7 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
         """
         return supervisor.status_of(await existing(app_id, name))
 
-    @routes.put(environment_path)
+    @routes.put(environment_path, **admits())
     async def publish(app_id: IdInPath, name: IdInPath, body: Publication) -> Json:
         """Create or update an environment. Traffic moves once the version has started."""
         number = body.version or await newest(app_id)
@@ -212,12 +213,12 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
             wanted = wanted._replace(description=body.description)
         return await move(wanted)
 
-    @routes.delete(environment_path, status_code=204)
+    @routes.delete(environment_path, status_code=204, **admits())
     async def stop_environment(app_id: IdInPath, name: IdInPath) -> None:
         """Stop an environment. Its data is kept."""
         await stop(app_id, (await existing(app_id, name)).name)
 
-    @routes.post(f"{environment_path}/rollback")
+    @routes.post(f"{environment_path}/rollback", **admits())
     async def rollback(app_id: IdInPath, name: IdInPath, body: Rollback | None = None) -> Json:
         """Return an environment to its previous version, or to the version given."""
         history = (found := await existing(app_id, name)).versions[:-1]
@@ -227,7 +228,7 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
             raise HTTPException(409, f"{name} has had no earlier version.")
         return await move(found._replace(versions=history))
 
-    @routes.get(f"{environment_path}/logs")
+    @routes.get(f"{environment_path}/logs", **admits())
     async def logs(app_id: IdInPath, name: IdInPath) -> list[Json]:
         """List the latest log entries and sandbox output in the replica that answers."""
         await existing(app_id, name)

@@ -1,23 +1,19 @@
 """Queries for app keys, model connections and grants. Only the hash of a key is stored."""
 
-import hashlib
 import secrets
 
 from onceward._base.clock import as_datetime
 from onceward._base.json_values import Json
+from onceward.store.credentials import hashed
 from onceward.store.database import Sql
 
+KEY_PREFIX = "ow_"
 ID_LENGTH = 12
 """The length of a key's id, which is the start of the key's hash."""
 
 
-def hashed(key: str) -> str:
-    """Return the hash under which a key is stored."""
-    return hashlib.sha256(key.encode()).hexdigest()
-
-
 def new_key() -> str:
-    return f"ow_{secrets.token_urlsafe(30)}"
+    return KEY_PREFIX + secrets.token_urlsafe(30)
 
 
 def get_or_set(sql: Sql, name: str, value: str) -> str:

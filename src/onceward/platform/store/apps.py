@@ -12,7 +12,8 @@ from onceward.ledger.moves import OPEN, state_in
 from onceward.store.database import Sql
 from onceward.workspace.archive import Archive
 
-_RUNTIME_TABLES = ("sessions", "ledger", "memory", "rates", "attachments")
+_RUNTIME_TABLES = ["sessions", "ledger", "memory", "rates", "attachments"]
+_RUNTIME_TABLES += ["completions", "acts", "subscriptions", "outbox", "staff", "salts"]
 
 
 class Environment(NamedTuple):

@@ -107,7 +107,9 @@ function Activity({ api, stamp }) {
 }
 
 export function Inbox({ api, inbox }) {
-  const [staff, setStaff] = useStored("onceward staff", "staff");
+  const [typed, setStaff] = useStored("onceward staff", "staff");
+  const own = useLoaded(() => api.get("v1/me"), []).data?.name;
+  const staff = own ?? typed;
   const by = staff || null;
   const resolutions = ({ revision }) => [
     ["It succeeded", "resolve", { outcome: "succeeded", by, revision }],
@@ -151,7 +153,7 @@ export function Inbox({ api, inbox }) {
   return html`<div class="page">
     <div class="heading">
       <h2>Waiting for you</h2>
-      <label>Your name <input value=${staff} size="12" onInput=${({ target }) => setStaff(target.value)} /></label>
+      <label>Your name <input value=${staff} size="12" readonly=${Boolean(own)} onInput=${({ target }) => setStaff(target.value)} /></label>
     </div>
     <${Loaded} from=${inbox}>
       ${({ count }) => html`

@@ -4,6 +4,7 @@ If a process dies, another retries the run. Every attempt passes the same `reque
 reports the effects that already started and does not repeat them.
 """
 
+import asyncio
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict
@@ -15,13 +16,13 @@ import orjson
 from onceward._base import http_pool
 from onceward._base.json_values import Json, dumps, plain
 from onceward._base.logs import log
-from onceward.errors import ErrorCode, OncewardError
+from onceward.errors import ErrorCode, OncewardError, input_error
 from onceward.ledger.worker import Job
 from onceward.runtime.runtime import Runtime
 from onceward.server.execute.callbacks import CallbackVault
-from onceward.server.execute.runs import Run
-from onceward.store.runs import RunRow
-from onceward.turn.result import rejected_call
+from onceward.server.execute.runs import Run, new_run_id, status_for
+from onceward.store.runs import NewRun, RunRow
+from onceward.turn.cancellation import timed_out
 
 MAX_ATTEMPTS = 6
 CALLBACK_TIMEOUT = 10.0
@@ -41,16 +42,41 @@ class AsyncRuns:
         self._vault = CallbackVault(runtime.internal.token_cipher, api_key)
         self._has_encrypted_old = False
 
-    async def add(self, run: Run, session_uid: str, callback: Json | None) -> RunRow | None:
-        """Queue a run, and return its row. A repeated request gets the earlier row.
-
-        Return None if the run's id has already been used for a different request.
-        """
-        request = dumps(plain(asdict(run), self._runtime.internal.definition.secrets))
+    async def add(self, run: Run, session_uid: str, callback: Json | None) -> None:
+        """Queue a run of the Execute API. A repeated request queues nothing more."""
         encrypted = self._vault.encrypt(callback) if callback else None
-        row = await self._queue.add(run.info["runId"], session_uid, request, encrypted)
+        await self._queue_run(NewRun(run.id, session_uid, "execute", self._as_text(run), encrypted))
+
+    async def add_call(self, method: str, given: Json) -> Json:
+        """Queue a call of a conversation, and return the body of its 202."""
+        internal, (session_id, user_id) = (
+            self._runtime.internal,
+            (given["session_id"], given["user_id"]),
+        )
+        run_id = new_run_id(self._runtime, session_id, user_id, given["request_id"])
+        token = (given["auth"] or {}).get("token")
+        given = given | {"request_id": given["request_id"] or run_id, "auth": None}
+        found = await internal.find_session(session_id, user_id or "")
+        if method == "chat":  # The message is stored before its turn runs.
+            given["message"] = await internal.screen_message(session_id, user_id, given["message"])
+        uid = (
+            found.uid if found and found.seq else await internal.ensure_session(session_id, user_id)
+        )
+        run = Run(
+            method, given, {"sessionId": session_id, "userId": user_id, "runId": run_id}, False
+        )
+        request, encrypted = self._as_text(run, token), token and self._vault.cipher.close(token)
+        await self._queue_run(NewRun(run_id, uid, "call", request, token=encrypted))
+        return {"runId": run_id, "requestId": given["request_id"]}
+
+    def _as_text(self, run: Run, token: str | None = None) -> str:
+        secrets = [*self._runtime.internal.definition.secrets, *filter(None, [token])]
+        return dumps(plain(asdict(run), secrets))
+
+    async def _queue_run(self, run: NewRun) -> None:
+        if not await self._queue.add(run):
+            raise input_error("This Idempotency-Key has already been used with other input.")
         self._runtime.internal.worker.wake()
-        return row if row and row.request == request else None
 
     async def take(self, most: int, running: Collection[str]) -> Mapping[str, Job] | None:
         """Lease up to `most` due runs, as the worker's `Source` does."""
@@ -68,8 +94,7 @@ class AsyncRuns:
 
         with suppress(OncewardError):  # If this fails, the lease expires and the run is retried.
             if reply:
-                status = "failed" if reply["result"]["error"] else "success"
-                await self._queue.finish(row.id, status, dumps(reply))
+                await self._queue.finish(row, status_for(reply), reply)
             elif is_called:
                 await self._queue.called_back(row.id)
             else:
@@ -81,14 +106,30 @@ class AsyncRuns:
         if row.attempts > MAX_ATTEMPTS:
             message = f"The run was abandoned after {MAX_ATTEMPTS} attempts that did not finish."
             error = OncewardError(ErrorCode.SESSION_TURN_FAILED, message)
-            return run.ending(rejected_call(run.arguments, error), [])  # type: ignore[arg-type]
-        reply = await run.whole(self._runtime)
+            return run.refused(error)
+        if row.is_stopped:
+            return run.refused(timed_out())
+        if row.token:
+            run.arguments["auth"] = {"token": self._vault.cipher.open(row.token)}
+        reply = await (
+            self._unless_stopped(run) if row.kind == "call" else run.whole(self._runtime)
+        )
         failure = reply["result"]["error"]
         return (
             None
             if failure and failure["code"] in _TRANSIENT_ERRORS and row.attempts < MAX_ATTEMPTS
             else reply
         )
+
+    async def _unless_stopped(self, run: Run) -> Json:
+        running = asyncio.create_task(run.whole(self._runtime))
+        stopping = asyncio.create_task(self._queue.until_stopped(run.id))
+        try:
+            await asyncio.wait([running, stopping], return_when=asyncio.FIRST_COMPLETED)
+            return running.result() if running.done() else run.refused(timed_out())
+        finally:
+            running.cancel()
+            stopping.cancel()
 
     async def _call_back(self, row: RunRow) -> bool:
         """Try to deliver a callback. Return True if it arrived or no attempts are left."""
@@ -119,5 +160,7 @@ class AsyncRuns:
 
 def status_of(row: RunRow) -> Json:
     """Return the body of a status response, which is also the body of a callback."""
-    run = {"id": row.id, "status": row.status, "kwargs": orjson.loads(row.reply or "{}")}
-    return {"runId": row.id, "run": run}
+    status, reply = row.status, orjson.loads(row.reply or "{}")
+    if row.kind == "sync" and not (reply or row.is_leased):  # Its client or its process has gone.
+        status, reply = "failed", Run(**orjson.loads(row.request)).refused(timed_out())
+    return {"runId": row.id, "run": {"id": row.id, "status": status, "kwargs": reply}}

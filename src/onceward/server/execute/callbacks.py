@@ -21,7 +21,7 @@ class CallbackVault:
         self._api_key = api_key
 
     @cached_property
-    def _cipher(self) -> Cipher:
+    def cipher(self) -> Cipher:
         return self._runtime_cipher or Cipher(self._api_key or secrets.token_bytes(), "callbacks")
 
     def encrypt(self, callback: Json) -> str:
@@ -30,9 +30,9 @@ class CallbackVault:
         The text is encrypted if there is a token, or if the runtime has an `authentication` key.
         """
         text = dumps(callback)
-        return self._cipher.close(text) if callback["token"] or self._runtime_cipher else text
+        return self.cipher.close(text) if callback["token"] or self._runtime_cipher else text
 
     def decrypt(self, stored: str) -> Json | None:
         """Return a stored callback's `url` and `token`, or None if another key encrypted it."""
-        text = stored if stored.startswith("{") else self._cipher.open(stored)
+        text = stored if stored.startswith("{") else self.cipher.open(stored)
         return dict(orjson.loads(text)) if text else None

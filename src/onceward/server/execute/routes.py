@@ -1,6 +1,5 @@
 """The routes of the Execute API."""
 
-import secrets
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Annotated, Literal, Self
@@ -11,12 +10,13 @@ from pydantic import Field, HttpUrl, StrictBool, model_validator
 from onceward._base.json_values import Json, digest
 from onceward.runtime.runtime import Runtime
 from onceward.server import session_ids, wire
+from onceward.server.access.customers import check_can_delete, restricted
+from onceward.server.access.principals import CUSTOMERS, STAFF, Principal, admits
 from onceward.server.choices import Choice
 from onceward.server.execute.async_runs import AsyncRuns, status_of
-from onceward.server.execute.runs import Run
-from onceward.server.routes.conversation import STREAMS
-from onceward.server.streaming import EventStream, Later, frame
-from onceward.server.wire import IdempotencyKey, Name, NameInPath, Shape
+from onceward.server.execute.runs import Run, new_run_id
+from onceward.server.streaming import STREAMS, EventStream, Later, frame
+from onceward.server.wire import IdempotencyKey, Name, NameInPath, Shape, Who
 from onceward.session.sessions import SessionRow
 from onceward.turn.request import MAX_MESSAGE
 
@@ -109,10 +109,12 @@ def execute_routes(runtime: Runtime, async_runs: AsyncRuns) -> APIRouter:
     """Return the Execute API's routes. Async runs are queued in `async_runs`."""
     routes, internal = wire.routes(tags=["Execute"]), runtime.internal
 
-    async def identify(body: Identified, key: str | None = None) -> tuple[Json, SessionRow | None]:
+    async def identify(
+        body: Identified, who: Principal, key: str | None = None
+    ) -> tuple[Json, SessionRow | None]:
         """Return the `sessionInfo` that a request names, and the session if it exists."""
         named = {each.type: each.value for each in body.session_identity}
-        user, reference = named.get("userReference"), named.get("sessionReference")
+        user, reference = who.user(named.get("userReference")), named.get("sessionReference")
         id = named.get("sessionId") or (f"ref-{digest(reference)}" if reference else None)
         id = id or session_ids.new_id("run", user, key)
         found = await internal.find_session(id, user)
@@ -132,15 +134,19 @@ def execute_routes(runtime: Runtime, async_runs: AsyncRuns) -> APIRouter:
             return found.uid
         return await internal.ensure_session(info["sessionId"], info["userId"])
 
-    @routes.post("/runs/execute", response_model=Json, responses=STREAMS)
-    async def execute(body: Execution, key: IdempotencyKey = None) -> Response:
+    @routes.post("/runs/execute", response_model=Json, responses=STREAMS, **admits(*CUSTOMERS))
+    async def execute(body: Execution, who: Who, key: IdempotencyKey = None) -> Response:
         """Send a message, or answer a question."""
-        info, found = await identify(body, key)
-        app = internal.definition.app_id, internal.definition.environment
-        run_id = f"run-{digest(app, info['sessionId'], info['userId'], key or secrets.token_hex())}"
+        if who.is_customer and (body.callback_url or body.debug.enable):
+            raise HTTPException(
+                403, "A request with a user's token cannot set callbackUrl or debug."
+            )
+        info, found = await identify(body, who, key)
+        run_id = new_run_id(runtime, info["sessionId"], info["userId"], key)
         method, given = body.call()
         given |= {"session_id": info["sessionId"], "user_id": info["userId"]}
         given |= {"request_id": key or run_id, "metadata": body.metadata}
+        given = restricted(runtime, who, given)
         if body.is_async and method == "chat":
             # The message is stored before its turn runs, so the guardrails must see it now.
             given["message"] = await internal.screen_message(
@@ -148,37 +154,39 @@ def execute_routes(runtime: Runtime, async_runs: AsyncRuns) -> APIRouter:
             )
         run = Run(method, given, info | {"runId": run_id}, body.debug.enable)
         if body.stream.enable:
+            await ensure_stored(info, found)  # Its status is stored in the session.
             return EventStream(_frames(run.stream(runtime, body.stream.stream_mode == "tokens")))
         if not body.is_async:
             return Later(answered(run))
         url = body.callback_url
         callback = {"url": str(url), "token": body.callback_token} if url else None
-        if not await async_runs.add(run, await ensure_stored(info, found), callback):
-            raise HTTPException(400, "This Idempotency-Key has already been used with other input.")
+        await async_runs.add(run, await ensure_stored(info, found), callback)
         busy = run.info | {"status": "busy"}
         return wire.json({"status": "processing", "runId": run_id, "sessionInfo": busy})
 
     async def answered(run: Run) -> Response:
-        return wire.json(await run.whole(runtime))
+        await run.note(runtime, reply := await run.whole(runtime))
+        return wire.json(reply)
 
-    @routes.post("/runs/{run_id}/status")
-    async def status(run_id: NameInPath) -> Json:
-        """Get the status of an async run, and its reply once it has finished."""
-        if not (row := await internal.runs.find(run_id)):
-            raise HTTPException(404, f"There is no async run {run_id!r}.")
+    @routes.post("/runs/{run_id}/status", **admits(*CUSTOMERS, *STAFF))
+    async def status(run_id: NameInPath, who: Who) -> Json:
+        """Get the status of a run, and its reply once it has finished."""
+        if not (row := await internal.runs.find(run_id, who.user(None))):
+            raise HTTPException(404, f"There is no run {run_id!r}.")
         return status_of(row)
 
-    @routes.post("/sessions")
-    async def open_session(body: Identified, key: IdempotencyKey = None) -> Json:
+    @routes.post("/sessions", **admits(*CUSTOMERS))
+    async def open_session(body: Identified, who: Who, key: IdempotencyKey = None) -> Json:
         """Find a session, or create it."""
-        info, found = await identify(body, key)
+        info, found = await identify(body, who, key)
         await ensure_stored(info, found)
         return {"sessionInfo": info | {"status": "busy" if found and found.is_busy else "idle"}}
 
-    @routes.post("/sessions/terminate")
-    async def terminate(body: Identified) -> Json:
+    @routes.post("/sessions/terminate", **admits(*CUSTOMERS))
+    async def terminate(body: Identified, who: Who) -> Json:
         """Delete a session and its runs. The records of its declared effects are kept."""
-        info, found = await identify(body)
+        check_can_delete(runtime, who)
+        info, found = await identify(body, who)
         if not found:
             raise HTTPException(404, "There is no such session.")
         await runtime.clear_session(info["sessionId"], info["userId"])

@@ -1,13 +1,16 @@
 """Makes one runtime call for the Execute API, and turns its events into that API's replies."""
 
+import secrets
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from dataclasses import dataclass
+from contextlib import aclosing, suppress
+from dataclasses import asdict, dataclass, replace
 
-from onceward._base.json_values import Json
+from onceward._base.json_values import Json, digest, dumps
+from onceward.errors import OncewardError
 from onceward.result_text import words_of
 from onceward.results import Result, StreamEvent
 from onceward.runtime.runtime import Runtime
+from onceward.turn.result import rejected_call
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,10 @@ class Run:
     info: Json
     """The `sessionInfo` of the run's replies, without its `status`."""
     is_debugged: bool
+
+    @property
+    def id(self) -> str:
+        return str(self.info["runId"])
 
     def events(self, runtime: Runtime) -> AsyncGenerator[StreamEvent, None]:
         """Start the call, and return its events."""
@@ -51,12 +58,33 @@ class Run:
             "result": result.to_dict()
         }
 
+    def refused(self, error: OncewardError) -> Json:
+        """Return the final reply of a run that gave no result of its own."""
+        return self.ending(rejected_call(self.arguments, error), [])  # type: ignore[arg-type]
+
+    async def note(self, runtime: Runtime, reply: Json | None) -> None:
+        """Store the status of a run that is not queued. The run goes on even if this fails."""
+        ids = {name: self.arguments[name] for name in ("session_id", "request_id")}
+        request = dumps(asdict(replace(self, arguments=ids)))
+        status, text = (status_for(reply), dumps(reply)) if reply else ("running", None)
+        whose = self.info["sessionId"], self.info["userId"]
+        with suppress(OncewardError):
+            await runtime.internal.runs.note_sync(self.id, whose, request, status, text)
+
     async def stream(self, runtime: Runtime, by_token: bool) -> AsyncGenerator[Json, None]:
         """Yield replies as the call runs. Their outputs together make the text for the user."""
+        await self.note(runtime, None)
+        with runtime.internal.runs.renewing(self.id):
+            async with aclosing(self._replies(runtime, by_token)) as replies:
+                async for reply in replies:
+                    yield reply
+
+    async def _replies(self, runtime: Runtime, by_token: bool) -> AsyncGenerator[Json, None]:
         text = ""
         async with aclosing(self.events(runtime)) as events:
             async for event in events:
                 if event.result:
+                    await self.note(runtime, self.ending(event.result, []))
                     yield self.ending(event.result, [], text if by_token else "")
                 elif event.type == "text":
                     text += event.text or ""
@@ -69,3 +97,13 @@ class Run:
                     yield self.reply(None, "busy", []) | {"filler": event.text}
                 elif event.type == "thought" and self.is_debugged:
                     yield self.reply(None, "busy", [event])
+
+
+def new_run_id(runtime: Runtime, session_id: str, user_id: str | None, key: str | None) -> str:
+    """Return a run's id. A request that is repeated with its idempotency key gets the same one."""
+    app = runtime.internal.definition.app_id, runtime.internal.definition.environment
+    return f"run-{digest(app, session_id, user_id, key or secrets.token_hex())}"
+
+
+def status_for(reply: Json) -> str:
+    return "failed" if reply["result"]["error"] else "success"

@@ -5,7 +5,7 @@ from contextlib import aclosing
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query
-from pydantic import Field
+from pydantic import AwareDatetime, Field
 
 from onceward._base.clock import as_datetime
 from onceward._base.json_values import Json
@@ -13,6 +13,7 @@ from onceward._base.suggestions import unknown_name
 from onceward.definition.specs import LEAD, Definition
 from onceward.runtime.runtime import Runtime
 from onceward.server import wire
+from onceward.server.access.principals import ADMINS, CUSTOMERS, STAFF, SUPPORT, admits
 from onceward.server.logs import Logs
 from onceward.server.wire import (
     After,
@@ -24,17 +25,25 @@ from onceward.server.wire import (
     Shape,
     T,
     UserInQuery,
+    Who,
 )
 from onceward.session import listings
-from onceward.store.paging import Cursor
+from onceward.store.paging import MAX_PAGE, Cursor
 from onceward.turn.request import MAX_MESSAGE
+from onceward.validate import check_period
 
 
 class Post(Shape):
     """A message from a member of staff to the user."""
 
-    author: Name
+    author: Name | None = Field(default=None, description="Required, except with a personal key.")
     text: Annotated[str, Field(max_length=MAX_MESSAGE, pattern=r"\S")]
+
+
+class Sessions(Page[Json]):
+    """One page of sessions."""
+
+    is_complete: bool = Field(description="False if some sessions have yet to be indexed for this.")
 
 
 class Timeline(Page[Json]):
@@ -48,30 +57,42 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
     routes, internal = wire.routes(prefix="/v1", tags=["Operator"]), runtime.internal
     definition = internal.definition
 
-    @routes.get("/app")
+    @routes.get("/app", **admits(*STAFF))
     async def app() -> Json:
         """Get the app's agents and memory stores, and its definition without secrets."""
         return _app_summary(definition) | {"config": runtime.get_config()}
 
-    @routes.get("/tools")
-    async def tools() -> list[Json]:
+    @routes.get("/tools", **admits(*CUSTOMERS, *STAFF))
+    async def tools(who: Who) -> list[Json]:
         """List the tools that are not internal, with the inputs that a model may give."""
-        return internal.catalogue()
+        listed = internal.catalogue()
+        return [e for e in listed if internal.is_offered(e["name"])] if who.is_customer else listed
 
-    @routes.get("/sessions")
+    @routes.get("/sessions", **admits(*CUSTOMERS, *STAFF))
     async def list_sessions(
+        who: Who,
         user_id: UserInQuery = None,
         handed_off: Annotated[bool, Query(alias="handedOff")] = False,
+        q: Annotated[str | None, Query(max_length=500, description="Words that were said.")] = None,
+        bound: Annotated[tuple[Name, ...], Query(description="VALUE, or NAME=VALUE.")] = (),
+        since: AwareDatetime | None = None,
+        until: AwareDatetime | None = None,
         cursor: After = None,
         limit: Limit = 50,
-    ) -> Page[Json]:
-        """List sessions, the most recently used first."""
-        rows = await internal.list_sessions(Cursor.parse(cursor), limit + 1, user_id, handed_off)
-        return _page(
+    ) -> Sessions:
+        """List or search sessions, the most recently used first."""
+        if who.is_customer and (q or bound):
+            raise HTTPException(403, "Only staff can search sessions.")
+        terms = internal.search.terms(q, bound)
+        is_complete = await internal.search.catch_up() if terms else True
+        only = listings.Filter(who.user(user_id), handed_off, *check_period(since, until), terms)
+        rows = await internal.list_sessions(only, Cursor.parse(cursor), limit + 1)
+        page = _page(
             rows, limit, lambda s: _session_summary(s, definition), lambda s: (s.expires_at, s.id)
         )
+        return Sessions(**dict(page), is_complete=is_complete)
 
-    @routes.get("/sessions/{session_id}/events")
+    @routes.get("/sessions/{session_id}/events", **admits(*STAFF))
     async def events(
         session_id: SessionId,
         user_id: UserInQuery = None,
@@ -88,17 +109,17 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
         page = _page(steps, limit, dict, lambda step: (step["seq"], ""))
         return Timeline(**dict(page), logs=logs.of_session(session_id) if steps else [])
 
-    @routes.post("/sessions/{session_id}/post", status_code=204)
-    async def post(session_id: SessionId, body: Post) -> None:
+    @routes.post("/sessions/{session_id}/post", status_code=204, **admits(*SUPPORT))
+    async def post(session_id: SessionId, body: Post, who: Who) -> None:
         """Add a reply from staff to a conversation."""
-        await runtime.post(session_id, body.author, body.text)
+        await runtime.post(session_id, who.named(body.author, "author"), body.text)
 
-    @routes.post("/sessions/{session_id}/release", status_code=204)
-    async def release(session_id: SessionId) -> None:
+    @routes.post("/sessions/{session_id}/release", status_code=204, **admits(*SUPPORT))
+    async def release(session_id: SessionId, who: Who) -> None:
         """Give a conversation that was handed off back to the agent."""
-        await runtime.release(session_id)
+        await runtime.release(session_id, by=who.name)
 
-    @routes.get("/memory/{store}")
+    @routes.get("/memory/{store}", **admits(*STAFF))
     async def memory(
         store: NameInPath,
         user_id: UserInQuery = None,
@@ -111,22 +132,33 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
             raise HTTPException(404, unknown_name("memory store", store, definition.stores))
         return {"data": await internal.memory_record(store, session_id, user_id)}
 
-    @routes.delete("/users/{user_id:path}", status_code=204)
-    async def erase_user(user_id: NameInPath) -> None:
+    @routes.delete("/users/{user_id:path}", status_code=204, **admits(*ADMINS))
+    async def erase_user(user_id: NameInPath, who: Who) -> None:
         """Delete all of a user's stored data. This is refused while they have an open effect."""
-        await runtime.erase_user(user_id)
+        await runtime.erase_user(user_id, by=who.name)
         logs.forget(lambda entry: entry["userId"] == user_id)
 
-    @routes.post("/sessions/{session_id}/erase", status_code=204)
-    async def erase_session(session_id: SessionId) -> None:
+    @routes.post("/sessions/{session_id}/erase", status_code=204, **admits(*ADMINS))
+    async def erase_session(session_id: SessionId, who: Who) -> None:
         """Delete all the stored data of a session that has no user.
 
         This is refused while the session has an open effect.
         """
-        await runtime.erase_session(session_id)
+        await runtime.erase_session(session_id, by=who.name)
         logs.forget(lambda entry: (entry["sessionId"], entry["userId"]) == (session_id, None))
 
     return routes
+
+
+async def hand_offs(runtime: Runtime) -> list[Json]:
+    """Return the conversations that staff have taken over, as items of the inbox."""
+    rows = await runtime.internal.list_sessions(
+        listings.Filter(is_handed_off=True), Cursor(), MAX_PAGE
+    )
+    sessions = [_session_summary(row, runtime.internal.definition) for row in reversed(rows)]
+    return [
+        {"id": e["id"], "kind": "hand_off", "since": e["usedAt"], "session": e} for e in sessions
+    ]
 
 
 def _app_summary(definition: Definition) -> Json:

@@ -16,11 +16,12 @@ from onceward.result_text import words_of
 from onceward.results import Result, Selection, StreamEvent
 from onceward.runtime.runtime import Runtime
 from onceward.server import session_ids, wire
+from onceward.server.access.customers import for_customer, restricted
+from onceward.server.access.principals import CUSTOMERS, admits
 from onceward.server.choices import is_id_list, list_schema
 from onceward.server.parts import ClientMessage
-from onceward.server.routes.conversation import for_customer
-from onceward.server.streaming import EventStream, frame
-from onceward.server.wire import Name, Shape, UserInHeader
+from onceward.server.streaming import STREAMS, EventStream, frame
+from onceward.server.wire import Name, Shape, UserInHeader, Who
 
 
 class Resume(Shape):
@@ -48,14 +49,14 @@ def ag_ui_routes(runtime: Runtime) -> APIRouter:
     """Return the route `/ag-ui`."""
     routes = wire.routes(tags=["AG-UI"], is_foreign=True)
 
-    @routes.post(
-        "/ag-ui", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}}
-    )
-    async def run(body: RunInput, user_id: UserInHeader = None) -> Response:
+    @routes.post("/ag-ui", response_class=Response, responses=STREAMS, **admits(*CUSTOMERS))
+    async def run(body: RunInput, who: Who, user_id: UserInHeader = None) -> Response:
         """Send a message or answer an interrupt, and stream the run's AG-UI events."""
         name, given = _call(body)
         ids = {"session_id": session_ids.id_for(body.thread_id), "request_id": body.run_id}
-        events = getattr(runtime.stream, name)(**given, **ids, user_id=user_id)
+        events = getattr(runtime.stream, name)(
+            **restricted(runtime, who, given | ids | {"user_id": user_id})
+        )
         return EventStream(_frames(for_customer(events, runtime), _Translator(body)))
 
     return routes

@@ -9,6 +9,7 @@ from pathlib import Path
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from onceward.server import wire
+from onceward.server.access.principals import ANYONE, admits
 
 FOLDER = Path(__file__).parents[1] / "console"
 _MEDIA = {
@@ -26,18 +27,18 @@ def console_routes(is_platform: bool, ledger_name: str | None = None) -> APIRout
     """
     routes = wire.routes(include_in_schema=False)
 
-    @routes.get("/console/site.json")
+    @routes.get("/console/site.json", **admits(*ANYONE))
     async def about(request: Request) -> Response:
         return wire.json(
             {
                 "isPlatform": is_platform,
-                "needsKey": "onceward.locked" in request.scope,
+                "needsKey": request.scope.get("onceward.needs_key", False),
                 "ledger": ledger_name,
             }
         )
 
-    @routes.get("/")
-    @routes.get("/console/{name:path}")
+    @routes.get("/", **admits(*ANYONE))
+    @routes.get("/console/{name:path}", **admits(*ANYONE))
     async def file(name: str = "index.html") -> Response:
         if not (path := _files().get(name)):
             raise HTTPException(404)

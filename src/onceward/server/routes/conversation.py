@@ -2,20 +2,24 @@
 
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
-from dataclasses import replace
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response, UploadFile
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response, UploadFile
 from pydantic import Field, StrictBool
 
 from onceward._base.json_values import Json
 from onceward.definition.specs import Presentation
-from onceward.results import Result, StreamEvent
+from onceward.errors import OncewardError
+from onceward.results import EffectView, Result, SessionUpdate, StreamEvent
 from onceward.runtime.runtime import Runtime
 from onceward.server import wire
+from onceward.server.access.customers import check_can_delete, for_customer, restricted
+from onceward.server.access.principals import ADMINS, CUSTOMERS, STAFF, Principal, admits
 from onceward.server.choices import Choice
-from onceward.server.streaming import EventStream, Later, frame
+from onceward.server.execute.async_runs import AsyncRuns
+from onceward.server.streaming import STREAMS, EventStream, Later, frame
 from onceward.server.wire import IdempotencyKey, Name, SessionId, Shape, UserInQuery
+from onceward.session.stream import ID_PATTERN
 from onceward.turn.request import MAX_MESSAGE, Attachment
 
 
@@ -66,11 +70,19 @@ class ConfirmBody(CallBody):
 
 
 class Conversation(Shape):
-    """A session's messages, its pending question, and whether staff have taken it over."""
+    """A session's messages, actions and pending question, and whether staff have taken it over."""
 
     messages: list[Json]
     pending: Result | None
     handed_off: bool
+    actions: list[EffectView]
+
+
+class Accepted(Shape):
+    """A call that is stored, and will run whether or not the client stays."""
+
+    run_id: str
+    request_id: str
 
 
 class Uploaded(Shape):
@@ -80,15 +92,8 @@ class Uploaded(Shape):
     name: str
 
 
-class Caller(NamedTuple):
-    """The signed-in user and their context, as the developer's dependencies gave them."""
-
-    user_id: str
-    context: Json | None
-
-
 _BODIES = {"chat": ChatBody, "invoke": InvokeBody, "select": SelectBody, "confirm": ConfirmBody}
-STREAMS: Any = {200: {"content": {"text/event-stream": {}}}}
+_ACCEPTED = {202: {"model": Accepted, "description": "With `Prefer: respond-async`"}}
 
 
 def router(
@@ -111,26 +116,21 @@ def router(
 
     async def caller(
         user_id: Annotated[Any, Depends(user)], known: Annotated[Any, Depends(context)]
-    ) -> Caller:
+    ) -> Principal:
         if user_id in (None, ""):
             raise HTTPException(401, "Sign in first.")
-        return Caller(str(user_id), known)
+        return Principal("user", str(user_id), context=known)
 
-    return conversation_routes(runtime, Annotated[Caller, Depends(caller)])
-
-
-async def _key_holder() -> None:
-    """Return no `Caller`. A request that passed AuthMiddleware is trusted to name its own user."""
+    return conversation_routes(runtime, None, Annotated[Principal, Depends(caller)])
 
 
-_KeyHolder = Annotated[None, Depends(_key_holder)]
-
-
-def conversation_routes(runtime: Runtime, Who: Any = _KeyHolder) -> APIRouter:
+def conversation_routes(
+    runtime: Runtime, async_runs: AsyncRuns | None, Who: Any = wire.Who
+) -> APIRouter:
     """Return the conversation routes.
 
-    `Who` annotates the dependency that identifies the caller. The dependency gives a `Caller` for
-    an end user, whose requests are restricted, or None for a trusted holder of the API key.
+    `Who` annotates the dependency that gives the request's principal. Without `async_runs`, a
+    request for `respond-async` is answered like any other.
     """
     routes = wire.routes(prefix="/v1/sessions", tags=["Conversation"])
     limits = runtime.internal.definition.attachments
@@ -145,16 +145,25 @@ def conversation_routes(runtime: Runtime, Who: Any = _KeyHolder) -> APIRouter:
             key: IdempotencyKey = None,
             body: Body = None if name == "cancel" else ...,
         ) -> Response:
-            given = _arguments(runtime, body or CallBody(), who, key) | {"session_id": session_id}
+            given = restricted(runtime, who, _arguments(body or CallBody(), key))
+            given["session_id"] = session_id
+            if async_runs and name == "cancel":
+                await runtime.internal.runs.stop(session_id, given["user_id"])
+            elif async_runs and _prefers_async(request):
+                accepted = await async_runs.add_call(name, given)
+                return wire.json(accepted, 202, preference_applied="respond-async")
             if "text/event-stream" in request.headers.get("accept", ""):
                 events = getattr(runtime.stream, name)(**given)
-                return EventStream(_frames(for_customer(events, runtime) if who else events))
+                return EventStream(
+                    _frames(for_customer(events, runtime) if who.is_customer else events)
+                )
             return Later(answered(name, given))
 
         about: Any = {"name": name, "description": getattr(runtime, name).__doc__}
-        routes.post(f"/{{session_id}}/{name}", response_model=Result, responses=STREAMS, **about)(
-            call
-        )
+        about |= {"responses": STREAMS | _ACCEPTED if async_runs and name != "cancel" else STREAMS}
+        routes.post(
+            f"/{{session_id}}/{name}", response_model=Result, **about, **admits(*CUSTOMERS)
+        )(call)
 
     async def answered(name: str, given: Json) -> Response:
         return wire.json((await getattr(runtime, name)(**given)).to_dict())
@@ -162,28 +171,50 @@ def conversation_routes(runtime: Runtime, Who: Any = _KeyHolder) -> APIRouter:
     for name, body in {**_BODIES, "cancel": CallBody | None}.items():
         add_call(name, body)
 
-    @routes.get("/{session_id}", response_model=Conversation)
+    @routes.get("/{session_id}", response_model=Conversation, **admits(*CUSTOMERS, *STAFF))
     async def conversation(
         session_id: SessionId, who: Who, user_id: UserInQuery = None
     ) -> Response:
-        """Get a session's history, and any question that waits for an answer."""
-        whose = session_id, _user(user_id, who)
+        """Get a session's history, its actions, and any question that waits for an answer."""
+        whose = session_id, who.user(user_id)
         messages, pending = await runtime.history(*whose), await runtime.pending(*whose)
         rest = {
             "pending": pending and pending.to_dict(),
             "handedOff": await runtime.is_handed_off(*whose),
+            "actions": [each.to_dict() for each in await runtime.internal.actions(*whose)],
         }
         # Skip the response model, because validating a long history would block the event loop.
         return wire.json({"messages": messages, **rest})
 
-    @routes.delete("/{session_id}", status_code=204)
+    @routes.get(
+        "/{session_id}/stream",
+        response_class=Response,
+        responses=STREAMS,
+        **admits(*CUSTOMERS, *STAFF),
+    )
+    async def stream(
+        session_id: SessionId,
+        who: Who,
+        user_id: UserInQuery = None,
+        after: Annotated[str | None, Query(pattern=ID_PATTERN)] = None,
+        last_event_id: Annotated[str | None, Header(pattern=f"^$|{ID_PATTERN}")] = None,
+    ) -> Response:
+        """Follow a session, from its beginning or from after the event with a given id."""
+        whose = session_id, who.user(user_id)
+        await runtime.internal.find_session(*whose)
+        return EventStream(_updates(runtime.internal.streams.watch(*whose, last_event_id or after)))
+
+    @routes.delete("/{session_id}", status_code=204, **admits(*CUSTOMERS, *ADMINS))
     async def clear(session_id: SessionId, who: Who, user_id: UserInQuery = None) -> None:
         """Delete a session. The records of its declared effects are kept."""
-        await runtime.clear_session(session_id, _user(user_id, who))
+        check_can_delete(runtime, who)
+        await runtime.clear_session(session_id, who.user(user_id), by=who.name)
 
     max_upload = int(limits.max_file_count * limits.max_file_size * 2**20) * limits.enabled
 
-    @routes.post("/{session_id}/attachments", max_body_size=max_upload + wire.MAX_BODY)
+    @routes.post(
+        "/{session_id}/attachments", max_body_size=max_upload + wire.MAX_BODY, **admits(*CUSTOMERS)
+    )
     async def upload(
         session_id: SessionId, files: list[UploadFile], who: Who, user_id: UserInQuery = None
     ) -> list[Uploaded]:
@@ -192,58 +223,42 @@ def conversation_routes(runtime: Runtime, Who: Any = _KeyHolder) -> APIRouter:
         enough = int(limits.max_file_size * 2**20) + 1
         read = [Attachment(file.filename or "", await file.read(enough)) for file in files]
         kept = await runtime.upload(
-            session_id=session_id, user_id=_user(user_id, who), attachments=read
+            session_id=session_id, user_id=who.user(user_id), attachments=read
         )
         return [Uploaded(**each) for each in kept]
 
     return routes
 
 
-def _user(claimed: str | None, who: Caller | None) -> str | None:
-    """Return the id of the request's user. An end user who names someone else gets a 403."""
-    if who and claimed not in (None, who.user_id):
-        raise HTTPException(403, "A request cannot name another user.")
-    return who.user_id if who else claimed
-
-
-def _arguments(runtime: Runtime, body: CallBody, who: Caller | None, key: str | None) -> Json:
-    """Return the runtime call's arguments, after applying the restrictions on end users."""
+def _arguments(body: CallBody, key: str | None) -> Json:
+    """Return the arguments of the runtime call that a body asks for."""
     if key and body.request_id not in (None, key):
         raise HTTPException(400, "Idempotency-Key and requestId differ.")
-    given = dict(body) | {
+    return dict(body) | {
         "auth": body.auth and dict(body.auth),
         "request_id": key or body.request_id,
     }
-    if not who:
-        return given
-    if body.context is not None or body.presentation:
-        raise HTTPException(403, "A request cannot set context or presentation. The server does.")
-    if isinstance(body, InvokeBody):
-        if all(tool["name"] != body.tool for tool in runtime.list_tools()):
-            raise HTTPException(403, f"{body.tool} is not a tool that users can invoke.")
-        given["arguments"] = runtime.internal.without_hidden_inputs(body.tool, body.arguments)
-        if runtime.internal.definition.presentation == "ai":  # `invoke` would default to raw
-            given["presentation"] = "ai"
-    return given | {"user_id": _user(body.user_id, who), "context": who.context}
 
 
-async def for_customer(
-    events: AsyncGenerator[StreamEvent, None], runtime: Runtime
-) -> AsyncGenerator[StreamEvent, None]:
-    """Yield the events that an end user may see.
-
-    Log entries are left out, and so are tool results if the app's presentation is `ai`.
-    """
-    is_withheld = runtime.internal.definition.presentation == "ai"
-    async with aclosing(events):
-        async for event in events:
-            if event.type == "tool_finished" and is_withheld:
-                yield replace(event, data=None, text=None)
-            elif event.type != "log":
-                yield event
+def _prefers_async(request: Request) -> bool:
+    preferences = ",".join(request.headers.getlist("prefer")).lower().split(",")
+    return any(each.partition(";")[0].strip() == "respond-async" for each in preferences)
 
 
 async def _frames(events: AsyncGenerator[StreamEvent, None]) -> AsyncGenerator[bytes, None]:
     async with aclosing(events):
         async for event in events:
             yield frame(event.to_dict(), event.type)
+
+
+async def _updates(updates: AsyncGenerator[SessionUpdate, None]) -> AsyncGenerator[bytes, None]:
+    """Encode a session's updates. After an `error` event, the client should connect again."""
+    yield b"retry: 1000\n\n"
+    try:
+        async with aclosing(updates):
+            async for update in updates:
+                yield frame(update.to_dict(), update.type, update.id)
+    except OncewardError as error:
+        yield frame(
+            {"type": "error", "error": {"code": error.code, "message": error.message}}, "error"
+        )

@@ -19,11 +19,12 @@ from onceward.result_text import words_of
 from onceward.results import Result, StreamEvent
 from onceward.runtime.runtime import Runtime
 from onceward.server import session_ids, wire
+from onceward.server.access.customers import restricted
+from onceward.server.access.principals import CUSTOMERS, STAFF, admits
 from onceward.server.choices import is_id_list
 from onceward.server.parts import ClientMessage
-from onceward.server.routes.conversation import STREAMS
-from onceward.server.streaming import EventStream, Later, frame
-from onceward.server.wire import IdempotencyKey, Name, UserInHeader
+from onceward.server.streaming import STREAMS, EventStream, Later, frame
+from onceward.server.wire import IdempotencyKey, Name, UserInHeader, Who
 from onceward.turn.request import MAX_CHOICES
 
 _CONVERSATIONAL_ERRORS = (
@@ -61,15 +62,16 @@ def openai_routes(runtime: Runtime) -> APIRouter:
     routes = wire.routes(prefix="/v1", tags=["OpenAI"], is_foreign=True)
     app_id = runtime.internal.definition.app_id
 
-    @routes.get("/models")
+    @routes.get("/models", **admits(*CUSTOMERS, *STAFF))
     async def models() -> Json:
         """List the app as the only model."""
         model = {"id": app_id, "object": "model", "created": 0, "owned_by": "onceward"}
         return {"object": "list", "data": [model]}
 
-    @routes.post("/chat/completions", response_model=Json, responses=STREAMS)
+    @routes.post("/chat/completions", response_model=Json, responses=STREAMS, **admits(*CUSTOMERS))
     async def complete(
         body: Completion,
+        who: Who,
         session_id: Annotated[
             str | None, Header(alias="x-session-id", pattern=wire.SESSION_PATTERN)
         ] = None,
@@ -81,18 +83,19 @@ def openai_routes(runtime: Runtime) -> APIRouter:
         Without `x-session-id`, a message starts a new session from the earlier messages.
         """
         *past, last = body.messages
-        user_id = user_id or body.user
+        user_id = who.user(user_id or body.user)
         name, given = _answer(last) if last.role == "tool" else _chat(last)
         if not (session_id := given.pop("session_id", None) or session_id):
             session_id = session_ids.new_id("oai", user_id, key)
             if name == "chat":  # The new session also needs the files of earlier messages.
                 earlier = [file for m in past if m.role == "user" for file in m.files]
                 given["attachments"] = [*earlier, *given["attachments"]]
-            if said := [
-                (m.role, m.text) for m in past if m.role in ("user", "assistant") and m.text
-            ]:
+            # Staff read the session, so a customer must not put words in the assistant's mouth.
+            roles = ("user",) if who.is_customer else ("user", "assistant")
+            if said := [(m.role, m.text) for m in past if m.role in roles and m.text]:
                 await runtime.internal.ensure_session(session_id, user_id, said)
         given |= {"session_id": session_id, "user_id": user_id, "request_id": key}
+        given = restricted(runtime, who, given)
         head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": app_id}
         if body.stream:
             events = getattr(runtime.stream, name)(**given)
