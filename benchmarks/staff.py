@@ -33,7 +33,8 @@ def push(one, two):
             one.ok("POST", f"/v1/effects/{id}/review", {"reviewerId": "Sam", "approve": True})
             up_to(stream, moved_to("succeeded"))
             seconds.append(time.monotonic() - began)
-    return f"{statistics.median(seconds) * 1000:.0f} ms at the median, {max(seconds) * 1000:.0f} at worst"
+    middle, worst = statistics.median(seconds) * 1000, max(seconds) * 1000
+    return f"{middle:.0f} ms at the median, {worst:.0f} at worst"
 
 
 def search(api, store):
@@ -85,7 +86,10 @@ def export(api, store):
             samples.append(megabytes())
     assert rows == MOVES, rows
     early, seconds = max(samples[: len(samples) // 10]), time.monotonic() - began
-    return f"{seconds:.0f} s; {samples[0]:.0f} MB before, {early:.0f} in the first tenth, {max(samples):.0f} at most"
+    memory = (
+        f"{samples[0]:.0f} MB before, {early:.0f} in the first tenth, {max(samples):.0f} at most"
+    )
+    return f"{seconds:.0f} s; {memory}"
 
 
 if __name__ == "__main__":

@@ -180,10 +180,9 @@ def test_a_keyless_server_and_the_walk_through(tmp_path):
                 assert api.get(path, headers=headers).status_code == 403
         assert api.get("/v1/app", headers={"origin": api.url}).status_code == 200
 
-        page = (ROOT / "docs/serving.md").read_text()
-        script = re.findall(r"```bash\n(.*?)```", page, re.S)[0].replace(
-            "http://127.0.0.1:8080", api.url
-        )
         program("curl"), program("jq")
+        pages = ((ROOT / "docs" / name).read_text() for name in ("serving.md", "access.md"))
+        script = "".join(re.findall(r"```bash\n(.*?)```", page, re.S)[0] for page in pages)
+        script = script.replace("http://127.0.0.1:8080", api.url)
         done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True, check=True)
         assert done.stdout.splitlines() == re.findall("# > (.*)", script)
