@@ -120,6 +120,7 @@ class TurnContext:
     trace: TurnTrace | None = None
     listeners: tuple[Callable[[StreamEvent], object], ...] = ()
     streamed: bool = False
+    for_customer: bool = False
     hides_thoughts: bool = False
     """True if guardrails check the answers. They do not check thoughts, so those are left out."""
     failed_models: list[object] = field(default_factory=list)

@@ -63,10 +63,11 @@ def check_moment(what: str, value: object) -> int:
 
 def check_period(since: object, until: object) -> tuple[int | None, int | None]:
     """Apply `check_moment` to the two ends of a period, either of which may be None."""
-    return (
-        None if since is None else check_moment("since", since),
-        None if until is None else check_moment("until", until),
-    )
+    first = None if since is None else check_moment("since", since)
+    last = None if until is None else check_moment("until", until)
+    if first is not None and last is not None and first > last:
+        raise input_error("since is later than until.")
+    return first, last
 
 
 def check_reason(reason: object, secrets: Collection[str]) -> str | None:

@@ -10,7 +10,7 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from onceward import Ledger, OncewardError
-from onceward.ledger import export
+from onceward.ledger import export, worker
 from tests.access import helpers
 from tests.access.helpers import SHOP, staff
 from tests.access.shop_app import approve_in, pay, refund, shop
@@ -181,3 +181,17 @@ def test_the_route_and_the_command_export_the_same_and_cells_stay_text(api):
         ]
         == "+Zoë"
     )
+
+
+def test_a_period_that_ends_before_it_begins_is_refused(api):
+    period = {"since": "2030-01-02T00:00:00Z", "until": "2030-01-01T00:00:00Z"}
+    assert "since is later than until" in api.get("/v1/audit", params=period).text
+
+
+async def test_delivering_changes_does_not_take_a_sagas_steps_from_its_turn(monkeypatch):
+    monkeypatch.setattr(worker, "POLL_SECONDS", 3600)
+    async with shop().open(database="sqlite://", on_change=lambda change: None) as runtime:
+        for number in range(10):
+            session = runtime.session(f"s{number}", user_id=f"u{number}")
+            asked = await session.invoke("parcel", {"order": "A"})
+            assert (await session.confirm(asked.confirmation.id)).effects[0].state == "partial"

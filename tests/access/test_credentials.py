@@ -10,7 +10,18 @@ from mcp.client.streamable_http import streamable_http_client
 
 from onceward import OncewardError
 from onceward.server.access.settings import AccessSettings
-from tests.access.helpers import ORIGIN, SHOP, Provider, approve, bearer, following, staff, user
+from tests.access.helpers import (
+    ORIGIN,
+    SHOP,
+    Provider,
+    approve,
+    bearer,
+    following,
+    of_type,
+    staff,
+    up_to,
+    user,
+)
 from tests.support.model_server import whole
 from tests.support.programs import onceward
 from tests.support.serving import eventually, execution, fresh, served
@@ -138,6 +149,8 @@ def test_a_guest_gets_side_effects_only_from_tools_that_allow_guests(api):
     )
     for tool in ("pay", "note"):
         assert "not available to guests" in invoke(api, guest, tool).json()["error"]["message"]
+    listed = {each["name"] for each in api.ok("GET", "/v1/tools", headers=guest)}
+    assert listed & {"hours", "ship", "pay", "note"} == {"hours", "ship"}
     assert api.ok("POST", "/v1/guests", headers=guest)["userId"] == made["userId"]
     assert api.ok("POST", "/v1/guests", headers=NOBODY)["userId"] != made["userId"]
 
@@ -168,6 +181,26 @@ def test_the_name_on_an_act_comes_from_the_key(api):
         assert (refused.status_code, "their own" in refused.text) == (403, True)
     assert api.post("/v1/staff", json={"name": name, "role": "viewer"}).status_code == 400
     assert key["authorization"].removeprefix("Bearer ").encode() not in everything_in(api.store)
+
+
+def test_a_member_is_revoked_by_any_name_that_was_accepted(api):
+    key = staff(api, "viewer", name := f"Billing/{fresh()}")
+    api.ok("DELETE", f"/v1/staff/{name}")
+    assert api.get("/v1/me", headers=key).status_code == 401
+    refused = api.post("/v1/staff", json={"name": "Two\nlines", "role": "viewer"})
+    assert (refused.status_code, "one line" in refused.text) == (400, True)
+
+
+def test_a_hand_off_keeps_its_place_in_the_inbox_while_the_user_writes(api):
+    def since():
+        with following(api, "/v1/stream") as events:
+            items = [each["item"] for each in up_to(events, of_type("ready"))[:-1]]
+        return next(each["since"] for each in items if each["id"] == session)
+
+    api.call(session := fresh(), "invoke", tool="person")
+    first = since()
+    api.call(session, "chat", message="Is anybody there?")
+    assert since() == first
 
 
 def test_signing_out_ends_every_copy_of_the_cookie_and_its_streams(api):
@@ -257,6 +290,9 @@ def test_each_user_and_guest_has_limits(tmp_path):
                     200,
                 ]
         eventually(lambda: api.get("/v1/me", headers=me).is_success)
+        later = me | {"prefer": "respond-async"}
+        assert [invoke(api, later, session=each, **slow).status_code for each in "ab"] == [202, 429]
+        api.ok("POST", "/v1/sessions/a/cancel", headers=me)
         guests = [api.post("/v1/guests", headers=NOBODY) for _ in range(3)]
         assert [each.status_code for each in guests] == [200, 200, 429]
         guest = bearer(guests[0].json()["token"])

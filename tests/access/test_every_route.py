@@ -166,7 +166,12 @@ INTENDED = {
     "GET /v1/me": (CUSTOMERS | STAFF, plain(), 200, 200),
     "POST /v1/staff": (ADMINS, with_body(lambda _: {"name": fresh(), "role": "viewer"}), 200, 403),
     "GET /v1/staff": (ADMINS, plain(), 200, 403),
-    "DELETE /v1/staff/{member}": (ADMINS, lambda own: ({"member": own.member()}, {}), 204, 403),
+    "DELETE /v1/staff/{member:path}": (
+        ADMINS,
+        lambda own: ({"member": own.member()}, {}),
+        204,
+        403,
+    ),
     "POST /v1/login": (STAFF, plain(), 204, 403),
     "DELETE /v1/login": (STAFF, plain(), 204, 403),
     "POST /runs/execute": (

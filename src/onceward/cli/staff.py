@@ -12,6 +12,7 @@ from onceward.cli.common import AsJson, show
 
 if TYPE_CHECKING:
     from onceward.ledger.resources import LedgerResources
+    from onceward.store.database import Sql
 
 T = TypeVar("T")
 
@@ -137,6 +138,16 @@ def _run(
 
     async def opened() -> T:
         async with Ledger.open(database, app=app_id, environment=name, worker=False) as ledger:
-            return await work(ledger.internal.resources)
+            resources = ledger.internal.resources
+            if not await resources.database.read(_has_records):
+                say("Note: this database has no records of that app and environment.", err=True)
+            return await work(resources)
 
     return asyncio.run(opened())
+
+
+def _has_records(sql: "Sql") -> bool:
+    from onceward.store.database import HERE
+
+    tables = "onceward_sessions", "onceward_ledger", "onceward_staff"
+    return any(sql.one(f"SELECT 1 FROM {table} WHERE {HERE} LIMIT 1") for table in tables)

@@ -164,6 +164,11 @@ class ToolSpec:
     close: Callable[[], Awaitable[None]] | None = None
 
     @property
+    def is_open_to_guests(self) -> bool:
+        """Whether a guest may call the tool. One that declares no effect could have one."""
+        return self.is_read_only or self.allow_guests
+
+    @property
     def is_read_only(self) -> bool:
         return self.effect is EffectClass.READ_ONLY
 

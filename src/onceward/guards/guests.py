@@ -14,8 +14,8 @@ def is_guest(user_id: str | None) -> bool:
 
 
 def refusal(tool: ToolSpec, state: State) -> Outcome | None:
-    """Return the refusal of a guest's call. A tool that declares no effect could have one."""
-    if tool.is_read_only or tool.allow_guests or not is_guest(state.context.get("userId")):
+    """Return the refusal of a guest's call, or None if the call may go ahead."""
+    if tool.is_open_to_guests or not is_guest(state.context.get("userId")):
         return None
     message = f"{tool.name} is not available to guests. Sign in to use it."
     return Outcome("failed", failure=Failure(ErrorCode.AUTH_REQUIRED, message))

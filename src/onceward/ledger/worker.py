@@ -5,7 +5,6 @@ Due work is a row with a time, so any number of workers, in any processes, can s
 
 import asyncio
 from collections.abc import Callable, Collection, Coroutine, Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
 
@@ -38,6 +37,7 @@ class Worker:
         self._on_poll = on_poll
         self._polling: asyncio.Task[None] | None = None
         self._wake = asyncio.Event()
+        self._to_look_at: set[Source] = set()
         self._is_stopping = False
 
     @property
@@ -61,14 +61,17 @@ class Worker:
             self._polling, self._jobs = None, {source: {} for source in self._jobs}
             self.start()
 
-    def wake(self) -> None:
-        """Look for work now, and not only at the next poll. Any thread may call this."""
+    def wake(self, *sources: Source) -> None:
+        """Look for these sources' work now, and not only at the next poll. By default, everyone's.
+
+        Any thread may call this.
+        """
         if self._polling and not (loop := self._polling.get_loop()).is_closed():
-            loop.call_soon_threadsafe(self._wake.set)
+            loop.call_soon_threadsafe(self._ring, sources or tuple(self._jobs))
 
     async def run_due(self) -> None:
         """Run jobs until none is due or running."""
-        while (await self._take()) | bool(running := self._running()):
+        while bool(await self._take(self._jobs)) | bool(running := self._running()):
             await wait_for_tasks(running)
 
     async def stop(self) -> None:
@@ -78,39 +81,52 @@ class Worker:
         await wait_for_tasks(filter(None, [self._polling]))
         await wait_for_tasks(self._running())
 
+    def _ring(self, sources: Collection[Source]) -> None:
+        self._to_look_at.update(sources)
+        self._wake.set()
+
     async def _poll(self) -> None:
+        loop = asyncio.get_running_loop()
+        next_poll = loop.time()
         while not self._is_stopping:
             self._wake.clear()
+            sources, self._to_look_at = self._to_look_at, set()
+            if loop.time() >= next_poll:
+                sources, next_poll = set(self._jobs), loop.time() + POLL_SECONDS
             self._on_poll()
             try:
-                if await self._take():
+                if may_have_more := await self._take(sources):
+                    self._to_look_at |= may_have_more
                     continue
             except OncewardError as error:
                 log.warning("Due work could not be read, and will be tried again. %s", error)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(POLL_SECONDS):
+            try:
+                async with asyncio.timeout_at(next_poll):
                     await self._wake.wait()
+            except TimeoutError:
+                next_poll = loop.time()  # A timer can fire a moment early.
 
-    async def _take(self) -> bool:
-        """Start the due jobs that there is room for. Return whether more may be due."""
-        has_found = False
+    async def _take(self, sources: Collection[Source]) -> set[Source]:
+        """Start the due jobs that there is room for. Return the sources that may have more."""
+        may_have_more = set()
         for source, running in self._jobs.items():
-            if (room := MAX_JOBS - len(running)) <= 0 or self._is_stopping:
+            room = MAX_JOBS - len(running)
+            if source not in sources or room <= 0 or self._is_stopping:
                 continue
-            taken = await source.take(room, list(running))
-            has_found |= taken is not None
+            if (taken := await source.take(room, list(running))) is not None:
+                may_have_more.add(source)
             for id, job in (taken or {}).items():
                 running[id] = task = asyncio.create_task(job())
-                task.add_done_callback(partial(self._ended, running, id))
-        return has_found
+                task.add_done_callback(partial(self._ended, source, id))
+        return may_have_more
 
     def _running(self) -> "list[asyncio.Task[None]]":
         tasks = (task for running in self._jobs.values() for task in running.copy().values())
         return [task for task in tasks if not task.done() and task.get_loop().is_running()]
 
-    def _ended(self, running: dict[str, Any], id: str, task: "asyncio.Task[None]") -> None:
-        if running.get(id) is task:
+    def _ended(self, source: Source, id: str, task: "asyncio.Task[None]") -> None:
+        if (running := self._jobs[source]).get(id) is task:
             del running[id]
         if not task.cancelled() and (error := task.exception()):
             log.error("The work on %s failed.", id, exc_info=error)
-        self.wake()
+        self.wake(source)

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from onceward._base.background import wait_for_tasks
@@ -146,8 +147,8 @@ class Host(Admin):
         for each in self._deliveries:
             self.worker.add(each)
         if self._deliveries:
-            listening = self.ledger.database.listening(signals.CHANGES, self.worker.wake)
-            self._listening.enter_context(listening)
+            wake = partial(self.worker.wake, *self._deliveries)
+            self._listening.enter_context(self.ledger.database.listening(signals.CHANGES, wake))
 
     async def _renew_subscriptions(self) -> None:
         if targets := [each.target for each in self._deliveries]:

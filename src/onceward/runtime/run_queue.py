@@ -41,6 +41,9 @@ class RunQueue:
     async def find(self, run_id: str, user_id: str | None = None) -> RunRow | None:
         return await self._database.read(lambda sql: runs.find(sql, run_id, user_id))
 
+    async def unfinished(self, user_id: str) -> int:
+        return await self._database.read(lambda sql: runs.unfinished(sql, user_id))
+
     async def stop(self, session_id: str, user_id: str | None) -> None:
         """Stop the session's calls that were answered with 202, in whichever process they run."""
 

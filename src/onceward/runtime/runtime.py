@@ -183,6 +183,7 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
             token=request.token,
             services=engine.services,
             metadata=request.metadata,
+            for_customer=bool(options.get("for_customer")),
             hides_thoughts=self._parts.checks_answers,
             listeners=self._host.listeners(stream, relay),
             streamed=is_read and engine.definition.streaming,

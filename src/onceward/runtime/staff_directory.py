@@ -1,6 +1,7 @@
 """An app's members of staff, each with a role and a personal key. Only the key's hash is stored."""
 
 import secrets
+import unicodedata
 from typing import Literal, NamedTuple, get_args
 
 from onceward._base.clock import as_datetime
@@ -40,6 +41,8 @@ class StaffDirectory:
 
     async def add(self, name: str, role: str, user_id: str | None, by: str | None) -> Json:
         """Add a member, and return them with their `key`, which cannot be read again."""
+        if any(unicodedata.category(each) in ("Cc", "Zl", "Zp") for each in name.strip()):
+            raise input_error("name must be one line, without control characters.")
         key = KEY_PREFIX + secrets.token_urlsafe(30)
         member = Member(
             f"stf_{secrets.token_hex(8)}",

@@ -61,7 +61,8 @@ class Service:
         self.people = People(runtime.ledger.internal.resources, env or {}, api_key or "")
         self._mounts = mounts
         self._inbox = InboxStream(runtime.ledger, partial(hand_offs, runtime))
-        async_runs, self._metrics = AsyncRuns(runtime, api_key), Metrics(runtime.ledger)
+        self._metrics = Metrics(runtime.ledger)
+        async_runs = AsyncRuns(runtime, api_key, self.people.settings.user_max_requests)
         runtime.internal.worker.add(async_runs)
         runtime.internal.worker.add(runtime.internal.search)
         runtime.watch(self.logs.hear)

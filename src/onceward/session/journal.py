@@ -205,7 +205,8 @@ class Journal:
             self.record_act("session.handed_off", audit.SYSTEM)
         apply(state, event, self._definition)
         if isinstance(event, events.HandedOff | events.Released):
-            self.defer(lambda q: sessions.mark_handed_off(q, self.lease.uid, state.is_handed_off))
+            uid, now = self.lease.uid, self._now()
+            self.defer(lambda q: sessions.mark_handed_off(q, uid, state.is_handed_off, now))
         if proposal and pause and proposal not in (state.proposal, state.turn.approved):
             ending = "expired" if event == events.Dropped("expired") else "declined"
             self.end_proposal(proposal, pause.call.tool, ending)

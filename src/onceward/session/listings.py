@@ -15,6 +15,8 @@ class Listed(NamedTuple):
     is_handed_off: bool
     created_at: int
     expires_at: int
+    handed_off_at: int | None
+    """When staff were last asked for. The first release did not store this."""
 
 
 class Filter(NamedTuple):
@@ -51,7 +53,8 @@ def sessions(
     if only.until is not None:
         after = min(after, Cursor(only.until + ttl_ms))
     rows = sql.all(
-        f"""SELECT id, user_id, is_handed_off = 1, created_at, expires_at FROM {source}
+        f"""SELECT id, user_id, is_handed_off = 1, created_at, expires_at, handed_off_at
+        FROM {source}
         WHERE {" AND ".join([HERE, *conditions])}
             AND {expiry} > :earliest AND ({expiry}, id) < (:time, :id)
         ORDER BY {expiry} DESC, id DESC LIMIT :most""",

@@ -120,9 +120,11 @@ def advance(sql: Sql, lease: Lease, seq: int, expires_at: int, lease_ms: int | N
     )
 
 
-def mark_handed_off(sql: Sql, uid: str, is_handed_off: bool) -> None:
-    statement = "UPDATE onceward_sessions SET is_handed_off = :flag WHERE uid = :uid"
-    sql.change(statement, uid=uid, flag=int(is_handed_off))
+def mark_handed_off(sql: Sql, uid: str, is_handed_off: bool, now: int) -> None:
+    statement = """UPDATE onceward_sessions SET is_handed_off = :flag,
+        handed_off_at = CASE WHEN is_handed_off = 1 THEN handed_off_at ELSE :now END
+        WHERE uid = :uid"""
+    sql.change(statement, uid=uid, now=now, flag=int(is_handed_off))
 
 
 def release(sql: Sql, lease: Lease) -> None:

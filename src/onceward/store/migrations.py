@@ -395,6 +395,7 @@ ALTER TABLE onceward_runs ADD COLUMN kind TEXT NOT NULL DEFAULT 'execute';
 ALTER TABLE onceward_runs ADD COLUMN token TEXT;
 ALTER TABLE onceward_runs ADD COLUMN is_stopped INTEGER NOT NULL DEFAULT 0;
 
+ALTER TABLE onceward_sessions ADD COLUMN handed_off_at BIGINT;
 ALTER TABLE onceward_sessions ADD COLUMN indexed_seq BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX onceward_sessions_to_index ON onceward_sessions (app, environment, created_at)
     WHERE indexed_seq < seq;

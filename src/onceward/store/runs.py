@@ -99,6 +99,14 @@ def find(sql: Sql, id: str, user_id: str | None = None) -> RunRow | None:
     return RunRow(*row) if row else None
 
 
+def unfinished(sql: Sql, user_id: str) -> int:
+    """Count the queued runs in a user's sessions that have no result yet."""
+    query = f"""SELECT COUNT(*) FROM onceward_runs WHERE is_due = 1 AND reply IS NULL
+        AND session IN (SELECT uid FROM onceward_sessions WHERE {HERE} AND user_id = :user)"""
+    [(count,)] = sql.all(query, user=user_id)
+    return int(count)
+
+
 def free(sql: Sql, limit: int) -> list[str]:
     """Return the ids of due, unleased runs with no unfinished run ahead in their session."""
     rows = sql.all(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from onceward.context import TurnContext
 from onceward.errors import ErrorCode, OncewardError
-from onceward.ledger.outcome import Failure, Outcome
+from onceward.ledger.outcome import Outcome
 from onceward.results import Result
 from onceward.session import events
 from onceward.turn import model_events, recovery
@@ -15,7 +15,15 @@ from onceward.turn.open_session import OpenSession
 from onceward.turn.replay import replay
 from onceward.turn.reporter import OutcomeReporter
 from onceward.turn.request import Cancel, Chat, Confirm, Invoke
-from onceward.turn.result import Draft, draft_of, error_draft, error_of, with_successes
+from onceward.turn.result import (
+    Draft,
+    draft_of,
+    error_draft,
+    error_of,
+    failure_of,
+    with_successes,
+    withhold_data,
+)
 from onceward.turn.start import context_of, first_events, host_bindings
 from onceward.turn.tool_runner import ToolRunner
 
@@ -80,12 +88,19 @@ class TurnLoop:
         failure = failure and with_successes(failure, self._runner.effects.started)
         draft, agent_text = draft_of(state, failure), None if failure else state.turn.reply
         self._scope.remarks.typed = bool(state.turn.typed_reply)
+        if self._scope.for_customer:
+            withhold_data(draft, state.turn, self._engine.definition.tools)
         if isinstance(asked, Cancel):
-            draft.message = "Cancelled. Nothing is pending."
+            draft.message = self._what_cancel_did()
         journal.append(events.TurnEnded(draft.status, draft.message, failure))
         if isinstance(asked, Cancel) and not seq_before:
             journal.discard()  # cancelling must not create a session
         return draft, agent_text
+
+    def _what_cancel_did(self) -> str:
+        if any(row.is_open or row.untold for row in self._session.effects.values()):
+            return "No question is waiting. This does not stop an action that you have approved."
+        return "Cancelled. Nothing is pending."
 
     async def _admit(self) -> list[events.Event]:
         """Apply rate limits and guardrails to the request, and return the turn's first events."""
@@ -153,11 +168,6 @@ class TurnLoop:
         if result.error:  # a repeat should try again, unless this call started effects
             return bool(self._runner.effects.started) and not self._cancel_scope.is_cancelled
         return True
-
-
-def failure_of(error: OncewardError, scope: TurnContext) -> Failure:
-    message = scope.with_diagnosis(error.message, error.diagnosis)
-    return Failure(error.code, message, error.details, error.diagnosis)
 
 
 def is_store_failure(error: OncewardError) -> bool:

@@ -15,6 +15,7 @@ from onceward.ledger.moves import PARKED
 from onceward.ledger.outcome import Failure, Outcome
 from onceward.ledger.records import effect_summary
 from onceward.results import Effect, Notice, Result
+from onceward.session.events import CallFinished
 from onceward.turn.engine import Engine
 from onceward.turn.notices import add_notices, notice_of
 from onceward.turn.open_session import OpenSession
@@ -48,6 +49,8 @@ class OutcomeReporter:
         elif state.pause:
             self._named = self._runner.named_in_prompt
             return
+        elif self._scope.for_customer and turn.presentation == "ai":
+            named = [last for last in turn.results[-1:] if self._is_shown_to_customer(last)]
         else:
             named = [last for last in turn.results[-1:] if not _is_silent(last.outcome)]
         self._named = {effect_of[each.call_id] for each in named if each.call_id in effect_of}
@@ -88,6 +91,12 @@ class OutcomeReporter:
         if ids:
             with suppress(OncewardError):
                 await self._engine.database.write(lambda sql: effects.mark_untold(sql, ids))
+
+    def _is_shown_to_customer(self, result: CallFinished) -> bool:
+        """Whether a result that no model put into words is in the reply, and not withheld."""
+        tool = self._engine.definition.tools.get(result.tool)
+        is_direct = bool(tool and tool.return_direct) and not _is_silent(result.outcome)
+        return is_direct or result.outcome.state != "succeeded"
 
     def _notices(self, named: Collection[str]) -> list[Notice]:
         """Return notices of earlier outcomes that are news, and of this turn's unnamed ones."""

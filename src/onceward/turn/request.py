@@ -49,6 +49,9 @@ class TurnOptions(TypedDict, total=False):
     """Passed to custom agents for this call, and not stored."""
     presentation: Presentation | None
     """Whether tool results come back as data (`raw`), in the model's words (`ai`), or as both."""
+    for_customer: bool
+    """The result goes to the customer as it is. It then has no provider's error text, and under
+    the presentation `ai` it has no tool data, even if the model fails to put that into words."""
     timeout: timedelta | float | None
     """How long to wait for the result. An action that has started still runs to its end."""
     request_id: str | None

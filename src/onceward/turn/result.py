@@ -1,14 +1,17 @@
 """Building a turn's result from the session's state, or from the error that ended the turn."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
 
-from onceward._base.json_values import copied
-from onceward.errors import OncewardError
+from onceward._base.json_values import as_text, copied
+from onceward._base.logs import log
+from onceward.context import TurnContext
+from onceward.definition.specs import ToolSpec
+from onceward.errors import ErrorCode, OncewardError
 from onceward.ledger.effects import EffectRow
 from onceward.ledger.outcome import Failure, Outcome
 from onceward.results import (
@@ -28,6 +31,15 @@ from onceward.session.state import Pause, Progress, State
 from onceward.turn.request import CallOptions
 
 _NOT_CAUSED_BY_AN_ACTION = ("MODEL_", "RATE_")
+_ABOUT_THE_SET_UP = (
+    ErrorCode.MODEL_NOT_CONFIGURED,
+    ErrorCode.MODEL_UNAVAILABLE,
+    ErrorCode.MODEL_REJECTED,
+    ErrorCode.MODEL_AGENT_FAILED,
+    ErrorCode.MODEL_OUTPUT_INVALID,
+)
+"""The errors whose messages are for developers, and can quote a provider."""
+NO_REPLY = "The assistant could not write a reply."
 
 
 @dataclass(kw_only=True)
@@ -57,6 +69,16 @@ class Draft:
     def replay_of(cls, result: Result) -> "Draft":
         ids = ("session_id", "request_id")
         return replace(cls(**{k: v for k, v in result if k not in ids}), replayed=True)
+
+
+def failure_of(error: OncewardError, scope: TurnContext) -> Failure:
+    """Return an error as the turn's caller may see it. Staff can read its `diagnosis` too."""
+    message, details, diagnosis = error.message, error.details, error.diagnosis
+    if scope.for_customer and error.code in _ABOUT_THE_SET_UP:
+        message, diagnosis = NO_REPLY, " ".join(filter(None, (message, diagnosis)))
+        details = {name: value for name, value in details.items() if name == "retryable"}
+        log.warning("No reply could be written in %s. %s", scope.place, diagnosis)
+    return Failure(error.code, scope.with_diagnosis(message, diagnosis), details, diagnosis)
 
 
 def error_of(failure: Failure | OncewardError) -> Error:
@@ -118,6 +140,21 @@ def draft_of(state: State, failure: Failure | None) -> Draft:
         draft.outputs = [Output(tool=tool, data=copied(data)) for tool, data in shown]
         draft.data = orjson.loads(turn.typed_reply)
     return draft
+
+
+def withhold_data(draft: Draft, turn: Progress, tools: Mapping[str, ToolSpec]) -> None:
+    """Remove the tool data that stands in for a model's reply under the presentation `ai`.
+
+    What a `return_direct` tool gives is meant for the user, and stays. The draft gets a message,
+    because the history of a turn that has none shows the data.
+    """
+    given = [tools.get(each.tool) for each in turn.results if each.outcome.state == "succeeded"]
+    is_direct = [bool(tool and tool.return_direct) for tool in given]
+    if turn.presentation != "ai" or turn.typed_reply or all(is_direct):
+        return
+    draft.data, draft.outputs = draft.data if is_direct[-1] else None, ()
+    words = draft.error.message if draft.error else as_text(draft.data)
+    draft.message = draft.message or words or NO_REPLY
 
 
 def _add_question(draft: Draft, pause: Pause) -> None:

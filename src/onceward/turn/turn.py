@@ -11,10 +11,10 @@ from onceward.errors import ErrorCode, OncewardError
 from onceward.results import Result
 from onceward.turn.cancellation import CancelScope, timed_out
 from onceward.turn.engine import Engine
-from onceward.turn.loop import TurnLoop, failure_of, is_store_failure
+from onceward.turn.loop import TurnLoop, is_store_failure
 from onceward.turn.open_session import open_session
 from onceward.turn.request import Request
-from onceward.turn.result import error_draft
+from onceward.turn.result import error_draft, failure_of
 
 TIME_TO_WIND_UP = 0.25
 """Seconds that a caller whose timeout has passed still waits for the turn's own result."""

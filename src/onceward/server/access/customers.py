@@ -26,6 +26,8 @@ def restricted(runtime: Runtime, who: Principal, given: Json) -> Json:
         raise HTTPException(403, "A request with a user's token cannot set metadata.")
     own = {"user_id": who.user(given.get("user_id")), "context": who.context}
     given = given | own | {"bindings": who.bindings}
+    if who.expires_at:  # Under `router`, the developer's own front end reads the result.
+        given["for_customer"] = True
     if tool := given.get("tool"):
         if not runtime.internal.is_offered(tool):
             raise HTTPException(403, f"{tool} is not a tool that users can invoke.")

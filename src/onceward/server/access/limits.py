@@ -67,7 +67,7 @@ class CustomerLimits:
         is_stream = scope["method"] == "GET" and scope["path"].endswith(("/stream", "/sse", "/mcp"))
         most = self._settings.user_max_streams if is_stream else self._settings.user_max_requests
         if self._open[key := (who.user_id, is_stream)] >= most:
-            raise _too_many(f"{most} {'open streams' if is_stream else 'requests at once'}", 1)
+            raise too_many(f"{most} {'open streams' if is_stream else 'requests at once'}", 1)
         self._open[key] += 1
         try:
             yield
@@ -82,10 +82,11 @@ class CustomerLimits:
         settings, is_guest = self._settings, who.kind == "guest"
         most = settings.guest_requests_per_minute if is_guest else settings.user_requests_per_minute
         if self._this_minute[who.user_id] >= most:
-            raise _too_many(f"{most} requests in a minute", self._minute_ends - now)
+            raise too_many(f"{most} requests in a minute", self._minute_ends - now)
         self._this_minute[who.user_id] += 1
 
 
-def _too_many(limit: str, seconds: float) -> HTTPException:
+def too_many(limit: str, seconds: float) -> HTTPException:
+    """Return the 429 for a customer who has reached a limit."""
     retry_after = {"retry-after": str(math.ceil(seconds))}
     return HTTPException(429, f"You have reached the limit of {limit}.", retry_after)

@@ -19,6 +19,8 @@ from onceward._base.logs import log
 from onceward.errors import ErrorCode, OncewardError, input_error
 from onceward.ledger.worker import Job
 from onceward.runtime.runtime import Runtime
+from onceward.server.access.limits import too_many
+from onceward.server.access.principals import Principal
 from onceward.server.execute.callbacks import CallbackVault
 from onceward.server.execute.runs import Run, new_run_id, status_for
 from onceward.store.runs import NewRun, RunRow
@@ -36,11 +38,20 @@ _TRANSIENT_ERRORS = (
 class AsyncRuns:
     """Queues async runs, and is the worker's source of those that are due."""
 
-    def __init__(self, runtime: Runtime, api_key: str | None = None) -> None:
+    def __init__(
+        self, runtime: Runtime, api_key: str | None = None, most_per_user: int | None = None
+    ) -> None:
         self._runtime = runtime
+        self._most_per_user = most_per_user
         self._queue = runtime.internal.runs
         self._vault = CallbackVault(runtime.internal.token_cipher, api_key)
         self._has_encrypted_old = False
+
+    async def check_room(self, who: Principal) -> None:
+        """Raise a 429 if a customer may queue nothing more."""
+        most = self._most_per_user
+        if most and who.is_customer and await self._queue.unfinished(who.user_id or "") >= most:
+            raise too_many(f"{most} requests at once", 1)
 
     async def add(self, run: Run, session_uid: str, callback: Json | None) -> None:
         """Queue a run of the Execute API. A repeated request queues nothing more."""
@@ -76,7 +87,7 @@ class AsyncRuns:
     async def _queue_run(self, run: NewRun) -> None:
         if not await self._queue.add(run):
             raise input_error("This Idempotency-Key has already been used with other input.")
-        self._runtime.internal.worker.wake()
+        self._runtime.internal.worker.wake(self)
 
     async def take(self, most: int, running: Collection[str]) -> Mapping[str, Job] | None:
         """Lease up to `most` due runs, as the worker's `Source` does."""

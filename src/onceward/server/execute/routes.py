@@ -160,6 +160,7 @@ def execute_routes(runtime: Runtime, async_runs: AsyncRuns) -> APIRouter:
             return Later(answered(run))
         url = body.callback_url
         callback = {"url": str(url), "token": body.callback_token} if url else None
+        await async_runs.check_room(who)
         await async_runs.add(run, await ensure_stored(info, found), callback)
         busy = run.info | {"status": "busy"}
         return wire.json({"status": "processing", "runId": run_id, "sessionInfo": busy})

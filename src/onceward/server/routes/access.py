@@ -104,7 +104,7 @@ def access_routes(people: People, check_bindings: Callable[[Json], None]) -> API
         """List the members of staff."""
         return [each.to_dict() for each in await people.staff.members()]
 
-    @routes.delete("/v1/staff/{member}", status_code=204, **admits(*ADMINS))
+    @routes.delete("/v1/staff/{member:path}", status_code=204, **admits(*ADMINS))
     async def revoke_staff(member: NameInPath, who: Who) -> None:
         """Revoke the key of the member with this id or name, and with it their cookies."""
         if not await people.staff.revoke(member, who.name):

@@ -66,6 +66,8 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
     async def tools(who: Who) -> list[Json]:
         """List the tools that are not internal, with the inputs that a model may give."""
         listed = internal.catalogue()
+        if who.kind == "guest":
+            listed = [e for e in listed if definition.tools[e["name"]].is_open_to_guests]
         return [e for e in listed if internal.is_offered(e["name"])] if who.is_customer else listed
 
     @routes.get("/sessions", **admits(*CUSTOMERS, *STAFF))
@@ -155,10 +157,12 @@ async def hand_offs(runtime: Runtime) -> list[Json]:
     rows = await runtime.internal.list_sessions(
         listings.Filter(is_handed_off=True), Cursor(), MAX_PAGE
     )
-    sessions = [_session_summary(row, runtime.internal.definition) for row in reversed(rows)]
-    return [
-        {"id": e["id"], "kind": "hand_off", "since": e["usedAt"], "session": e} for e in sessions
-    ]
+    items = []
+    for row in rows:
+        session = _session_summary(row, runtime.internal.definition)
+        since = as_datetime(row.handed_off_at) if row.handed_off_at else session["usedAt"]
+        items.append({"id": row.id, "kind": "hand_off", "since": since, "session": session})
+    return sorted(items, key=lambda item: item["since"])
 
 
 def _app_summary(definition: Definition) -> Json:

@@ -150,6 +150,7 @@ def conversation_routes(
             if async_runs and name == "cancel":
                 await runtime.internal.runs.stop(session_id, given["user_id"])
             elif async_runs and _prefers_async(request):
+                await async_runs.check_room(who)
                 accepted = await async_runs.add_call(name, given)
                 return wire.json(accepted, 202, preference_applied="respond-async")
             if "text/event-stream" in request.headers.get("accept", ""):
