@@ -46,7 +46,7 @@ def search(api, store):
         db.execute(
             f"""{numbers(SESSIONS)} INSERT INTO onceward_sessions
             SELECT 'c' || i, app, environment, 'c' || i, 'u' || i, seq, 1, 0, created_at - i,
-                expires_at - i, 0, seq FROM n, {model}"""
+                expires_at - i, 0, handed_off_at, seq FROM n, {model}"""
         )
         db.execute(
             f"""{numbers(SESSIONS)} INSERT INTO onceward_terms SELECT term, 'c' || i

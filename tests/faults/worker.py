@@ -260,7 +260,8 @@ def _main(world, calls, fate, barrier, pipe):
         target = await (world.ledger if is_alone else world.runtime)(step)
         for connection in (SqliteConnection, PostgresConnection):
             connection.transact = _stepping(connection.transact, step, counts_reads=is_alone)
-        Heartbeat._renew = _noting(Heartbeat._renew)
+        Heartbeat._renew = _noting_renewals(Heartbeat._renew)
+        PostgresConnection.execute = _noting_signals(PostgresConnection.execute)
         if barrier:
             barrier.wait()
         try:
@@ -277,17 +278,17 @@ def _stepping(transact, step, counts_reads):
     """The ledger alone claims on the strength of a read, so a freeze there must be tried too."""
 
     def stepping(self, work, *, write):
+        def counted(name):
+            if not _chore.is_in_hand:
+                step(name)
+
+        _chore.is_in_hand = False
         if not write:
             result = transact(self, work, write=False)
             if counts_reads:
-                step("after a read")
+                counted("after a read")
             return result
 
-        def counted(name):
-            if not _renewal.is_in_hand:
-                step(name)
-
-        _renewal.is_in_hand = False
         result = transact(self, lambda: (work(), counted("before a commit"))[0], write=True)
         counted("after a commit")
         return result
@@ -295,14 +296,25 @@ def _stepping(transact, step, counts_reads):
     return stepping
 
 
-_renewal = threading.local()
+_chore = threading.local()
+"""Lease renewals and signals to other processes come by the clock, beside the call's own work.
+
+Counting them would give each step another number, and could freeze the call inside a transaction.
+"""
 
 
-def _noting(renew):
-    """Renewals come by the clock, so counting them would give each step another number."""
-
+def _noting_renewals(renew):
     def noting(*arguments):
-        _renewal.is_in_hand = True
+        _chore.is_in_hand = True
         return renew(*arguments)
+
+    return noting
+
+
+def _noting_signals(execute):
+    def noting(self, statement, values):
+        if "pg_notify" in statement:
+            _chore.is_in_hand = True
+        return execute(self, statement, values)
 
     return noting
