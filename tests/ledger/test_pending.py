@@ -223,3 +223,30 @@ async def test_the_worker_resends_an_idempotent_action(open_ledger, shop, clock,
 def test_a_pending_that_could_never_be_completed_is_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         Pending(**options)
+
+
+@pytest.mark.parametrize("told_by", ["complete", "reconcile"])
+async def test_a_failure_that_came_too_early_still_disputes_a_later_success(
+    open_ledger, bank, clock, told_by
+):
+    async def lose_the_first_reply():
+        if len(bank.keys) == 1:
+            raise TimeoutError
+
+    bank.during = lose_the_first_reply
+    ledger = await open_ledger(bank.tool(idempotent=True, reconcile=bank.look_up))
+    assert (await ledger.run("payout", A7, key="k", **ME)).state == "unknown"
+    effect = await ledger.run("payout", A7, key="k", **ME)
+    assert (effect.state, len(bank.keys)) == ("pending", 2)
+    doubted = await ledger.complete("payout", "po_A7", "failed")
+    assert (doubted.state, doubted.conflict) == ("unknown", False)
+
+    if told_by == "complete":
+        await ledger.complete("payout", "po_A7", "succeeded")
+    else:
+        bank.answers.append(Succeeded())
+        clock.advance(minutes=1)
+        await ledger.run_due()
+    effect = await ledger.get(effect.id)
+    assert (effect.state, effect.conflict) == ("succeeded", True)
+    assert await inbox(ledger) == [("conflict", effect.id)]

@@ -44,6 +44,7 @@ def by_completion(sql: Sql, row: EffectRow, outcome: Outcome, observed_at: int, 
     elif row.state == "pending":
         reason = "A failure was reported while another send could still arrive."
         transitions.doubt_pending(sql, with_outcome(row, uncertain(row.tool, reason), None), now)
+        transitions.note_reported_failure(sql, row.id)
     else:
         return False
     return True

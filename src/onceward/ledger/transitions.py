@@ -13,6 +13,10 @@ _IN_TIME = "id = :id AND deadline > :now"
 _OUTCOME = "outcome = CASE WHEN frozen IS NULL THEN NULL ELSE :outcome END"
 """SQL: stores an outcome, unless the effect has been erased."""
 _CONFLICT_IF_FAILED = "conflict = CASE WHEN state = 'failed' THEN 1 ELSE conflict END"
+_CONFLICT_IF_DISPUTED = (
+    "conflict = CASE WHEN state = 'failed' OR was_reported_failed = 1 THEN 1 ELSE conflict END"
+)
+"""SQL: flags a success after a failure, whether or not that failure was enough to settle it."""
 
 
 def propose(sql: Sql, row: EffectRow) -> bool:
@@ -124,7 +128,7 @@ def record(sql: Sql, row: EffectRow, now: int, lease_ms: int = 0) -> bool:
     }
     if row.state == "succeeded":
         where = "id = :id AND (state <> 'succeeded' OR resolved = 1)"
-        setting = f"""lease_until = 0, {_OUTCOME}, {_CONFLICT_IF_FAILED},
+        setting = f"""lease_until = 0, {_OUTCOME}, {_CONFLICT_IF_DISPUTED},
             untold = CASE WHEN state = 'succeeded' THEN untold ELSE :untold END"""
         return make(sql, Move.SUCCEED, now, where=where, setting=setting, **values) == ["started"]
 
@@ -173,12 +177,14 @@ def accept(sql: Sql, row: EffectRow, now: int) -> None:
 
 def complete(sql: Sql, row: EffectRow, now: int, reason: str | None = None) -> None:
     """Store the outcome in `row`, which the backend has reported. `settling` says when to."""
+    is_success = row.state == "succeeded"
+    conflict = _CONFLICT_IF_DISPUTED if is_success else _CONFLICT_IF_FAILED
     make(
         sql,
-        Move.COMPLETE if row.state == "succeeded" else Move.COMPLETE_FAILED,
+        Move.COMPLETE if is_success else Move.COMPLETE_FAILED,
         now,
         where="id = :id",
-        setting=f"lease_until = 0, resolved = 0, {_OUTCOME}, {_CONFLICT_IF_FAILED}, {MARK_UNTOLD}",
+        setting=f"lease_until = 0, resolved = 0, {_OUTCOME}, {conflict}, {MARK_UNTOLD}",
         reason=reason,
         id=row.id,
         outcome=dumps(row.outcome),
@@ -197,6 +203,11 @@ def doubt_pending(sql: Sql, row: EffectRow, now: int) -> None:
         id=row.id,
         outcome=dumps(row.outcome),
     )
+
+
+def note_reported_failure(sql: Sql, effect_id: str) -> None:
+    """Remember a failure that was not proof, so that a later success is flagged as a conflict."""
+    sql.change("UPDATE onceward_ledger SET was_reported_failed = 1 WHERE id = :id", id=effect_id)
 
 
 def abandon(sql: Sql, row: EffectRow, now: int) -> None:

@@ -283,6 +283,7 @@ ALTER TABLE onceward_ledger ADD COLUMN ref TEXT;
 ALTER TABLE onceward_ledger ADD COLUMN expires_at BIGINT;
 ALTER TABLE onceward_ledger ADD COLUMN parent TEXT;
 ALTER TABLE onceward_ledger ADD COLUMN steps TEXT;
+ALTER TABLE onceward_ledger ADD COLUMN was_reported_failed INTEGER NOT NULL DEFAULT 0;
 DROP INDEX onceward_effects_once;
 CREATE UNIQUE INDEX onceward_effects_once ON onceward_ledger (app, environment, exclusion)
     WHERE exclusion IS NOT NULL AND {_OPEN};
