@@ -2,6 +2,7 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --quiet --frozen
+PYTEST := $(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: demo test test-full torture simulate bench bench-action bench-worker bench-staff load lint format model
 
@@ -9,10 +10,10 @@ demo: $(UV)
 	@$(RUN) --no-dev onceward demo
 
 test: $(UV)
-	$(RUN) pytest
+	$(PYTEST)
 
 test-full: $(UV)
-	$(RUN) pytest -m ""
+	$(PYTEST) -m ""
 
 # Kills and freezes real workers at random steps, on both databases.
 TRIALS ?= 1500

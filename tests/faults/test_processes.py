@@ -97,7 +97,10 @@ async def test_a_frozen_workers_late_result_is_kept(world, runtime, backend):
         before = await runtime.history("s1")
         await asyncio.to_thread(worker.thaw)
         assert worker.hear()[0]["error"]["code"] == "SESSION_LEASE_LOST"
-    assert await runtime.history("s1") == before
+    # The worker added nothing to the conversation. The action's own entry has its outcome now.
+    settled = {"state": "succeeded", "content": "paid a"}
+    expected = [each | settled if each["role"] == "tool" else each for each in before]
+    assert await runtime.history("s1") == expected
     assert states(await user.chat("hello?")) == [("once", "succeeded")]
     assert ((await user.confirm(asked)).data, len(backend.requests)) == ("paid a", 1)
 

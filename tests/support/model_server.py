@@ -1,6 +1,8 @@
 """An endpoint on loopback, a model's or a backend's. It records requests and gives set replies."""
 
+import itertools
 import json
+import os
 import socket
 import threading
 import time
@@ -158,7 +160,17 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+_TURNS = itertools.count(os.getpid() * 101)
+
+
 def unused_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Return a free port that no test in another process will take before it is used.
+
+    The system gives out ports above 32,000, and each pytest worker has its own range below that.
+    """
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    while True:
+        port = 20_000 + worker % 12 * 1000 + next(_TURNS) % 1000
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
