@@ -1,5 +1,6 @@
 """Onceward as users get it: either distribution, installed outside the checkout."""
 
+import json
 import os
 import re
 import shutil
@@ -15,6 +16,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from onceward.config.document import Document
 from tests.support.documents import pdf, word
 from tests.support.life_cycle import life_cycle
 from tests.support.model_server import says
@@ -234,6 +236,7 @@ tools:
     behavior: {{effect: read-only}}
 """
     )
+    Path("config.json").write_text(json.dumps(Document.read("config.yml").value))
     text = "Check-in is at three."
     for name in ("guide.txt", "guide.md", "guide.html"):
         Path(name).write_text(text)
@@ -249,6 +252,7 @@ tools:
 
 
 NEEDING_EXTRAS = {
+    "yaml": ["config yml"],
     "encryption": ["encryption"],
     "inline": ["inline javascript", "inline python"],
     "documents": [
@@ -267,7 +271,7 @@ def advice_for(extra):
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_slim_works_without_extras_and_names_those_that_are_missing(slim, try_feature, backend):
-    for feature in ("config", "knowledge txt", "knowledge md", "attach txt", "attach md"):
+    for feature in ("config json", "knowledge txt", "knowledge md", "attach txt", "attach md"):
         assert try_feature(slim, feature) == "works", feature
     assert backend.last.path == "/orders/1"
 

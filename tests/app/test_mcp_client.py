@@ -25,7 +25,8 @@ class Served:
 
     def start(self):
         if self._port:
-            self._stack.enter_context(listening([*self._command, self._port], self._port))
+            command = [*self._command, self._port]
+            self.process = self._stack.enter_context(listening(command, self._port))
 
     def tool(self, name, server=None, **fields):
         return Tool(name=name, type="MCP", server=self.server | (server or {}), **fields)
@@ -59,8 +60,8 @@ async def test_a_server_that_restarts_between_calls(start, served):
             served.tool("whoami", effect="read-only"), served.tool("book", effect="side-effect")
         )
     )
-    os.kill(pid := (await user.invoke("whoami")).data["pid"], signal.SIGKILL)
-    await until(lambda: not is_running(pid))
+    os.kill((await user.invoke("whoami")).data["pid"], signal.SIGKILL)
+    await until(lambda: served.process.poll() is not None)  # by then its port is closed
     served.start()
     assert (await user.do("book", {"slot": "noon"})).data == "Booked noon."
 

@@ -106,7 +106,7 @@ async def test_the_inbox_and_the_app(console, tmp_path, backend):
         await console.button("Reply").click()
         await console.shows("We are on it.", ".thread")
         await console.button("Give back").click()
-        await console.shows("Nothing. Unknown outcomes")
+        await console.shows("Nothing. Unknown and partial outcomes")
         await console.inspect("inbox-settled")
         await console.go("Chat")
         await console.shows("We are on it.", ".message.staff")

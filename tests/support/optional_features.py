@@ -49,7 +49,7 @@ def attempt(feature, kind=""):
     """Return the error in the feature's result, if there is one."""
     match feature:
         case "config":
-            work = invoke(Runtime.create(config_path="config.yml"), "get_order")
+            work = invoke(Runtime.create(config_path=f"config.{kind}"), "get_order")
         case "inline":
             tool = Tool(name="t", type="inlineTool", code_type=kind, func="return 42")
             work = invoke(app_with(tool).runtime(), "t")

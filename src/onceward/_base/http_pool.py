@@ -38,6 +38,12 @@ def is_restricted() -> bool:
     return _permits is not None
 
 
+def unreached(what: str, cause: object) -> str:
+    """Say that `what` could not be reached. The only cause that a user is told is `restrict`."""
+    reason = f": {NOT_PERMITTED}" if NOT_PERMITTED in str(cause) else ""
+    return f"{what} could not be reached{reason}."
+
+
 def _permitted_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     """Create the socket for a connection, if its address is permitted.
 

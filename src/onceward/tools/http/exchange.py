@@ -71,8 +71,7 @@ async def exchange(
     except NOT_CONNECTED as error:
         if once.may_have_arrived:  # The application's own middleware failed after the send.
             raise _connection_broke(error) from None
-        reason = f": {http_pool.NOT_PERMITTED}" if http_pool.NOT_PERMITTED in str(error) else ""
-        unreached = f"The backend could not be reached{reason}."
+        unreached = http_pool.unreached("The backend", error)
         raise ToolError(unreached, retryable=True, diagnosis=why_not_connected(error)) from None
     except TimeoutError:
         late = f"The backend gave no answer within {seconds:g} s."

@@ -240,6 +240,6 @@ async def _connected(holder: Lifespan, session: Any, bridge: Bridge | None = Non
         status = bridge and bridge.status
         is_answer = status and status >= 300
         diagnosis = f"It answered {status}." if is_answer else str(error).partition("\n")[0]
-        unreached = "The MCP server could not be reached."
+        unreached = http_pool.unreached("The MCP server", error)
         raise ToolError(unreached, retryable=True, diagnosis=diagnosis) from None
     return client

@@ -5,6 +5,7 @@ import re
 from mcp import MCPError
 from mcp_types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND
 
+from onceward._base import http_pool
 from onceward.errors import ToolError, ToolFault
 from onceward.tools.http.exchange import is_refusal
 from onceward.tools.mcp.bridge import Bridge
@@ -31,7 +32,7 @@ def fault_of(error: Exception, bridge: Bridge | None, *, trusts_tool: bool = Fal
     `trusts_tool` says that the tool is known not to act before it refuses its parameters.
     """
     if bridge and bridge.is_unsent:
-        unreached = "The MCP server could not be reached."
+        unreached = http_pool.unreached("The MCP server", error)
         return ToolError(unreached, retryable=True, diagnosis=str(error))
     statuses = bridge.call_statuses if bridge else [200]
     status = statuses[-1] if statuses else None
