@@ -321,7 +321,7 @@ def test_each_extra_of_slim_is_enough_for_its_features(tmp_path, try_feature):
             if feature != "start":  # which would serve for ever
                 assert try_feature(home, feature) == "works", feature
     with served(tmp_path, command=["start"], bin=script) as api:
-        assert api.call("s", "invoke", tool="get_order")["data"] == {"ok": True}
+        assert api.call("served", "invoke", tool="get_order")["data"] == {"ok": True}
 
     install_only("platform")
     with running_platform(tmp_path, bin=script) as platform:
