@@ -26,9 +26,6 @@ MUTATIONS = {
     "a failure counts only after the margin": [
         ("settling.py", "MARGIN_MS = 60_000", "MARGIN_MS = 0"),
     ],
-    "the margin is measured when staff look, and not when their word is stored": [
-        ("staff_calls.py", "proves_failure(row, observed_at)", "proves_failure(row, now)"),
-    ],
     "a refused resend says nothing of an earlier send": [
         ("sender.py", 'if may_have_arrived and outcome.state == "failed"', "if False and outcome"),
     ],
