@@ -13,10 +13,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from onceward._base.distribution import missing_extra_message
 from onceward._base.json_values import MAX_DEPTH, plain
 from onceward.config.line_error import LineError
-from onceward.errors import OncewardError, config_error
+from onceward.errors import OncewardError, config_error, missing_extra
 
 if TYPE_CHECKING:
     from onceward.config.yaml_text import YamlText
@@ -72,9 +71,7 @@ class Document:
         try:
             from onceward.config.yaml_text import YamlText
         except ImportError:
-            raise config_error(
-                [missing_extra_message(f"Reading {self.name} as YAML", "yaml")]
-            ) from None
+            raise missing_extra(f"Reading {self.name} as YAML", "yaml") from None
         return YamlText(self._text)
 
 
