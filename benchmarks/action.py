@@ -3,7 +3,8 @@
 Each measurement has a process and a database file of its own. Both sides do the same work under a
 new key and new arguments each time, and sync every commit. Each is measured async and sync, and the
 ratio compares the faster form of each. DBOS is also measured with its file in WAL mode, which the
-ledger uses and DBOS does not choose by itself.
+ledger uses and DBOS does not choose by itself. The last row is a floor: the statements that the
+ledger ran, replayed by `sqlite3` with no other code, thread or event loop.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks.peers.run import QUIET, ROOT
 
@@ -76,6 +78,48 @@ async def ledger_async(file):
         return await cpu_ms_async(act)
 
 
+def ledger_statements(file):
+    """Record the SQL of each action, and return the CPU that running it again takes."""
+    from onceward import Ledger, tool
+
+    statements, by_key = [], {}
+
+    class Recording(sqlite3.Connection):
+        def execute(self, statement, values=()):
+            statements.append((statement, values))
+            return super().execute(statement, values)
+
+    def record(key, order):
+        statements.clear()
+        data = ledger.run("refund", {"order": order}, user_id="u1", key=key).data
+        by_key[key] = data, statements.copy()
+        return data
+
+    def replay(key, order):
+        data, recorded = by_key[key]
+        for statement, values in recorded:
+            if statement.startswith("BEGIN"):
+                db.commit()
+            db.execute(statement, values).fetchall()
+        db.commit()
+        return data
+
+    tools = [tool(effect="side-effect")(refund)]
+    with (
+        patch("sqlite3.connect", partial(sqlite3.connect, factory=Recording)),
+        Ledger.open_sync(f"sqlite:///{file}.recorded", tools=tools) as ledger,
+    ):
+        settings = [each for each, _ in statements if each.startswith("PRAGMA")]
+        cpu_ms(record)
+    Ledger.open_sync(f"sqlite:///{file}").close()  # creates the tables
+    with closing(sqlite3.connect(file, isolation_level=None)) as db:
+        db.executescript(";".join(settings))
+        milliseconds = cpu_ms(replay)
+        done = "SELECT COUNT(*) FROM onceward_ledger WHERE state = 'succeeded'"
+        assert db.execute(done).fetchone() == (WARM_UP + ACTIONS,)
+    return milliseconds
+
+
 @contextmanager
 def dbos_launched(file, journal):
     from dbos import DBOS
@@ -132,6 +176,7 @@ SIDES = {
         "async": partial(dbos_async, journal="WAL"),
         "sync": partial(dbos_sync, journal="WAL"),
     },
+    "Onceward's SQL alone": {"sync": ledger_statements},
 }
 
 
@@ -159,7 +204,9 @@ def compare(rounds):
     print("| CPU for one action | Async, ms | Sync, ms | Faster form ÷ Onceward's |")
     print("|---|--:|--:|--:|")
     for side, forms in SIDES.items():
-        cells = " | ".join(f"{medians[side, form]:.2f}" for form in forms)
+        cells = " | ".join(
+            f"{medians[side, form]:.2f}" if form in forms else "" for form in ("async", "sync")
+        )
         print(f"| {side} | {cells} | {best[side] / best['Onceward']:.1f} |")
 
 
