@@ -522,7 +522,8 @@ class SessionUpdate(_Value):
     | `question`, `question_closed` | The user is asked something, or no longer is | `question` |
     | `effect` | An action has moved. It replaces what was shown for that id. | `effect` |
     | `handed_off`, `released` | Staff have taken the conversation over, or given it back | |
-    | `finished` | A call that was answered with 202 has ended | `status`, `error` |
+    | `accepted` | A call was answered with 202. A chat call has the user's message. | `text` |
+    | `finished` | That call has ended | `status`, `error` |
     | `text`, `filler` | Provisional text, which the next `message` replaces | `text` |
     | `cleared` | The session that `after` belongs to is gone, so the stream starts afresh | |
 
@@ -538,6 +539,7 @@ class SessionUpdate(_Value):
         "effect",
         "handed_off",
         "released",
+        "accepted",
         "finished",
         "text",
         "filler",
@@ -549,7 +551,10 @@ class SessionUpdate(_Value):
     message: Json | None = None
     """An entry in the form of `Session.history`."""
     question: Question | None = None
-    """The question that was asked or closed."""
+    """The question that was asked or closed, or that the message answers."""
+    restates: Literal[True] | None = None
+    """The message is Onceward's own sentence for a question or an action's state. A client that
+    draws those itself can leave it out."""
     effect: EffectView | None = None
     """The action after one of its moves."""
     text: str | None = None

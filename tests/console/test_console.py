@@ -31,58 +31,54 @@ async def test_booking_with_a_reload_and_a_double_click(console, salon):
     await console.inspect("empty")
     await console.say("book")
     await console.inspect("form")
-    await console.page.get_by_label("date").last.fill("2030-01-11")
+    await console.page.get_by_label("Date").last.fill("2030-01-11")
     await console.button("Continue").click()
     await console.button("Haircut").click()
     await expect(console.button("at 10:00")).to_be_visible()
     await console.inspect("options")
     await console.button("at 10:00").click()
-    await console.shows("Expires in")
+    await console.shows("Answer by")
     await console.page.reload()
     await console.shows("Friday 2030-01-11 at 10:00", ".question")
     await console.button("Confirm").dblclick()
-    await console.shows("succeeded", ".call")
+    await console.shows("Done", ".action")
     assert [(e["state"], e["sends"]) for e in salon.ok("GET", "/v1/effects")["items"]] == [
         ("succeeded", 1)
     ]
-    await console.page.close()
+    await console.close()
 
 
 @pytest.mark.slow
-async def test_the_demo_by_keyboard_alone(console, tmp_path):
-    keyboard = console.page.keyboard
+async def test_the_demo_shows_an_approval_a_review_and_a_pushed_outcome(console, tmp_path):
+    page = console.page
     async with console.beside(served(tmp_path, key=None, command=["demo", "--web"])) as api:
-        await console.open(api.url)
-        await expect(console.page.get_by_label("Message", exact=True)).to_be_focused()
-        for text, then in [
-            ("what is my balance?", "$2,500.00"),
-            ("send money", "Please enter"),
-            ("900", "Landlord"),
-        ]:
-            await keyboard.type(f"{text}\n")
-            await console.shows(then, ".messages")
-            await console.idle()
-        for then in ("Expires in", "$1,600.00"):
-            await expect(console.page.locator(".question")).to_be_focused()
-            await keyboard.press("Enter")  # on the card, which does nothing
-            if then == "$1,600.00":
-                await console.inspect("confirmation")
-            await keyboard.press("Tab")
-            await keyboard.press("Enter")
-            await console.shows(then, ".messages")
-        await expect(console.page.get_by_label("Message", exact=True)).to_be_focused()
+        await console.open(f"{api.url}/demo/")
+        await console.shows("Hello. How can I help?")
+        await console.button("Send $80 to City Power").click()
+        await console.button("Confirm").click()
+        await console.shows("$2,420.00", ".accounts")
+        await console.button("Send $1,200 to Landlord").click()
+        await console.button("Confirm").click()
+        await expect(console.cards.last).to_contain_text("Under review")
+        staff = page.frame_locator("iframe")
+        await staff.get_by_role("link", name="Landlord").click()
+        await console.inspect("demo")
+        await staff.get_by_role("button", name="Approve and run").click()
+        await expect(console.cards.last).to_contain_text("Done")
+        await console.shows("$1,220.00", ".accounts")
 
 
 @pytest.mark.slow
-async def test_the_inbox_and_the_app(console, tmp_path, backend):
+async def test_the_app_view_invokes_a_tool_and_shows_memory(console, tmp_path, backend):
     async with console.beside(served(tmp_path, BANK=backend.url)) as api:
         await console.open(f"{api.url}/#/inbox", KEY)
-        await console.shows("No action has been proposed")
+        await console.shows("Nothing is waiting.")
         await console.inspect("inbox-empty")
         await console.go("App")
         await console.button("balance").click()
         await console.button("Invoke in the chat").click()
         await console.shows("It is low", ".timeline")
+        await console.shows("Balance", ".result")
         await console.go("App")
         await console.shows('"balance": true')
         await console.inspect("app")
@@ -90,28 +86,32 @@ async def test_the_inbox_and_the_app(console, tmp_path, backend):
         await console.go("Chat")
         backend.reply(DROP)
         await console.say("tip")
-        await console.page.locator(".step.tool summary").first.click()
-        await console.inspect("unknown")
-        await console.say("refund")
-        await console.button("Confirm").click()
-        await console.shows("awaiting review")
-        await console.say("human")
+        await console.shows("Outcome unknown", ".action")
         await console.go("Inbox")
-        await console.shows("Look it up in your backend")
-        await console.inspect("inbox")
+        await console.go("Unknown outcome")
         await console.button("It succeeded").click()
-        await console.button("Approve and run").click()
-        await console.shows("Reviewed by staff")
-        await console.page.get_by_label("Reply").fill("We are on it.\n")
-        await console.button("Reply").click()
-        await console.shows("We are on it.", ".thread")
-        await console.button("Give back").click()
-        await console.shows("Nothing. Unknown and partial outcomes")
-        await console.inspect("inbox-settled")
-        await console.go("Chat")
-        await console.shows("We are on it.", ".message.staff")
-        assert [e["state"] for e in api.ok("GET", "/v1/effects")["items"]] == ["succeeded"] * 2
-    assert [request.body["ref"] for request in backend.requests] == ["tip", "refund"]
+        await console.shows("Done", ".action")
+    assert [request.body["ref"] for request in backend.requests] == ["tip"]
+
+
+NAMESPACED = """
+from agenticai_core.designtime.models import *
+
+tenant = Namespace(name="tenant", type="DYNAMIC", value="{tenant}")
+notes = MemoryStore(name="Notes", technical_name="notes", scope="USER_SPECIFIC",
+    retention_policy="DAY", schema_definition={}, namespaces=[tenant])
+app = App(name="Tenants", model="offline", agents=[Agent(name="A")], memory_stores=[notes])
+"""
+
+
+@pytest.mark.slow
+async def test_a_store_with_a_namespace_says_what_it_needs(console, tmp_path):
+    console.expects("400")
+    Path("app.py").write_text(NAMESPACED)
+    async with console.beside(served(tmp_path, "app.py", None)) as api:
+        await console.open(f"{api.url}/#/app")
+        await console.shows("needs tenant in the context, and this conversation has none")
+        await expect(console.page.locator(".problem")).to_have_count(0)
 
 
 MARKUP = "<img src=/x onerror=alert(1)><script>alert(2)</script><b style='color:red'>bold</b>"
@@ -154,7 +154,12 @@ async def test_markup_from_anyone_stays_text(console, tmp_path, server, backend)
         await expect(console.page.locator(".messages")).not_to_contain_text("The end.")
         await console.shows(MARKUP, ".log")
         await console.inspect("markup")
-        for view, words in [("Chat", "The end."), ("App", "Agents and tools"), ("Inbox", MARKUP)]:
+        for view, words in [
+            ("Chat", "The end."),
+            ("App", "Agents and tools"),
+            ("Actions", MARKUP),
+            ("Conversations", MARKUP),
+        ]:
             await console.go(view)
             await console.shows(words)
             made = console.page.locator("main :is(img, script, u, i, b[style], [href^=javascript])")
@@ -192,11 +197,18 @@ async def test_a_platform(console, tmp_path):
             await console.say(text)
         await console.shows("1 + 2 = 3")
         await console.go("Logs")
-        async with console.page.expect_response("**/notifications/message"):
-            await console.shows("A release has started")
+        await console.shows("A release has started, with version 2.")
+        await console.shows("New entries appear")
         invoke(platform.environment(app), "greet", name="Ada")
         await console.shows("Card 1 is sent")
         await console.inspect("logs")
+        await console.page.get_by_label("Containing").fill("version 2")
+        await expect(console.page.locator(".log")).to_have_count(1)
+        await console.page.get_by_label("Lowest level").select_option("ERROR")
+        await console.shows("No entry matches.")
+        console.expects("404")
+        platform.api.ok("DELETE", f"/api/v2/apps/{app}/environments/draft")
+        await console.shows("The log has stopped.")
         await console.button("Sign out").click()
         await console.shows("Sign in")
 
@@ -211,9 +223,11 @@ async def test_a_ledger_with_no_app_has_an_inbox(console, tmp_path):
     ):
         held = await ledger.run("refund", {"order": MARKUP}, user_id="u1", key="k")
         await console.open(api.url, KEY)
-        await console.shows(MARKUP)
+        await console.go("Refund")
+        await console.shows(MARKUP, "article")
         await console.inspect("ledger-inbox")
         await console.button("Approve and run").click()
         await console.shows("Decided by staff.")
+        await console.go("Actions")
         await console.shows("succeeded", within="table")
         assert (await ledger.get(held.id)).data == f"Refunded {MARKUP}"

@@ -1,6 +1,5 @@
 """A click decides only what the person has had time to read."""
 
-import asyncio
 from pathlib import Path
 
 import pytest
@@ -22,40 +21,37 @@ app = App(name="Bank", ai_model=LlmModel(provider="openai", model="m"),
 """
 
 
-async def centre_of(button):
-    await expect(button).to_be_enabled()
-    box = await button.bounding_box()
-    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-
-
-async def double_click(page, button, pause=0.25):
-    """Click twice on one spot, as a person does, whatever is there by the second click."""
-    await page.mouse.move(*await centre_of(button))
-    for count in (1, 2):
-        await page.mouse.down(click_count=count)
-        await page.mouse.up(click_count=count)
-        await asyncio.sleep(pause)
-
-
 def states_by_user(api):
     return {each["userId"]: each["state"] for each in api.ok("GET", "/v1/effects")["items"]}
 
 
-async def test_a_double_click_approves_one_of_two_transfers(console, tmp_path, server):
+@pytest.mark.parametrize("gap", [0.1, pytest.param(0.3, marks=pytest.mark.slow)])
+async def test_a_double_click_approves_one_of_two_transfers(console, tmp_path, server, gap):
     Path("app.py").write_text(BANK)
     server.reply(says(None, *(call("transfer", {"to": to}, to) for to in ("Gym", "Landlord"))))
     async with console.beside(served(tmp_path, "app.py", None, OPENAI_BASE_URL=server.url)) as api:
         await console.open(api.url)
         await console.say("Pay both")
-        await console.shows("fee", ".question")
-        await double_click(console.page, console.button("Confirm"))
+        await console.shows("Fee", ".question")
+        await console.double_click("Confirm", gap)
         await console.shows("Landlord", ".question")
-        await console.shows("succeeded", ".call")
+        await expect(console.cards.first).to_contain_text("Done")
         await expect(console.button("Confirm")).to_be_enabled()
         effects = api.ok("GET", "/v1/effects")["items"]
         assert [each["state"] for each in effects] == ["proposed", "succeeded"]
 
 
+@pytest.mark.slow
+async def test_a_double_click_on_continue_picks_no_option(console, desk):
+    await console.open(desk.url)
+    await console.say("book an appointment")
+    await console.page.get_by_label("Name", exact=True).fill("Guest")
+    await console.double_click("Continue")
+    await console.settled("09:00")
+    assert desk.ok("GET", "/v1/effects")["items"] == []
+
+
+@pytest.mark.slow
 async def test_several_options_are_ticked_and_sent_with_one_button(console, tmp_path):
     def box(name):
         return console.page.get_by_role("checkbox", name=name)
@@ -64,14 +60,14 @@ async def test_several_options_are_ticked_and_sent_with_one_button(console, tmp_
         await console.open(api.url)
         await console.say("refund")
         await expect(console.button("Continue")).to_be_disabled()
-        await double_click(console.page, box("Lamp"), pause=0)
+        await box("Lamp").dblclick()
         await expect(box("Lamp")).to_be_checked()
         await console.page.get_by_text("Rug, red").click()
         await expect(box("Rug")).to_be_checked()
         await box("Rug").uncheck()
         await box("Vase").press("Space")
         await console.inspect("several")
-        await double_click(console.page, console.button("Continue"))
+        await console.double_click("Continue")
         await expect(console.button("Confirm")).to_be_enabled()
         [effect] = api.ok("GET", "/v1/effects")["items"]
         assert (effect["state"], effect["arguments"]) == ("proposed", {"items": ["7", "9"]})
@@ -97,21 +93,21 @@ async def test_staff_decide_only_the_card_that_they_are_reading(
         arrive("first")
         arrive("second")
         await console.open(f"{api.url}/#/inbox", KEY)
-        cards = page.get_by_role("article")
-        await expect(cards).to_have_count(2)
-        upper, lower = ("first", "second")[
-            :: 1 if "first" in await cards.first.inner_text() else -1
-        ]
-        await double_click(page, console.button(words).first)
+        rows = page.locator(".rows a")
+        await expect(rows).to_have_count(2)
+        await rows.filter(has_text="first").click()
+        await console.double_click(words)
         await console.shows("Now succeeded")
-        assert decided() == [upper]
+        assert decided() == ["first"]
 
-        resting = await centre_of(console.button(words).last)
-        await page.mouse.move(*resting)
+        places = [await row.bounding_box() for row in await rows.all()]
+        await rows.filter(has_text="second").click()
+        await page.mouse.move(*(resting := await console.settled(words)))
         arrive("third")
-        await expect(cards).to_have_count(3, timeout=20_000)
+        await expect(rows).to_have_count(3, timeout=20_000)
+        assert [await row.bounding_box() for row in await rows.all()][:2] == places
         await page.mouse.click(*resting)
-        await expect(cards.filter(has_text=lower)).to_contain_text("Now succeeded")
+        await console.shows("Now succeeded")
         assert decided() == ["first", "second"]
 
 
@@ -125,7 +121,7 @@ async def test_a_rollback_is_confirmed_and_goes_to_the_version_shown(console, tm
         project.deploy()
         await console.open(platform.url, ADMIN)
         await console.go("cards")
-        await double_click(console.page, console.button("Roll back"))
+        await console.double_click("Roll back")
         await expect(console.button("Roll back to version 1")).to_be_enabled()
 
         path = f"/api/v2/apps/{app}/environments/draft/rollback"

@@ -64,8 +64,8 @@ def script(name):
 
 
 @contextmanager
-def served(folder, app=BANK, key=KEY, command=None, bin=script, **env):
-    port = unused_port()
+def served(folder, app=BANK, key=KEY, command=None, bin=script, port=None, **env):
+    port = port or unused_port()
     kept = {k: v for k, v in os.environ.items() if not k.endswith(("_API_KEY", "_BASE_URL"))}
     env = kept | {"ONCEWARD_API_KEY": key or "", **env}
     command = [bin("onceward"), *(command or ["start", app]), "--port", port]

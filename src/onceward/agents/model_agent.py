@@ -170,11 +170,15 @@ class ModelAgent:
 
 def _tool_function(tool: ToolSpec, schema: Json) -> Json:
     function = {"name": tool.name, "description": tool.description, "parameters": schema}
+    selections = (each.select for each in tool.rules.depends_on)
     # The keys beside `function` serve retrieval and the offline provider. No vendor is sent them.
     return {
         "type": "function",
         "function": function,
         "hints": tuple(filter(None, (tool.title, *tool.hints))),
+        "matched": tuple(
+            rule.match.input_path.removeprefix("$.") for rule in selections if rule and rule.match
+        ),
     }
 
 

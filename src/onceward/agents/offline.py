@@ -1,29 +1,25 @@
 """A provider with no language model, for first runs and for testing an app's plumbing.
 
-The provider matches the user's words against the tools on offer, parses each answer by its field's
-schema, and shows results as plain text. It has no knowledge of any particular app.
+The provider matches the user's words against the tools on offer, takes the values that a message
+gives, and shows results as plain text. It has no knowledge of any particular app.
 """
 
-import re
 from itertools import takewhile
 from typing import Any
 
 import orjson
 
-from onceward._base import json_path, numbers
-from onceward._base.json_schema import field_at, keys_of, resolved
+from onceward._base import json_path
+from onceward._base.json_schema import field_at, keys_of
 from onceward._base.json_values import Json, as_text, dumps
+from onceward.agents.offline_values import given_in, id_for_label, read
 from onceward.llm.calls import tool_call
 from onceward.llm.defaults import Step
-from onceward.search.index import words
 from onceward.search.tool_retrieval import Candidate, index_of
 
 NOTICE = "No language model is in use: your words are matched against the app's tools."
 CLEAR_LEAD = 1.5
 """The best tool is chosen only if its score is at least this many times the second best's."""
-
-_NUMBER = re.compile(r"-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?")
-_TRUTH = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
 
 
 class OfflineProvider:
@@ -60,17 +56,15 @@ def _reply(messages: list[Json], tools: dict[str, Json]) -> Json:
     if text.isdecimal() and tools.get(before.get("after", ""), {}).get("worker"):
         return _call(before["after"], {})  # the number answers that worker's menu
     if waiting and waiting["waiting"] == "input" and waiting["tool_name"] in tools:
-        return _answer(text, waiting["tool_name"], waiting["missing"][0], tools)
+        return _answer(text, waiting["tool_name"], waiting["missing"][0], tools, messages)
     if best := _best_match(text, tools):
-        return _call(best, {})
+        return _start(best, text, tools)
     if waiting:
         return _say("The question above is still open. Typed words cannot answer it.")
     if not tools:
         return _say("There is no language model to answer, and there are no tools to run.")
     lines = [
-        f"{number}. {name}: {tool['function']['description'].splitlines()[0]}"
-        if tool["function"]["description"]
-        else f"{number}. {name}"
+        f"{number}. {(tool['function']['description'] or name.replace('_', ' ')).splitlines()[0]}"
         for number, (name, tool) in enumerate(tools.items(), 1)
     ]
     return _say("\n".join(["What would you like to do? Give a number.", *lines]), menu=list(tools))
@@ -89,47 +83,25 @@ def _best_match(text: str, tools: dict[str, Json]) -> str | None:
     return candidates[hits[0].position].name if is_clear else None
 
 
-def _answer(text: str, tool: str, at: str, tools: dict[str, Json]) -> Json:
+def _answer(text: str, tool: str, at: str, tools: dict[str, Json], messages: list[Json]) -> Json:
     """Use `text` as the missing field's value, or as a new request if it is not a valid value."""
-    schema = tools[tool]["function"]["parameters"]
+    schema, keys = tools[tool]["function"]["parameters"], keys_of(at)
+    results = (message["content"] for message in messages if message["role"] == "tool")
     try:
-        value = _read(text, field_at(schema, at), schema)
+        value = id_for_label(text, keys[-1], results)
+        value = read(text, field_at(schema, at), schema) if value is None else value
     except ValueError as wanted:
         best = _best_match(text, tools)
-        return _call(best, {}) if best else _say(f"Please enter {wanted}.")
-    return _call(tool, json_path.put({}, keys_of(at), value))
+        return _start(best, text, tools) if best else _say(f"Please enter {wanted}.")
+    # An answer such as "40 to the gym" can also name an option.
+    also = {} if value == text else given_in(text, tools[tool])
+    named = {name: also[name] for name in tools[tool].get("matched", ()) if name in also}
+    return _call(tool, json_path.put(named, keys, value))
 
 
-def _read(text: str, field: Json, root: Json) -> Any:
-    """Parse `text` as a field's value, or raise a ValueError that says what was wanted."""
-    if choices := field.get("enum"):
-        exact = [each for each in choices if as_text(each).casefold() == text.casefold()]
-        named = [each for each in choices if {*words(as_text(each))} <= {*words(text)}]
-        return _only(exact or named, f"one of: {', '.join(map(as_text, choices))}")
-    kind = field.get("type") or resolved(root, next(iter(field.get("anyOf", ())), {})).get("type")
-    match kind[0] if isinstance(kind, list) else kind:
-        case "number" | "integer":
-            number = _only(_NUMBER.findall(text), "a number").replace(",", "")
-            return float(number) if "." in number or len(number) > 18 else int(number)
-        case "boolean":
-            return _only(
-                list({_TRUTH[word] for word in words(text) if word in _TRUTH}), "yes or no"
-            )
-        case "array" if not text.startswith("["):
-            item = resolved(root, field.get("items"))
-            return [_read(part.strip(), item, root) for part in text.split(",")]
-        case "array" | "object":
-            try:
-                return numbers.loads(text, str)
-            except orjson.JSONDecodeError:
-                raise ValueError("it as JSON") from None
-    return text
-
-
-def _only(found: list[Any], wanted: str) -> Any:
-    if len(found) != 1:
-        raise ValueError(wanted)
-    return found[0]
+def _start(name: str, text: str, tools: dict[str, Json]) -> Json:
+    is_request = not (tools[name].get("worker") or text == name)
+    return _call(name, given_in(text, tools[name]) if is_request else {})
 
 
 def _readable(content: str) -> str:

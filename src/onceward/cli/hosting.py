@@ -83,13 +83,15 @@ def deploy(
     file: Annotated[Path, Option("--file", "-f", help="The .kar archive to upload.")],
     env_file: EnvFile = None,
     as_json: AsJson = False,
+    description: Annotated[str, Option("--description", "-d", help="What has changed.")] = "",
 ) -> None:
     """Upload a version, and point the environment `draft` at it."""
     from onceward.workspace.archive import Archive
     from onceward.workspace.folder import workspace
 
     archive, client, record = Archive(file.read_bytes()), platform(), file.with_name(DEPLOYMENT)
-    form = {"variables": json.dumps(_variables_to_send(archive.manifest.variables, env_file))}
+    variables = json.dumps(_variables_to_send(archive.manifest.variables, env_file))
+    form = {"variables": variables, "description": description}
     _progress(f"Uploading to {client.host}, installing and starting...")
     done = client.call("POST", "/deploy/", data=form, files={"archive": archive.data})
     lines = [f"App ID: {done['appId']}", *_status_lines(done["environment"])]

@@ -113,7 +113,9 @@ def demo(
     data: Annotated[Path, Option(help="Where the ledger and the sessions are kept.")] = Path(
         ".onceward"
     ),
-    web: Annotated[bool, Option("--web", help="Serve the demo with the web console.")] = False,
+    web: Annotated[
+        bool, Option("--web", help="Serve the bank's page, with the chat beside the console.")
+    ] = False,
     port: Annotated[int, Option("--port", "-P", help="The port for --web.")] = 8080,
     provider: Provider = None,
     model: ModelName = None,
@@ -124,6 +126,7 @@ def demo(
     from onceward.cli.screen import aside, say
     from onceward.demo import bank
     from onceward.demo.books import Books
+    from onceward.errors import require_extra
 
     chosen, notice = chosen_model(provider, model, os.environ)
     books, store = Books(data / "demo-ledger.db"), f"sqlite:///{data / 'state.db'}"
@@ -131,7 +134,10 @@ def demo(
     aside(notice)
     options: Any = {"model": chosen, "session_store": store, "deps": books}
     if web:
-        bank.create_app().start(port=port, **options)
+        require_extra("Serving the demo", "server", "fastapi")
+        from onceward.demo.site import serve_demo
+
+        serve_demo(port, books, options)
     else:
         talk(bank.create_app().runtime(**options), "demo", "demo")
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, WithJsonSchema
 
-from onceward import Agent, App, Choose, Confirm, Context, ToolError, tool
+from onceward import Agent, App, Choose, Confirm, Context, Review, ToolError, tool
 from onceward.demo.books import Books, InsufficientFunds
 
 Dollars = Annotated[
@@ -38,6 +38,7 @@ def saved_payees(ctx: Context[Books]) -> list[dict[str, int | str]]:
     effect="side-effect",
     confirm=Confirm(title="this transfer"),
     idempotent=True,
+    review=Review.above("amount", 1000),
     trigger_hints=["send money", "pay a bill"],
 )
 def transfer_money(
@@ -59,6 +60,7 @@ def transfer_money(
     effect="side-effect",
     confirm=Confirm(title="this scheduled payment"),
     idempotent=True,
+    review=Review.above("amount", 1000),
     run_at="when",
     trigger_hints=["schedule a transfer", "schedule it", "later", "tomorrow", "next week"],
 )

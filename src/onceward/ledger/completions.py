@@ -82,6 +82,12 @@ def unmatched(sql: Sql, before: int, limit: int) -> list[Completion]:
     return _unmatched(sql, "at <= :before ORDER BY at LIMIT :most", before=before, most=limit)
 
 
+def count_unmatched(sql: Sql, before: int) -> int:
+    query = f"""SELECT COUNT(*) FROM onceward_completions
+        WHERE {HERE} AND effect IS NULL AND at <= :before"""
+    return int(sql.all(query, before=before)[0][0])
+
+
 def dismiss(sql: Sql, id: str) -> bool:
     """Delete an unmatched completion, and return whether there was one with this id."""
     statement = f"DELETE FROM onceward_completions WHERE {_ONE} AND effect IS NULL"

@@ -9,7 +9,7 @@ from onceward.ledger.effects import EffectRow
 from onceward.ledger.records import effect_record
 from onceward.ledger.resources import LedgerResources
 from onceward.results import InboxItem, InboxKind, UnmatchedCompletion
-from onceward.store.database import Sql
+from onceward.store.database import HERE, Sql
 
 PATIENCE_MS = 60_000
 """How long due work, or a completion with no effect, waits before it is put in the inbox."""
@@ -48,6 +48,18 @@ async def items(ledger: LedgerResources) -> list[InboxItem]:
         since = as_datetime(each.at)
         found[each.id] = InboxItem(id=each.id, kind="unmatched", since=since, completion=completion)
     return sorted(found.values(), key=lambda item: item.since)
+
+
+def totals(sql: Sql, now: int) -> dict[str, int]:
+    """Count what waits of each kind, including what `items` leaves out."""
+    long_ago = now - PATIENCE_MS
+
+    def count(condition: str) -> int:
+        query = f"SELECT COUNT(*) FROM onceward_ledger WHERE {HERE} AND {condition}"
+        return int(sql.all(query, now=now, long_ago=long_ago)[0][0])
+
+    counted: dict[str, int] = {kind: sum(map(count, each)) for kind, each in _CONDITIONS.items()}
+    return counted | {"unmatched": completions.count_unmatched(sql, long_ago)}
 
 
 def dismiss(sql: Sql, item_id: str, by: str | None, reason: str | None, now: int) -> None:

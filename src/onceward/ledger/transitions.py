@@ -63,12 +63,15 @@ def decline(sql: Sql, effect_id: str, now: int) -> None:
     make(sql, Move.DECLINE, now, where=_IN_TIME, by=audit.ITS_USER, id=effect_id)
 
 
-def close_proposal(sql: Sql, session_uid: str, state: str, now: int) -> None:
+def close_proposal(
+    sql: Sql, session_uid: str, state: str, now: int, reason: str | None = None
+) -> None:
     """Move a session's proposal to `declined` or `expired`. A session has at most one."""
     move, by = (
         (Move.DECLINE, audit.ITS_USER) if state == "declined" else (Move.EXPIRE, audit.SYSTEM)
     )
-    make(sql, move, now, where="session = :uid AND state = 'proposed'", by=by, uid=session_uid)
+    where = "session = :uid AND state = 'proposed'"
+    make(sql, move, now, where=where, by=by, reason=reason, uid=session_uid)
 
 
 def reject(sql: Sql, effect_id: str, reviewer_id: str, reason: str | None, now: int) -> None:

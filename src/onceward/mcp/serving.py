@@ -1,6 +1,7 @@
 """Serves an app's HTTP routes and its MCP server on one port."""
 
 import threading
+from collections.abc import Iterable
 from typing import Unpack
 
 from onceward.definition.specs import Definition
@@ -8,6 +9,7 @@ from onceward.mcp import calls
 from onceward.mcp.agents import with_agents_as_tools
 from onceward.runtime.options import RuntimeOptions, check, variables
 from onceward.runtime.runtime import Runtime
+from onceward.server.app import Mount
 from onceward.server.serve import bound, serve_runtime
 
 
@@ -16,6 +18,7 @@ async def serve(
     host: str,
     port: int,
     stop: threading.Event | None = None,
+    mounts: Iterable[Mount] = (),
     **options: Unpack[RuntimeOptions],
 ) -> None:
     """Open a runtime for `definition`, and serve it until SIGTERM, Ctrl-C or `stop`."""
@@ -28,5 +31,10 @@ async def serve(
             config=with_agents_as_tools(definition), **options
         ) as runtime:
             await serve_runtime(
-                runtime, listener, variables(options), [calls.mount], stop, has_worker=has_worker
+                runtime,
+                listener,
+                variables(options),
+                [calls.mount, *mounts],
+                stop,
+                has_worker=has_worker,
             )

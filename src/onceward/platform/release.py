@@ -95,8 +95,9 @@ class Release:
         self._service.end_streams()
 
     def set_version(self, number: int) -> None:
-        """Give the audit trail this release's version, which is numbered once it is healthy."""
+        """Give the audit trail and the log this release's version, once it is healthy."""
         self._service.runtime.internal.set_release(str(number))
+        self._log("platform", "INFO", f"A release has started, with version {number}.")
 
     def take_traffic(self) -> None:
         """Start the worker. Call this once requests go to this release."""

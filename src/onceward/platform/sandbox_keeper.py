@@ -53,6 +53,7 @@ class SandboxKeeper:
         self._is_up, self._needs_check = asyncio.Event(), asyncio.Event()
         self._watcher: asyncio.Task[None] | None = None
         self._printed: deque[str] = deque(maxlen=20)
+        self._is_in_traceback = False
 
     async def start(self, contents: SandboxContents) -> None:
         """Start the sandbox, load the app, and begin the health checks.
@@ -182,7 +183,10 @@ class SandboxKeeper:
 
     def _print(self, line: str) -> None:
         self._printed.append(line[:500])
-        self._log("sandbox", "INFO", line)
+        # A traceback's lines are indented, up to the last, which names the exception.
+        is_error = self._is_in_traceback or line.endswith("Traceback (most recent call last):")
+        self._is_in_traceback = is_error and (line[:1].isspace() or not self._is_in_traceback)
+        self._log("sandbox", "ERROR" if is_error else "INFO", line)
 
 
 async def _await_despite_cancellation(call: "asyncio.Task[Any]") -> Any:

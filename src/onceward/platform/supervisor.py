@@ -209,7 +209,6 @@ class Supervisor:
         except OncewardError as error:
             logs.note("platform", "ERROR", error.message)
             raise
-        logs.note("platform", "INFO", "A release has started.")
         return release
 
     def _swap(

@@ -11,16 +11,17 @@ from onceward._base.encryption import Cipher
 from onceward._base.json_values import Json, plain
 from onceward.context import CallContext, TurnContext
 from onceward.errors import input_error
-from onceward.ledger import effects
-from onceward.ledger.records import effect_view
+from onceward.ledger import audit, effects
+from onceward.ledger.records import effect_record, effect_view
 from onceward.ledger.worker import Worker
-from onceward.results import EffectView
+from onceward.results import AuditEntry, EffectView
 from onceward.runtime.run_queue import RunQueue
 from onceward.runtime.session_search import SessionSearch
 from onceward.session import events, listings
 from onceward.session.ids import check_session_id
 from onceward.session.sessions import SessionRow
 from onceward.session.timeline import timeline
+from onceward.store.database import Sql
 from onceward.store.paging import Cursor
 from onceward.store.tokens import SealedTokens
 from onceward.turn.engine import Engine
@@ -43,6 +44,11 @@ class InternalCalls:
         """The cipher for the `authentication` key, if the runtime was given one."""
         tokens = self._engine.tokens
         return tokens.seal if isinstance(tokens, SealedTokens) else None
+
+    @property
+    def url(self) -> str | None:
+        """Where the app is served, if it is."""
+        return self._engine.services.host
 
     def set_url(self, url: str) -> None:
         """Tell tools the URL at which the app is served."""
@@ -95,6 +101,22 @@ class InternalCalls:
             lambda q: effects.in_session(q, session.uid, ledger.now())
         )
         return [effect_view(row, ledger) for row in rows]
+
+    async def action_records(self, session_id: str) -> list[Json]:
+        """Return a session's actions as staff see them, each with its `lastMove`."""
+        if not (session := await self.find_session(session_id, None)):
+            return []
+        ledger = self._engine.ledger
+
+        def read(sql: Sql) -> list[tuple[effects.EffectRow, list[AuditEntry]]]:
+            rows = effects.in_session(sql, session.uid, ledger.now())
+            return [(row, audit.trail(sql, row.id)) for row in rows]
+
+        return [
+            effect_record(row, ledger).to_dict()
+            | {"lastMove": moves[-1].to_dict() if len(moves) == row.revision else None}
+            for row, moves in await ledger.database.read(read)
+        ]
 
     async def ensure_session(
         self, session_id: str, user_id: str | None, past: Sequence[tuple[str, str]] = ()
@@ -155,6 +177,17 @@ class InternalCalls:
         """Return a page of sessions, the last used first."""
         asked = only, after, limit, self._engine.now(), self.definition.session.ttl_ms
         return await self._engine.database.read(lambda sql: listings.sessions(sql, *asked))
+
+    async def summary(self, session_id: str, user_id: str | None) -> listings.Listed | None:
+        """Return what a listing says of one session, if it exists."""
+        if not (session := await self.find_session(session_id, user_id)):
+            return None
+        return await self._engine.database.read(lambda sql: listings.one(sql, session.uid))
+
+    async def hand_offs(self, limit: int) -> tuple[list[listings.Listed], int]:
+        """Return the sessions that have waited longest for staff, and how many wait in all."""
+        now = self._engine.now()
+        return await self._engine.database.read(lambda sql: listings.handed_off(sql, limit, now))
 
     def _context(self, session_id: str, user_id: str | None) -> TurnContext:
         return TurnContext(

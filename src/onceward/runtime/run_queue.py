@@ -21,11 +21,15 @@ class RunQueue:
         self._database = database
         self._heartbeat = heartbeat
 
-    async def add(self, run: NewRun) -> bool:
-        """Queue a run, unless it is a repeat. Return False if its id is that of another request."""
+    async def add(self, run: NewRun, accepted: tuple[str, Json] | None = None) -> bool:
+        """Queue a run, unless it is a repeat. Return False if its id is that of another request.
+
+        `accepted` is a session's id, and the update that tells its stream of the new run.
+        """
 
         def store(sql: Sql) -> RunRow | None:
-            runs.add(sql, run)
+            if runs.add(sql, run) and accepted:
+                updates.add(sql, run.session, *accepted)
             return runs.find(sql, run.id)
 
         row = await self._database.write(store)

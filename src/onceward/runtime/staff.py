@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from onceward._base.json_values import digest, dumps
 from onceward.errors import input_error
 from onceward.ledger import effects
 from onceward.ledger.ledger import Ledger
@@ -11,6 +12,8 @@ from onceward.ledger.staff_calls import check_not_expired
 from onceward.results import EffectRecord, EffectState
 from onceward.runtime.admin import Admin, staff_actor
 from onceward.session import events
+from onceward.session.journal import Journal
+from onceward.store.journal import RequestRow, request, save_request
 from onceward.turn.request import Chat, checked
 from onceward.validate import check_member, check_name
 
@@ -54,16 +57,22 @@ class Staff(Admin):
             await self.ledger.review(effect_id, reviewer_id, approve, auth=auth)
         )
 
-    async def post(self, session_id: str, author: str, text: str) -> None:
+    async def post(
+        self, session_id: str, author: str, text: str, *, request_id: str | None = None
+    ) -> None:
         """Add a reply from staff to a conversation. The user and the agent both see it.
 
+        A repeat with the same `request_id` adds nothing, so a lost answer is safe to retry.
+
         Raises:
-            OncewardError: INPUT_INVALID if there is no such session, or the text is empty.
+            OncewardError: INPUT_INVALID if there is no such session, the text is empty, or the
+                `request_id` was used for another reply.
         """
         said = checked(Chat(text), {"session_id": session_id}, self._engine.services.secrets).input
         assert isinstance(said, Chat)
         event = events.StaffSaid(check_name("author", author), said.message)
-        await self._append(session_id, event, "session.posted", author)
+        key = None if request_id is None else digest("post", check_name("request_id", request_id))
+        await self._append(session_id, event, "session.posted", author, key)
 
     async def release(self, session_id: str, *, by: str | None = None) -> None:
         """Give a conversation that was handed off to staff back to the agent.
@@ -75,7 +84,9 @@ class Staff(Admin):
         """
         await self._append(session_id, events.Released(), "session.released", by)
 
-    async def _append(self, session_id: str, event: events.Event, act: str, by: str | None) -> None:
+    async def _append(
+        self, session_id: str, event: events.Event, act: str, by: str | None, key: str | None = None
+    ) -> None:
         actor = staff_actor(by)
         sessions, absent = (
             self._engine.sessions,
@@ -86,7 +97,18 @@ class Staff(Admin):
         async with sessions.lease(session_id, found.user_id or None) as journal:
             if journal.lease.uid != found.uid:  # it was deleted while we waited for the lease
                 raise absent
-            if journal.state.is_handed_off or not isinstance(event, events.Released):
+            is_needed = journal.state.is_handed_off or not isinstance(event, events.Released)
+            if is_needed and not (key and await self._is_repeat(journal, key, event)):
                 journal.append(event)
                 journal.record_act(act, actor)
             await journal.release()
+
+    async def _is_repeat(self, journal: Journal, key: str, event: events.Event) -> bool:
+        """Return whether an event was stored under this key. If not, the next commit notes it."""
+        uid, row = journal.lease.uid, RequestRow(digest(dumps(event)), None)
+        earlier = await self._engine.database.read(lambda sql: request(sql, uid, key))
+        if not earlier:
+            journal.defer(lambda sql: save_request(sql, uid, key, row))
+        elif earlier != row:
+            raise input_error("This request id has already been used for another reply.")
+        return bool(earlier)

@@ -28,6 +28,7 @@ from onceward.server.routes.audit import audit_routes
 from onceward.server.routes.console import console_routes
 from onceward.server.routes.conversation import conversation_routes
 from onceward.server.routes.effects import effect_routes
+from onceward.server.routes.inbox import inbox_routes
 from onceward.server.routes.openai import openai_routes
 from onceward.server.streaming import STREAMS, EventStream
 
@@ -76,7 +77,8 @@ class Service:
             ag_ui_routes(runtime),
             operator_routes(runtime, self.logs),
             effect_routes(runtime.ledger),
-            audit_routes(runtime.ledger, self._inbox),
+            audit_routes(runtime.ledger),
+            inbox_routes(runtime.ledger, self._inbox),
             access_routes(self.people, runtime.internal.check_bindings),
             self._routes(),
             console_routes(is_platform=False),

@@ -7,9 +7,11 @@ copy. So there is nothing to resume: a client that reconnects is sent the whole 
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from typing import NamedTuple
 
 from onceward._base.json_values import Json
 from onceward.errors import OncewardError
+from onceward.ledger import inbox, owners
 from onceward.ledger.ledger import Ledger
 from onceward.server.streaming import frame
 from onceward.store import signals
@@ -19,21 +21,26 @@ MIN_PAUSE_SECONDS = 0.1
 READING_SHARE = 0.1
 """The most of its time that a process spends in reading the inbox."""
 
-Items = dict[tuple[str, str], Json]
-"""The items by their kind and id."""
+HandOffs = Callable[[], Awaitable[tuple[list[Json], int]]]
+"""Gives the conversations that have waited longest for staff, and how many wait in all."""
+
+
+class _Contents(NamedTuple):
+    items: dict[tuple[str, str], Json]
+    """The items by their kind and id."""
+    totals: dict[str, int]
+    """How many wait in all, for each kind that has more than its oldest items here."""
 
 
 class InboxStream:
-    """`hand_offs` gives the conversations that wait for staff, if the ledger is an app's."""
+    """A ledger that has no app has no `hand_offs`."""
 
-    def __init__(
-        self, ledger: Ledger, hand_offs: Callable[[], Awaitable[list[Json]]] | None = None
-    ) -> None:
+    def __init__(self, ledger: Ledger, hand_offs: HandOffs | None = None) -> None:
         self._ledger = ledger
         self._hand_offs = hand_offs
         self._readers: set[signals.Alarm] = set()
         self._following: asyncio.Task[None] | None = None
-        self._items: Items | None = None
+        self._contents: _Contents | None = None
         self._is_closed = False
 
     async def frames(self) -> AsyncGenerator[bytes, None]:
@@ -43,14 +50,14 @@ class InboxStream:
         """
         self._readers.add(alarm := signals.Alarm())
         if not self._following or self._following.done():
-            self._items, self._following = None, asyncio.create_task(self._follow())
+            self._contents, self._following = None, asyncio.create_task(self._follow())
         following, sent = self._following, None
         try:
             while not (self._is_closed or following.done()):
-                if (items := self._items) is not None and items is not sent:
+                if (contents := self._contents) is not None and contents is not sent:
                     ready = frame({"type": "ready"}, "ready") if sent is None else b""
-                    yield b"".join(_differences(sent or {}, items)) + ready
-                    sent = items
+                    yield b"".join(_differences(sent or _Contents({}, {}), contents)) + ready
+                    sent = contents
                 await alarm.wait()
         finally:
             self._readers.discard(alarm)
@@ -69,8 +76,8 @@ class InboxStream:
             with self._ledger.internal.resources.database.listening(signals.CHANGES, changed.ring):
                 while True:
                     began = time.monotonic()
-                    if (items := await self._read()) != self._items:
-                        self._items = items
+                    if (contents := await self._read()) != self._contents:
+                        self._contents = contents
                         self._wake_readers()
                     seconds = time.monotonic() - began
                     await asyncio.sleep(max(MIN_PAUSE_SECONDS, min(seconds / READING_SHARE, 5)))
@@ -80,18 +87,34 @@ class InboxStream:
         finally:
             self._wake_readers()
 
-    async def _read(self) -> Items:
+    async def _read(self) -> _Contents:
+        ledger = self._ledger.internal.resources
         items = [each.to_dict() for each in await self._ledger.inbox()]
-        items += await self._hand_offs() if self._hand_offs else []
-        return {(each["kind"], each["id"]): each for each in items}
+        totals, owner_of = await ledger.database.read(
+            lambda sql: (inbox.totals(sql, ledger.now()), owners.by_key(sql, ledger.now()))
+        )
+        if self._hand_offs:
+            conversations, totals["hand_off"] = await self._hand_offs()
+            items += conversations
+        for item in items:
+            # A conversation can be handed off again, and then starts with no owner.
+            occasion = str(item["since"]) if item["kind"] == "hand_off" else ""
+            item["key"] = owners.key_of(item["kind"], item["id"], occasion)
+            item["owner"] = owner_of.get(item["key"])
+        return _Contents(
+            {(each["kind"], each["id"]): each for each in items},
+            {kind: count for kind, count in totals.items() if count > inbox.MAX_OF_A_KIND},
+        )
 
     def _wake_readers(self) -> None:
         for each in self._readers:
             each.ring()
 
 
-def _differences(old: Items, new: Items) -> Iterator[bytes]:
-    for kind, id in (key for key in old if key not in new):
+def _differences(old: _Contents, new: _Contents) -> Iterator[bytes]:
+    for kind, id in (key for key in old.items if key not in new.items):
         yield frame({"type": "removed", "kind": kind, "id": id}, "removed")
-    for item in (item for key, item in new.items() if old.get(key) != item):
+    for item in (item for key, item in new.items.items() if old.items.get(key) != item):
         yield frame({"type": "item", "item": item}, "item")
+    if new.totals != old.totals:
+        yield frame({"type": "totals", "totals": new.totals}, "totals")

@@ -22,6 +22,7 @@ from onceward.server.routes.access import access_routes
 from onceward.server.routes.audit import audit_routes
 from onceward.server.routes.console import console_routes
 from onceward.server.routes.effects import effect_routes
+from onceward.server.routes.inbox import inbox_routes
 from onceward.server.serve import api_key, behind_key, listen, url_of
 from onceward.server.wire import NameInPath, Who
 
@@ -43,7 +44,8 @@ class LedgerService:
             name,
             ledger.internal.check_database,
             effect_routes(ledger),
-            audit_routes(ledger, self.inbox),
+            audit_routes(ledger),
+            inbox_routes(ledger, self.inbox),
             access_routes(people, _refuse_bindings),
             routes,
             console_routes(is_platform=False, ledger_name=name),

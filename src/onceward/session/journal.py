@@ -22,6 +22,8 @@ from onceward.store.database import Database, Sql, damaged
 
 SNAPSHOT_EVERY = 200
 """How many events may follow a snapshot before a new one is saved."""
+_REPLACED = "A later request replaced it before the user answered."
+
 Write = Callable[[Sql], object]
 """A database write to make in the same transaction as the journal's events."""
 
@@ -129,10 +131,10 @@ class Journal:
             )
         )
 
-    def end_proposal(self, effect_id: str, tool: str, ending: str) -> None:
+    def end_proposal(self, effect_id: str, tool: str, ending: str, reason: str | None) -> None:
         """Have the next commit close the session's proposal as `declined` or `expired`."""
         self.closed_proposals.append(Effect(id=effect_id, tool=tool, state=EffectState(ending)))
-        self.defer(self._closing(ending))
+        self.defer(self._closing(ending, reason))
 
     @property
     def has_news(self) -> bool:
@@ -155,7 +157,7 @@ class Journal:
         # An effect that starts replaces any other pending proposal. Close that one first, because
         # `write` may insert a proposal of its own.
         if isinstance(event, events.CallStarted) and self.state.proposal:
-            writes = [self._closing("declined"), *writes]
+            writes = [self._closing("declined", _REPLACED), *writes]
         await self._store(entries, writes, self._settings.lease_ms)
         if event:
             self._apply(event)
@@ -209,8 +211,15 @@ class Journal:
             self.defer(lambda q: sessions.mark_handed_off(q, uid, state.is_handed_off, now))
         if proposal and pause and proposal not in (state.proposal, state.turn.approved):
             ending = "expired" if event == events.Dropped("expired") else "declined"
-            self.end_proposal(proposal, pause.call.tool, ending)
+            self.end_proposal(proposal, pause.call.tool, ending, _why_it_ended(event))
 
-    def _closing(self, ending: str) -> Write:
+    def _closing(self, ending: str, reason: str | None) -> Write:
         now = self._now()
-        return lambda sql: transitions.close_proposal(sql, self.lease.uid, ending, now)
+        return lambda sql: transitions.close_proposal(sql, self.lease.uid, ending, now, reason)
+
+
+def _why_it_ended(event: events.Event) -> str | None:
+    """Return the audit trail's reason for a proposal that an event has ended."""
+    if isinstance(event, events.Answered):
+        return "The user declined it."
+    return None if isinstance(event, events.Dropped) else _REPLACED

@@ -3,8 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from onceward.store.database import HERE, Sql
+import orjson
+
+from onceward.store.database import HERE, Row, Sql
 from onceward.store.paging import Cursor
+
+FIRST_WORDS = 120
+"""The most characters of a session's first message that a listing gives."""
+_FIELDS = """id, user_id, is_handed_off = 1, created_at, expires_at, handed_off_at,
+    (SELECT data FROM onceward_journal j WHERE j.session = uid AND j.seq <= 20
+        AND kind IN ('UserSaid', 'CallAdded') ORDER BY j.seq LIMIT 1)"""
 
 
 class Listed(NamedTuple):
@@ -17,6 +25,16 @@ class Listed(NamedTuple):
     expires_at: int
     handed_off_at: int | None
     """When staff were last asked for. The first release did not store this."""
+    opening: str | None
+    """The stored event with which the user began: a message, or a call of a tool."""
+
+    @property
+    def first_words(self) -> str | None:
+        if not self.opening:
+            return None
+        event = orjson.loads(self.opening)
+        text: str = event["text"] if "text" in event else event["call"]["tool"].replace("_", " ")
+        return " ".join(text[: 2 * FIRST_WORDS].split())[:FIRST_WORDS]
 
 
 class Filter(NamedTuple):
@@ -53,8 +71,7 @@ def sessions(
     if only.until is not None:
         after = min(after, Cursor(only.until + ttl_ms))
     rows = sql.all(
-        f"""SELECT id, user_id, is_handed_off = 1, created_at, expires_at, handed_off_at
-        FROM {source}
+        f"""SELECT uid FROM {source}
         WHERE {" AND ".join([HERE, *conditions])}
             AND {expiry} > :earliest AND ({expiry}, id) < (:time, :id)
         ORDER BY {expiry} DESC, id DESC LIMIT :most""",
@@ -64,4 +81,29 @@ def sessions(
         **terms,
         **after._asdict(),
     )
-    return [Listed(*row) for row in rows]
+    return _listed(sql, rows)
+
+
+def handed_off(sql: Sql, limit: int, now: int) -> tuple[list[Listed], int]:
+    """Return the sessions that have waited longest for staff, and how many wait in all."""
+    rows = sql.all(
+        f"""SELECT uid, COUNT(*) OVER () FROM onceward_sessions
+        WHERE {HERE} AND is_handed_off = 1 AND expires_at > :now
+        ORDER BY COALESCE(handed_off_at, created_at), id LIMIT :most""",
+        now=now,
+        most=limit,
+    )
+    return _listed(sql, rows), rows[0][1] if rows else 0
+
+
+def one(sql: Sql, uid: str) -> Listed | None:
+    return next(iter(_listed(sql, [(uid,)])), None)
+
+
+def _listed(sql: Sql, rows: list[Row]) -> list[Listed]:
+    """Read the summaries of the sessions whose uids begin these rows, in the same order."""
+    uids = {f"uid{number}": row[0] for number, row in enumerate(rows)}
+    marks = ", ".join(f":{name}" for name in uids) or "NULL"
+    query = f"SELECT uid, {_FIELDS} FROM onceward_sessions WHERE uid IN ({marks})"
+    found = {uid: Listed(*rest) for uid, *rest in sql.all(query, **uids)}
+    return [found[uid] for uid in uids.values() if uid in found]

@@ -6,6 +6,7 @@ An update's id is its position, so a reader can go on from it in any process.
 
 import re
 from collections.abc import AsyncGenerator, Iterator, Mapping
+from contextlib import aclosing
 from functools import partial
 
 from onceward._base.json_values import Json, type_adapter
@@ -16,9 +17,10 @@ from onceward.results import Question, SessionUpdate
 from onceward.session import events as e
 from onceward.session import questions, updates
 from onceward.session.journal import read
+from onceward.session.model_history import AWAITING_REVIEW
 from onceward.session.readers import Reader, Readers
 from onceward.session.sessions import check_owner
-from onceward.session.transcript import Transcriber
+from onceward.session.transcript import Transcriber, declined_text
 from onceward.session.updates import Position, Version
 from onceward.store import journal
 from onceward.store.database import Sql
@@ -41,8 +43,17 @@ class SessionStreams:
 
         It ends when the session does. `user_id` is what the methods of `SessionStore` take.
         """
+        async with aclosing(self.follow(session_id, user_id, after)) as every:
+            async for update in every:
+                if update:
+                    yield update
+
+    async def follow(
+        self, session_id: str, user_id: str | None, after: str | None
+    ) -> AsyncGenerator[SessionUpdate | None, None]:
+        """Yield what `watch` does, and None once, when the reader has caught up."""
         uid, position = _parsed(after)
-        cursor = None
+        cursor, has_caught_up = None, False
         with self.readers.added(session_id, user_id) as reader:
             while not self.readers.is_closed:
                 version = reader.version = await self._version(session_id, user_id)
@@ -56,6 +67,9 @@ class SessionStreams:
                     cursor = cursor or await self._cursor_at(position, uid, session_id)
                     async for update in cursor.read_to(version.seq, reader):
                         yield update
+                if not has_caught_up:
+                    has_caught_up = True
+                    yield None
                 for update in reader.take_provisional():
                     yield update
                 await reader.wait()
@@ -141,6 +155,7 @@ class _Translator:
         self._transcriber = Transcriber()
         self._question: Question | None = None
         self._request_id: str | None = None
+        self._last_tool = ""
 
     def updates(self, entry: journal.Entry, event: e.Event) -> Iterator[Json]:
         if isinstance(event, e.TurnStarted):
@@ -153,11 +168,19 @@ class _Translator:
             self._request_id = None
 
     def _fields(self, entry: journal.Entry, event: e.Event) -> Iterator[Json]:
-        if self._question and questions.closes(event, self._question):
-            yield {"type": "question_closed", "question": self._question}
+        asked = self._question
+        if asked and questions.closes(event, asked):
+            yield {"type": "question_closed", "question": asked}
             self._question = None
+        if isinstance(event, e.CallFinished):
+            self._last_tool = event.tool
         if message := self._transcriber.entry_for(entry, event):
-            yield {"type": "message", "message": dict(message)}
+            yield {
+                "type": "message",
+                "message": dict(message),
+                "question": asked if isinstance(event, e.Answered) else None,
+                "restates": self._restates(event) or None,
+            }
         match event:
             case e.Asked() if not self._question:
                 self._question = questions.question_of(event, entry.seq, self._tools)
@@ -171,6 +194,12 @@ class _Translator:
                 last, content = self._transcriber.withheld[-1]
                 reply = {"role": "assistant", "content": content, "at": last["at"]}
                 yield {"type": "message", "message": reply}
+
+    def _restates(self, event: e.Event) -> bool:
+        if isinstance(event, e.TurnEnded) and not event.failure:
+            asking = self._question and self._question.message
+            return event.message in (asking, AWAITING_REVIEW, declined_text(self._last_tool))
+        return isinstance(event, e.OutcomeLearned) and event.is_from_here
 
 
 def _parsed(after: str | None) -> tuple[str | None, Position]:

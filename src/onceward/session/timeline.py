@@ -94,7 +94,10 @@ def _step(event: e.Event, state: State, definition: Definition) -> Json | None:
         case e.OutcomeLearned(_, tool, outcome):
             return _outcome(outcome) | {"name": tool}
         case e.Asked(question):
-            return {"type": "question", "name": question.kind, "text": question.message}
+            step = {"type": "question", "name": question.kind, "text": question.message}
+            return step | ({"effectId": question.id} if question.kind == "confirmation" else {})
+        case e.CallStarted(_, effect_id):
+            return {"type": "action", "effectId": effect_id}
         case e.TurnEnded(status, message, failure):
             return {
                 "type": "result",

@@ -96,6 +96,11 @@ class History:
                 reply["content"] = effect.summary
 
 
+def declined_text(tool: str) -> str:
+    """Return the reply to a decline, for a turn in which no model writes one."""
+    return f"Declined. {tool} was not run."
+
+
 def message_of(event: e.Event) -> Json | None:
     """Return the entry for an event, before a presentation has withheld anything."""
     match event:

@@ -408,6 +408,17 @@ CREATE TABLE onceward_terms (
 CREATE INDEX onceward_terms_by_session ON onceward_terms (session)
 """
 
+_OWNERS = """
+CREATE TABLE onceward_owners (
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    item TEXT NOT NULL,
+    owner TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    PRIMARY KEY (app, environment, item)
+)
+"""
+
 Step = str | Callable[[Sql], None]
 """A migration step: SQL statements separated by semicolons, or a function."""
 MIGRATIONS: tuple[Step, ...] = (
@@ -423,6 +434,7 @@ MIGRATIONS: tuple[Step, ...] = (
     _FINISHING_LATER,
     _CHANGES,
     _ACCESS,
+    _OWNERS,
 )
 
 

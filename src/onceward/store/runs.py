@@ -46,16 +46,17 @@ class NewRun(NamedTuple):
     token: str | None = None
 
 
-def add(sql: Sql, run: NewRun) -> None:
-    """Queue a run behind its session's earlier runs. Do nothing if it has been queued before."""
+def add(sql: Sql, run: NewRun) -> bool:
+    """Queue a run behind its session's earlier runs. Return False if it was queued before."""
     sql.change("DELETE FROM onceward_runs WHERE id = :id AND kind = 'sync'", id=run.id)
-    sql.change(
+    is_new = sql.change(
         """INSERT INTO onceward_runs VALUES (:id, :app, :environment, :session,
             (SELECT COALESCE(MAX(position), 0) + 1 FROM onceward_runs WHERE session = :session),
             :request, :callback, 'pending', NULL, 0, 0, 1, :kind, :token, 0)
         ON CONFLICT DO NOTHING""",
         **run._asdict(),
     )
+    return bool(is_new)
 
 
 def note_sync(

@@ -28,6 +28,7 @@ from onceward.results import (
 from onceward.session.model_history import AWAITING_REVIEW
 from onceward.session.questions import confirmation_of, selection_of
 from onceward.session.state import Pause, Progress, State
+from onceward.session.transcript import declined_text
 from onceward.turn.request import CallOptions
 
 _NOT_CAUSED_BY_AN_ACTION = ("MODEL_", "RATE_")
@@ -176,6 +177,6 @@ def _message(turn: Progress) -> str | None:
     if last.outcome.state == "awaiting_review":
         return AWAITING_REVIEW
     if last.outcome.state == "declined":
-        return f"Declined. {last.tool} was not run."
+        return declined_text(last.tool)
     failure = last.outcome.failure
     return failure.message if failure and last.outcome.state == "succeeded" else None

@@ -15,6 +15,7 @@ from onceward.turn.request import Confirm, Invoke, Request, Select
 
 _SEPARATORS = re.compile(r"[,;\n]"), re.compile(r",? and |[,;\n]|(?<=\d) (?=\d)")
 """What users type between choices, as in `1, 3 and 4`. The first keeps `Salt and pepper` whole."""
+_COURTESIES = re.compile(r"^(?:(?:please|to|the),? )+|(?:,? please)?[.!]?$")
 
 
 def call_id() -> str:
@@ -163,9 +164,16 @@ def _typed_id(text: str, question: e.Question) -> str | None:
     """Return the id of the option that has this label or this number."""
     text, choices = text.strip().casefold(), question.choices
     named = [choice for choice in choices if choice.label.strip().casefold() == text]
+    if not named and (bare := _bare(text)):
+        named = [choice for choice in choices if _bare(choice.label) == bare]
     if len(named) == 1:
         return named[0].id
     number = text.removesuffix(".")
     if number.isdecimal() and len(number) < 9 and 1 <= int(number) <= len(choices):
         return choices[int(number) - 1].id
     return None
+
+
+def _bare(text: str) -> str:
+    """Return a label without the courtesies around it, as in `To the gym, please!`."""
+    return _COURTESIES.sub("", text.strip().casefold())

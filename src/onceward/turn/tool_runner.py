@@ -37,6 +37,8 @@ from onceward.turn.ports import Lookup
 from onceward.turn.start import call_id
 from onceward.turn.turn_effects import TurnEffects
 
+_BLOCKED = "The user approved it, but an earlier action like it was still open."
+
 
 class ToolRunner:
     """Runs one turn's tool calls and asks its questions, recording both in the journal."""
@@ -203,7 +205,7 @@ class ToolRunner:
         except TwinIsOpen:
             blockers = await self._blockers(row)
             if is_approved:
-                self._journal.end_proposal(row.id, row.tool, "declined")
+                self._journal.end_proposal(row.id, row.tool, "declined", _BLOCKED)
             self._block(call, blockers)
             return
         if not claimed.is_to_send:

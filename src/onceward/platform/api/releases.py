@@ -99,7 +99,10 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
 
     @routes.post("/deploy/", max_body_size=MAX_PACKED + wire.MAX_BODY, **admits())
     async def deploy(
-        request: Request, archive: UploadFile, variables: Annotated[str, Form()] = "{}"
+        request: Request,
+        archive: UploadFile,
+        variables: Annotated[str, Form()] = "{}",
+        description: Annotated[Line, Form()] = "",
     ) -> Json:
         """Add a version and run it in `draft`. If the version fails to start, nothing is stored."""
         try:
@@ -111,7 +114,7 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
 
         def commit(sql: Sql, release: str) -> tuple[Environment, str | None]:
             number = apps.add_version(
-                sql, app_id, checked, supervisor.cipher.close(dumps(given)), now()
+                sql, app_id, checked, supervisor.cipher.close(dumps(given)), description, now()
             )
             draft = apps.environment(sql, app_id, DRAFT) or Environment(app_id, DRAFT)
             draft = draft._replace(

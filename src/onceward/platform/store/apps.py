@@ -13,7 +13,7 @@ from onceward.store.database import Sql
 from onceward.workspace.archive import Archive
 
 _RUNTIME_TABLES = ["sessions", "ledger", "memory", "rates", "attachments"]
-_RUNTIME_TABLES += ["completions", "acts", "subscriptions", "outbox", "staff", "salts"]
+_RUNTIME_TABLES += ["completions", "acts", "subscriptions", "outbox", "staff", "salts", "owners"]
 
 
 class Environment(NamedTuple):
@@ -44,7 +44,9 @@ def newest(sql: Sql, app: str) -> int | None:
     return int(row[0]) if row else None
 
 
-def add_version(sql: Sql, app: str, archive: Archive, variables: str, now: int) -> int:
+def add_version(
+    sql: Sql, app: str, archive: Archive, variables: str, description: str, now: int
+) -> int:
     """Store an archive with its encrypted variables, and return the new version's number.
 
     The first version creates the app.
@@ -58,7 +60,8 @@ def add_version(sql: Sql, app: str, archive: Archive, variables: str, now: int) 
     )
     sql.change(
         """INSERT INTO onceward_versions
-        VALUES (:id, :number, :now, :sha, :manifest, :sealed, :archive)""",
+        VALUES (:id, :number, :now, :sha, :manifest, :sealed, :archive, :description)""",
+        description=description,
         id=app,
         number=number,
         now=now,
@@ -72,16 +75,17 @@ def add_version(sql: Sql, app: str, archive: Archive, variables: str, now: int) 
 
 def versions(sql: Sql, app: str) -> list[Json]:
     """Return a summary of each version of an app, newest first. Variables are only named."""
-    query = """SELECT number, created_at, sha256, manifest FROM onceward_versions
+    query = """SELECT number, created_at, sha256, manifest, description FROM onceward_versions
         WHERE app = :id ORDER BY number DESC"""
     return [
         {
             "number": n,
             "createdAt": as_datetime(at),
+            "description": description,
             "sha256": sha,
             "variables": orjson.loads(text)["variables"],
         }
-        for n, at, sha, text in sql.all(query, id=app)
+        for n, at, sha, text, description in sql.all(query, id=app)
     ]
 
 

@@ -52,4 +52,6 @@ CREATE TABLE onceward_grants (
 )
 """
 
-PLATFORM = Migrations("onceward_platform_migrations", (_FIRST,))
+_DESCRIPTIONS = "ALTER TABLE onceward_versions ADD COLUMN description TEXT NOT NULL DEFAULT ''"
+
+PLATFORM = Migrations("onceward_platform_migrations", (_FIRST, _DESCRIPTIONS))

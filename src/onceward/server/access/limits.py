@@ -18,9 +18,11 @@ _PUBLIC = ("/", "/healthz", "/readyz")
 
 
 def is_public(scope: Scope) -> bool:
-    """Return whether a request needs no key: a health check, or a file of the console."""
-    path = scope["path"]
-    return scope["method"] in ("GET", "HEAD") and (path in _PUBLIC or path.startswith("/console/"))
+    """Return whether a request needs no key: a health check, or a file for browsers."""
+    # The platform serves each app's widget under the app's own path.
+    within_app = scope["path"].removeprefix(scope.get("root_path", ""))
+    is_file = within_app == "/widget.js" or within_app.startswith("/console/")
+    return scope["method"] in ("GET", "HEAD") and (is_file or scope["path"] in _PUBLIC)
 
 
 class Capacity:

@@ -77,15 +77,17 @@ class AsyncRuns:
             method, given, {"sessionId": session_id, "userId": user_id, "runId": run_id}, False
         )
         request, encrypted = self._as_text(run, token), token and self._vault.cipher.close(token)
-        await self._queue_run(NewRun(run_id, uid, "call", request, token=encrypted))
+        text = orjson.loads(request)["arguments"].get("message")  # with its secrets masked
+        accepted = session_id, {"type": "accepted", "requestId": given["request_id"], "text": text}
+        await self._queue_run(NewRun(run_id, uid, "call", request, token=encrypted), accepted)
         return {"runId": run_id, "requestId": given["request_id"]}
 
     def _as_text(self, run: Run, token: str | None = None) -> str:
         secrets = [*self._runtime.internal.definition.secrets, *filter(None, [token])]
         return dumps(plain(asdict(run), secrets))
 
-    async def _queue_run(self, run: NewRun) -> None:
-        if not await self._queue.add(run):
+    async def _queue_run(self, run: NewRun, accepted: tuple[str, Json] | None = None) -> None:
+        if not await self._queue.add(run, accepted):
             raise input_error("This Idempotency-Key has already been used with other input.")
         self._runtime.internal.worker.wake(self)
 

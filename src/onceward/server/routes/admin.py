@@ -11,12 +11,14 @@ from onceward._base.clock import as_datetime
 from onceward._base.json_values import Json
 from onceward._base.suggestions import unknown_name
 from onceward.definition.specs import LEAD, Definition
+from onceward.ledger.inbox import MAX_OF_A_KIND
 from onceward.runtime.runtime import Runtime
 from onceward.server import wire
 from onceward.server.access.principals import ADMINS, CUSTOMERS, STAFF, SUPPORT, admits
 from onceward.server.logs import Logs
 from onceward.server.wire import (
     After,
+    IdempotencyKey,
     Limit,
     Name,
     NameInPath,
@@ -28,7 +30,7 @@ from onceward.server.wire import (
     Who,
 )
 from onceward.session import listings
-from onceward.store.paging import MAX_PAGE, Cursor
+from onceward.store.paging import Cursor
 from onceward.turn.request import MAX_MESSAGE
 from onceward.validate import check_period
 
@@ -50,6 +52,8 @@ class Timeline(Page[Json]):
     """One page of a session's steps."""
 
     logs: list[Json] = Field(description="The session's log entries that this process still holds.")
+    session: Json | None = Field(description="The session as a list gives it, if it exists.")
+    actions: list[Json] = Field(description="The session's effects now, each with its `lastMove`.")
 
 
 def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
@@ -61,6 +65,17 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
     async def app() -> Json:
         """Get the app's agents and memory stores, and its definition without secrets."""
         return _app_summary(definition) | {"config": runtime.get_config()}
+
+    @routes.get("/about", **admits(*CUSTOMERS, *STAFF))
+    async def about() -> Json:
+        """Get what a chat client needs to know: the app's name, and the limits on a message."""
+        files = definition.attachments
+        return {
+            "name": _name_of(definition),
+            "maxMessageLength": MAX_MESSAGE,
+            "maxFiles": files.max_file_count if files.enabled else 0,
+            "maxFileBytes": int(files.max_file_size * 2**20),
+        }
 
     @routes.get("/tools", **admits(*CUSTOMERS, *STAFF))
     async def tools(who: Who) -> list[Json]:
@@ -109,12 +124,18 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
                 if len(steps) > limit:
                     break
         page = _page(steps, limit, dict, lambda step: (step["seq"], ""))
-        return Timeline(**dict(page), logs=logs.of_session(session_id) if steps else [])
+        found = await internal.summary(session_id, user_id)
+        return Timeline(
+            **dict(page),
+            logs=logs.of_session(session_id) if found else [],
+            session=found and _session_summary(found, definition),
+            actions=await internal.action_records(session_id),
+        )
 
     @routes.post("/sessions/{session_id}/post", status_code=204, **admits(*SUPPORT))
-    async def post(session_id: SessionId, body: Post, who: Who) -> None:
-        """Add a reply from staff to a conversation."""
-        await runtime.post(session_id, who.named(body.author, "author"), body.text)
+    async def post(session_id: SessionId, body: Post, who: Who, key: IdempotencyKey = None) -> None:
+        """Add a reply from staff to a conversation. A repeat with the same key adds nothing."""
+        await runtime.post(session_id, who.named(body.author, "author"), body.text, request_id=key)
 
     @routes.post("/sessions/{session_id}/release", status_code=204, **admits(*SUPPORT))
     async def release(session_id: SessionId, who: Who) -> None:
@@ -152,17 +173,23 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
     return routes
 
 
-async def hand_offs(runtime: Runtime) -> list[Json]:
-    """Return the conversations that staff have taken over, as items of the inbox."""
-    rows = await runtime.internal.list_sessions(
-        listings.Filter(is_handed_off=True), Cursor(), MAX_PAGE
-    )
-    items = []
-    for row in rows:
-        session = _session_summary(row, runtime.internal.definition)
-        since = as_datetime(row.handed_off_at) if row.handed_off_at else session["usedAt"]
-        items.append({"id": row.id, "kind": "hand_off", "since": since, "session": session})
-    return sorted(items, key=lambda item: item["since"])
+async def hand_offs(runtime: Runtime) -> tuple[list[Json], int]:
+    """Return the oldest hand-offs as items of the inbox, and how many there are in all."""
+    rows, total = await runtime.internal.hand_offs(MAX_OF_A_KIND)
+    items = [
+        {
+            "id": row.id,
+            "kind": "hand_off",
+            "since": as_datetime(row.handed_off_at or row.created_at),
+            "session": _session_summary(row, runtime.internal.definition),
+        }
+        for row in rows
+    ]
+    return items, total
+
+
+def _name_of(definition: Definition) -> str:
+    return str(definition.source.get("name") or definition.agent.name)
 
 
 def _app_summary(definition: Definition) -> Json:
@@ -178,7 +205,7 @@ def _app_summary(definition: Definition) -> Json:
     ]
     return {
         "id": definition.app_id,
-        "name": definition.source.get("name") or definition.agent.name,
+        "name": _name_of(definition),
         "environment": definition.environment,
         "presentation": definition.presentation,
         "agents": agents,
@@ -192,6 +219,7 @@ def _session_summary(session: listings.Listed, definition: Definition) -> Json:
         "id": session.id,
         "userId": session.user_id or None,
         "handedOff": bool(session.is_handed_off),
+        "firstWords": session.first_words,
         "createdAt": as_datetime(session.created_at),
         "usedAt": as_datetime(
             max(session.expires_at - definition.session.ttl_ms, session.created_at)

@@ -1,8 +1,7 @@
-"""Serves the console's static files. They contain no data, so they need no key."""
+"""Serves the files of the console and the chat widget. They hold no data, and need no key."""
 
-import base64
+import gzip
 import hashlib
-import re
 from functools import cache
 from pathlib import Path
 
@@ -18,12 +17,23 @@ _MEDIA = {
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; frame-src 'self'; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'self'"
+    ),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "access-control-allow-origin": "*",  # A page of another origin imports the widget's modules.
+    "vary": "accept-encoding",
+}
 
 
 def console_routes(is_platform: bool, ledger_name: str | None = None) -> APIRouter:
     """Return the router for the console, which is told what it is serving.
 
-    `ledger_name` names a ledger that has no app. The console then shows only the inbox.
+    `ledger_name` names a ledger that has no app. The console then shows no conversations.
     """
     routes = wire.routes(include_in_schema=False)
 
@@ -37,34 +47,48 @@ def console_routes(is_platform: bool, ledger_name: str | None = None) -> APIRout
             }
         )
 
+    @routes.get("/widget.js", **admits(*ANYONE))
+    async def widget(request: Request) -> Response:
+        """Load the widget's modules from a path that names their version, so that they cache."""
+        loader = (FOLDER / "widget.js").read_text().replace("VERSION", _version())
+        return file_response(request, loader.encode(), ".js")
+
+    @routes.get("/console/v-{version}/{name:path}", **admits(*ANYONE))
+    async def versioned_file(request: Request, version: str, name: str) -> Response:
+        response = await file(request, name)
+        if version == _version():  # During an upgrade, a replica can be asked for another's files.
+            response.headers["cache-control"] = "public, max-age=31536000, immutable"
+        return response
+
     @routes.get("/", **admits(*ANYONE))
     @routes.get("/console/{name:path}", **admits(*ANYONE))
-    async def file(name: str = "index.html") -> Response:
-        if not (path := _files().get(name)):
+    async def file(request: Request, name: str = "index.html") -> Response:
+        if name not in _files():
             raise HTTPException(404)
-        return Response(path.read_bytes(), headers=_headers(), media_type=_MEDIA[path.suffix])
+        return file_response(request, _files()[name], Path(name).suffix)
 
     return routes
 
 
-@cache
-def _files() -> dict[str, Path]:
-    return {p.relative_to(FOLDER).as_posix(): p for p in FOLDER.rglob("*") if p.suffix in _MEDIA}
+def file_response(request: Request, content: bytes, suffix: str) -> Response:
+    """Return a page, script, style sheet or icon, with the security headers."""
+    headers = _HEADERS | {"cache-control": "no-cache"}
+    if "gzip" in request.headers.get("accept-encoding", ""):
+        content, headers["content-encoding"] = _compressed(content), "gzip"
+    return Response(content, headers=headers, media_type=_MEDIA[suffix])
 
 
 @cache
-def _headers() -> dict[str, str]:
-    """Return the security headers. The policy allows one inline script, the import map, by hash."""
-    [import_map] = re.findall(rb'"importmap">(.*)</script>', (FOLDER / "index.html").read_bytes())
-    hashed = base64.b64encode(hashlib.sha256(import_map).digest()).decode()
-    policy = (
-        f"default-src 'none'; script-src 'self' 'sha256-{hashed}'; style-src 'self'; "
-        "img-src 'self'; connect-src 'self'; "
-        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-    )
-    return {
-        "content-security-policy": policy,
-        "x-content-type-options": "nosniff",
-        "referrer-policy": "same-origin",
-        "cache-control": "no-cache",
-    }
+def _compressed(content: bytes) -> bytes:
+    return gzip.compress(content)
+
+
+@cache
+def _files() -> dict[str, bytes]:
+    paths = sorted(path for path in FOLDER.rglob("*") if path.suffix in _MEDIA)
+    return {path.relative_to(FOLDER).as_posix(): path.read_bytes() for path in paths}
+
+
+@cache
+def _version() -> str:
+    return hashlib.sha256(b"".join(_files().values())).hexdigest()[:12]

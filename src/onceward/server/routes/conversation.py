@@ -203,7 +203,9 @@ def conversation_routes(
         """Follow a session, from its beginning or from after the event with a given id."""
         whose = session_id, who.user(user_id)
         await runtime.internal.find_session(*whose)
-        return EventStream(_updates(runtime.internal.streams.watch(*whose, last_event_id or after)))
+        return EventStream(
+            _updates(runtime.internal.streams.follow(*whose, last_event_id or after))
+        )
 
     @routes.delete("/{session_id}", status_code=204, **admits(*CUSTOMERS, *ADMINS))
     async def clear(session_id: SessionId, who: Who, user_id: UserInQuery = None) -> None:
@@ -252,13 +254,15 @@ async def _frames(events: AsyncGenerator[StreamEvent, None]) -> AsyncGenerator[b
             yield frame(event.to_dict(), event.type)
 
 
-async def _updates(updates: AsyncGenerator[SessionUpdate, None]) -> AsyncGenerator[bytes, None]:
+async def _updates(
+    updates: AsyncGenerator[SessionUpdate | None, None],
+) -> AsyncGenerator[bytes, None]:
     """Encode a session's updates. After an `error` event, the client should connect again."""
     yield b"retry: 1000\n\n"
     try:
         async with aclosing(updates):
             async for update in updates:
-                yield frame(update.to_dict(), update.type, update.id)
+                yield frame(update.to_dict(), update.type, update.id) if update else b": ready\n\n"
     except OncewardError as error:
         yield frame(
             {"type": "error", "error": {"code": error.code, "message": error.message}}, "error"

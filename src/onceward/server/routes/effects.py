@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, HTTPException, Query
 from pydantic import AwareDatetime, Field, StrictBool, StrictInt
 
 from onceward._base.json_values import Json
+from onceward.ledger.counts import by_day
 from onceward.ledger.effects import Filter
 from onceward.ledger.ledger import Ledger
 from onceward.ledger.records import effect_record
@@ -18,6 +19,7 @@ from onceward.server.wire import After, Limit, Name, NameInPath, Page, Shape, Us
 from onceward.validate import MAX_REASON, check_period
 
 Reason = Annotated[str, Field(max_length=MAX_REASON, description="Why, for the audit trail.")]
+Days = Annotated[int, Query(ge=1, le=92)]
 Revision = Annotated[StrictInt | None, Field(description="That of the record which was shown.")]
 
 
@@ -121,6 +123,12 @@ def effect_routes(ledger: Ledger) -> APIRouter:
     async def inbox() -> list[InboxItem]:
         """List what needs a person, oldest first."""
         return await ledger.inbox()
+
+    @routes.get("/counts", **admits(*STAFF))
+    async def counts(since: AwareDatetime, days: Days = 14) -> list[dict[str, int]]:
+        """Count the effects that were proposed in each 24 hours from `since`, by current state."""
+        resources, start = ledger.internal.resources, round(since.timestamp() * 1000)
+        return await resources.database.read(lambda q: by_day(q, start, days, resources.now()))
 
     @routes.post("/complete", **admits())
     async def complete(body: CompletionBody) -> CompletionReply:

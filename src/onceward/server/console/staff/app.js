@@ -1,7 +1,10 @@
 // The app view: the app's agents, a form for each tool, and this user's memory records.
 
-import { SchemaForm, pointerOf } from "./form.js";
-import { Badge, Empty, Json, Loaded, html, useLoaded, useState } from "./ui.js";
+import { pointersOf } from "../shared/fields.js";
+import { SchemaForm } from "../shared/form.js";
+import { html, useLoaded, useState } from "../shared/ui.js";
+import { Badge } from "../shared/values.js";
+import { Empty, Json, Loaded } from "./parts.js";
 
 const COLOUR = /^(#[0-9a-f]{3,8}|[a-z]+|(rgba?|hsla?|linear-gradient)\([\w\s#%,.]*\))$/i;
 
@@ -54,22 +57,25 @@ function Diagram(props) {
   </div>`;
 }
 
-function Store({ api, store, who }) {
-  const query = { userId: who.userId, sessionId: who.sessionId };
-  const record = useLoaded(() => api.get(`v1/memory/${encodeURIComponent(store.name)}`, query), [who.sessionId]);
+function Store({ api, store, speaker }) {
+  const query = { userId: speaker.userId, sessionId: speaker.sessionId };
+  // A store with a namespace has no record for a conversation that lacks the namespace's context. That is no fault.
+  const absent = (error) => (error.code === "INPUT_INVALID" ? { why: error.message.replace("this request", "this conversation") } : Promise.reject(error));
+  const record = useLoaded(() => api.get(`v1/memory/${encodeURIComponent(store.name)}`, query).catch(absent), [speaker.sessionId]);
   return html`<div class="card">
     <h3>${store.name} <${Badge} of=${store.scope} /></h3>
-    <${Loaded} from=${record}>${({ data }) => (data ? html`<${Json} value=${data} />` : html`<${Empty}>Nothing is stored.<//>`)}<//>
+    <${Loaded} from=${record}>${({ data, why }) => (data ? html`<${Json} value=${data} />` : html`<${Empty}>${why ?? "Nothing is stored."}<//>`)}<//>
   </div>`;
 }
 
-export function Overview({ api, app, who, conversation, home }) {
+export function AppView({ api, app, speaker, home }) {
   const [chosen, choose] = useState(app.tools[0]?.name);
   const tool = app.tools.find((each) => each.name === chosen);
-  const invoke = (values) => {
-    conversation.call("invoke", { tool: chosen, arguments: values });
+  async function invoke(values) {
+    const { error } = await api.call("POST", `v1/sessions/${speaker.sessionId}/invoke`, { userId: speaker.userId, tool: chosen, arguments: values });
+    if (error?.code === "INPUT_INVALID") throw error;
     location.hash = `${home}chat`;
-  };
+  }
   return html`<div class="page columns">
     <section><h2>Agents and tools</h2><${Diagram} app=${app} chosen=${chosen} choose=${choose} /></section>
     <section>
@@ -78,13 +84,13 @@ export function Overview({ api, app, who, conversation, home }) {
         ? html`<div class="card">
             <h3>${tool.name} <${Badge} of=${tool.effect} /></h3>
             <p>${tool.description}</p>
-            <${SchemaForm} key=${chosen} schema=${tool.inputSchema} pointers=${Object.keys(tool.inputSchema.properties ?? {}).map(pointerOf)}
-              action="Invoke in the chat" isBusy=${conversation.isBusy} onSubmit=${invoke} />
+            <${SchemaForm} key=${chosen} schema=${tool.inputSchema} pointers=${pointersOf(tool.inputSchema)}
+              action="Invoke in the chat" onSubmit=${invoke} />
           </div>`
         : html`<${Empty}>This app has no tools.<//>`}
-      <h2>Memory of ${who.userId}</h2>
+      <h2>Memory of ${speaker.userId}</h2>
       ${!app.stores.length && html`<${Empty}>This app has no memory stores.<//>`}
-      ${app.stores.map((store) => html`<${Store} key=${store.name} ...${{ api, store, who }} />`)}
+      ${app.stores.map((store) => html`<${Store} key=${store.name} ...${{ api, store, speaker }} />`)}
     </section>
   </div>`;
 }

@@ -1,0 +1,107 @@
+// An action's one card, from the request for approval to the outcome.
+
+import { Deliberate } from "../shared/deliberate.js";
+import { pointersOf } from "../shared/fields.js";
+import { SchemaForm } from "../shared/form.js";
+import { html, useAction, useLoaded, useState } from "../shared/ui.js";
+import { Badge, Proposal, Time, Value, toneOf } from "../shared/values.js";
+import { useWords } from "../shared/words.js";
+
+const NEVER_RAN = ["declined", "expired", "cancelled"];
+const ABOUT = { awaiting_review: "aboutReview", scheduled: "aboutScheduled", pending: "aboutPending", partial: "aboutPartial", unknown: "aboutUnknown" };
+
+/** Return the key of the words for an action's state. The ledger's `declined` covers four things that a user tells apart. */
+export function stateKey({ effect, answer, wasReviewed, earlier }) {
+  const state = effect?.state ?? earlier?.state ?? "proposed";
+  if (state === "proposed" && answer) return answer === "approved" ? "started" : "declined";
+  if (state !== "declined" || earlier || answer === "declined") return state;
+  return wasReviewed ? "rejected" : answer ? "notRun" : "replaced";
+}
+
+function Steps({ steps }) {
+  const words = useWords();
+  const named = ({ tool, title, undoes }) => (undoes ? words.say("undo", { name: words.title(undoes) }) : words.title(tool, title));
+  return html`<ol class="steps">${steps.map((step) => html`<li>${named(step)} <${Badge} of=${step.state}>${words.say(step.state)}<//></li>`)}</ol>`;
+}
+
+function Outcome({ action, session }) {
+  const words = useWords();
+  const { effect, reason, endedIn, endedAs } = action;
+  const { state, error, data, steps, runAt } = effect;
+  const about = NEVER_RAN.includes(state) ? "aboutNotRun" : ABOUT[state];
+  const why = state === "failed" ? error?.message : state === "declined" && reason;
+  const isPutIntoWords = endedAs === "succeeded" && session.conversation.turn(endedIn).hasReply;
+  return html`${steps.length > 0 && html`<${Steps} steps=${steps} />`}
+    ${about && html`<p class="about">${words.say(about, { time: words.time(runAt ?? effect.updatedAt) })}</p>`}
+    ${why && html`<p class="problem">${words.sentence(why)}</p>`}
+    ${state === "succeeded" && data != null && !isPutIntoWords && html`<div class="outcome"><${Value} of=${data} /></div>`}`;
+}
+
+function Controls({ action, session, isAsked, onReword }) {
+  const words = useWords();
+  const { id, effect, question } = action;
+  const [isChanging, setChanging] = useState(false);
+  const [wasLate, setLate] = useState(false);
+  const doing = useAction();
+  const [tool, given] = [effect?.tool ?? question.tool, effect?.arguments ?? question.confirmation.arguments];
+  const schema = words.tools.get(tool)?.inputSchema;
+  const disabled = !session.isLive || session.isBusy || doing.isBusy;
+  const isLatest = session.conversation.entries.findLast((each) => each.question || each.kind === "action") === action;
+  const canRestart = schema && isLatest && ["expired", "failed"].includes(effect?.state);
+  const button = (key, work, more) => html`<${Deliberate} key=${key} disabled=${disabled} onClick=${() => doing.run(work)} ...${more}>${words.say(key)}<//>`;
+  const change = async () => (pointersOf(schema).length ? setChanging(true) : onReword());
+
+  if (isChanging && (isAsked || canRestart)) {
+    const submit = (values) => session.invoke(tool, values).then(() => setChanging(false));
+    const required = pointersOf({ properties: Object.fromEntries((schema.required ?? []).map((name) => [name])) });
+    return html`<${SchemaForm} ...${{ schema, required, disabled }} pointers=${pointersOf(schema)} initial=${given} action=${words.say("continue")} onSubmit=${submit}>
+      <button type="button" class="quiet" onClick=${() => setChanging(false)}>${words.say("back")}</button>
+    <//>`;
+  }
+  return html`<div class="row">
+      ${isAsked && [
+        button("confirm", () => session.confirm(id, true), { class: "primary" }),
+        button("decline", () => session.confirm(id, false)),
+        button("change", change, { class: "quiet" }),
+      ]}
+      ${effect?.canCancel && effect.state !== "proposed" &&
+      button("cancel", async () => setLate(!(await session.cancelAction(id))), { disabled: !session.isLive || doing.isBusy })}
+      ${canRestart && [
+        button("askAgain", () => session.invoke(tool, given)),
+        pointersOf(schema).length > 0 && button("change", change, { class: "quiet" }),
+      ]}
+    </div>
+    ${wasLate && html`<p class="problem" role="alert">${words.say("tooLateToCancel")}</p>`}
+    ${doing.error && (isAsked || effect?.canCancel || canRestart) && html`<p class="problem" role="alert">${words.error(doing.error)}</p>`}`;
+}
+
+/** `onReword` is called when the user wants to change an action that has no form. Without it, the card is only for reading. */
+export function ActionCard({ action, session, onReword }) {
+  const words = useWords();
+  const { id, effect, question, earlier } = action;
+  const asked = question?.confirmation;
+  const tool = (effect ?? question ?? earlier)?.tool;
+  if (!tool) return null;
+  const key = stateKey(action);
+  const isAsked = key === "proposed" && session.conversation.question?.id === id;
+  const title = words.title(tool, (effect ?? question)?.title);
+  return html`<section class="card action ${toneOf(key)} ${isAsked && "question"}" data-action=${id} tabindex="-1" aria-label=${title}>
+    <header><h3>${title}</h3><${Badge} of=${key}>${words.say(key)}<//></header>
+    ${earlier && html`<p class="about">${words.say("earlier")}</p>`}
+    <${Proposal} tool=${tool} preview=${(asked ?? effect)?.preview} given=${(asked ?? effect)?.arguments} />
+    ${isAsked && asked.warnings.map((warning) => html`<p class="warning">${words.sentence(warning)}</p>`)}
+    ${isAsked && question.message.includes("Staff will then review it.") && html`<p class="about">${words.say("willBeReviewed")}</p>`}
+    ${isAsked && effect?.runAt && html`<p class="about">${words.say("aboutScheduled", { time: words.time(effect.runAt) })}</p>`}
+    ${effect && html`<${Outcome} action=${action} session=${session} />`}
+    ${onReword && (effect || question) && !earlier && html`<${Controls} ...${{ action, session, isAsked, onReword }} />`}
+    <small>${isAsked ? words.say("answerBy", { time: words.time(asked.expiresAt) }) : html`<${Time} at=${effect?.updatedAt} />`}</small>
+  </section>`;
+}
+
+/** An action of another session, which this session's stream does not follow. */
+export function EarlierAction({ action, session }) {
+  const { data } = useLoaded(() => session.api.get(`v1/effects/${action.id}`), [action.earlier], 30_000);
+  // Staff get the whole record, and are shown here what its user is.
+  const effect = data && { ...data, arguments: data.shownArguments ?? data.arguments };
+  return html`<${ActionCard} action=${{ ...action, effect }} session=${session} />`;
+}
