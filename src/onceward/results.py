@@ -551,7 +551,9 @@ class SessionUpdate(_Value):
     message: Json | None = None
     """An entry in the form of `Session.history`."""
     question: Question | None = None
-    """The question that was asked or closed, or that the message answers."""
+    """The question that was asked or closed."""
+    answers: str | None = None
+    """The id of the selection or confirmation that the message answers."""
     restates: Literal[True] | None = None
     """The message is Onceward's own sentence for a question or an action's state. A client that
     draws those itself can leave it out."""

@@ -126,6 +126,19 @@ INTENDED = {
     f"POST {S}/erase": (ADMINS, plain(session_id="nobodys"), 204, 403),
     "GET /v1/sessions": (CUSTOMERS | STAFF, lambda own: ({"": own.session}, {}), 200, 200),
     "GET /v1/app": (STAFF, plain(), 200, 403),
+    "GET /v1/about": (CUSTOMERS | STAFF, plain(), 200, 200),
+    "GET /v1/effects/counts": (
+        STAFF,
+        lambda _: ({}, {"params": {"since": "2030-01-01T00:00:00Z"}}),
+        200,
+        403,
+    ),
+    "POST /v1/inbox/{key}/owner": (
+        SUPPORT,
+        plain({"owner": None}, key=f"hand_off-{'0' * 24}"),
+        204,
+        403,
+    ),
     "GET /v1/tools": (CUSTOMERS | STAFF, plain(), 200, 200),
     "GET /v1/memory/{store}": (
         STAFF,
@@ -224,7 +237,9 @@ INTENDED = {
     "GET /readyz": (ANYONE, plain(), 200, 200),
     "GET /": (ANYONE, plain(), 200, 200),
     "GET /console/site.json": (ANYONE, plain(), 200, 200),
-    "GET /console/{name:path}": (ANYONE, plain(name="main.js"), 200, 200),
+    "GET /console/{name:path}": (ANYONE, plain(name="staff/main.js"), 200, 200),
+    "GET /console/v-{version}/{name:path}": (ANYONE, plain(version="1", name="icon.svg"), 200, 200),
+    "GET /widget.js": (ANYONE, plain(), 200, 200),
 }
 
 

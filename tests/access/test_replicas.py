@@ -53,16 +53,18 @@ def test_an_accepted_call_runs_without_its_client_and_once(pair):
             "respond-async",
         )
         seen = up_to(stream, of_type("finished"))
+        assert (seen[0]["type"], seen[0]["requestId"]) == ("accepted", "r1")
         assert (seen[-1]["requestId"], seen[-1]["status"]) == ("r1", "needs_confirmation")
         assert two.post(f"{path}/invoke", json=body, headers=me).json() == accepted.json()
         assert (
             two.post(f"{path}/invoke", json=body | {"tool": "hours"}, headers=me).status_code == 400
         )
-        for id in (seen[0]["question"]["id"], "eff_stale"):
+        for id in (seen[1]["question"]["id"], "eff_stale"):
             run = one.post(f"{path}/confirm", json={"confirmationId": id}, headers=me).json()[
                 "runId"
             ]
             seen += up_to(stream, of_type("finished"))
+    assert [each["type"] for each in seen].count("accepted") == 3  # and none for the repeat
     assert seen[-1]["error"]["code"] == "CONFIRMATION_STALE"
     assert two.ok("POST", f"/runs/{run}/status", headers=me)["run"]["status"] == "failed"
     assert [e["effect"]["state"] for e in seen if "effect" in e] == [
@@ -112,7 +114,7 @@ def test_an_accepted_call_survives_a_kill(tmp_path):
         assert api.post("/v1/sessions/s/invoke", json=slow, headers=ASYNC).status_code == 202
         api.process.kill()
     with served(tmp_path, SHOP) as api, following(api, "/v1/sessions/s/stream") as stream:
-        assert [e["message"]["content"] for e in up_to(stream, of_type("finished"))[:-1]] == [
+        assert [e["message"]["content"] for e in up_to(stream, of_type("finished"))[1:-1]] == [
             "Waited"
         ]
         api.process.terminate()

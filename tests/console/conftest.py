@@ -49,8 +49,10 @@ class Console:
     async def beside(self, server):
         """Run a server, and close the pages before it stops, because they would connect again."""
         with server as running:
-            yield running
-            await self.close()
+            try:
+                yield running
+            finally:
+                await self.close()
 
     async def close(self):
         for context in self.page.context.browser.contexts:
@@ -63,7 +65,7 @@ class Console:
             await self.button("Sign in").click()
 
     def button(self, name):
-        return self.page.get_by_role("button", name=name)
+        return self.page.get_by_role("button", name=name, exact=name == "Send")
 
     @property
     def box(self):
@@ -126,6 +128,7 @@ async def console():
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=program("chromium"), args=FLAGS)
         context = await browser.new_context(viewport=LOOKS["desktop"], timezone_id="Europe/Berlin")
+        context.set_default_timeout(20_000)
         opened = Console(await context.new_page(), [], [])
         yield opened
         await browser.close()

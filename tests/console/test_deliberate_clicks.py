@@ -127,6 +127,6 @@ async def test_a_rollback_is_confirmed_and_goes_to_the_version_shown(console, tm
         path = f"/api/v2/apps/{app}/environments/draft/rollback"
         async with console.page.expect_request(f"**{path}") as sent:
             await console.button("Roll back to version 1").click()
-        await console.shows("Version 1", "article")
+        await console.shows("Version 1", "article > p")
         # A colleague's page still offers the same button.
         assert platform.api.ok("POST", path, (await sent.value).post_data_json)["version"] == 1

@@ -35,7 +35,7 @@ async def test_a_partial_saga_is_retried_and_resolved_and_a_conflict_dismissed(c
         await console.shows("Decided by staff. Now succeeded.")
         await choose(console, "Partly done")
         await console.shows("refund was done; restock failed (The shelf is full)", "article")
-        await console.shows("Only some of it was done.", ".action")
+        await console.shows("Only some of it was done.", ".messages")
         await console.inspect("inbox-partial")
         await console.button("Retry").click()
         await expect(console.page.locator("article .steps li")).to_have_count(3)

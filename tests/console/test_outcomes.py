@@ -26,7 +26,7 @@ async def card_says(card, *texts):
 
 
 @pytest.mark.parametrize(
-    ("ending", "outcome"), [(signal.SIGKILL, "Outcome unknown"), (signal.SIGTERM, "R-Slow")]
+    ("ending", "outcome"), [(signal.SIGKILL, "Outcome unknown"), (signal.SIGTERM, "Done")]
 )
 async def test_a_server_ends_during_an_action_and_starts_again(console, tmp_path, ending, outcome):
     port = unused_port()

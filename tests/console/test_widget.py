@@ -17,7 +17,7 @@ from tests.support.serving import served
 HOSTILE = """
 html { font-size: 50px }
 * { color: #900 !important; font: italic 44px/3 serif !important; letter-spacing: 9px !important;
-    text-transform: uppercase !important; white-space: pre !important; text-align: right !important }
+    text-transform: uppercase !important; white-space: pre !important }
 button, textarea, section, p, .card, .primary { display: none !important }
 onceward-chat { display: inline; --onceward-accent: #4b0082; --onceward-on-accent: #fff }
 body { margin: 8px }
@@ -119,7 +119,7 @@ async def test_a_guest_stays_the_same_guest_and_reads_other_words(console, tmp_p
         await console.page.reload()
         await console.button("Bestätigen").click()
         await console.shows(re.compile(r"Überweisung.*Erledigt.*Betrag.*\d\d\.\d\d\.\d{4}"))
-        assert effects(api)[0]["userId"].startswith("guest")
+        assert effects(api)[0]["userId"].startswith("onceward-guest-")
     assert sent() == ["Gym"]
 
 

@@ -24,7 +24,7 @@ async def send_money(to: str, amount: Annotated[int, Field(gt=0)]):
 
 
 @tool(effect="side-effect", run_at="when")
-def pay_later(when: datetime, account: int):
+def standing_order(when: datetime, account: int):
     """Schedule a standing order."""
 
 
@@ -64,7 +64,7 @@ app = App(
     agents=[
         Agent(
             name="Clerk",
-            tools=[send_money, pay_later, hold_seat, book_slot, think_long, call_person],
+            tools=[send_money, standing_order, hold_seat, book_slot, think_long, call_person],
         )
     ],
     session={"lease_ms": 1500},

@@ -100,6 +100,8 @@ class Supervisor:
         async with (state := self.states[app, name]).lock:
             desired = await self.database.read(lambda sql: apps.environment(sql, app, name))
             if not desired or not desired.release:
+                if state.release:
+                    state.logs.note("platform", "WARNING", "The environment has been stopped.")
                 await self._swap(state, None, None)
             elif desired.release != state.release_id and _now() >= state.retry_at:
                 try:

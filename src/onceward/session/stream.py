@@ -178,7 +178,7 @@ class _Translator:
             yield {
                 "type": "message",
                 "message": dict(message),
-                "question": asked if isinstance(event, e.Answered) else None,
+                "answers": event.question_id if isinstance(event, e.Answered) else None,
                 "restates": self._restates(event) or None,
             }
         match event:

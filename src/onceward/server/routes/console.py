@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import re
 from functools import cache
 from pathlib import Path
 
@@ -17,6 +18,7 @@ _MEDIA = {
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
+_COMMENT = re.compile(rb"^ *(//[^\n]*|/\*\*.*?\*/)$", re.MULTILINE | re.DOTALL)
 _HEADERS = {
     "content-security-policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -86,7 +88,15 @@ def _compressed(content: bytes) -> bytes:
 @cache
 def _files() -> dict[str, bytes]:
     paths = sorted(path for path in FOLDER.rglob("*") if path.suffix in _MEDIA)
-    return {path.relative_to(FOLDER).as_posix(): path.read_bytes() for path in paths}
+    return {path.relative_to(FOLDER).as_posix(): _as_served(path) for path in paths}
+
+
+def _as_served(path: Path) -> bytes:
+    """Leave out our scripts' comments, to keep the widget small. Lines keep their numbers."""
+    content = path.read_bytes()
+    if path.suffix != ".js" or path.parent.name == "vendor":
+        return content
+    return _COMMENT.sub(lambda found: b"\n" * found[0].count(b"\n"), content)
 
 
 @cache

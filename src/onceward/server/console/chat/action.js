@@ -41,7 +41,7 @@ function Controls({ action, session, isAsked, onReword }) {
   const words = useWords();
   const { id, effect, question } = action;
   const [isChanging, setChanging] = useState(false);
-  const [wasLate, setLate] = useState(false);
+  const [lateness, setLateness] = useState();
   const doing = useAction();
   const [tool, given] = [effect?.tool ?? question.tool, effect?.arguments ?? question.confirmation.arguments];
   const schema = words.tools.get(tool)?.inputSchema;
@@ -50,6 +50,9 @@ function Controls({ action, session, isAsked, onReword }) {
   const canRestart = schema && isLatest && ["expired", "failed"].includes(effect?.state);
   const button = (key, work, more) => html`<${Deliberate} key=${key} disabled=${disabled} onClick=${() => doing.run(work)} ...${more}>${words.say(key)}<//>`;
   const change = async () => (pointersOf(schema).length ? setChanging(true) : onReword());
+  const cancel = async () => (await session.cancelAction(id)) || setLateness("tooLateToCancel");
+  // The server answers a decline of what another tab has approved with the outcome, and with no error.
+  const decline = () => session.confirm(id, false).then((error) => !error && action.answer === "approved" && setLateness("tooLate"));
 
   if (isChanging && (isAsked || canRestart)) {
     const submit = (values) => session.invoke(tool, values).then(() => setChanging(false));
@@ -61,17 +64,17 @@ function Controls({ action, session, isAsked, onReword }) {
   return html`<div class="row">
       ${isAsked && [
         button("confirm", () => session.confirm(id, true), { class: "primary" }),
-        button("decline", () => session.confirm(id, false)),
+        button("decline", () => decline),
         button("change", change, { class: "quiet" }),
       ]}
       ${effect?.canCancel && effect.state !== "proposed" &&
-      button("cancel", async () => setLate(!(await session.cancelAction(id))), { disabled: !session.isLive || doing.isBusy })}
+      button("cancel", cancel, { disabled: !session.isLive || doing.isBusy })}
       ${canRestart && [
         button("askAgain", () => session.invoke(tool, given)),
         pointersOf(schema).length > 0 && button("change", change, { class: "quiet" }),
       ]}
     </div>
-    ${wasLate && html`<p class="problem" role="alert">${words.say("tooLateToCancel")}</p>`}
+    ${lateness && html`<p class="warning" role="alert">${words.say(lateness)}</p>`}
     ${doing.error && (isAsked || effect?.canCancel || canRestart) && html`<p class="problem" role="alert">${words.error(doing.error)}</p>`}`;
 }
 
@@ -85,7 +88,7 @@ export function ActionCard({ action, session, onReword }) {
   const key = stateKey(action);
   const isAsked = key === "proposed" && session.conversation.question?.id === id;
   const title = words.title(tool, (effect ?? question)?.title);
-  return html`<section class="card action ${toneOf(key)} ${isAsked && "question"}" data-action=${id} tabindex="-1" aria-label=${title}>
+  return html`<section class="card action ${toneOf(key)} ${isAsked ? "question" : ""}" data-action=${id} tabindex="-1" aria-label=${title}>
     <header><h3>${title}</h3><${Badge} of=${key}>${words.say(key)}<//></header>
     ${earlier && html`<p class="about">${words.say("earlier")}</p>`}
     <${Proposal} tool=${tool} preview=${(asked ?? effect)?.preview} given=${(asked ?? effect)?.arguments} />

@@ -67,14 +67,14 @@ export class Conversation {
     action.wasReviewed ||= effect.state === "awaiting_review";
   }
 
-  #message({ message, requestId, question, restates }) {
+  #message({ message, requestId, answers, restates }) {
     const turn = this.turn(requestId);
     if (!turn.isStored) this.entries = this.entries.filter((each) => !(each.isStandIn && each.requestId === requestId));
     turn.isStored = true;
     this.provisional = {};
     if (restates) return;
-    if (question?.kind === "confirmation") {
-      this.#action(question.id).answer = message.content;
+    if (this.actions.has(answers)) {
+      this.#action(answers).answer = message.content;
     } else if (message.role === "tool") {
       this.#result(message, requestId, turn);
     } else if (message.status === "error") {

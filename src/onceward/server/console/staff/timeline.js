@@ -51,7 +51,7 @@ function Step({ step, turn }) {
   const parts = { Arguments: step.arguments, Calls: step.calls?.length ? step.calls : null, Result: step.data, Text: step.text, Tokens: step.usage };
   return html`<details class="step ${step.type}">
     <summary>
-      <span class="name ${step.agent && "inner"}"><small>${step.type}</small> ${step.name}</span>
+      <span class="name ${step.agent ? "inner" : ""}"><small>${step.type}</small> ${step.name}</span>
       <span class="track"><span class=${step.state} style=${bar}></span></span>
       <small>${duration(took)}</small>
     </summary>

@@ -35,7 +35,8 @@ function Start({ app, session }) {
 
 export function TryChat({ api, app, speaker, home }) {
   const { userId, sessionId } = speaker;
-  const session = useSession(api, sessionId, { userId, invokeWith: { presentation: app.presentation } });
+  // The server does the same for a user's token: a form's result is shown as it is, unless the app withholds results.
+  const session = useSession(api, sessionId, { userId, invokeWith: app.presentation === "ai" && { presentation: "ai" } });
   const root = useRef();
   useLayoutEffect(() => void (document.activeElement === document.body && root.current.querySelector("textarea").focus()), []);
   return html`<div class="split" ref=${root}>
