@@ -76,7 +76,7 @@ async def test_a_form_keeps_its_values_and_sends_them_exactly(console, desk):
     await when.fill("2020-01-31T09:00")
     await account.fill("9007199254740993")
     await console.button("Continue").click()
-    await expect(when).to_have_accessible_description("Has passed.")
+    await expect(when).to_have_accessible_description("This has passed.")
     await expect(account).to_have_value("9007199254740993")
     await console.inspect("chat-form-error")
     await when.fill("2031-07-31T09:00")

@@ -4,10 +4,14 @@ import { html, useLayoutEffect, useRef, useState } from "./ui.js";
 
 const TIME_TO_READ = 600;
 const LOOK_EVERY = 100;
+const guards = new Set();
 let scrolledAt = -Infinity;
 
 /** Call this when the page has scrolled by itself, which can bring another button under the pointer. */
-export const noteScroll = () => (scrolledAt = performance.now());
+export function noteScroll() {
+  scrolledAt = performance.now();
+  for (const look of guards) look();
+}
 
 /** Return an element's position in the layout. The person's own scrolling does not change the position. */
 function placeOf(element) {
@@ -32,8 +36,10 @@ function useClickGuard(isDisabled) {
   const look = () => setReady(!isDisabled && Boolean(ref.current) && hasRested());
   useLayoutEffect(() => {
     rest.current = {};
-    const timer = isDisabled || setInterval(look, LOOK_EVERY);
-    return () => clearInterval(timer);
+    if (isDisabled) return;
+    const timer = setInterval(look, LOOK_EVERY);
+    guards.add(look);
+    return () => (clearInterval(timer), guards.delete(look));
   }, [isDisabled]);
   useLayoutEffect(look);
   // `detail` counts the clicks. It is 0 for the keyboard, whose user had to bring the focus here first.

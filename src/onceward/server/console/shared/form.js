@@ -34,7 +34,7 @@ function refusals(words, { message, details }, pointers) {
   const refused = details?.fields ?? [];
   return refused.flatMap((at, position) => {
     const reason = reasons.length === refused.length && reasons[position].replace(/^\S+:? (Value error, )?/, "").replace(/\. It is now .*/, "");
-    const said = reason && !JARGON.test(reason) ? words.text(`${capitalized(reason.replace(/\.$/, ""))}.`) : words.say("notAccepted");
+    const said = reason && !JARGON.test(reason) ? words.text(`${capitalized(reason.replace(/\.$/, "").replace(/^(?=(has|is|must) )/, "this "))}.`) : words.say("notAccepted");
     return pointers.filter((pointer) => `${at}/`.startsWith(`${pointer}/`)).map((pointer) => [pointer, said]);
   });
 }

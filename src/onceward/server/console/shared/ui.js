@@ -49,15 +49,20 @@ export function useAction() {
 /** Keep an element scrolled to its end as it grows, unless the person has scrolled up. `onMove` hears of each such move. */
 export function useFollowsEnd(onMove) {
   const ref = useRef();
-  const end = useRef(0);
   useLayoutEffect(() => {
     const box = ref.current;
-    if (!box) return;
-    const [before, newEnd] = [box.scrollTop, box.scrollHeight - box.clientHeight];
-    if (before >= Math.min(end.current, newEnd) - 24) box.scrollTop = newEnd;
-    if (box.scrollTop !== before) onMove?.();
-    end.current = newEnd;
-  });
+    let end = 0;
+    const follow = () => {
+      const [before, newEnd] = [box.scrollTop, box.scrollHeight - box.clientHeight];
+      if (before >= Math.min(end, newEnd) - 24) box.scrollTop = newEnd;
+      if (box.scrollTop !== before) onMove?.();
+      end = newEnd;
+    };
+    const observers = [new ResizeObserver(follow), new MutationObserver(follow)];
+    observers[0].observe(box);
+    observers[1].observe(box, { childList: true, subtree: true, characterData: true });
+    return () => observers.forEach((each) => each.disconnect());
+  }, []);
   return ref;
 }
 

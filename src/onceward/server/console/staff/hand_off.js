@@ -27,7 +27,7 @@ export function Replying({ api, app, staff, session, item }) {
   if (!session.conversation.isHandedOff) return null;
   return html`<div class="handling">
       ${item && html`<${Owner} ...${{ api, item, staff }} canTake=${staff.canReply} />`}
-      ${staff.canReply && html`<${Deliberate} disabled=${releasing.isBusy || isColleagues || !session.isLive} onClick=${release}>Give back<//>`}
+      ${staff.canReply && html`<${Deliberate} disabled=${releasing.isBusy || isColleagues || !session.isLive} onClick=${release}>Give back to the assistant<//>`}
       <${Problem} error=${releasing.error} />
     </div>
     ${staff.canReply &&

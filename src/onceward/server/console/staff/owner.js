@@ -13,7 +13,7 @@ export function Owner({ api, item, staff, canTake }) {
   const change = () => taking.run(() => assign(api, item, isMine ? null : staff.name));
   return html`<div class="row owner">
       <span class="about">${isMine ? "You have this." : item.owner ? `${item.owner} has this.` : "Nobody has taken this."}</span>
-      ${canTake && html`<${Deliberate} key=${item.owner} onClick=${change}>${isMine ? "Put back" : item.owner ? "Take over" : "Take"}<//>`}
+      ${canTake && html`<${Deliberate} key=${item.owner} onClick=${change}>${isMine ? "Leave to others" : item.owner ? "Take over" : "Take"}<//>`}
     </div>
     <${Problem} error=${taking.error} />`;
 }
