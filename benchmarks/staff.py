@@ -1,4 +1,4 @@
-"""What staff and customers wait for: a pushed outcome, a search, and an audit export.
+"""What staff and customers wait for: a pushed outcome, a search, the console and an audit export.
 
 The servers are processes of their own. Linux only, since their memory is read from /proc.
 """
@@ -10,15 +10,12 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from benchmarks.console import numbers, views
 from tests.access.helpers import SHOP, approve, following, moved_to, up_to, user
 from tests.support.serving import served
 from tests.support.stores import connect, query, running_postgres
 
 REVIEWS, SESSIONS, MOVES = 50, 100_000, 1_000_000
-
-
-def numbers(count):
-    return f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})"
 
 
 def push(one, two):
@@ -51,6 +48,11 @@ def search(api, store):
         db.execute(
             f"""{numbers(SESSIONS)} INSERT INTO onceward_terms SELECT term, 'c' || i
             FROM onceward_terms t, n, {model} AND t.session = s.uid"""
+        )
+        db.execute(
+            f"""{numbers(SESSIONS)} INSERT INTO onceward_journal
+            SELECT 'c' || i, j.seq, at, kind, version, data
+            FROM onceward_journal j, n, {model} AND j.session = s.uid"""
         )
         db.execute("ANALYZE" if store.startswith("postgres") else "SELECT 1")
     api.call("rare", "chat", message="My parcel is a xylophone")
@@ -100,4 +102,5 @@ if __name__ == "__main__":
             with served(folder, SHOP, **env) as first, served(folder, SHOP, **env) as second:
                 print(f"{name}, from a review to the other replica's stream:", push(first, second))
                 print(f"{name}, searching {SESSIONS:,} sessions:", search(first, url))
+                print(f"{name}, the console:", views(first, url))
                 print(f"{name}, exporting {MOVES:,} moves:", export(second, url), flush=True)

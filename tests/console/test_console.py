@@ -180,7 +180,7 @@ async def test_a_platform(console, tmp_path):
         await console.shows("No app yet")
         await console.inspect("apps-empty")
         project = Project("cards", platform)
-        app = project.deploy()["appId"]
+        app = project.deploy("-d Sums")["appId"]
         project.edit("src/tools/add.py", " = {", " is {")
         project.deploy()
         project.ok("publish -n prod -d Live")
@@ -191,7 +191,7 @@ async def test_a_platform(console, tmp_path):
         await draft.get_by_role("button", name="Roll back").click()
         await console.inspect("environments")
         await console.button("Roll back to version 1").click()
-        await expect(draft.locator("p").first).to_have_text("Version 1", timeout=30_000)
+        await expect(draft.locator("p").first).to_have_text("Version 1: Sums", timeout=30_000)
         await console.go("Open")
         for text in ("add", "1", "2"):
             await console.say(text)

@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import sys
 import time
+import traceback
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -18,6 +20,10 @@ async def lifespan(env):
 @Tool.register(effect="read-only")
 def look(path: str = "run.py"):
     context = RequestContext()
+    try:
+        raise LookupError("only to be printed")
+    except LookupError:
+        traceback.print_exc(file=sys.stdout)
     print("printed", asyncio.run(context.get_environment_variables()).get("SECRET"))
     return {
         "exists": os.access(path, os.R_OK),

@@ -51,6 +51,10 @@ def test_each_kind_of_code_runs_in_the_sandbox(api, platform, backend):
     files = [("files", ("a.pdf", documents.pdf(None)))]
     assert "may be a scan" in api.post("/v1/sessions/s/attachments", files=files).text
     eventually(lambda: "printed [redacted]" in api.get("/logs").text)
+    levels = {each["message"]: each["level"] for each in api.ok("GET", "/logs")}
+    assert levels["Traceback (most recent call last):"] == "ERROR"
+    assert levels["LookupError: only to be printed"] == "ERROR"
+    assert levels["printed [redacted]"] == "INFO"
     assert b"hush-hush" not in b"".join(p.read_bytes() for p in platform.data.glob("platform.db*"))
 
 

@@ -96,9 +96,9 @@ class Project:
     def archive(self):
         return (self.folder / self.ok("package -o app --json")["archive"]).read_bytes()
 
-    def deploy(self):
+    def deploy(self, options=""):
         self.archive()
-        return self.ok("deploy -f bin/app/application.kar --json")
+        return self.ok(f"deploy -f bin/app/application.kar --json {options}")
 
 
 def probe(name, platform):

@@ -70,12 +70,14 @@ def given_in(text: str, tool: Json) -> Json:
         take(re.compile(rf"(?i)\b{label}\s*[:=]\s*(.+?)(?=[,;] |$)"), _named(wanted))
     take(_DATE, lambda name, field: _is_about(name, field, {"date", "when", "day"}))
     take(_EMAIL, lambda name, field: _is_about(name, field, {"email"}))
-    take(_QUOTED_OR_CODE, lambda name, field: name in required and _is_free_text(field))
+    plain = [name for name in required if "format" not in fields.get(name, {})]
+    take(_QUOTED_OR_CODE, lambda name, field: name in plain and _is_free_text(field))
     take(_LONE_NUMBER, lambda name, field: name in required and _is_number(field))
+    said = {*words(text)} - FUNCTION_WORDS  # so that "it's" does not choose the size S
     for name, field in fields.items():
-        if name not in found and any(words(label) for label, _ in _options(field)):
-            with suppress(ValueError):
-                found[name] = read(text, field, root)
+        named = [v for label, v in _options(field) if words(label) and {*words(label)} <= said]
+        if len(named) == 1:
+            found.setdefault(name, named[0])
     if len(matched := [each for each in tool.get("matched", ()) if each in fields]) == 1:
         about = tool["function"]["name"], tool["function"]["description"], *tool.get("hints", ())
         known = {*FUNCTION_WORDS, *words(" ".join((*about, *map(as_text, found.values()))))}
