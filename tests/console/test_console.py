@@ -62,6 +62,7 @@ async def test_the_demo_shows_an_approval_a_review_and_a_pushed_outcome(console,
         await expect(console.cards.last).to_contain_text("Under review")
         staff = page.frame_locator("iframe")
         await staff.get_by_role("link", name="Landlord").click()
+        await console.settled("Cancel")
         await console.inspect("demo")
         await staff.get_by_role("button", name="Approve and run").click()
         await expect(console.cards.last).to_contain_text("Done")

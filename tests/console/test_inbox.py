@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
+from onceward.ledger.inbox import MAX_OF_A_KIND
 from tests.console.steps import DESK, effects, member, pay, sent
 from tests.support.platforms import invoke
 from tests.support.programs import ROOT
@@ -191,3 +192,13 @@ async def test_actions_are_filtered_traced_exported_and_charted(console, desk):
     await console.shows("Done", ".action")
     await console.inspect("action")
     assert (len(effects(desk)), sent()) == (4, ["Gym", "Lost"])
+
+
+@pytest.mark.slow
+async def test_a_review_beyond_the_oldest_can_be_decided(console, desk):
+    ids = [pay(desk, f"u{number}", "Gym", 2000) for number in range(MAX_OF_A_KIND + 1)]
+    await console.open(f"{desk.url}/#/actions/{ids[-1]}")
+    await console.shows("201", "nav")
+    await console.go("Open in the inbox")
+    await console.button("Approve and run").click()
+    await console.shows("Decided by staff. Now succeeded.")

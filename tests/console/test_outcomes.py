@@ -179,3 +179,42 @@ async def test_an_expired_card_and_a_taken_slot_each_have_a_way_on(console, desk
     await expect(console.button("09:00")).to_have_count(0)
     await console.button("Confirm").click()
     await console.shows("Booked.", ".messages")
+
+
+async def test_stop_leaves_a_running_action_and_its_result(console, desk):
+    await console.open(desk.url)
+    await approve(console, "Slow")
+    await card_says(console.cards, "Running")
+    await console.button("Stop").click()
+    await card_says(console.cards, "Done", "R-Slow")
+    await console.idle()
+    await expect(console.page.locator(".message.assistant, main .problem")).to_have_count(0)
+
+
+async def test_a_new_conversation_keeps_open_actions_in_sight(console, desk):
+    await console.open(desk.url)
+    await approve(console, "Gym", 2000)
+    await card_says(console.cards, "Under review")
+    await console.button("New conversation").click()
+    await card_says(console.cards, "From an earlier conversation", "Gym", "Under review")
+    await console.button("Cancel").click()
+    await card_says(console.cards, "Cancelled")
+    await console.say("hello")
+    await expect(console.cards).to_have_count(1)
+
+
+async def test_a_choice_is_made_again_and_a_cancellation_names_no_function(console, desk):
+    await console.open(desk.url)
+    await console.say("book an appointment, name: Guest")
+    await console.button("09:00").click()
+    await console.button("Choose again").click()
+    await console.button("11:00").click()
+    await card_says(console.cards.last, "11:00", "Guest", "Needs your approval")
+    await console.say("schedule a standing order, when: 2031-01-01T09:00:00Z, account: 4")
+    await console.button("Confirm").click()
+    await card_says(console.cards.last, "Scheduled")
+    await console.say("call it off")
+    await console.button("Confirm").click()
+    await card_says(console.cards.last, "Cancellation", "Done")
+    await card_says(console.cards.nth(2), "Cancelled")
+    await expect(console.page.locator(".messages")).not_to_contain_text(re.compile("_|not run yet"))

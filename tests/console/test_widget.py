@@ -146,6 +146,30 @@ async def test_a_token_is_renewed_and_another_users_starts_afresh(console, tmp_p
 
 
 @pytest.mark.slow
+async def test_a_new_token_keeps_a_form_and_a_bad_one_hides_everything(console, tmp_path, site):
+    def token(seconds):
+        return api.ok("POST", "/v1/tokens", {"userId": "u1", "ttlSeconds": seconds})["token"]
+
+    async def give(token):
+        await console.page.locator("onceward-chat").evaluate(
+            "(chat, token) => chat.setAttribute('token', token)", token
+        )
+
+    console.expects("401")
+    async with embedded(console, tmp_path, site, "") as api:
+        site.embed(api, f'token="{token(3600)}"')
+        await console.open(site.url)
+        await console.say("pay somebody")
+        await console.page.get_by_label("Amount").fill("77")
+        async with console.page.expect_response("**/v1/me"):
+            await give(token(3000))
+        await expect(console.page.get_by_label("Amount")).to_have_value("77")
+        await give("not-a-token")
+        await console.shows("You are not signed in.")
+        await expect(console.page.locator(".messages")).to_have_count(0)
+
+
+@pytest.mark.slow
 async def test_a_hand_off_and_a_staff_reply_reach_the_widget(console, tmp_path, site):
     async with embedded(console, tmp_path, site, 'token-url="/token" session="help"') as api:
         await console.open(site.url)

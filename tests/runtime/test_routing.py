@@ -145,6 +145,7 @@ def clean(room_id: int):
     [
         ["reserve 2 hours at the blue hall"],
         ["please reserve Blue Hall", "2"],
+        ["reserve the blue hall 2"],
         ["reserve", "2 for the blue hall"],
         ["reserve for 2 hours", "The blue hall, please!"],
         ["list the rooms", "clean", "blue hall"],

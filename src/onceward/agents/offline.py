@@ -4,6 +4,7 @@ The provider matches the user's words against the tools on offer, takes the valu
 gives, and shows results as plain text. It has no knowledge of any particular app.
 """
 
+import re
 from itertools import takewhile
 from typing import Any
 
@@ -59,6 +60,8 @@ def _reply(messages: list[Json], tools: dict[str, Json]) -> Json:
         return _answer(text, waiting["tool_name"], waiting["missing"][0], tools, messages)
     if best := _best_match(text, tools):
         return _start(best, text, tools)
+    if waiting and waiting["waiting"] == "selection":
+        return _say("The question above is still open. Give an option's name or its number.")
     if waiting:
         return _say("The question above is still open. Typed words cannot answer it.")
     if not tools:
@@ -79,8 +82,11 @@ def _best_match(text: str, tools: dict[str, Json]) -> str | None:
     if text in tools:
         return text
     hits = index_of(candidates).search(text, 2)
-    is_clear = len(hits) == 1 or (hits and hits[0].score >= CLEAR_LEAD * hits[1].score)
-    return candidates[hits[0].position].name if is_clear else None
+    close = [candidates[h.position].name for h in hits if CLEAR_LEAD * h.score > hits[0].score]
+    if len(close) == 2:  # The message may give more of one tool's inputs than of the other's.
+        counts = [len(given_in(text, tools[name])) for name in close]
+        close = [name for name, count in zip(close, counts, strict=True) if count > min(counts)]
+    return close[0] if close else None
 
 
 def _answer(text: str, tool: str, at: str, tools: dict[str, Json], messages: list[Json]) -> Json:
@@ -111,10 +117,21 @@ def _readable(content: str) -> str:
         if line.startswith("Chosen: {"):
             continue
         try:
-            lines += _as_lines(orjson.loads(line)) if line.startswith(("{", "[")) else [line]
+            lines += (
+                _as_lines(orjson.loads(line)) if line.startswith(("{", "[")) else [_reworded(line)]
+            )
         except orjson.JSONDecodeError:
             lines.append(line)
     return "Done." if lines in ([], ["null"]) else "\n".join(lines)
+
+
+def _reworded(line: str) -> str:
+    """Take from an error what is meant for a model: its prefixes, pointers and identifiers."""
+    if not line.startswith("Error: "):
+        return line
+    said = re.sub(r"^Error: (Invalid arguments: /?)?", "", line)
+    said = re.sub(r"\b[a-z]+(_[a-z]+)+\b", lambda name: name[0].replace("_", " "), said)
+    return said[:1].upper() + said[1:]
 
 
 def _as_lines(value: Any) -> list[str]:

@@ -114,9 +114,9 @@ def _items(result: str) -> Iterator[Json]:
 
 
 def _unknown_name(text: str, known: Collection[str]) -> str:
-    """Return the words that look like a name: after a preposition, or capitalised mid-sentence."""
+    """Return the words that are left over, preferring those placed or spelt like a name."""
     capitalised = " ".join(word for word in text.split()[1:] if word[0].isupper())
-    for phrase in (*_AFTER_PREPOSITION.findall(text), capitalised):
+    for phrase in (*_AFTER_PREPOSITION.findall(text), capitalised, text):
         if kept := [w for w in phrase.split() if any(each not in known for each in words(w))]:
             return " ".join(kept).strip(",.!?")
     return ""

@@ -97,13 +97,13 @@ class _OwnActions:
 
     async def _list(self, _: Json) -> str:
         rows = await self._open()
-        lines = [wording.state_text(row, wording.name_of(row)) for row in rows[:MAX_LISTED]]
+        lines = [wording.state_text(row, _in_words(row)) for row in rows[:MAX_LISTED]]
         more = [f"There are {len(rows) - MAX_LISTED:,} more."] * (len(rows) > MAX_LISTED)
         return "\n".join([*lines, *more]) or "Nothing is scheduled or under way."
 
     async def _cancellable(self, _: Json) -> list[Json]:
         rows = await self._open()
-        return [{"id": e.id, "label": wording.name_of(e)} for e in rows if e.state in _NOT_SENT]
+        return [{"id": e.id, "label": _in_words(e)} for e in rows if e.state in _NOT_SENT]
 
     async def _describe(self, arguments: Json) -> Json:
         for each in await self._cancellable({}):
@@ -124,7 +124,7 @@ class _OwnActions:
 
         if not (row := await self._database.write(cancel)):
             raise ToolError("The user has no action with that reference.")
-        text = wording.state_text(row, wording.name_of(row))
+        text = wording.state_text(row, _in_words(row))
         if row.state != "cancelled":
             raise ToolError(f"It is too late to cancel. {text}")
         return text
@@ -138,3 +138,8 @@ class _OwnActions:
 def _owner() -> str:
     request = current.get().request
     return effects.owner_of(request.user_id, request.session_uid)
+
+
+def _in_words(row: EffectRow) -> str:
+    """Describe an action for its user, who chooses among these and is shown them as they are."""
+    return wording.call_text(row.tool.replace("_", " "), row.frozen)

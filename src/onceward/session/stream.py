@@ -155,7 +155,8 @@ class _Translator:
         self._transcriber = Transcriber()
         self._question: Question | None = None
         self._request_id: str | None = None
-        self._last_tool = ""
+        self._last_result: Json = {}
+        self._is_reply_evident = False
 
     def updates(self, entry: journal.Entry, event: e.Event) -> Iterator[Json]:
         if isinstance(event, e.TurnStarted):
@@ -172,9 +173,8 @@ class _Translator:
         if asked and questions.closes(event, asked):
             yield {"type": "question_closed", "question": asked}
             self._question = None
-        if isinstance(event, e.CallFinished):
-            self._last_tool = event.tool
-        if message := self._transcriber.entry_for(entry, event):
+        self._note(event, message := self._transcriber.entry_for(entry, event))
+        if message:
             yield {
                 "type": "message",
                 "message": dict(message),
@@ -195,10 +195,27 @@ class _Translator:
                 reply = {"role": "assistant", "content": content, "at": last["at"]}
                 yield {"type": "message", "message": reply}
 
+    def _note(self, event: e.Event, message: Json | None) -> None:
+        """Keep what `_restates` needs to know of the turn so far."""
+        match event:
+            case e.TurnStarted():
+                self._last_result, self._is_reply_evident = {}, False
+            case e.CallFinished():
+                self._last_result = message or {}
+            case e.Dropped("cancelled"):
+                self._is_reply_evident = True
+            case e.ModelReplied(reply):
+                # The offline provider only repeats a result, which the action has unless withheld.
+                result = self._last_result
+                is_withheld = result.get("state") == "succeeded" and not result["content"]
+                is_shown = "effectId" in result and not is_withheld
+                self._is_reply_evident = bool(is_shown and reply["metadata"].get("offline"))
+
     def _restates(self, event: e.Event) -> bool:
         if isinstance(event, e.TurnEnded) and not event.failure:
             asking = self._question and self._question.message
-            return event.message in (asking, AWAITING_REVIEW, declined_text(self._last_tool))
+            declined = declined_text(self._last_result.get("tool", ""))
+            return self._is_reply_evident or event.message in (asking, AWAITING_REVIEW, declined)
         return isinstance(event, e.OutcomeLearned) and event.is_from_here
 
 

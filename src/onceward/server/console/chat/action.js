@@ -3,9 +3,10 @@
 import { Deliberate } from "../shared/deliberate.js";
 import { pointersOf } from "../shared/fields.js";
 import { SchemaForm } from "../shared/form.js";
-import { html, useAction, useLoaded, useState } from "../shared/ui.js";
+import { html, useAction, useEffect, useLoaded, useState } from "../shared/ui.js";
 import { Badge, Proposal, Time, Value, toneOf } from "../shared/values.js";
-import { useWords } from "../shared/words.js";
+import { useWords, withoutReference } from "../shared/words.js";
+import { OPEN } from "./conversation.js";
 
 const NEVER_RAN = ["declined", "expired", "cancelled"];
 const ABOUT = { awaiting_review: "aboutReview", scheduled: "aboutScheduled", pending: "aboutPending", partial: "aboutPartial", unknown: "aboutUnknown" };
@@ -32,12 +33,12 @@ function Outcome({ action, session }) {
   const why = state === "failed" ? error?.message : state === "declined" && reason;
   const isPutIntoWords = endedAs === "succeeded" && session.conversation.turn(endedIn).hasReply;
   return html`${steps.length > 0 && html`<${Steps} steps=${steps} />`}
-    ${about && html`<p class="about">${words.say(about, { time: words.time(runAt ?? effect.updatedAt) })}</p>`}
+    ${about && html`<p class="about">${words.say(about, { time: runAt && words.timeWithZone(runAt) })}</p>`}
     ${why && html`<p class="problem">${words.sentence(why)}</p>`}
-    ${state === "succeeded" && data != null && !isPutIntoWords && html`<div class="outcome"><${Value} of=${data} /></div>`}`;
+    ${state === "succeeded" && data != null && !isPutIntoWords && html`<div class="outcome"><${Value} of=${withoutReference(data)} /></div>`}`;
 }
 
-function Controls({ action, session, isAsked, onReword }) {
+function Controls({ action, session, isAsked, onReword, onCancelled }) {
   const words = useWords();
   const { id, effect, question } = action;
   const [isChanging, setChanging] = useState(false);
@@ -47,25 +48,27 @@ function Controls({ action, session, isAsked, onReword }) {
   const schema = words.tools.get(tool)?.inputSchema;
   const disabled = !session.isLive || session.isBusy || doing.isBusy;
   const isLatest = session.conversation.entries.findLast((each) => each.question || each.kind === "action") === action;
+  const wasChosen = session.conversation.entries.some((each) => each.question?.selection && each.question.tool === tool);
   const canRestart = schema && isLatest && ["expired", "failed"].includes(effect?.state);
   const button = (key, work, more) => html`<${Deliberate} key=${key} disabled=${disabled} onClick=${() => doing.run(work)} ...${more}>${words.say(key)}<//>`;
   const change = async () => (pointersOf(schema).length ? setChanging(true) : onReword());
-  const cancel = async () => (await session.cancelAction(id)) || setLateness("tooLateToCancel");
+  const cancel = () => session.cancelAction(id).then((wasInTime) => (wasInTime || setLateness("tooLateToCancel"), onCancelled?.()));
   // The server answers a decline of what another tab has approved with the outcome, and with no error.
   const decline = () => session.confirm(id, false).then((error) => !error && action.answer === "approved" && setLateness("tooLate"));
 
   if (isChanging && (isAsked || canRestart)) {
     const submit = (values) => session.invoke(tool, values).then(() => setChanging(false));
     const required = pointersOf({ properties: Object.fromEntries((schema.required ?? []).map((name) => [name])) });
-    return html`<${SchemaForm} ...${{ schema, required, disabled }} pointers=${pointersOf(schema)} initial=${given} action=${words.say("continue")} onSubmit=${submit}>
+    return html`<${SchemaForm} ...${{ schema, required, disabled }} pointers=${pointersOf(schema)} initial=${given} action=${words.say("continue")} onSubmit=${submit} takesFocus>
       <button type="button" class="quiet" onClick=${() => setChanging(false)}>${words.say("back")}</button>
     <//>`;
   }
   return html`<div class="row">
       ${isAsked && [
         button("confirm", () => session.confirm(id, true), { class: "primary" }),
-        button("decline", () => decline),
-        button("change", change, { class: "quiet" }),
+        button("decline", decline),
+        (pointersOf(schema).length > 0 || !wasChosen) && button("change", change, { class: "quiet" }),
+        schema && wasChosen && button("chooseAgain", () => session.stop().then(() => session.invoke(tool, given)), { class: "quiet" }),
       ]}
       ${effect?.canCancel && effect.state !== "proposed" &&
       button("cancel", cancel, { disabled: !session.isLive || doing.isBusy })}
@@ -79,7 +82,7 @@ function Controls({ action, session, isAsked, onReword }) {
 }
 
 /** `onReword` is called when the user wants to change an action that has no form. Without it, the card is only for reading. */
-export function ActionCard({ action, session, onReword }) {
+export function ActionCard({ action, session, onReword, onCancelled }) {
   const words = useWords();
   const { id, effect, question, earlier } = action;
   const asked = question?.confirmation;
@@ -94,17 +97,19 @@ export function ActionCard({ action, session, onReword }) {
     <${Proposal} tool=${tool} preview=${(asked ?? effect)?.preview} given=${(asked ?? effect)?.arguments} />
     ${isAsked && asked.warnings.map((warning) => html`<p class="warning">${words.sentence(warning)}</p>`)}
     ${isAsked && question.message.includes("Staff will then review it.") && html`<p class="about">${words.say("willBeReviewed")}</p>`}
-    ${isAsked && effect?.runAt && html`<p class="about">${words.say("aboutScheduled", { time: words.time(effect.runAt) })}</p>`}
+    ${isAsked && effect?.runAt && html`<p class="about">${words.say("aboutScheduled", { time: words.timeWithZone(effect.runAt) })}</p>`}
     ${effect && html`<${Outcome} action=${action} session=${session} />`}
-    ${onReword && (effect || question) && !earlier && html`<${Controls} ...${{ action, session, isAsked, onReword }} />`}
+    ${onReword && (effect || question) && html`<${Controls} ...${{ action, session, isAsked, onReword, onCancelled }} />`}
     <small>${isAsked ? words.say("answerBy", { time: words.time(asked.expiresAt) }) : html`<${Time} at=${effect?.updatedAt} />`}</small>
   </section>`;
 }
 
 /** An action of another session, which this session's stream does not follow. */
-export function EarlierAction({ action, session }) {
-  const { data } = useLoaded(() => session.api.get(`v1/effects/${action.id}`), [action.earlier], 30_000);
+export function EarlierAction({ action, session, onReword }) {
+  const [isOver, setOver] = useState(false);
+  const { data, reload } = useLoaded(() => session.api.get(`v1/effects/${action.id}`), [action.earlier], isOver ? 0 : 10_000);
+  useEffect(() => setOver(Boolean(data) && !OPEN.includes(data.state)), [data]);
   // Staff get the whole record, and are shown here what its user is.
   const effect = data && { ...data, arguments: data.shownArguments ?? data.arguments };
-  return html`<${ActionCard} action=${{ ...action, effect }} session=${session} />`;
+  return html`<${ActionCard} action=${{ ...action, effect }} session=${session} onReword=${onReword} onCancelled=${reload} />`;
 }

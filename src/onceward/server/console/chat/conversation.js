@@ -1,5 +1,6 @@
-// A conversation as a fold of its session's stream. Nothing else changes it, so every tab that reads the stream agrees.
+// A conversation as a fold of its session's stream. Every tab that reads the stream agrees.
 
+export const OPEN = ["awaiting_review", "scheduled", "started", "pending", "unknown", "partial"];
 const NOT_RUN = ["failed", "blocked"];
 
 export class Conversation {
@@ -17,7 +18,7 @@ export class Conversation {
   provisional = {};
   isHandedOff = false;
   lastId = null;
-  /** What has been seen of each request's turn: `isStored`, `hasMessage`, `hasAction` and `hasReply`. */
+  /** What has been seen of each request's turn: `isStored`, `hasMessage`, `hasAction`, `hasReply` and `hasError`. */
   #turns = new Map();
   #count = 0;
 
@@ -42,6 +43,13 @@ export class Conversation {
       this.isHandedOff = type === "handed_off";
       this.#add({ kind: "note", key: this.isHandedOff ? "handedOff" : "released" });
     }
+  }
+
+  /** Put first an action that is still open in another conversation. */
+  carryOver(effect) {
+    if (this.actions.has(effect.id)) return;
+    this.#action(effect.id).earlier = effect;
+    this.entries.unshift(this.entries.pop());
   }
 
   #add(entry) {
@@ -81,7 +89,7 @@ export class Conversation {
       // An action's card shows how it stands now, and a form shows its own errors.
       const isShown = (message.code.startsWith("TOOL_") && turn.hasAction) || (message.code === "INPUT_INVALID" && !turn.hasMessage);
       if (!isShown) this.#add({ kind: "error", error: { code: message.code, message: message.content } });
-      turn.hasReply ||= !isShown;
+      turn.hasError = true;
     } else if (!(this.isHandedOff && message.content === "A person will answer you here.")) {
       this.#speak({ kind: "message", ...message, requestId });
       turn[message.role === "user" ? "hasMessage" : "hasReply"] = true;

@@ -20,6 +20,7 @@ function Conversation({ api, id, userId, about, host }) {
   const words = useWords();
   const session = useSession(api, id, { userId, onAction: host.announce });
   host.use(session);
+  if (session.error?.status === 401) return html`<p class="note" role="status">${words.say("signedOut")}</p>`;
   return html`<${Chat} session=${session} limits=${about}><div class="message assistant"><p>${words.say("greeting")}</p></div><//>`;
 }
 
@@ -47,7 +48,7 @@ function Widget({ api, renewals, replacements, locale, ...rest }) {
   const words = useMemo(() => new Words(replacements, locale, data?.tools), [replacements, locale, data]);
   return html`<${WordsContext.Provider} value=${words}>
     <section class="widget themed" aria-label=${rest.heading ?? words.say("chat")}>
-      ${data
+      ${data && error?.status !== 401
         ? html`<${ForUser} key=${data.userId} api=${api} ...${data} ...${rest} />`
         : html`<p class="note" role="status">${error ? words.error(error) : words.say("connecting")}</p>`}
     </section>
@@ -112,10 +113,11 @@ class OncewardChat extends HTMLElement {
 
   attributeChangedCallback(name, before, value) {
     if (name === "words") this.#words = JSON.parse(value ?? "{}");
-    if (before !== value) this.#update(["server", "token", "token-url"].includes(name));
+    if (name === "token" && before && value && this.#api) this.#api.credentials.token(before).catch(() => {});
+    else if (before !== value) this.#update(["server", "token", "token-url"].includes(name));
   }
 
-  /** Draw again once the page's script has set all that it is going to. A new credential starts afresh, as it can be another user's. */
+  /** Draw again once the page's script has set all that it is going to. A new source of tokens starts afresh. */
   #update(isNewCredential = false) {
     if (isNewCredential) {
       this.#api?.credentials.close();
@@ -134,7 +136,7 @@ class OncewardChat extends HTMLElement {
   #connect() {
     const [server, token, tokenUrl] = ["server", "token", "token-url"].map((name) => this.getAttribute(name));
     const base = server ? new URL(server.replace(/\/?$/, "/"), document.baseURI).href : OWN_SERVER;
-    const source = this.#getToken ?? (tokenUrl ? fromUrl(tokenUrl) : token === null ? asGuest(base) : () => token);
+    const source = this.#getToken ?? (tokenUrl ? fromUrl(tokenUrl) : token === null ? asGuest(base) : () => this.getAttribute("token"));
     const onRenewed = () => {
       this.#renewals++;
       this.#update();

@@ -2,7 +2,7 @@
 
 import { Deliberate, DeliberateFieldset } from "../shared/deliberate.js";
 import { SchemaForm, labelAt } from "../shared/form.js";
-import { html, useAction, useState } from "../shared/ui.js";
+import { html, useAction, useEffect, useRedraw, useState } from "../shared/ui.js";
 import { asText, useWords } from "../shared/words.js";
 
 function OptionText({ option }) {
@@ -36,6 +36,16 @@ export function questionText(words, { kind, message, tool, missing }) {
   return words.say("pleaseEnter", { names: missing.map((pointer) => labelAt(words, words.tools.get(tool)?.inputSchema ?? {}, pointer)).join(", ") });
 }
 
+function useHasPassed(moment) {
+  const redraw = useRedraw();
+  const left = new Date(moment) - Date.now();
+  useEffect(() => {
+    const timer = left > 0 && setTimeout(redraw, Math.min(left + 50, 2 ** 30));
+    return () => clearTimeout(timer);
+  }, [moment]);
+  return left <= 0;
+}
+
 export function QuestionCard({ question, session }) {
   const words = useWords();
   const { tool, selection, missing } = question;
@@ -44,6 +54,12 @@ export function QuestionCard({ question, session }) {
   const title = words.title(tool, question.title);
   const cancel = html`<${Deliberate} class="quiet" disabled=${disabled} onClick=${() => doing.run(() => session.stop())}>${words.say("cancel")}<//>`;
   const choose = (choice) => doing.run(() => session.select(selection.id, choice));
+  if (useHasPassed(selection?.expiresAt)) {
+    return html`<section class="card question" tabindex="-1" aria-label=${title}>
+      <header><h3>${title}</h3><span class="badge plain">${words.say("expired")}</span></header>
+      <${Deliberate} disabled=${disabled} onClick=${() => doing.run(() => session.invoke(tool))}>${words.say("askAgain")}<//>
+    </section>`;
+  }
   return html`<section class="card question" tabindex="-1" aria-label=${title}>
     <h3>${title}</h3>
     ${selection

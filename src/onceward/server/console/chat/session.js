@@ -3,7 +3,7 @@
 import { newId, withQuery } from "../shared/api.js";
 import { follow } from "../shared/stream.js";
 import { useEffect, useMemo, useRedraw } from "../shared/ui.js";
-import { Conversation } from "./conversation.js";
+import { Conversation, OPEN } from "./conversation.js";
 
 class Session {
   conversation = new Conversation();
@@ -29,10 +29,18 @@ class Session {
   /** Follow the stream until the returned function is called. */
   open(onChange, onAction) {
     const pathOf = () => withQuery(`${this.path}/stream`, { userId: this.userId, after: this.conversation.lastId });
+    if (this.userId) this.#carryOver().then(onChange, () => {}); // If this fails, the next reply still tells of their outcomes.
     return follow(this.api, pathOf, (updates) => {
       for (const update of updates) this.#hear(update, onAction);
       onChange();
     });
+  }
+
+  /** Show the user's actions that are still open in other conversations, so that a new conversation does not hide them. */
+  async #carryOver() {
+    const { items } = await this.api.get("v1/effects", { userId: this.userId });
+    const isElsewhere = (effect) => effect.sessionId && effect.sessionId !== this.id && !effect.sagaId;
+    for (const effect of items) if (OPEN.includes(effect.state) && isElsewhere(effect)) this.conversation.carryOver(effect);
   }
 
   #hear(update, onAction) {

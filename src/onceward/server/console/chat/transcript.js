@@ -5,7 +5,7 @@ import { noteScroll } from "../shared/deliberate.js";
 import { Markdown } from "../shared/markdown.js";
 import { html, useFollowsEnd } from "../shared/ui.js";
 import { Value } from "../shared/values.js";
-import { useWords } from "../shared/words.js";
+import { useWords, withoutReference } from "../shared/words.js";
 import { ActionCard, EarlierAction } from "./action.js";
 import { QuestionCard, questionText } from "./question.js";
 
@@ -21,7 +21,7 @@ function Message({ role, content, author, attachments = [], isStandIn }) {
   const words = useWords();
   return html`<div class="message ${role}">
     ${author ? html`<b>${author}</b>` : html`<span class="unseen">${words.say(role === "user" ? "you" : "assistant")}: </span>`}
-    ${role === "assistant" ? html`<${Markdown} text=${words.text(content)} />` : html`<p dir="auto">${content}</p>`}
+    ${role === "assistant" ? html`<${Markdown} text=${words.text(withoutReference(content))} />` : html`<p dir="auto">${content}</p>`}
     ${attachments.map((file) => html`<span class="badge plain">${file.name}</span> `)}
     ${isStandIn && html`<span class="badge plain">${words.say("notSent")}</span>`}
   </div>`;
@@ -30,13 +30,14 @@ function Message({ role, content, author, attachments = [], isStandIn }) {
 /** A tool's result is drawn only if no reply puts it into words. */
 function Result({ entry, session }) {
   const words = useWords();
-  if (session.conversation.turn(entry.requestId).hasReply || session.conversation.running.has(entry.requestId)) return null;
+  const { hasReply, hasError } = session.conversation.turn(entry.requestId);
+  if (hasReply || (hasError && entry.state !== "succeeded") || session.conversation.running.has(entry.requestId)) return null;
   if (entry.state !== "succeeded") return html`<p class="problem">${words.sentence(entry.content)}</p>`;
   const value = parsed(entry.content);
   return value !== null && html`<section class="card result"><h3>${words.title(entry.tool)}</h3><div><${Value} of=${value} /></div></section>`;
 }
 
-function Entry({ entry, session, onReword }) {
+function Entry({ entry, next, session, onReword }) {
   const words = useWords();
   switch (entry.kind) {
     case "message":
@@ -51,6 +52,8 @@ function Entry({ entry, session, onReword }) {
       return html`<${entry.earlier && !entry.effect ? EarlierAction : ActionCard} action=${entry} ...${{ session, onReword }} />`;
     default:
       if (onReword && session.conversation.question?.id === entry.question.id) return html`<${QuestionCard} question=${entry.question} session=${session} />`;
+      // A form that was filled in or cancelled leaves no message behind, and then its question would dangle.
+      if (next?.role !== "user" && session.conversation.question?.id !== entry.question.id) return null;
       return html`<div class="message assistant"><p>${questionText(words, entry.question)}</p></div>`;
   }
 }
@@ -65,7 +68,7 @@ export function Transcript({ session, onReword, children }) {
   return html`<div class="messages" ref=${log} role="log" aria-label=${words.say("messages")} aria-busy=${!isLoaded || isBusy} tabindex="0">
     ${isLoaded && [
       !entries.length && !isBusy && children,
-      entries.map((entry) => html`<${Entry} key=${entry.number} ...${{ entry, session, onReword }} />`),
+      entries.map((entry, n) => html`<${Entry} key=${entry.number} next=${entries[n + 1]} ...${{ entry, session, onReword }} />`),
       unstored.map(([requestId, text]) => html`<${Message} key=${requestId} role="user" content=${text} />`),
       provisional.text && html`<${Message} role="assistant" content=${provisional.text} />`,
       isBusy && !provisional.text && html`<p class="doing">${provisional.filler ?? words.say("working")}</p>`,

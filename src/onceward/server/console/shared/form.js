@@ -40,7 +40,7 @@ function refusals(words, { message, details }, pointers) {
 }
 
 /** `onSubmit` gets the values, and throws if the server refuses them. What was typed is kept either way. */
-export function SchemaForm({ schema, pointers, required = [], initial = {}, action, disabled, onSubmit, children }) {
+export function SchemaForm({ schema, pointers, required = [], initial = {}, action, disabled, takesFocus, onSubmit, children }) {
   const words = useWords();
   const form = useRef();
   const [id] = useState(newId);
@@ -48,6 +48,7 @@ export function SchemaForm({ schema, pointers, required = [], initial = {}, acti
   const [texts, setTexts] = useState(() => Object.fromEntries(pointers.map((each) => [each, textOf(fieldAt(schema, each), given(each))])));
   const [problems, setProblems] = useState({});
   const sending = useAction();
+  useEffect(() => void (takesFocus && form.current.elements[0].focus()), []);
   useEffect(() => form.current.querySelector("[aria-invalid=true]")?.focus(), [problems]);
 
   function read() {

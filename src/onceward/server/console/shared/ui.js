@@ -40,7 +40,7 @@ export function useAction() {
     if (isRunning.current) return;
     isRunning.current = true;
     setState({ isBusy: true });
-    setState(await work().then(() => ({}), (error) => ({ error })));
+    setState(await (async () => work())().then(() => ({}), (error) => ({ error })));
     isRunning.current = false;
   };
   return { ...state, run };

@@ -30,13 +30,16 @@ export function Facts({ of }) {
   return html`<${Pairs} of=${Object.entries(of ?? {}).map(([name, value]) => [words.label(name), html`<${Value} of=${value} />`])} />`;
 }
 
+/** Return a value without what differs between two spellings of it: its case, and the form of a time. */
+const gist = (value) => asText(value).replace(/^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:00)?/, "$1 $2").toLowerCase();
+
 /** Show an action's preview, and then each argument that the preview leaves out. */
 export function Proposal({ tool, preview, given }) {
   const words = useWords();
   const label = (name) => words.label(name, words.tools.get(tool)?.inputSchema.properties?.[name]);
   const isPreviewed = (name) => Object.hasOwn(preview ?? {}, name);
   const more = Object.entries(given ?? {})
-    .filter(([name, value]) => !(isPreviewed(name) && ["", asText(preview[name])].includes(asText(value))))
+    .filter(([name, value]) => !(isPreviewed(name) && ["", gist(preview[name])].includes(gist(value))))
     .map(([name, value]) => [isPreviewed(name) ? words.say("asSent", { name: label(name) }) : label(name), value]);
   const previewed = Object.entries(preview ?? {}).map(([name, value]) => [label(name), value]);
   return html`<${Pairs} of=${[...previewed, ...more].map(([name, value]) => [name, html`<${Value} of=${value} />`])} />`;

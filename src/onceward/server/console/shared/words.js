@@ -31,6 +31,7 @@ const ENGLISH = {
   confirm: "Confirm",
   decline: "Decline",
   change: "Change",
+  chooseAgain: "Choose again",
   back: "Back",
   askAgain: "Ask again",
   answerBy: "Answer by {time}",
@@ -88,6 +89,9 @@ const ENGLISH = {
 
 const BY_CODE = { CONFIRMATION_STALE: "tooLate", INPUT_SELECTION_STALE: "tooLate", SESSION_TURN_TIMEOUT: "stopped", RATE_LIMITED: "tooFast" };
 
+const REFERENCE = / Reference: eff_\w+\./g;
+/** An action has its card, so its id says nothing more to a user. */
+export const withoutReference = (value) => (typeof value === "string" ? value.replace(REFERENCE, "") : value);
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 export const spaced = (name) => name.replaceAll("_", " ").replace(/([a-z])([A-Z])(?![A-Z])/g, (_, end, start) => `${end} ${start.toLowerCase()}`);
 export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
@@ -122,9 +126,10 @@ export class Words {
   sentence(text) {
     const titled = (name, at) => {
       const isName = at === 0 || /[_A-Z]/.test(name.slice(1)) || text.slice(0, at).endsWith("action, ");
-      return isName && this.tools.has(name) ? this.title(name) : name;
+      // A user is not told of every tool, such as a saga's steps, but those names have the same shape.
+      return isName && this.tools.has(name) ? this.title(name) : /^[a-z]+(_[a-z]+)+$/.test(name) ? spaced(name) : name;
     };
-    return this.text(text.replace(/[\w-]+/g, titled).replace(/ Reference: eff_\w+\./g, ""));
+    return this.text(text.replace(/[\w@-]+/g, titled).replace(REFERENCE, ""));
   }
 
   /** Say what went wrong, for a `RequestError` or the error of a turn. */
@@ -139,6 +144,10 @@ export class Words {
 
   time(at, timeStyle = "short") {
     return new Date(at).toLocaleString(this.locale, { dateStyle: "medium", timeStyle });
+  }
+
+  timeWithZone(at) {
+    return new Date(at).toLocaleString(this.locale, { year: "numeric", month: "short", day: "numeric", hour: "numeric", minute: "2-digit", timeZoneName: "short" });
   }
 }
 

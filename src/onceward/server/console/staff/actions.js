@@ -6,6 +6,7 @@ import { Time, inBrief } from "../shared/values.js";
 import { useWords } from "../shared/words.js";
 import { ReadOnlyConversation } from "./conversations.js";
 import { Request, Result, State, Trail, useEffectRecord } from "./effect.js";
+import { asItem } from "./inbox_stream.js";
 import { Empty, Field, Filters, Loaded, Paged, Table, customer, periodOf } from "./parts.js";
 
 const SETTLED = ["succeeded", "failed", "declined", "expired", "cancelled"];
@@ -14,9 +15,9 @@ const STATES = ["proposed", "awaiting_review", "scheduled", "started", "pending"
 function OneAction({ api, id, app, inbox, home }) {
   const words = useWords();
   const record = useEffectRecord(api, id);
-  const item = [...inbox.items.values()].find((each) => each.id === id);
   if (!record.data) return html`<div class="page"><${Loaded} from=${record} /></div>`;
   const { effect, trail } = record.data;
+  const item = [...inbox.items.values()].find((each) => each.id === id) ?? asItem(effect);
   return html`<div class="pair alone">
     <div class="scrolls" tabindex="0">
       <article class="card">
@@ -36,7 +37,8 @@ function List({ api, app, home, query }) {
   const words = useWords();
   const period = periodOf(query);
   const load = (cursor) => api.get("v1/effects", { state: query.state, userId: query.user, tool: query.tool, ...period, cursor });
-  const refresh = (effect) => (SETTLED.includes(effect.state) ? effect : api.get(`v1/effects/${effect.id}`));
+  // Of the settled states, only a failure can still change.
+  const refresh = (effect) => (SETTLED.includes(effect.state) && effect.state !== "failed" ? effect : api.get(`v1/effects/${effect.id}`));
   const row = (effect) => [
     effect.id,
     html`<a href="${home}actions/${effect.id}">${words.title(effect.tool) || "An erased action"}</a>${effect.sagaId && html` <small>a step</small>`}

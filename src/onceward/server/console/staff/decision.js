@@ -2,10 +2,11 @@
 
 import { Deliberate } from "../shared/deliberate.js";
 import { inTab } from "../shared/storage.js";
-import { html, useAction, useState } from "../shared/ui.js";
+import { html, useAction, useRef, useState } from "../shared/ui.js";
 import { Details, Time } from "../shared/values.js";
 import { useWords } from "../shared/words.js";
 import { Request, Result, State, Trail, actorOf, useEffectRecord } from "./effect.js";
+import { asItem } from "./inbox_stream.js";
 import { Owner } from "./owner.js";
 import { Field, Loaded, Problem } from "./parts.js";
 
@@ -85,11 +86,15 @@ function Choices({ api, kind, id, item, isWaiting, staff, inbox, record }) {
     ${!isOver && html`<${Problem} error=${deciding.error} />`}`;
 }
 
-/** `item` is the last form that the inbox had of it. `beside` draws the conversation of an effect. */
-export function Decision({ kind, id, item, isWaiting, beside, api, home, staff, inbox }) {
+/** `row` has the last form that the inbox had of the item, if it ever had it. `beside` draws the conversation of an effect. */
+export function Decision({ kind, id, row, beside, api, home, staff, inbox }) {
   const words = useWords();
-  const record = useEffectRecord(api, kind === "unmatched" ? null : id, `${isWaiting} ${item?.effect?.revision}`);
-  const effect = record.data?.effect ?? item?.effect;
+  const record = useEffectRecord(api, kind === "unmatched" ? null : id, `${row?.isGone} ${row?.item.effect?.revision}`);
+  const effect = record.data?.effect ?? row?.item.effect;
+  const waiting = row ? !row.isGone && row.item : effect && asItem(effect)?.kind === kind && asItem(effect);
+  const last = useRef(row?.item);
+  if (waiting) last.current = waiting;
+  const [item, isWaiting] = [last.current, Boolean(waiting)];
   const completion = item?.completion;
   if (!effect && !completion) return html`<div class="page"><${Loaded} from=${record} /></div>`;
   const title = words.title((effect ?? completion).tool);
@@ -102,7 +107,7 @@ export function Decision({ kind, id, item, isWaiting, beside, api, home, staff, 
           ? html`<${Request} ...${{ effect, home }} />`
           : html`<${Details} of=${{ Ref: completion.ref, Reported: completion.outcomes.join(", "), Received: html`<${Time} at=${item.since} />` }} />`}
         ${effect && isWaiting && html`<${Result} ...${{ effect, home }} />`}
-        ${isWaiting && html`<${Owner} ...${{ api, item, staff }} canTake=${staff.canDecide} />`}
+        ${isWaiting && item.key && html`<${Owner} ...${{ api, item, staff }} canTake=${staff.canDecide} />`}
         <${Choices} ...${{ api, kind, id, item, isWaiting, staff, inbox, record }} />
         ${effect && !isWaiting && html`<${Result} ...${{ effect, home }} />`}
         ${record.data && html`<${Trail} trail=${record.data.trail} />`}

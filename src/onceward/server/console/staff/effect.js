@@ -2,7 +2,7 @@
 
 import { html, useLoaded } from "../shared/ui.js";
 import { Badge, Details, Proposal, Time, Value } from "../shared/values.js";
-import { useWords } from "../shared/words.js";
+import { useWords, withoutReference } from "../shared/words.js";
 import { customer, plainly } from "./parts.js";
 
 const REFRESH_MS = 2000;
@@ -41,7 +41,7 @@ export function Result({ effect, home }) {
   const step = (each) => html`<li>
     <a href="${home}actions/${each.id}">${each.undoes ? `Undo ${words.title(each.undoes)}: ` : ""}${words.title(each.tool)}</a> <${Badge} of=${each.state} />
   </li>`;
-  return html`${effect.error && html`<p class=${effect.state === "unknown" ? "warning" : "problem"}>${plainly(effect.error.message, words).replace(/ Reference: eff_\w+\./, "")}</p>`}
+  return html`${effect.error && html`<p class=${effect.state === "unknown" ? "warning" : "problem"}>${plainly(withoutReference(effect.error.message), words)}</p>`}
     ${effect.steps.length > 0 && html`<h4>Steps</h4><ol class="steps">${effect.steps.map(step)}</ol>`}
     ${effect.ref && html`<${Details} of=${{ "Backend's ref": html`<code>${effect.ref}</code>` }} />`}
     ${effect.data != null && html`<h4>Result</h4><div class="result"><${Value} of=${effect.data} /></div>`}`;

@@ -16,7 +16,7 @@ function Account({ account, me }) {
 export const Frame = ({ crumbs = [], tabs = [], current, account, me, children }) =>
   html`<header class="top">
       <h1>
-        <a href=${me?.name ? tabs[0]?.[1] : "#/"}><img src="console/icon.svg" alt="" width="22" height="22" />Onceward</a>
+        <a href=${me?.name ? tabs[0]?.[1] : "#/"}><img src="console/icon.svg" alt="" width="22" height="22" /><span>Onceward</span></a>
         ${crumbs.map(([name, href]) => (href && !me?.name ? html`<a class="crumb" href=${href}>${name}</a>` : html`<span class="crumb">${name}</span>`))}
       </h1>
       ${tabs.length > 0 &&

@@ -39,7 +39,7 @@ export function HandOff({ id, item, api, app, staff, home }) {
   const session = useSession(api, id);
   return html`<section class="chat" aria-label="Conversation">
     <header class="bar">
-      <h2>${item ? customer(item.session.userId) : "Given back to the assistant"}</h2>
+      <h2>${item ? customer(item.session.userId) : "Conversation"}</h2>
       <a href="${home}conversations/${id}">Open with its timeline</a>
     </header>
     <${StaffTranscript} session=${session} />

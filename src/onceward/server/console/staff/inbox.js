@@ -46,7 +46,7 @@ function Chosen({ kind, id, row, ...shared }) {
   if (kind === "hand_off") return html`<div class="pane"><${HandOff} id=${id} item=${row && !row.isGone ? row.item : null} ...${shared} /></div>`;
   if (kind === "unmatched" && !row) return html`<${Empty}>This report has been dealt with.<//>`;
   const beside = (effect) => app && effect?.sessionId && html`<${ReadOnlyConversation} id=${effect.sessionId} ...${{ api, home }} />`;
-  return html`<${Decision} ...${{ kind, id, beside }} item=${row?.item} isWaiting=${Boolean(row && !row.isGone)} ...${shared} />`;
+  return html`<${Decision} ...${{ kind, id, row, beside }} ...${shared} />`;
 }
 
 export function Inbox({ parts: [kind, id], ...shared }) {

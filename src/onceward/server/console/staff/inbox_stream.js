@@ -15,6 +15,12 @@ export const KINDS = {
 
 export const idOf = ({ kind, id }) => `${kind}/${id}`;
 
+/** Return the item for an action that waits for staff. The stream sends only the oldest of each kind, and may lack it. */
+export function asItem(effect) {
+  const kind = { awaiting_review: "review", partial: "partial", unknown: !effect.steps.length && "unknown" }[effect.state];
+  return kind ? { kind, id: effect.id, effect } : undefined;
+}
+
 class InboxCopy {
   items = new Map();
   isLoaded = false;
