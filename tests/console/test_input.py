@@ -35,6 +35,8 @@ async def test_a_draft_is_kept_or_refused_with_the_reason(console, tmp_path):
         await console.box.fill("my draft")
         await console.go("Actions")
         await console.go("Chat")
+        await console.shows("The reply was stopped.")
+        await console.shows("ponder", ".timeline")
         await console.page.context.clear_cookies()
         await console.box.press("Enter")
         await console.shows("You have been signed out.")

@@ -47,6 +47,7 @@ async def test_a_server_ends_during_an_action_and_starts_again(console, tmp_path
         await expect(console.cards).to_have_count(1)
         await expect(console.page.locator(".messages .problem")).to_have_count(0)
         await expect(console.page.locator(".messages")).not_to_contain_text("earlier action")
+        await expect(console.page.locator(".step.tool")).to_have_count(1)
         if ending == signal.SIGKILL:
             await console.inspect("chat-unknown")
             api.ok("POST", f"/v1/effects/{effects(api)[0]['id']}/resolve", {"outcome": "succeeded"})
@@ -213,7 +214,7 @@ async def test_a_choice_is_made_again_and_a_cancellation_names_no_function(conso
     await console.say("schedule a standing order, when: 2031-01-01T09:00:00Z, account: 4")
     await console.button("Confirm").click()
     await card_says(console.cards.last, "Scheduled")
-    await console.say("call it off")
+    await console.say("cancel it")
     await console.button("Confirm").click()
     await card_says(console.cards.last, "Cancellation", "Done")
     await card_says(console.cards.nth(2), "Cancelled")

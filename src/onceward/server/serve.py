@@ -38,9 +38,13 @@ def bound(host: str, port: int) -> socket.socket:
     """
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=4096)
+        listener = socket.create_server((host, port), family=family, backlog=4096)
     except (OSError, OverflowError) as error:
         raise config_error([f"Cannot listen on {host}:{port}: {error}."]) from None
+    # Connections inherit this. asyncio would not set it for them, because the socket names no
+    # protocol, and a response's body would then wait 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def url_of(listener: socket.socket) -> str:

@@ -91,8 +91,8 @@ def _step(event: e.Event, state: State, definition: Definition) -> Json | None:
                 "agent": call.agent,
                 "arguments": call.arguments,
             }
-        case e.OutcomeLearned(_, tool, outcome):
-            return _outcome(outcome) | {"name": tool}
+        case e.OutcomeLearned(effect_id, tool, outcome):
+            return _outcome(outcome) | {"name": tool, "effectId": effect_id, "isNews": True}
         case e.Asked(question):
             step = {"type": "question", "name": question.kind, "text": question.message}
             return step | ({"effectId": question.id} if question.kind == "confirmation" else {})

@@ -110,6 +110,6 @@ export function EarlierAction({ action, session, onReword }) {
   const { data, reload } = useLoaded(() => session.api.get(`v1/effects/${action.id}`), [action.earlier], isOver ? 0 : 10_000);
   useEffect(() => setOver(Boolean(data) && !OPEN.includes(data.state)), [data]);
   // Staff get the whole record, and are shown here what its user is.
-  const effect = data && { ...data, arguments: data.shownArguments ?? data.arguments };
+  const effect = data && { canCancel: ["awaiting_review", "scheduled"].includes(data.state), ...data, arguments: data.shownArguments ?? data.arguments };
   return html`<${ActionCard} action=${{ ...action, effect }} session=${session} onReword=${onReword} onCancelled=${reload} />`;
 }

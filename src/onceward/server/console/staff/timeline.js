@@ -31,7 +31,8 @@ function turnsOf(steps) {
   for (const step of steps) {
     if (step.type === "turn") turns.push({ ...step, steps: [], effectIds: new Set() });
     const turn = turns.at(-1);
-    if (!turn || turn.status) continue;
+    // News of an outcome is not another call. The action shows it, in the turn that started it.
+    if (!turn || turn.status || step.isNews) continue;
     turn.at = step.at;
     if (step.type === "user" || step.type === "invoke") turn.title = step.text;
     if (step.type === "result") Object.assign(turn, { status: step.name, ending: step.text });

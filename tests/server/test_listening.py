@@ -1,0 +1,10 @@
+import socket
+
+from onceward.server.serve import bound
+
+
+def test_a_connection_sends_small_writes_at_once():
+    with bound("127.0.0.1", 0) as listener, socket.create_connection(listener.getsockname()):
+        connection, _ = listener.accept()
+        with connection:
+            assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
