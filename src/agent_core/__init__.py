@@ -1,5 +1,6 @@
 """A second import path for `onceward.llm`."""
 
+import onceward
 from onceward.llm import (
     AgentCore,
     AgentCoreError,
@@ -25,3 +26,9 @@ __all__ = [
     "Session",
     "SessionFormatError",
 ]
+
+
+def __getattr__(name: str) -> str:
+    if name == "__version__":
+        return onceward.__version__
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

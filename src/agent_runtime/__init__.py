@@ -1,5 +1,6 @@
 """A second import path for `onceward`'s runtime, results and errors, with their older names."""
 
+import onceward
 from onceward.definition.guardrails import Blocked
 from onceward.definition.specs import Model
 from onceward.errors import ErrorCode, ToolError
@@ -27,3 +28,9 @@ __all__ = [
     "StreamEvent",
     "ToolError",
 ]
+
+
+def __getattr__(name: str) -> str:
+    if name == "__version__":
+        return onceward.__version__
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -244,9 +244,14 @@ _NAMES_BY_MODULE = {
     "turn.request": "Attachment",
 }
 
+__version__: str
+"""The installed version. It is looked up on first use, because that is slow."""
+
 if not TYPE_CHECKING:  # type checkers must still report a name that does not exist
 
     def __getattr__(name):
+        if name == "__version__":
+            return import_module("onceward._base.distribution").installed_version()
         for module, names in _NAMES_BY_MODULE.items():
             if name in names.split():
                 value = globals()[name] = getattr(import_module(f"onceward.{module}"), name)

@@ -16,7 +16,7 @@ from onceward._base.json_values import Json
 from onceward._base.logs import log
 from onceward._base.redaction import redact
 from onceward.definition.settings import Price
-from onceward.results import Error, Meta, StreamEvent
+from onceward.results import Error, Meta, SessionFile, StreamEvent
 
 
 class TurnTrace(Protocol):
@@ -66,6 +66,7 @@ class Services:
     secrets: tuple[str, ...] = ()
     deps: Any = None
     host: str = ""
+    environment: str = "local"
     debug: bool = False
     """Whether users and models are shown diagnoses, which are otherwise only for operators."""
     timezone: str = "UTC"
@@ -73,6 +74,8 @@ class Services:
     now: Clock = field(default=clock_from(None))
     fetch: Callable[[Json], Awaitable[Json]] | None = None
     """Makes inline code's HTTP requests when this process cannot, as in a sandbox."""
+    open_span: Callable[[str, Json, "TurnContext"], AbstractContextManager[Any]] | None = None
+    """Opens the app's own spans when the turn's trace is in another process."""
 
 
 @dataclass(slots=True)
@@ -100,6 +103,7 @@ class Remarks:
     offline: bool = False
     model_error: Error | None = None
     trace: list[str] = field(default_factory=list)
+    files: list[Json] = field(default_factory=list)
 
 
 @dataclass(slots=True, kw_only=True, repr=False)
@@ -118,8 +122,11 @@ class TurnContext:
     context: Json = field(default_factory=dict)
     metadata: Json = field(default_factory=dict)
     trace: TurnTrace | None = None
+    trace_id: str | None = None
     listeners: tuple[Callable[[StreamEvent], object], ...] = ()
     streamed: bool = False
+    shown: list[str] = field(default_factory=list)
+    """The pieces of text that have been streamed, and that `retract` would take back."""
     for_customer: bool = False
     hides_thoughts: bool = False
     """True if guardrails check the answers. They do not check thoughts, so those are left out."""
@@ -153,6 +160,7 @@ class TurnContext:
             offline=remarks.offline,
             model_error=remarks.model_error,
             trace=remarks.trace or None,
+            files=[SessionFile(**each) for each in remarks.files],
         )
 
     def emit(self, type: Any, **fields: Any) -> None:
@@ -161,6 +169,17 @@ class TurnContext:
         event = StreamEvent(type, self.session_id, self.request_id, **fields)
         for listener in self.listeners:
             listener(event)
+
+    def show(self, kind: str, text: str) -> None:
+        """Stream a piece of an agent's words, as a `text` or a `draft` event."""
+        self.shown.append(text)
+        self.emit(kind, text=text)
+
+    def retract(self) -> None:
+        """Tell the client that the words streamed so far, if any, are not the reply."""
+        if self.shown:
+            self.shown.clear()
+            self.emit("retracted")
 
     @property
     def place(self) -> str:

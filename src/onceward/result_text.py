@@ -24,9 +24,15 @@ def words_of(result: Result, streamed: str = "") -> str:
     if result.status != "completed" or not is_evident:
         lines += [f"[{effect.tool} ({effect.id}) is {effect.state}]" for effect in effects]
     text = "\n".join(filter(None, lines))
-    if text.startswith(streamed):
-        return text.removeprefix(streamed)
-    return f"\n\n{text}"
+    return f"\n\n{text}" if (rest := rest_of(text, streamed)) is None else rest
+
+
+def rest_of(text: str, streamed: str) -> str | None:
+    """Return what follows `streamed` in `text`, or None if `text` begins with other words."""
+    for start in (streamed, streamed.strip()):
+        if text.startswith(start):
+            return text.removeprefix(start)
+    return None
 
 
 def approval_lines(asked: Confirmation, said: str) -> Iterator[str]:

@@ -361,6 +361,17 @@ class Output(_Value):
     """What the tool returned, without private fields."""
 
 
+class SessionFile(_Value):
+    """An upload that a call's `files` has switched on at some time."""
+
+    id: str
+    """The id of the upload."""
+    name: str
+    """The file's name."""
+    is_active: bool
+    """Whether agents read it now."""
+
+
 class Meta(_Value):
     """Usage figures and other facts about how a turn ran.
 
@@ -399,6 +410,8 @@ class Meta(_Value):
     """The model's error, if tools ran but the model failed to put their results into words."""
     trace: list[str] | None = None
     """Each step that the turn took. It is recorded only with `debug=True`."""
+    files: list[SessionFile] = Field(default=[])
+    """The uploads that the option `files` has switched on in this session, now or earlier."""
 
 
 class Result(_Value):
@@ -453,8 +466,9 @@ class StreamEvent:
     | `type` | Meaning | Fields |
     |---|---|---|
     | `text` | The next part of the reply | `text` |
-    | `thought` | A plan, or a task for a worker | `text`, `tool`, `arguments`
-    |
+    | `draft` | The next part of a worker's words, which are not the reply yet | `text` |
+    | `retracted` | Remove all the `text` and `draft` that has come so far | |
+    | `thought` | A plan, or a task for a worker | `text`, `tool`, `arguments` |
     | `tool_started` | A tool call began | `tool`, `call_id`, `arguments` |
     | `tool_finished` | A tool call ended | `tool`, `call_id`, `state`, `data`, `text` |
     | `log` | The app's code wrote a log entry | `text`, `tool`, `data` |
@@ -474,7 +488,17 @@ class StreamEvent:
         result: The turn's result.
     """
 
-    type: Literal["text", "thought", "tool_started", "tool_finished", "log", "filler", "result"]
+    type: Literal[
+        "text",
+        "draft",
+        "retracted",
+        "thought",
+        "tool_started",
+        "tool_finished",
+        "log",
+        "filler",
+        "result",
+    ]
     session_id: str
     request_id: str
     text: str | None = None
@@ -525,6 +549,7 @@ class SessionUpdate(_Value):
     | `accepted` | A call was answered with 202. A chat call has the user's message. | `text` |
     | `finished` | That call has ended | `status`, `error` |
     | `text`, `filler` | Provisional text, which the next `message` replaces | `text` |
+    | `retracted` | Remove the provisional text that has come so far | |
     | `cleared` | The session that `after` belongs to is gone, so the stream starts afresh | |
 
     Ignore types that you do not know.
@@ -543,6 +568,7 @@ class SessionUpdate(_Value):
         "finished",
         "text",
         "filler",
+        "retracted",
         "cleared",
     ]
     """The kind of update."""

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 FULL, SLIM = "onceward", "onceward-slim"
 
-CLI_MODULES = ("dotenv", "httpx2", "typer")
+CLI_MODULES = ("dotenv", "httpx2", "packaging", "typer")
 """The modules of the `cli` extra."""
 SERVER_MODULES = (
     *("cryptography", "fastapi", "httptools", "mcp", "mcp_types"),

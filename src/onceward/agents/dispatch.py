@@ -15,6 +15,7 @@ from onceward.errors import ErrorCode, OncewardError, ToolFault
 from onceward.llm.calls import settle_calls, tool_calls
 from onceward.policies.attachments import AttachmentService
 from onceward.policies.limits import Limits
+from onceward.result_text import rest_of
 from onceward.search.tool_retrieval import Retriever
 from onceward.session.state import State
 from onceward.store.database import Database
@@ -39,6 +40,7 @@ class AgentDispatcher:
     ) -> None:
         self._agents = definition.agents
         self._workers = definition.workers
+        self._worker_text = definition.agent.worker_text
         self._attachments = attachments
         recap = Recap(definition, database, now)
         self._models = {
@@ -50,6 +52,8 @@ class AgentDispatcher:
         if not (agent := self._agents.get(key := state.speaker)):
             message = f"The app no longer has the agent {key}."
             raise OncewardError(ErrorCode.MODEL_NOT_CONFIGURED, message)
+        if state.task and self._worker_text:
+            scope.retract()
         agent_scope = CallContext(scope, copied(state.context), agent=key)
         with tracing.within_agent(scope, key):
             if agent.respond:
@@ -71,8 +75,16 @@ class AgentDispatcher:
                 kind = "agent" if workers else "tool"
                 raise _failed(agent, unknown_name(kind, function["name"], known))
         if request.streamed and not state.task and reply["content"]:
-            request.emit("text", text=reply["content"])
+            self._stream_reply(reply["content"], request)
         return reply
+
+    def _stream_reply(self, text: str, request: TurnContext) -> None:
+        """Stream what a worker has not already streamed of the reply, or else replace that."""
+        rest = rest_of(text, "".join(request.shown)) if self._worker_text == "text" else None
+        if rest is None:
+            request.retract()
+        if unseen := text if rest is None else rest:
+            request.show("text", unseen)
 
 
 async def _response(agent: AgentSpec, messages: list[Json], scope: CallContext) -> Json:

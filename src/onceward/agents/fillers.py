@@ -74,8 +74,6 @@ async def _written(
     ]
     with suppress(TimeoutError, OncewardError):
         async with asyncio.timeout(rule.model_timeout):
-            reply = await ask(
-                model, request, replace(scope, remarks=Remarks()), is_shown=False, tools=[]
-            )
+            reply = await ask(model, request, replace(scope, remarks=Remarks()), tools=[])
             return "" if reply["metadata"].get("offline") else str(reply["content"]).strip()
     return ""

@@ -12,7 +12,7 @@ from onceward.agents.recap import Recap
 from onceward.agents.structured_output import StructuredOutput
 from onceward.agents.system_prompt import SystemPrompt
 from onceward.context import CallContext
-from onceward.definition.specs import LEAD, AgentSpec, Definition, Model, ToolSpec
+from onceward.definition.specs import LEAD, AgentSpec, Definition, Model, TextEvent, ToolSpec
 from onceward.errors import ErrorCode, OncewardError
 from onceward.llm.calls import tool_calls
 from onceward.policies.attachments import AttachmentService
@@ -63,6 +63,7 @@ class ModelAgent:
     ) -> None:
         """Prepare the agent `key`. `schemas` holds the inputs that a model may give each tool."""
         self._agent = definition.agents[key]
+        self._task_text = definition.agent.worker_text
         self._limit = definition.routing.candidate_limit
         self._retriever = retriever
         self._limits = limits
@@ -91,9 +92,10 @@ class ModelAgent:
         model, history = self._model(state), state.history_of(scope.agent)
         await self._limits.model(scope.request)
         tools = [self._functions[name] for name in await self._offered(state, history, record)]
+        shown_as = self._task_text if state.task else "text"
         if not uses_language_model(model):
             messages = [*state.reminder(history), *history.messages]
-            reply = await ask(model, messages, scope.request, is_shown=not state.task, tools=tools)
+            reply = await ask(model, messages, scope.request, shown_as=shown_as, tools=tools)
             return AgentReply(reply)
         is_fresh = opens_exchange(history.messages[-1])
         is_answer = state.pause and state.pause.question.kind == "input" and not state.task
@@ -103,7 +105,7 @@ class ModelAgent:
             send = partial(self._plan, model, tools, scope)
         else:
             tools += [_HAND_BACK] * can_hand_back
-            send = partial(self._answer, model, tools, scope, not state.task)
+            send = partial(self._answer, model, tools, scope, shown_as)
         reply = await self._window.fit(model, tools, send, state, scope, record)
         called = [call["function"]["name"] for call in tool_calls(reply)]
         if can_hand_back and called == ["hand_back"]:
@@ -121,7 +123,7 @@ class ModelAgent:
         """Ask the model for a plan, with the tools described but not callable."""
         messages = [await self._planning.message(history, scope), *conversation]
         config: Json = {"tools": tools, "tool_choice": "none" if tools else None}
-        reply = await ask(model, messages, scope.request, is_shown=False, **config)
+        reply = await ask(model, messages, scope.request, **config)
         if reply["content"].strip():
             scope.request.emit("thought", text=reply["content"])
         return reply
@@ -131,7 +133,7 @@ class ModelAgent:
         model: Model,
         tools: list[Json],
         scope: CallContext,
-        is_shown: bool,
+        shown_as: TextEvent | None,
         history: ModelHistory,
         conversation: list[Json],
     ) -> Json:
@@ -139,10 +141,10 @@ class ModelAgent:
         system = await self._prompt.message(history, scope)
         if not self._output:
             return await ask(
-                model, [system, *conversation], scope.request, is_shown=is_shown, tools=tools
+                model, [system, *conversation], scope.request, shown_as=shown_as, tools=tools
             )
         system["content"] += f"\n\n{self._output.instruction}"
-        quietly = partial(ask, model, scope=scope.request, is_shown=False)
+        quietly = partial(ask, model, scope=scope.request)
         return await self._output.answer(quietly, [system, *conversation], tools)
 
     def _model(self, state: State) -> Model:

@@ -9,7 +9,7 @@ from onceward._base.json_values import Json, plain
 from onceward._base.logs import log
 from onceward.agents.providers import uses_language_model
 from onceward.context import TurnContext
-from onceward.definition.specs import Model
+from onceward.definition.specs import Model, TextEvent
 from onceward.errors import ErrorCode, OncewardError
 from onceward.llm import ConfigError, ProviderError, pipeline
 from onceward.llm.calls import tool_calls
@@ -41,25 +41,30 @@ class _OutOfRoom(ProviderError):
 
 
 async def ask(
-    model: Model, messages: list[Json], scope: TurnContext, *, is_shown: bool, **config: Any
+    model: Model,
+    messages: list[Json],
+    scope: TurnContext,
+    *,
+    shown_as: TextEvent | None = None,
+    **config: Any,
 ) -> Json:
     """Return one reply, from `model` or else from the first of its fallbacks that is available.
 
-    If `is_shown` is true and the turn is streamed, the reply's text is emitted as it arrives.
+    If the turn is streamed, the reply's text is emitted as it arrives, in `shown_as` events.
     `config` overrides the model's settings. Any failure is raised as an `OncewardError`.
     """
     has_shown = False
 
     def show(partial: Json) -> bool:
         nonlocal has_shown
-        if text := partial["content"]:
+        if shown_as and (text := partial["content"]):
             has_shown = has_shown or not text.isspace()
-            scope.emit("text", text=text)
+            scope.show(shown_as, text)
         return has_shown
 
     def stream() -> pipeline.OnPartial | None:
         """Return the stream callback, unless a model that failed has already streamed text."""
-        return show if is_shown and scope.streamed and not has_shown else None
+        return show if shown_as and scope.streamed and not has_shown else None
 
     async def ask_one(each: Model, config: Json) -> Json:
         try:

@@ -32,7 +32,7 @@ async def summarized(
         {"role": "system", "content": _BRIEF.format(words=max(20, length // 8))},
         {"role": "user", "content": f"{head}The conversation:\n{transcript}"},
     ]
-    reply = await ask(model, request, scope, is_shown=False, tools=[])
+    reply = await ask(model, request, scope, tools=[])
     return reply["content"].strip()[:length] or earlier, reply["metadata"].get("usage")
 
 

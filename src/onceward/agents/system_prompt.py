@@ -144,7 +144,10 @@ async def _filled(
         if isinstance(piece, Recall):
             if piece.store not in records:
                 records[piece.store] = await _record(piece.store, scope)
-            texts.append(as_text(_value_at(piece.keys, records[piece.store])))
+            value = _value_at(piece.keys, records[piece.store])
+            if value is None and piece.store == SESSION_META:  # its path may start with `metadata`
+                value = _value_at(piece.keys, {"metadata": records[piece.store] or None})
+            texts.append(as_text(value))
             count += bool(texts[-1])
         else:
             texts.append(piece if isinstance(piece, str) else scope.request.session_id)

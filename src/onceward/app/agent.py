@@ -106,6 +106,7 @@ class Agent(AppModel):
         agent_config: Prompts that replace the runtime's own.
         prompt: A longer form of `instructions`, which is stored here.
         llm_model: A longer form of `model`, which is stored here.
+        metadata: Any JSON of your own. It is only stored, as are `icon` and `is_real_time_enabled`.
 
     Raises:
         pydantic.ValidationError: If an argument is unknown or wrong.
@@ -126,6 +127,8 @@ class Agent(AppModel):
     max_history_messages: Count | None = None
     output_type: OutputType | None = None
     max_repairs: Repairs = 2
+    metadata: Json | None = None
+    is_real_time_enabled: bool = False
 
     _shorthands = SHORTHANDS
     _was_given_model: bool = PrivateAttr(default=False)
@@ -152,6 +155,8 @@ class Agent(AppModel):
             app_id: str | None = None,
             type: AgentType | Literal["AUTONOMOUS"] = "AUTONOMOUS",
             icon: Icon | None = None,
+            metadata: Mapping[str, Any] | None = None,
+            is_real_time_enabled: bool = False,
         ) -> None: ...
 
     @model_validator(mode="wrap")

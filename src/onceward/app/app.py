@@ -45,7 +45,7 @@ class App(AppFields):
     """An assistant: its agents, and all that they share.
 
     Args:
-        name: The app's name.
+        name: The app's name. An app without one is deployed under the name of its folder.
         agents: With several, a supervisor hands the user's requests to them.
         model: `"provider:name"` or a `Model`, for the agents that name none of their own.
         instructions: The system prompt of whichever agent hears the user, if that has none.
@@ -78,7 +78,7 @@ class App(AppFields):
         def __init__(
             self,
             *,
-            name: str,
+            name: str = "App",
             agents: Sequence[Agent] = (),
             model: str | Model | None = None,
             instructions: str | None = None,
@@ -169,14 +169,16 @@ class App(AppFields):
     def start(
         self,
         orchestrator_cls: AnyAgent | None = None,
-        custom_tools: Iterable[AnyTool] | None = None,
-        host: str = "127.0.0.1",
+        custom_tools: Iterable[AnyTool] | str | None = None,
+        host: str | int = "127.0.0.1",
         port: int = 8080,
         *,
         agents: Iterable[AnyAgent] = (),
         **options: Unpack[RuntimeOptions],
     ) -> None:
         """Serve the app over HTTP and MCP until it is stopped.
+
+        You can leave out `custom_tools` by position too, as in `start(cls, "0.0.0.0", 9000)`.
 
         Args:
             orchestrator_cls: As for `open`, as are `agents` and the options.
@@ -187,6 +189,12 @@ class App(AppFields):
         Raises:
             OncewardError: If the app has a mistake, or the port is in use.
         """
+        if isinstance(custom_tools, str):
+            port = int(host) if str(host).isdecimal() else port
+            host = custom_tools
+            custom_tools = ()
+        if not isinstance(host, str):
+            raise TypeError(f'host must be an address such as "127.0.0.1", not {host!r}.')
         listed = {tool.name for agent in self.agents for tool in (*agent.tools, *self.tools)}
         more = App(name=self.name, tools=list(custom_tools or ())).tools
         tools = [*self.tools, *(tool for tool in more if tool.name not in listed)]

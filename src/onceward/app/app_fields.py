@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import Field, JsonValue, model_validator
 
@@ -43,7 +43,7 @@ class OrchestratorType(LenientEnum):
 class AppFields(AppModel):
     """`App` says what each field means."""
 
-    name: Name
+    name: Name = "App"
     id: Name | None = None
     description: str | None = None
     orchestrationType: OrchestratorType | None = None
@@ -75,10 +75,15 @@ class AppFields(AppModel):
     env: str | list[str] | None = None
 
     _shorthands = SHORTHANDS
+    _aliases: ClassVar[dict[str, str]] = {}
+    """Other names of fields, which the compatibility package fills in."""
 
     @model_validator(mode="wrap")
     @classmethod
     def _expand_shorthands(cls, data: Any, validate: Callable[[Any], Self]) -> Self:
+        for alias, field in cls._aliases.items() if isinstance(data, dict) else ():
+            if alias in data and field not in data:
+                data = {field if key == alias else key: value for key, value in data.items()}
         app = validate(expanded(data, "ai_model"))
         # Summaries cost model calls, so apps that were written before `model=` must opt in.
         is_new = isinstance(data, dict) and (

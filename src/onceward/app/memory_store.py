@@ -1,5 +1,6 @@
 """Memory stores: what an app remembers, for whom, and for how long."""
 
+import re
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
@@ -9,6 +10,7 @@ from onceward.definition.memory_store import SESSION_META
 from onceward.definition.settings import JsonSchema, Name
 
 StoreType = Literal["hotpath", "persistent", "global"]
+_NOT_IN_TEMPLATES = re.compile(r"[\s.\[\]{}]+")
 
 
 class Scope(LenientEnum):
@@ -88,7 +90,7 @@ for _period in RetentionPeriod:
 def _fits_templates(name: str) -> str:
     if name == SESSION_META:
         raise ValueError(f"{SESSION_META} is the built-in store")
-    if any(character.isspace() or character in ".[]{}" for character in name):
+    if _NOT_IN_TEMPLATES.search(name):
         raise ValueError("write it without spaces, dots, brackets or braces")
     return name
 
@@ -98,19 +100,39 @@ class MemoryStore(AppModel):
 
     name: Name
     """The name that is shown to people."""
-    technical_name: Annotated[Name, AfterValidator(_fits_templates)]
-    """The name that code and prompt templates use. It has no spaces, dots, brackets or braces."""
+    technical_name: Annotated[Name, AfterValidator(_fits_templates)] = ""
+    """The name that code and prompt templates use. It has no spaces, dots, brackets or braces.
+
+    The default is `name` if that is of this form, and else as `User Notes` gives `user_notes`.
+    """
     type: StoreType = "persistent"
     """A label only. All three types are equally durable."""
     description: str | None = None
     """A note on what the store holds."""
-    schema_definition: JsonSchema
+    schema_definition: JsonSchema = Field(default={"type": "object"})
     """The JSON Schema of a record. It is enforced only if `strict_schema` is true."""
     strict_schema: bool = False
     """Whether to refuse a write after which the record would break `schema_definition`."""
     namespaces: list[Namespace] = Field(default=[])
     """Further divisions of the store, such as one for each tenant."""
-    scope: Scope
+    scope: Scope = Scope.SESSION_LEVEL
     """Who shares a record."""
-    retention_policy: RetentionPolicy
-    """How long a record is kept after its last write."""
+    retention_policy: RetentionPolicy = Field(default_factory=lambda fields: _retention(fields))
+    """How long a record is kept after its last write.
+
+    By default, a session's record lasts as long as its session, and any other for a month.
+    """
+
+    @model_validator(mode="before")
+    @classmethod
+    def _derive_technical_name(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.keys() & {"technical_name", "technicalName"}:
+            return given
+        parts = _NOT_IN_TEMPLATES.split(str(given.get("name", "store")))
+        derived = "_".join(filter(None, parts))
+        return given | {"technical_name": derived.lower() if len(parts) > 1 else derived}
+
+
+def _retention(fields: dict[str, Any]) -> RetentionPolicy:
+    is_of_a_session = fields.get("scope") is Scope.SESSION_LEVEL
+    return RetentionPolicy.SESSION if is_of_a_session else RetentionPolicy.MONTH

@@ -36,15 +36,18 @@ _SERVER_VARIABLES = (
 def _status_lines(environment: dict[str, Any]) -> Iterable[str]:
     yield "{name} is {status}, with version {version}.".format(**environment)
     yield from filter(None, [environment["error"]])
+    yield from (f"Warning: {each}" for each in environment.get("warnings", ()))
 
 
 def _variables_to_send(names: Iterable[str], env_file: Path | None) -> dict[str, str]:
     """Return the values of the named variables, from `env_file` or else from the environment."""
+    from onceward.tracing.destinations import COLLECTOR, LANGFUSE
     from onceward.workspace.folder import variables_in
 
     known = variables_in(env_file) if env_file else os.environ
-    if env_file:  # The environment's own may be meant for a server on this machine.
-        names = [*names, *(name for name in known if name.startswith(_SERVER_VARIABLES))]
+    # In the process's environment, most such settings are meant for programs on this machine.
+    wanted = (*_SERVER_VARIABLES, *LANGFUSE, *COLLECTOR) if env_file else LANGFUSE
+    names = [*names, *(name for name in known if name.startswith(wanted))]
     found = {name: known[name] for name in names if name in known}
     _progress(f"Sending these variables: {', '.join(found) or 'none'}.")
     return found
@@ -116,7 +119,8 @@ def publish(
 
     client = platform()
     newest = client.call("GET", app_path(app))["versions"][0]
-    variables = _variables_to_send(newest["variables"], env_file) if env_file else None
+    names = [*newest["variables"], *newest.get("defaults", ())]
+    variables = _variables_to_send(names, env_file) if env_file else None
     _progress(f"Starting version {newest['number']} in {name}...")
     body = {"version": newest["number"], "description": description, "variables": variables}
     done = client.call("PUT", path := environment_path(app, name), body)

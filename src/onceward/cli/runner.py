@@ -20,6 +20,7 @@ SETTINGS: dict[str, Any] = {
     "add_completion": False,
     "pretty_exceptions_enable": False,
     "rich_markup_mode": None,
+    "context_settings": {"help_option_names": ["-h", "--help"]},
 }
 commands = typer.Typer(
     help="Conversational agents that act for people. An approved action runs at most once.",

@@ -30,18 +30,27 @@ class Screen:
     """Prints the events of one turn."""
 
     def __init__(self) -> None:
-        self._streamed = ""
+        self._streamed = self._before_log = ""
         self._finished: set[tuple[str | None, str | None]] = set()
 
     def show(self, event: StreamEvent) -> None:
         """Print an event. Text is printed as it arrives."""
         if event.type == "text":
-            self._streamed += event.text or ""
+            self._streamed += self._before_log + (event.text or "")
+            self._before_log = ""
             say(event.text or "", nl=False)
+            return
+        if event.type == "draft" or (event.type == "retracted" and not self._streamed):
+            return  # a terminal cannot take text back
+        if event.type == "log" and event.data["level"] == "DEBUG":
             return
         streamed, self._streamed = self._streamed, ""
         if streamed:
             say("")
+        if event.type == "log":  # an orchestrator may log between a worker's reply and its own
+            self._before_log = streamed or self._before_log
+        else:
+            streamed, self._before_log = streamed or self._before_log, ""
         if event.type == "tool_finished":
             self._finished.add((event.tool, event.state))
             aside(f"  [{event.tool}: {event.state}]")
@@ -51,7 +60,7 @@ class Screen:
             aside(one_line(event.text or ""))
         elif event.type == "thought":
             aside(one_line(f"  [{event.tool or 'plan'}: {event.text}]"))
-        elif event.type == "log" and event.data["level"] != "DEBUG":
+        elif event.type == "log":
             aside(one_line(f"  [{event.data['logger']} {event.data['level']}: {event.text}]"))
         elif event.result:
             self.show_result(event.result, streamed)
@@ -62,7 +71,7 @@ class Screen:
             say(_indented(result.data))
         error = result.error or result.meta.model_error
         is_in_error = result.error and result.message and result.message in result.error.message
-        if result.message and result.message != streamed and not is_in_error:
+        if result.message and result.message.strip() != streamed.strip() and not is_in_error:
             say(result.message)
         if result.meta.handed_off and not result.message:
             aside("  [Left for staff to answer.]")

@@ -33,6 +33,12 @@ def parsed(text: str, constants: Mapping[str, str]) -> Template:
     return tuple(filter(None, _pieces(text, constants)))
 
 
+def variables_in(text: str) -> list[str]:
+    """Return the name in each `{{env.NAME}}` of a prompt, once."""
+    names = (name for name in _VARIABLE.findall(text) if name.startswith("env."))
+    return list(dict.fromkeys(name.removeprefix("env.") for name in names))
+
+
 def _pieces(text: str, constants: Mapping[str, str]) -> Iterator[str | Recall | SessionId]:
     end = 0
     for found in _VARIABLE.finditer(text):

@@ -40,6 +40,7 @@ from onceward.definition.settings import (
 TextOf = Callable[[str, bytes], Awaitable[str]]
 """Extracts the text of a document, given its type and its bytes."""
 
+TextEvent = Literal["text", "draft"]
 Presentation = Literal["raw", "ai", "both"]
 """Whether tool results are given as data (`raw`), in a model's words (`ai`), or as both."""
 
@@ -288,6 +289,8 @@ class AgentSpec:
     presentation_model: Model | None = None
     """Takes over from `model` once there are tool results to put into words."""
     respond: Respond | None = None
+    worker_text: TextEvent | None = None
+    """For an orchestrator in code: the event by which its workers' words are streamed, if any."""
     output: Output | None = None
     max_steps: int | None = None
     """The most model calls by this agent in one turn. The session's limit applies too."""

@@ -157,7 +157,13 @@ class ModelAttempt:
             debug("provider", "processing chunk", provider=name, chunk=chunk)
         step = self._provider.process_chunk(chunk, self._native, self._state)
         if debug:
-            debug("provider", "chunk processed", chunk=chunk, partials=step[0], finals=step[1])
+            debug(
+                "provider",
+                "provider processed chunk",
+                chunk=chunk,
+                partials=step[0],
+                finals=step[1],
+            )
         for hook in self._chunk_hooks:
             step = hook(chunk, *step)
             if debug:

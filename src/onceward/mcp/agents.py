@@ -9,8 +9,7 @@ from onceward._base.json_values import Json
 from onceward.agents.dispatch import CODED_TIMEOUT
 from onceward.agents.remote_agent import RemoteAgent
 from onceward.app.custom.envelope import AgentMessage, AgentResponse
-from onceward.app.custom.messages import MessageItem, ToolCall
-from onceward.app.custom.responder import ROUTE_TO_USER
+from onceward.app.custom.messages import ROUTE_TO_USER, MessageItem, ToolCall
 from onceward.definition.specs import Definition, EffectClass, Respond, ToolSpec
 from onceward.errors import ToolError
 from onceward.llm.calls import read_arguments, tool_calls

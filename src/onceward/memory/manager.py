@@ -7,6 +7,7 @@ from typing import Any, Self
 from onceward._base import json_path
 from onceward._base.json_values import Json, plain
 from onceward.context import CallContext
+from onceward.definition.memory_store import SESSION_META
 from onceward.errors import OncewardError
 
 Projections = Mapping[str, int]
@@ -96,6 +97,8 @@ class MemoryManager:
             raise ValueError('Projections are a dict such as {"name": 1} or {"address.city": 0}.')
         record = await self._memory.get(store, self._scope)
         marks = {tuple(str(path).split(".")): mark for path, mark in projections.items()}
+        if store == SESSION_META and record and any(k[0] == "metadata" and marks[k] for k in marks):
+            record = {"metadata": record} | record  # as in prompts, a path may start with that
         if wanted := [keys for keys, mark in marks.items() if mark]:
             record = json_path.only(record, wanted)
         for keys in (keys for keys, mark in marks.items() if not mark):

@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -15,6 +16,7 @@ from onceward._base.redaction import redact
 from onceward.app.app import App
 from onceward.app.app_fields import CONFIG_FILE
 from onceward.app.compile.program import Program
+from onceward.app.variable import FROM_ENVIRONMENT, AppVariable, reference_in
 from onceward.config.document import Document
 from onceward.config.loader import definition_of
 from onceward.definition.specs import Definition
@@ -65,6 +67,8 @@ class Release:
         self._secrets: tuple[str, ...] = ()
         self._lifespan = Lifespan()
         self._requests = 0
+        self.warnings: list[str] = []
+        """What the app's developer should know about this release, though it runs."""
 
     async def start(
         self, archive: Archive, variables: Mapping[str, str], connections: dict[str, str]
@@ -75,6 +79,8 @@ class Release:
         )
         definition = self._definition(archive, variables, sandboxed)
         self._secrets = definition.secrets
+        self.warnings = list(definition.ignored_options)
+        definition = replace(definition, ignored_options=())
         open_arguments = {
             "entry": archive.manifest.entry if archive.manifest.kind == "python" else None,
             "tools": sandboxed.tools,
@@ -133,6 +139,7 @@ class Release:
             except ValidationError as error:
                 found = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
                 raise config_error([f"{CONFIG_FILE}: {each}" for each in found]) from None
+            app.app_variables = [_overridden(each, variables) for each in app.app_variables]
             definition = Program(app, hosting=sandboxed).compiled({"env": variables})
         deployed = replace(definition, app_id=self._app, environment=self._environment)
         return with_agents_as_tools(replace(deployed, text_of=sandboxed.text_of))
@@ -142,7 +149,7 @@ class Release:
         self, definition: Definition, contents: SandboxContents, variables: Mapping[str, str]
     ) -> AsyncIterator[None]:
         """Keep the sandbox, the runtime and the HTTP service running while the context is open."""
-        # The platform's operator chooses where traces go, and the deployment where changes go.
+        # Only the deployment says where changes go. Traces go where the operator says, too.
         env = {
             **os.environ,
             **{name: variables.get(name, "") for name in (webhook.URL, webhook.SECRET)},
@@ -157,6 +164,12 @@ class Release:
                 env=env,
             ) as runtime:
                 runtime.internal.set_url(self._resources.url)
+                try:
+                    runtime.internal.tracing.add_deployment(
+                        variables, partial(self._log, "platform")
+                    )
+                except OncewardError as error:
+                    self.warnings.append(f"The app is not traced. {error.message}")
                 self._service = Service(
                     runtime, [calls.mount], self._logs, self._resources.secret, variables
                 )
@@ -168,3 +181,10 @@ class Release:
     def _log(self, logger: str, level: str, message: str) -> None:
         """Log a message from the sandbox, with the app's secrets removed."""
         self._logs.note(logger, level, redact(message, self._secrets))
+
+
+def _overridden(variable: AppVariable, given: Mapping[str, str]) -> AppVariable:
+    """Return a variable that reads the deployment's value, if it has a default and one is given."""
+    if variable.name not in given or reference_in(variable.value):
+        return variable
+    return variable.model_copy(update={"value": FROM_ENVIRONMENT + variable.name})

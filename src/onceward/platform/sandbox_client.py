@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiohttp
 import orjson
@@ -25,10 +25,16 @@ _META = {
     "io.modelcontextprotocol/logLevel": "debug",
 }
 
-LogHandler = Callable[[str, str, str], None]
-"""Takes the logger name, level and message of an entry that the app's code logs."""
-QuestionHandler = Callable[[list[Any]], Awaitable[Any]]
-"""Answers a question from the sandbox, such as `["get", store]`."""
+
+class Handlers(NamedTuple):
+    """What takes the messages that a sandbox sends while it serves a call."""
+
+    log: Callable[[str, str, str], None]
+    """Takes the logger name, level and message of an entry that the app's code logs."""
+    answer: Callable[[list[Any]], Awaitable[Any]]
+    """Answers a question, such as `["get", store]`."""
+    span: Callable[[object], None] | None
+    """Takes the report of a span, if the turn is traced."""
 
 
 class SandboxUnreachable(Exception):
@@ -64,17 +70,10 @@ class SandboxClient:
                 f"The sandbox could not unpack the app's files ({type(error).__name__})."
             ) from None
 
-    async def call(
-        self,
-        name: str,
-        arguments: Json,
-        log: LogHandler | None = None,
-        answer: QuestionHandler | None = None,
-    ) -> Any:
+    async def call(self, name: str, arguments: Json, handlers: Handlers | None = None) -> Any:
         """Call one of the tools that `onceward.sandbox.protocol` lists, and return the result.
 
-        While the call runs, log entries are passed to `log` and questions to `answer`. An exception
-        of the app's code is raised again here.
+        An exception of the app's code is raised again here.
 
         Raises:
             SandboxUnreachable: Nothing was sent.
@@ -91,7 +90,7 @@ class SandboxClient:
         body = orjson.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
         try:
             async with self._request("POST", "/mcp", data=body, headers=headers) as response:
-                ending = await self._read_ending(response, log, answer)
+                ending = await self._read_ending(response, handlers)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
             raise SandboxUnreachable from None
         except (aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError):
@@ -107,12 +106,9 @@ class SandboxClient:
         return self._client.request(method, path, allow_redirects=False, **options)
 
     async def _read_ending(
-        self,
-        response: aiohttp.ClientResponse,
-        log: LogHandler | None,
-        answer: QuestionHandler | None,
+        self, response: aiohttp.ClientResponse, handlers: Handlers | None
     ) -> Json:
-        """Read a reply, handle the log entries and questions in it, and return its ending."""
+        """Read a reply, handle the messages in it, and return its ending."""
         decoder, whole, size = EventDecoder(), bytearray(), 0
         answering: set[asyncio.Task[None]] = set()
         try:
@@ -125,17 +121,16 @@ class SandboxClient:
                 for message in map(orjson.loads, filter(None, decoder.feed(block))):
                     if "result" in message:
                         return dict(message["result"]["structuredContent"])
-                    notice = message["params"]
-                    if notice["logger"] != protocol.ASKS and log:
-                        log(
-                            str(notice["logger"]),
-                            str(notice["level"]).upper(),
-                            str(notice["data"]["message"]),
-                        )
-                    elif answer and len(answering) < MAX_QUESTIONS:
-                        answering.add(
-                            task := asyncio.create_task(self._answer(notice["data"], answer))
-                        )
+                    logger, data = message["params"]["logger"], message["params"]["data"]
+                    if not handlers:
+                        raise ValueError
+                    if logger == protocol.SPANS and handlers.span:
+                        handlers.span(data)
+                    elif logger != protocol.ASKS:
+                        level = str(message["params"]["level"]).upper()
+                        handlers.log(str(logger), level, str(data["message"]))
+                    elif len(answering) < MAX_QUESTIONS:
+                        answering.add(task := asyncio.create_task(self._answer(data, handlers)))
                         task.add_done_callback(answering.discard)
                     else:
                         raise ValueError
@@ -144,9 +139,9 @@ class SandboxClient:
             for task in answering:
                 task.cancel()
 
-    async def _answer(self, question: Json, answer: QuestionHandler) -> None:
+    async def _answer(self, question: Json, handlers: Handlers) -> None:
         try:
-            reply = {"result": await answer(question["ask"])}
+            reply = {"result": await handlers.answer(question["ask"])}
         except Exception as error:
             reply = {"error": str(error)}
         with suppress(SandboxUnreachable, ToolFault):

@@ -11,12 +11,7 @@ from typing import Any
 
 from onceward._base.json_values import Json
 from onceward.errors import OncewardError, ToolError, ToolFault, config_error
-from onceward.platform.sandbox_client import (
-    LogHandler,
-    QuestionHandler,
-    SandboxClient,
-    SandboxUnreachable,
-)
+from onceward.platform.sandbox_client import Handlers, SandboxClient, SandboxUnreachable
 from onceward.platform.sandboxes.base import Sandbox, SandboxInstance, SandboxSpec
 from onceward.workspace.archive import Archive, packed
 
@@ -75,8 +70,7 @@ class SandboxKeeper:
         name: str,
         arguments: Json,
         max_wait: float,
-        log: LogHandler | None = None,
-        answer: QuestionHandler | None = None,
+        handlers: Handlers | None = None,
         *,
         has_effect: bool = False,
     ) -> Any:
@@ -97,7 +91,7 @@ class SandboxKeeper:
                 ) from None
             if not (running := self._running):
                 continue
-            sent = asyncio.create_task(running[1].call(name, arguments, log, answer))
+            sent = asyncio.create_task(running[1].call(name, arguments, handlers))
             try:
                 return await (_await_despite_cancellation(sent) if has_effect else sent)
             except SandboxUnreachable:

@@ -15,10 +15,12 @@ from onceward.definition.specs import LEAD, AgentSpec, Respond, Run
 from onceward.definition.variables import Env
 from onceward.errors import ToolFault
 from onceward.llm.calls import tool_call, tool_calls
+from onceward.platform.sandbox_client import Handlers
 from onceward.platform.sandbox_keeper import SandboxKeeper
 from onceward.policies.guardrails import TIME_TO_CHECK
 from onceward.tools.inline.fetch import allowed, fetch
 from onceward.tools.inline.tool import TIME_TO_REPORT, Inline
+from onceward.tracing.relay import SpanReceiver
 from onceward.workspace.archive import Manifest
 
 TIME_TO_WAIT = 15
@@ -75,8 +77,10 @@ class SandboxedApp:
 
     def responders(self) -> tuple[AgentSpec | None, dict[str, Respond]]:
         """Return the custom orchestrator, if any, and the custom agents by name."""
-        name = self._manifest.orchestrator
-        lead = AgentSpec(name=name, respond=partial(self._respond, LEAD)) if name else None
+        lead = None
+        if name := self._manifest.orchestrator:
+            respond = partial(self._respond, LEAD)
+            lead = AgentSpec(name=name, respond=respond, worker_text=self._manifest.worker_text)
         return lead, {name: partial(self._respond, name) for name in self._manifest.custom_agents}
 
     async def text_of(self, kind: str, data: bytes) -> str:
@@ -119,18 +123,27 @@ class SandboxedApp:
         call_context = current.get()
         answer = partial(_answer, call_context, hosts)
         given = given | {"scope": _context_as_json(call_context)}
-        return await self._keeper.call(
-            name, given, max_wait, call_context.log, answer, has_effect=has_effect
-        )
+        request = call_context.request
+        spans = SpanReceiver(request.trace, request) if request.trace else None
+        handlers = Handlers(call_context.log, answer, spans.receive if spans else None)
+        try:
+            return await self._keeper.call(name, given, max_wait, handlers, has_effect=has_effect)
+        finally:
+            if spans:
+                spans.close()
 
 
 def _context_as_json(call_context: CallContext) -> Json:
     """Return the parts of a call's context that the sandbox needs to rebuild the context."""
-    request = "session_id", "request_id", "user_id", "token", "metadata"
+    request = "session_id", "request_id", "user_id", "token", "metadata", "trace_id"
     call = "context", "values", "idempotency_key", "tool", "agent", "prepared", "results"
+    services, values = call_context.request.services, call_context.variables.values()
     return {
         "variables": dict(call_context.variables),
-        "host": call_context.request.services.host,
+        # Only those that it is given anyway. It masks them in a span before it cuts the text short.
+        "secrets": [each.strip() for each in values if each.strip() in services.secrets],
+        "host": services.host,
+        "environment": services.environment,
         "request": {name: getattr(call_context.request, name) for name in request},
         "call": {name: getattr(call_context, name) for name in call},
     }

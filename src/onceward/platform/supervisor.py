@@ -132,6 +132,7 @@ class Supervisor:
             "previousVersion": desired.versions[-2] if desired.versions[1:] else None,
             "status": status,
             "error": error,
+            "warnings": state.release.warnings if state.release else [],
         }
 
     async def reconcile(self) -> None:

@@ -7,9 +7,10 @@ from onceward.definition.specs import ToolSpec
 from onceward.policies.attachments import AttachmentService
 from onceward.policies.guardrails import Guardrails
 from onceward.policies.limits import Limits
-from onceward.session.events import Call, UserSaid
+from onceward.session.events import Call, FilesSwitched, UserSaid
 from onceward.session.state import State
-from onceward.turn.request import Chat, Invoke, checked_attachments
+from onceward.store import attachments as uploads
+from onceward.turn.request import Chat, FileSwitches, Invoke, checked_attachments
 from onceward.turn.start import continued
 
 
@@ -29,6 +30,21 @@ class Admission:
         text, files = await self.screen(chat.message, scope), checked_attachments(chat.attachments)
         screen = partial(self.screen, scope=scope)
         return UserSaid(text, await self._attachments.take(files, scope, screen) if files else [])
+
+    async def files(
+        self, switches: FileSwitches, state: State, scope: TurnContext
+    ) -> list[FilesSwitched]:
+        """Claim the uploads that are switched on, and return the event for those that change."""
+        active = {uploads.original_id(each["id"]): each for each in state.active_files}
+        on, off = switches["on"], active if switches["off"] == "all" else switches["off"]
+        ending = [id for id in active if id in off and id not in on]
+        changes = [active.pop(id) | {"is_active": False} for id in ending]
+        if new := [id for id in on if id not in active]:
+            # Those that stay on are taken again, so that the limits apply to all of them together.
+            screen = partial(self.screen, scope=scope)
+            taken = await self._attachments.take([*active, *new], scope, screen)
+            changes += [each | {"is_active": True} for each in taken[len(active) :]]
+        return [FilesSwitched(changes)] if changes else []
 
     async def screen(self, text: str, scope: TurnContext) -> str:
         """Return a user's text as the message guardrails leave it."""

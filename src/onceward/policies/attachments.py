@@ -33,6 +33,8 @@ class AttachmentService:
     ) -> list[Json]:
         """Store files for a later message of this session and user, and return their references."""
         read = await self._accepted(files, screen)
+        if session_id == stored.ANY_SESSION:
+            read = [replace(f, id=f.id.replace("att_", stored.ANY_SESSION_PREFIX)) for f in read]
         await self._database.write(lambda q: stored.add(q, read, session_id, user_id, self._now()))
         return [each.reference for each in read]
 

@@ -85,6 +85,7 @@ def assemble(
             variables=definition.variables,
             secrets=definition.secrets,
             deps=options.get("deps"),
+            environment=definition.environment,
             timezone=definition.timezone,
             debug=options.get("debug", False),
             spending=StoredSpending(definition, database, now) if is_budgeted else None,

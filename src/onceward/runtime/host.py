@@ -188,7 +188,7 @@ class Host(Admin):
         await lifecycle.close(engine.definition.tools)
         await self._lifespan.leave()
         await engine.database.close()
-        await self.tracing.flush()
+        await self.tracing.close()
 
 
 def _on_this_loop(listener: Listener) -> Listener:

@@ -24,13 +24,17 @@ from onceward.session.timeline import timeline
 from onceward.store.database import Sql
 from onceward.store.paging import Cursor
 from onceward.store.tokens import SealedTokens
+from onceward.tracing import Tracing
 from onceward.turn.engine import Engine
 from onceward.turn.start import check_bindings, ids_in_context
 from onceward.validate import check_name
 
 
 class InternalCalls:
-    def __init__(self, engine: Engine, worker: Worker, offered: Collection[str]) -> None:
+    def __init__(
+        self, engine: Engine, worker: Worker, tracing: Tracing, offered: Collection[str]
+    ) -> None:
+        self.tracing = tracing
         self._offered = offered
         self._engine = engine
         self.definition = engine.definition

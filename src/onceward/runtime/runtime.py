@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -22,6 +23,7 @@ from onceward.runtime.options import RuntimeOptions
 from onceward.runtime.session import Session
 from onceward.runtime.staff import Staff
 from onceward.session.ids import check_session_id
+from onceward.store.attachments import ANY_SESSION
 from onceward.turn.request import (
     Attachment,
     CallOptions,
@@ -52,7 +54,7 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
         self._engine = host.parts.engine
         self.ledger = Ledger(host)
         self.stream = Streams(self._begin)
-        self.internal = InternalCalls(self._engine, host.worker, self._parts.offered)
+        self.internal = InternalCalls(self._engine, host.worker, host.tracing, self._parts.offered)
         """For Onceward's own servers. It is not public, and may change in any release."""
 
     @classmethod
@@ -105,11 +107,13 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
     async def upload(
         self,
         *,
-        session_id: str,
+        session_id: str | None,
         attachments: Sequence[Attachment | Path],
         user_id: str | None = None,
     ) -> list[Json]:
         """Store files for an hour, so that a later `chat` in the session can attach them by id.
+
+        With None for `session_id`, any of the user's sessions can attach them.
 
         Returns:
             The `id` and `name` of each file.
@@ -119,7 +123,8 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
         """
         files = [each for each in checked_attachments(attachments) if isinstance(each, Attachment)]
         user_id = None if user_id is None else check_name("user_id", user_id)
-        screen = partial(self.internal.screen_message, check_session_id(session_id), user_id)
+        session_id = ANY_SESSION if session_id is None else check_session_id(session_id)
+        screen = partial(self.internal.screen_message, session_id, user_id)
         return await self._parts.attachments.upload(files, session_id, user_id, screen)
 
     def watch(self, listener: Listener) -> None:
@@ -190,7 +195,9 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
         )
         call_name = type(asked).__name__.lower()
         scope.trace = trace = self._host.tracing.begin(scope, engine.definition, call_name)
-        turn = Turn(engine, request, scope)
+        scope.trace_id = trace.id if trace else None
+        with trace.within_turn() if trace else nullcontext():
+            turn = Turn(engine, request, scope)
         if engine.definition.fillers and (is_read or self._parts.options.get("on_event")):
             fill(engine.definition.fillers, engine.definition.agent.model, scope, turn.messages)
         if trace:

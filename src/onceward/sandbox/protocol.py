@@ -14,6 +14,8 @@ from onceward.ledger.findings import Pending
 
 ASKS = "onceward/ask"
 """The logger name that marks a log notification as a question. The platform calls `answer`."""
+SPANS = "onceward/span"
+"""The logger name that marks a log notification as the start or the end of a span."""
 MAX_MESSAGE = 128 * 2**20
 KEY, LISTEN, SITE, MEMORY = (
     f"ONCEWARD_SANDBOX_{name}" for name in ("KEY", "LISTEN", "SITE", "MEMORY")

@@ -24,6 +24,7 @@ from onceward.mcp.transports import Context, Transports
 from onceward.results import StreamEvent
 from onceward.sandbox import protocol
 from onceward.sandbox.executor import Executor
+from onceward.tracing.relay import SpanReporter
 
 _TOOLS = ("open", "run", "respond", "read", "answer")
 Questions = dict[str, "asyncio.Future[Json]"]
@@ -94,7 +95,7 @@ class SandboxServer:
 
 
 class _PlatformChannel:
-    """Carries one call's log entries and questions to the platform. Any thread may use it.
+    """Carries one call's log entries, spans and questions to the platform, from any thread.
 
     The channel also stands in for the memory service, by turning each operation into a question.
     """
@@ -107,12 +108,16 @@ class _PlatformChannel:
 
     def call_context(self, about: Json, deps: Any) -> CallContext:
         """Build the context that the app's code sees from the platform's description."""
+        is_traced = about["request"]["trace_id"]
         services = Services(
             memory=self,
             variables={"": about["variables"]},
             deps=deps,
             host=about["host"],
+            environment=about["environment"],
+            secrets=tuple(about["secrets"]),
             fetch=self._fetch,
+            open_span=SpanReporter(self._forward_span).span if is_traced else None,
         )
         request = TurnContext(
             services=services, listeners=(self._forward_event,), **about["request"]
@@ -139,6 +144,10 @@ class _PlatformChannel:
 
     def _forward_event(self, event: StreamEvent) -> None:
         self._loop.call_soon_threadsafe(self.outgoing.put_nowait, event.data)
+
+    def _forward_span(self, report: Json) -> None:
+        entry = {"level": "DEBUG", "logger": protocol.SPANS, **report}
+        self._loop.call_soon_threadsafe(self.outgoing.put_nowait, entry)
 
     async def _ask(self, *question: Any) -> Any:
         asking = asyncio.run_coroutine_threadsafe(self._send_question(question), self._loop)

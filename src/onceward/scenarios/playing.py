@@ -40,6 +40,9 @@ class Target(Protocol):
     async def complete(self, ref: str, completion: Completion) -> None:
         """Report how a pending action ended."""
 
+    async def remove(self, session_id: str) -> None:
+        """Delete a session. The records of its actions are kept."""
+
 
 class ScenarioResult(NamedTuple):
     """Why a scenario failed or was skipped. Both fields are None if it passed."""
@@ -49,8 +52,15 @@ class ScenarioResult(NamedTuple):
 
 
 async def play(scenario: Scenario, target: Target) -> ScenarioResult:
-    """Run a scenario's steps in a new session, and stop at the first step that fails."""
+    """Run a scenario's steps in a new session until one fails, and then delete the session."""
     session_id = f"scenario-{uuid.uuid4().hex[:12]}"
+    try:
+        return await _play(scenario, target, session_id)
+    finally:
+        await target.remove(session_id)
+
+
+async def _play(scenario: Scenario, target: Target, session_id: str) -> ScenarioResult:
     ids: Any = {
         "session_id": session_id,
         "user_id": scenario.user or session_id,

@@ -120,6 +120,9 @@ class _Local:
         await self._ledger.complete(ref=ref, **dict(completion))
         await self._ledger.run_due()
 
+    async def remove(self, session_id: str) -> None:
+        """Do nothing, because the whole database goes with the runtime."""
+
 
 class Deployment:
     """A deployed environment, as a scenario's target."""
@@ -151,6 +154,9 @@ class Deployment:
 
     async def complete(self, ref: str, completion: Completion) -> None:
         await self._remote.post("/v1/effects/complete", {"ref": ref, **dict(completion)})
+
+    async def remove(self, session_id: str) -> None:
+        await self._remote.clear_session(session_id)
 
     async def timeline(self, session_id: str) -> list[Json]:
         """Return all the steps of a session in the deployment."""

@@ -89,6 +89,21 @@ class ContextReplaced:
 
 
 @dataclass(frozen=True, slots=True)
+class MetadataKept:
+    """The host has changed the session's metadata, which is now this."""
+
+    metadata: Json
+
+
+@dataclass(frozen=True, slots=True)
+class FilesSwitched:
+    """The host has switched uploaded files on or off. Agents read each file that is on."""
+
+    files: list[Json]
+    """The `id`, `name` and `is_active` of each file that has changed."""
+
+
+@dataclass(frozen=True, slots=True)
 class UserSaid:
     """The user sent a chat message."""
 
@@ -310,6 +325,8 @@ class TurnEnded:
 Event = (
     TurnStarted
     | ContextReplaced
+    | MetadataKept
+    | FilesSwitched
     | UserSaid
     | MessageWithdrawn
     | HandedBack

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import assert_never
 
+from onceward._base.json_values import Json
 from onceward.definition.specs import LEAD, Definition
 from onceward.session import events as e
 from onceward.session.model_history import NOT_RUN, Marks, describe, waiting
@@ -22,16 +23,22 @@ def apply(state: State, event: e.Event, definition: Definition) -> None:
         case e.ContextReplaced():
             state.context = event.context
             state.notes.clear()
+        case e.MetadataKept():
+            state.metadata = event.metadata
+        case e.FilesSwitched():
+            _switch(state, event.files)
         case e.UserSaid():
             if state.pause and state.pause.question.kind == "input":
                 turn.detour = state.pause.call.agent
             for agent in {LEAD, turn.detour}:
-                state.history_of(agent).say(event.text, event.attachments)
+                state.history_of(agent).say(event.text, [*state.active_files, *event.attachments])
             for worker in definition.workers if state.is_handed_off else ():
                 state.history_of(worker).notify(f"The user said to staff: {event.text}")
             turn.owes_reply = True
         case e.MessageWithdrawn():
-            state.history_of(state.speaker).withdraw()
+            # If its files stayed on, they would get every later message refused too.
+            ids = [each["id"] for each in state.history_of(state.speaker).withdraw()]
+            _switch(state, [state.files[i] | {"is_active": False} for i in ids if i in state.files])
         case e.HandedBack():
             state.history_of(turn.detour).withdraw()
             turn.detour = LEAD
@@ -94,6 +101,14 @@ def apply(state: State, event: e.Event, definition: Definition) -> None:
             assert_never(event)
     for agent, history in state.threads.items():
         history.trim(definition.messages_kept(agent))
+
+
+def _switch(state: State, files: list[Json]) -> None:
+    """Note the files' new states. One that is now on comes with the next message."""
+    state.files |= {each["id"]: each for each in files}
+    if ids := {each["id"] for each in files if not each["is_active"]}:
+        for history in state.threads.values():
+            history.detach(ids)
 
 
 def _reply(state: State, event: e.ModelReplied) -> None:

@@ -5,7 +5,7 @@ placeholder result as soon as it is made, and the placeholder is replaced as the
 exchange is a message from the user, or a task, with all the messages that follow it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Literal, TypedDict, Unpack
@@ -142,10 +142,19 @@ class ModelHistory:
     def attachments(self) -> list[Json]:
         return [each for message in self.messages for each in message.get("attachments", ())]
 
-    def withdraw(self) -> None:
-        """Remove the last message, if it opens an exchange and so has not been answered."""
+    def detach(self, ids: Collection[str]) -> None:
+        """Take these attachments out of the messages that hold them."""
+        for position, message in enumerate(self.messages):
+            if "attachments" in message:
+                rest = {key: value for key, value in message.items() if key != "attachments"}
+                kept = [each for each in message["attachments"] if each["id"] not in ids]
+                self.messages[position] = rest | {"attachments": kept} if kept else rest
+
+    def withdraw(self) -> list[Json]:
+        """Remove the last message if it opens an exchange, and return its attachments."""
         if self.messages and opens_exchange(self.messages[-1]):
-            self.messages.pop()
+            return list(self.messages.pop().get("attachments", ()))
+        return []
 
     def notify(self, text: str, /, **marks: Unpack[Marks]) -> None:
         """Add a notice from the runtime. `marks` go into the message's metadata."""

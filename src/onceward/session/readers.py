@@ -84,9 +84,10 @@ class Readers:
 
     def relay(self, user_id: str | None, event: StreamEvent) -> None:
         """Pass the text of a user's running turn to those who may read its session."""
-        if event.type not in ("text", "filler") or not self.has(event.session_id):
+        kind = "text" if event.type == "draft" else event.type  # all text is provisional here
+        if kind not in ("text", "filler", "retracted") or not self.has(event.session_id):
             return
-        update = SessionUpdate(type=event.type, text=event.text, request_id=event.request_id)
+        update = SessionUpdate(type=kind, text=event.text, request_id=event.request_id)
         for reader in self._by_session.get(event.session_id, set()).copy():
             if reader.user_id in (None, user_id or ""):
                 reader.offer(update)

@@ -11,7 +11,7 @@ from onceward.definition.specs import LEAD, Presentation
 from onceward.session import events as e
 from onceward.session.model_history import ModelHistory, clipped_json, notice, waiting
 
-SNAPSHOT_VERSION = 5
+SNAPSHOT_VERSION = 6
 """Raise this number when `State` or the fold changes. Older snapshots are then ignored."""
 
 CALL_NOTES = "call"
@@ -74,6 +74,9 @@ class State:
 
     context: Json = field(default_factory=dict)
     """The context that the host last supplied, plus the ids of the user, session and app."""
+    metadata: Json = field(default_factory=dict)
+    files: dict[str, Json] = field(default_factory=dict)
+    """Each file that has ever been switched on, as in `FilesSwitched`, by its id."""
     threads: dict[str, ModelHistory] = field(default_factory=dict)
     """Each agent's history, by the agent's key."""
     queue: list[e.Call] = field(default_factory=list)
@@ -102,6 +105,11 @@ class State:
     def speaker(self) -> str:
         """The key of the agent that is to produce the next message."""
         return task.tool if (task := self.task) else self.turn.detour
+
+    @property
+    def active_files(self) -> list[Json]:
+        """A reference to each file that is switched on, as a message holds it."""
+        return [{"id": f["id"], "name": f["name"]} for f in self.files.values() if f["is_active"]]
 
     def history_of(self, agent: str) -> ModelHistory:
         """Return an agent's history, creating an empty history if the agent has none yet."""

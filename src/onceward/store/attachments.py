@@ -1,7 +1,8 @@
 """Stores attachments.
 
 An upload is kept for `UPLOAD_TTL_MS` while it waits for a message to refer to it. After a session
-has claimed the upload, it is kept until that session is deleted.
+has claimed the upload, it is kept until that session is deleted. An upload that was made for no
+session in particular is copied into each session of its user that claims it.
 """
 
 from collections.abc import Iterable
@@ -36,6 +37,14 @@ class Attached:
 
 
 UPLOAD_TTL_MS = 3_600_000
+ANY_SESSION = ""
+"""The session id of an upload that any of its user's sessions may claim."""
+ANY_SESSION_PREFIX = "f-"
+
+
+def original_id(id: str) -> str:
+    """Return the id that the uploader was given, from the id of a session's copy."""
+    return id.partition(".")[0]
 
 
 def add(
@@ -60,6 +69,21 @@ def claim(
 
     Return None if the upload is unknown, has expired, or was made for another session or user.
     """
+    if id.startswith(ANY_SESSION_PREFIX):
+        upload, id = id, f"{id}.{uid}"
+        sql.change(
+            f"""INSERT INTO onceward_attachments
+            SELECT :id, app, environment, :session_id, user_id, :uid, NULL, name, is_image, content
+            FROM onceward_attachments
+            WHERE {HERE} AND id = :upload AND user_id = :user AND expires_at > :now
+            ON CONFLICT (id) DO NOTHING""",
+            id=id,
+            upload=upload,
+            session_id=session_id,
+            user=user_id or "",
+            uid=uid,
+            now=now,
+        )
     row = sql.one(
         f"""UPDATE onceward_attachments SET session = :uid, expires_at = NULL
         WHERE {HERE} AND id = :id AND session_id = :session_id AND user_id = :user

@@ -62,9 +62,7 @@ class Span:
         """Set attributes, skipping None. Anything but a number becomes text with secrets masked."""
         for name, value in attributes.items():
             if self._span and value is not None:
-                self._span.set_attribute(
-                    name, value if isinstance(value, int | float) else self._text(value)
-                )
+                self._span.set_attribute(name, self._attribute(value))
 
     def ended(self, output: Any) -> None:
         """Record the step's output, if capturing content is switched on."""
@@ -94,6 +92,19 @@ class Span:
             self._span.set_status(StatusCode.ERROR, text)
             self._span.add_event("exception", {"exception.type": kind, "exception.message": text})
             self.set({"error.type": kind})
+
+    @contextmanager
+    def recording_failure(self) -> Iterator[None]:
+        """Mark the span as failed if a `with` block raises."""
+        try:
+            yield
+        except BaseException as error:
+            self.failed(type(error).__name__, str(error))
+            raise
+
+    def _attribute(self, value: Any) -> float | str:
+        is_number = isinstance(value, int | float) and abs(value) < 2**63
+        return value if is_number else self._text(value)
 
     def _text(self, value: Any) -> str:
         try:
@@ -141,6 +152,13 @@ class Trace:
             f"{call} {definition.app_id}", attributes=self.ids | {KIND: "span"}
         )
         self._agents: dict[str, trace.Span] = {}
+        self.id = f"{self._turn.get_span_context().trace_id:032x}"
+
+    def within_turn(self) -> AbstractContextManager[Any]:
+        """Return a context manager that makes the root span current, also for tasks made in it."""
+        from opentelemetry import trace
+
+        return trace.use_span(self._turn, record_exception=False, set_status_on_exception=False)
 
     def within(self, agent: str) -> AbstractContextManager[Any]:
         """Return a context manager that makes an agent's span current, starting it if necessary.
@@ -205,11 +223,8 @@ def open_span(
     ) as inner:
         span = Span(inner, scope, has_content)
         span.set({**(scope.trace.ids if scope and scope.trace else {}), **attributes})
-        try:
+        with span.recording_failure():
             yield span
-        except BaseException as error:
-            span.failed(type(error).__name__, str(error))
-            raise
 
 
 def within_agent(scope: TurnContext, agent: str) -> AbstractContextManager[Any]:

@@ -57,10 +57,13 @@ class Tracer:
             def span(args: tuple[Any, ...], kwargs: Json) -> AbstractContextManager[Span]:
                 request = call.request if (call := current.get(None)) else None
                 tracing = request.trace if request else self._outside_requests
+                name = span_name or function.__qualname__
+                if request and (relayed := request.services.open_span):
+                    with_input = attributes | {INPUT: _arguments(function, args, kwargs)}
+                    return relayed(name, with_input, request)
                 if not tracing or not tracing.tracer:
                     return nullcontext(Span())
                 with_input = attributes | {INPUT: _arguments(function, args, kwargs)}
-                name = span_name or function.__qualname__
                 return open_span(tracing.tracer, name, with_input, request, has_content=True)
 
             @wraps(function)

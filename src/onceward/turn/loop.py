@@ -7,6 +7,7 @@ from onceward.errors import ErrorCode, OncewardError
 from onceward.ledger.outcome import Outcome
 from onceward.results import Result
 from onceward.session import events
+from onceward.store.attachments import original_id
 from onceward.turn import model_events, recovery
 from onceward.turn.cancellation import CancelScope
 from onceward.turn.decide import AskModel, AskUser, Finish, RunTools, decide, finish_without_reply
@@ -24,7 +25,7 @@ from onceward.turn.result import (
     with_successes,
     withhold_data,
 )
-from onceward.turn.start import context_of, first_events, host_bindings
+from onceward.turn.start import context_of, first_events, host_bindings, kept_metadata
 from onceward.turn.tool_runner import ToolRunner
 
 
@@ -58,6 +59,7 @@ class TurnLoop:
                 raise
             self._journal.discard()
             draft = error_draft(failure_of(error, scope))
+        scope.remarks.files = [f | {"id": original_id(f["id"])} for f in self.state.files.values()]
         result = self.reporter.result(draft, is_reply=True, by_agent=bool(agent_text))
         await self._commit(result)
         if agent_text and scope.streamed and result.notices:  # the stream must match the message
@@ -108,11 +110,17 @@ class TurnLoop:
         scope.context = context_of(request, self.state, engine.definition)
         asked = request.input
         bound = host_bindings(request, self.state, engine.definition) if request.bindings else []
+        kept = kept_metadata(request, self.state)
+        scope.metadata = (kept[0].metadata if kept else self.state.metadata) | request.metadata
+        switched = []
+        if request.files:
+            switched = await engine.admission.files(request.files, self.state, scope)
         said = await engine.admission.message(asked, scope) if isinstance(asked, Chat) else None
         if isinstance(asked, Invoke):
             admitted = await engine.admission.invocation(asked, self.state, scope)
             request = replace(request, input=admitted)
-        return bound + first_events(request, said, self.state, engine.definition, engine.now())
+        first = first_events(request, said, self.state, engine.definition, engine.now())
+        return [*bound, *kept, *switched, *first]
 
     async def _take_steps(self) -> Finish:
         engine = self._engine

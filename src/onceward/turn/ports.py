@@ -9,9 +9,9 @@ from onceward.context import TurnContext
 from onceward.definition.specs import ToolSpec
 from onceward.ledger.action import Action
 from onceward.ledger.outcome import Outcome
-from onceward.session.events import Call, Event, Question, UserSaid, ViewChange
+from onceward.session.events import Call, Event, FilesSwitched, Question, UserSaid, ViewChange
 from onceward.session.state import State
-from onceward.turn.request import Chat, Invoke
+from onceward.turn.request import Chat, FileSwitches, Invoke
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +75,11 @@ class AdmissionPolicy(Protocol):
 
     async def message(self, chat: Chat, scope: TurnContext) -> UserSaid:
         """Return the user's message as it is to be stored."""
+
+    async def files(
+        self, switches: FileSwitches, state: State, scope: TurnContext
+    ) -> list[FilesSwitched]:
+        """Return the event that switches uploads on and off, if any of them changes."""
 
     async def screen(self, text: str, scope: TurnContext) -> str:
         """Return a user's text as it is to be stored, for text that is stored outside a turn."""

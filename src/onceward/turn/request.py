@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass, field
 from datetime import timedelta
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, Required, TypedDict, get_args
+from typing import Any, Literal, Required, TypedDict, get_args
 
 from onceward._base.json_values import Json, digest
 from onceward._base.suggestions import unknown_name
@@ -35,6 +35,15 @@ MAX_CHOICES = 1000
 """The most ids that one answer to a selection may list."""
 
 
+class FileSwitches(TypedDict, total=False):
+    """Which uploads the agents read, from this turn on."""
+
+    on: Sequence[str]
+    """The ids of uploads to switch on."""
+    off: Sequence[str] | Literal["all"]
+    """The ids of uploads to switch off."""
+
+
 class TurnOptions(TypedDict, total=False):
     """The options that every conversation call takes."""
 
@@ -47,6 +56,10 @@ class TurnOptions(TypedDict, total=False):
     refuses a call that gives one of them another value."""
     metadata: Mapping[str, Any] | None
     """Passed to custom agents for this call, and not stored."""
+    session_metadata: Mapping[str, Any] | None
+    """Metadata that the session keeps for later calls. Each key replaces its old value."""
+    files: FileSwitches | None
+    """Uploads to switch on or off, for this call and later ones."""
     presentation: Presentation | None
     """Whether tool results come back as data (`raw`), in the model's words (`ai`), or as both."""
     for_customer: bool
@@ -125,6 +138,8 @@ class Request:
     context: Json | None
     bindings: Json
     metadata: Json
+    session_metadata: Json
+    files: FileSwitches | None
     presentation: Presentation | None
     timeout: float | None
 
@@ -164,6 +179,7 @@ def checked(asked: Input, options: CallOptions, app_secrets: Iterable[str]) -> R
     user_id, request_id = options.get("user_id"), options.get("request_id")
     secrets, context = [*app_secrets, *filter(None, [token])], options.get("context")
     metadata, bindings = options.get("metadata"), options.get("bindings")
+    kept, files = options.get("session_metadata"), options.get("files")
     return Request(
         input=_checked_input(asked, secrets),
         session_id=session_id,
@@ -174,9 +190,24 @@ def checked(asked: Input, options: CallOptions, app_secrets: Iterable[str]) -> R
         context=None if context is None else check_document("context", context, secrets),
         bindings=check_document("bindings", bindings, secrets) if bindings else {},
         metadata=check_document("metadata", metadata, secrets, str) if metadata else {},
+        session_metadata=check_document("session_metadata", kept, secrets, str) if kept else {},
+        files=_checked_switches(files) if files else None,
         presentation=presentation,
         timeout=timeout,
     )
+
+
+def _checked_switches(given: object) -> FileSwitches:
+    if isinstance(given, Mapping) and given.keys() <= {"on", "off"}:
+        on, off = given.get("on", ()), given.get("off", ())
+        if all(isinstance(ids, list | tuple) for ids in (on, () if off == "all" else off)):
+            on = list(dict.fromkeys(check_name("An upload's id", id) for id in on))
+            if off == "all":
+                return {"on": on, "off": off}
+            for id in (id for id in off if check_name("An upload's id", id) in on):
+                raise input_error(f"The upload {id!r} cannot be switched both on and off.")
+            return {"on": on, "off": off}
+    raise input_error('files must be a dict such as {"on": [ID], "off": [ID]}, or {"off": "all"}.')
 
 
 def checked_attachments(given: object) -> list[Attachment | str]:

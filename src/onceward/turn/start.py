@@ -12,6 +12,7 @@ from onceward.errors import ErrorCode, OncewardError, input_error
 from onceward.session import events as e
 from onceward.session.state import Pause, State
 from onceward.turn.request import Confirm, Invoke, Request, Select
+from onceward.validate import check_document
 
 _SEPARATORS = re.compile(r"[,;\n]"), re.compile(r",? and |[,;\n]|(?<=\d) (?=\d)")
 """What users type between choices, as in `1, 3 and 4`. The first keeps `Salt and pepper` whole."""
@@ -68,6 +69,13 @@ def host_bindings(request: Request, state: State, definition: Definition) -> lis
             raise OncewardError(ErrorCode.AUTH_REJECTED, message)
     new = {name: value for name, value in request.bindings.items() if name not in state.bindings}
     return [e.Bound(new)] if new else []
+
+
+def kept_metadata(request: Request, state: State) -> list[e.MetadataKept]:
+    """Return the event that stores a request's `session_metadata`, if that changes anything."""
+    if (whole := state.metadata | request.session_metadata) == state.metadata:
+        return []
+    return [e.MetadataKept(check_document("The session's metadata", whole, ()))]
 
 
 def first_events(

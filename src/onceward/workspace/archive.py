@@ -14,6 +14,7 @@ from onceward._base.json_values import Json
 from onceward.app.app_fields import CONFIG_FILE
 from onceward.app.base import AppModel
 from onceward.config.document import MAX_BYTES, Document
+from onceward.definition.specs import TextEvent
 from onceward.errors import OncewardError, config_error
 
 FORMAT = 1
@@ -33,10 +34,15 @@ class Manifest(AppModel):
     """The app's `id`, or its name if it has no id."""
     orchestrator: str | None = None
     """The name of the custom orchestrator, if the app has one."""
+    worker_text: TextEvent | None = None
+    """The event by which that orchestrator lets its workers' words stream, if any."""
     custom_agents: tuple[str, ...] = ()
     """The names of the agents that are implemented in Python."""
     variables: tuple[str, ...] = ()
     """The names of the environment variables that the app refers to."""
+    defaults: tuple[str, ...] = ()
+    """The names of the app's variables whose values are written in it. A deployment can override
+    these."""
 
 
 class Archive:

@@ -4,6 +4,8 @@ import os
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
+from hashlib import sha256
+from itertools import count
 from pathlib import Path
 
 import orjson
@@ -33,15 +35,30 @@ class Workspace:
         return {path.name: path for path in sorted(place.glob("*")) if path.is_file()}
 
     def select(self, name: str) -> None:
-        """Make later commands read their variables from `.env/<name>`."""
+        """Make later commands read their variables from `.env/<name>`.
+
+        A copy is left in `.env/default`, for programs that load that file themselves.
+        """
         if name not in self.env_files:
             raise config_error([unknown_name("file in .env", name, self.env_files)])
+        if name not in (".env", "default"):
+            self._copy_to_default(self.env_files[name])
         self.remember(env=name)
+
+    def _copy_to_default(self, source: Path) -> None:
+        """Replace `.env/default`. If that was written or edited by hand, it is renamed first."""
+        default = source.with_name("default")
+        if default.exists() and _hash(default) not in (self.remembered.get("copy"), _hash(source)):
+            names = (default.with_name(f"default.{number}") for number in count(1))
+            default.rename(next(path for path in names if not path.exists()))
+        shutil.copy(source, default)
+        self.remember(copy=_hash(default))
 
     def load_env(self) -> None:
         """Add the selected file's variables to `os.environ`, except those that are already set."""
         files = self.env_files
-        if path := files.get(self.remembered.get("env", "local")) or files.get(".env"):
+        names = self.remembered.get("env", "local"), ".env", "default"
+        if path := next((files[name] for name in names if name in files), None):
             for name, value in variables_in(path).items():
                 os.environ.setdefault(name, value)
 
@@ -63,6 +80,10 @@ class Workspace:
 
 
 workspace = Workspace()
+
+
+def _hash(path: Path) -> str:
+    return sha256(path.read_bytes()).hexdigest()
 
 
 def variables_in(path: Path) -> dict[str, str]:

@@ -1,6 +1,7 @@
-"""Packages a workspace as an archive, without its secrets, local state and caches."""
+"""Packages a workspace as an archive, without its secrets, conversations, state and caches."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from fnmatch import fnmatch
@@ -16,7 +17,8 @@ from onceward.app.loading import Configured
 from onceward.app.variable import reference_in
 from onceward.errors import config_error
 from onceward.workspace.archive import MANIFEST, Archive, Manifest, packed
-from onceward.workspace.references import references
+from onceward.workspace.references import literal_variables, references
+from onceward.workspace.requirements import requirements_of
 
 LEFT_OUT = (
     ".*",
@@ -24,11 +26,13 @@ LEFT_OUT = (
     "node_modules",
     "*.pyc",
     "*.kar",
+    "*.replies.json",
     "*.env",
     "*.db",
     "*.db-*",
     "*.sqlite*",
 )
+_STEPS = re.compile(rb"""\bsteps["']? *:""")
 _PLACEHOLDER_VALUE = "https://set-when-deployed.invalid"
 """The value of every variable while the app is checked. It is a URL, as some must be."""
 
@@ -48,8 +52,8 @@ def archive_of(
         env_files: The variables of each `.env` file, by the file's name.
 
     Raises:
-        OncewardError: The app has a mistake, a file is a symbolic link, or a file contains a secret
-            from `env_files`.
+        OncewardError: The app has a mistake, a requirement is malformed, a file is a symbolic
+            link, or a file contains a secret from `env_files`.
     """
     is_python = isinstance(program, Program)
     config = saved(program.app, root) if isinstance(program, Program) else program.document.value
@@ -66,17 +70,26 @@ def archive_of(
     manifest = Manifest(
         kind="python" if is_python else "config",
         entry=entry.resolve().relative_to(root.resolve()).as_posix(),
-        name=definition.app_id,
+        name=root.resolve().name if _is_nameless(program) else definition.app_id,
         orchestrator=lead.name if has_orchestrator else None,
+        worker_text=lead.worker_text,
         custom_agents=tuple(agent.name for agent in coded if agent.name in declared),
         variables=tuple(names),
+        defaults=tuple(literal_variables(config)),
     )
     files = {path.relative_to(root).as_posix(): path.read_bytes() for path in _files(root)}
     files[CONFIG_FILE] = orjson.dumps(config, option=orjson.OPT_INDENT_2) + b"\n"
     files[MANIFEST] = manifest.to_json(indent=2).encode()
     if leaks := list(_leaks(files, env_files, config)):
         raise config_error(leaks)
-    return Archive(packed(files))
+    requirements_of(archive := Archive(packed(files)))
+    return archive
+
+
+def _is_nameless(program: Program | Configured) -> bool:
+    if not isinstance(program, Program):
+        return False
+    return not program.app.id and "name" not in program.app.model_fields_set
 
 
 def _files(root: Path) -> Iterator[Path]:
@@ -86,7 +99,7 @@ def _files(root: Path) -> Iterator[Path]:
         for path in (here / name for name in (*folders, *names)):
             if _is_kept(path, root) and path.is_symlink():
                 raise config_error([f"{path} is a link. Put a copy in its place."])
-            if _is_kept(path, root) and path.is_file():
+            if _is_kept(path, root) and path.is_file() and not _is_scenario(path, root):
                 yield path
 
 
@@ -94,6 +107,12 @@ def _is_kept(path: Path, root: Path) -> bool:
     """Return whether a path is packaged. `bin/`, virtual environments and `LEFT_OUT` are not."""
     is_generated = path == root / "bin" or (path / "pyvenv.cfg").exists()
     return not is_generated and not any(fnmatch(path.name, pattern) for pattern in LEFT_OUT)
+
+
+def _is_scenario(path: Path, root: Path) -> bool:
+    """Return whether a file is a scenario, which may hold what a real user once said."""
+    is_placed = path.is_relative_to(root / "scenarios") and path.suffix in (".yml", ".yaml")
+    return is_placed and bool(_STEPS.search(path.read_bytes()))
 
 
 def _leaks(

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from onceward._base.json_values import Json
 from onceward._base.redaction import SECRET_NAME
 from onceward.agents.providers import PROVIDERS, connection_variables, provider_name
+from onceward.app.variable import reference_in
 from onceward.llm.plugins.wire import WireProvider
 
 _REFERENCE = re.compile(r"\$(?:env\.|ENV:)(\w+)")
@@ -15,6 +17,11 @@ _REFERENCE = re.compile(r"\$(?:env\.|ENV:)(\w+)")
 def references(config: Any) -> list[str]:
     """Return the sorted names of the variables that a saved app or a `config.yml` refers to."""
     return sorted(set(_within(config)))
+
+
+def literal_variables(config: Json) -> list[str]:
+    """Return the names of a saved app's variables whose values are written in the app."""
+    return [v["name"] for v in config.get("appVariables", ()) if not reference_in(v["value"])]
 
 
 def _within(value: Any) -> Iterator[str]:

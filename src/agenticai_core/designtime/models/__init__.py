@@ -10,7 +10,7 @@ from agenticai_core.designtime.models.agent import (
     AgentSubType,
     AgentType,
 )
-from agenticai_core.designtime.models.app import App, AppBuilder, OrchestratorType
+from agenticai_core.designtime.models.app import App, AppBuilder, AppConfigBuilder, OrchestratorType
 from agenticai_core.designtime.models.app_configuration import (
     AppConfigurations,
     AppConfigurationsBuilder,
@@ -19,6 +19,7 @@ from agenticai_core.designtime.models.app_configuration import (
     FillerMessages,
     FillerMessagesBuilder,
     StaticConfig,
+    StaticConfigBuilder,
 )
 from agenticai_core.designtime.models.app_namespace import AppNamespace, AppNamespaceBuilder
 from agenticai_core.designtime.models.app_variable import AppVariable, AppVariableBuilder
@@ -31,6 +32,7 @@ from agenticai_core.designtime.models.llm_model import (
     LlmModelConfigBuilder,
 )
 from agenticai_core.designtime.models.memory_store import (
+    MemoryRegistry,
     MemoryStore,
     MemoryStoreBuilder,
     Namespace,
@@ -44,6 +46,7 @@ from agenticai_core.designtime.models.tool import (
     Tool,
     ToolBuilder,
     ToolError,
+    ToolMeta,
     ToolsRegistry,
     ToolType,
 )
@@ -59,6 +62,7 @@ __all__ = [
     "AgentType",
     "App",
     "AppBuilder",
+    "AppConfigBuilder",
     "AppConfigurations",
     "AppConfigurationsBuilder",
     "AppNamespace",
@@ -77,6 +81,7 @@ __all__ = [
     "LlmModelBuilder",
     "LlmModelConfig",
     "LlmModelConfigBuilder",
+    "MemoryRegistry",
     "MemoryStore",
     "MemoryStoreBuilder",
     "Namespace",
@@ -88,9 +93,11 @@ __all__ = [
     "RetentionPolicy",
     "Scope",
     "StaticConfig",
+    "StaticConfigBuilder",
     "Tool",
     "ToolBuilder",
     "ToolError",
+    "ToolMeta",
     "ToolType",
     "ToolsRegistry",
 ]

@@ -50,3 +50,5 @@ class AgentBuilder(Builder):
     set_tool = Adds[AnyTool]("tools")
     set_output_type = Sets[type[BaseModel] | Json]()
     set_max_history_messages = Sets[int]()
+    set_metadata = Sets[Json]()
+    set_is_real_time_enabled = Sets[bool]()

@@ -14,7 +14,10 @@ from onceward.app.namespace import AppNamespace
 from onceward.app.prompt import Prompt
 from onceward.app.variable import AppVariable
 
-__all__ = ["App", "AppBuilder", "OrchestratorType"]
+__all__ = ["App", "AppBuilder", "AppConfigBuilder", "OrchestratorType"]
+
+App._aliases["configurations"] = "app_configuration"
+App.configurations = property(lambda app: app.app_configuration)  # type: ignore[attr-defined]
 
 
 class AppBuilder(Builder):
@@ -37,3 +40,7 @@ class AppBuilder(Builder):
     set_app_configuration = Sets[AppConfigurations]()
     set_app_icon = Sets[Icon]()
     set_lifespan = Sets[Lifespan]()
+    set_configurations = Sets[AppConfigurations]("app_configuration")
+
+
+AppConfigBuilder = AppBuilder

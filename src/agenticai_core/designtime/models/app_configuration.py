@@ -1,6 +1,6 @@
 """A second import path for `onceward.app.features`, with its builders."""
 
-from agenticai_core.designtime.models.builder import Builder, Sets
+from agenticai_core.designtime.models.builder import Adds, Builder, Sets
 from onceward.app.features import (
     AppConfigurations,
     Attachments,
@@ -9,6 +9,7 @@ from onceward.app.features import (
     FillerMessageMode,
     FillerMessages,
     StaticConfig,
+    StaticMessage,
 )
 
 __all__ = [
@@ -19,7 +20,15 @@ __all__ = [
     "FillerMessages",
     "FillerMessagesBuilder",
     "StaticConfig",
+    "StaticConfigBuilder",
 ]
+
+
+class StaticConfigBuilder(Builder):
+    """Collects the arguments for `StaticConfig(**builder.build())`."""
+
+    set_messages = Sets[list[StaticMessage]]()
+    add_message = Adds[StaticMessage]("messages")
 
 
 class FillerMessagesBuilder(Builder):

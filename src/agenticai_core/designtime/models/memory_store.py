@@ -13,6 +13,7 @@ from onceward.app.memory_store import (
 )
 
 __all__ = [
+    "MemoryRegistry",
     "MemoryStore",
     "MemoryStoreBuilder",
     "Namespace",
@@ -21,6 +22,12 @@ __all__ = [
     "RetentionPolicy",
     "Scope",
 ]
+
+Scope.USER = Scope.USER_SPECIFIC  # type: ignore[attr-defined]
+Scope.SESSION = Scope.SESSION_LEVEL  # type: ignore[attr-defined]
+
+MemoryRegistry: dict[str, MemoryStore] = {}
+"""A place for a program to keep its stores by name. An app has only the stores that it lists."""
 
 
 class MemoryStoreBuilder(Builder):

@@ -23,6 +23,22 @@ class RequestContext(Context[Any]):
             raise RuntimeError(message)
         super().__init__(call)
 
+    @property
+    def headers(self) -> dict[str, str | None]:
+        """The request's `userId`, `sessionId`, `appId`, `envId` and `trace_id`.
+
+        These are not its HTTP headers, which hold credentials. If the turn is not traced,
+        `trace_id` is the request's id.
+        """
+        request = self._call.request
+        return {
+            "userId": request.user_id,
+            "sessionId": request.session_id,
+            "appId": self.context.get("appId"),
+            "envId": request.services.environment,
+            "trace_id": request.trace_id or request.request_id,
+        }
+
     def get_memory(self) -> MemoryManager:
         """Return the request's memory stores, as `memory` does."""
         return self.memory

@@ -19,7 +19,9 @@ from onceward.app.compile.tools import RemoteCode, ToolCompiler
 from onceward.app.compile.toolset import Toolset
 from onceward.app.compile.variables import Variables, without_secret
 from onceward.app.custom.agent import AnyAgent, built
-from onceward.app.custom.responder import ROUTE_TO_USER, Responder
+from onceward.app.custom.messages import ROUTE_TO_USER
+from onceward.app.custom.orchestrator import worker_text_of
+from onceward.app.custom.responder import Responder
 from onceward.app.guardrail import Guardrail
 from onceward.app.memory_store import MemoryStore, NamespaceType, RetentionPeriod, Scope
 from onceward.definition.declaration import Effect
@@ -79,8 +81,11 @@ class Program:
             return self.hosting.responders()
         metas = [agent.to_agent_meta() for agent in (*self.app.agents, *more)]
         agents = [built(agent, metas) for agent in self.agents]
-        leader = built(self.orchestrator, metas) if self.orchestrator else None
-        lead = AgentSpec(name=leader.name, respond=Responder(leader)) if leader else None
+        lead = None
+        if self.orchestrator:
+            leader = built(self.orchestrator, metas)
+            streamed_as = worker_text_of(leader)
+            lead = AgentSpec(name=leader.name, respond=Responder(leader), worker_text=streamed_as)
         return lead, {agent.name: Responder(agent) for agent in agents}
 
     def _checks(self) -> Iterator[Check]:
@@ -117,7 +122,7 @@ class Program:
             specs[external.approval.name] = external.approval
         app = self.app.model_copy(update={"agents": [*self.app.agents, *more]})
         model_env = hosting.for_models(env) if hosting else env
-        lead, workers = team.team_of(app, model_env, orchestrator, coded)
+        lead, workers = team.team_of(app, model_env, orchestrator, coded, variables.for_prompts)
         if problems := [
             *_clashes(app, coded, {*lead.tools} & {*workers}),
             *team.problems_of(app, bool(orchestrator)),
@@ -143,7 +148,7 @@ class Program:
             variables=variables.by_tool(toolset.tools.values()),
             lifespan=app.lifespan and partial(app.lifespan, EnvironmentVariables(variables.values)),
             timezone=app.timezone,
-            session=app.session,
+            session=team.session_of(app),
             effects=app.effects,
             routing=app.routing,
             rate_limits=app.rate_limits,
@@ -183,7 +188,8 @@ def _spelled_out(app: AppFields, tools: Toolset) -> Json:
     known = {tool.name: tool for tool in app.tools} | tools.tools
     others = [tool for name, tool in known.items() if name not in listed]
     variables = list(map(without_secret, app.app_variables))
-    update = {"agents": agents, "tools": others, "app_variables": variables}
+    update: Json = {"agents": agents, "tools": others, "app_variables": variables}
+    update["session"] = team.session_of(app)
     config = without_key(app.app_configuration)
     return app.model_copy(update=update | {"app_configuration": config}).to_dict()
 

@@ -6,10 +6,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from onceward._base.schemas import pointer
+from onceward._base.suggestions import unknown_name
 from onceward.app.agent import Agent, AgentConfig, AgentRole, AgentSubType
 from onceward.app.app_fields import AppFields, OrchestratorType
 from onceward.app.prompt import Prompt
 from onceward.definition import prompt_template
+from onceward.definition.settings import SessionSettings
 from onceward.definition.specs import AgentSpec, Output, Respond
 from onceward.definition.variables import Env
 
@@ -20,15 +22,22 @@ _PLANNER = (
 
 
 def team_of(
-    app: AppFields, env: Env, orchestrator: AgentSpec | None, coded: Mapping[str, Respond]
+    app: AppFields,
+    env: Env,
+    orchestrator: AgentSpec | None,
+    coded: Mapping[str, Respond],
+    for_prompts: Mapping[str, str],
 ) -> tuple[AgentSpec, dict[str, AgentSpec]]:
     """Return the lead, and its workers by name.
 
     `coded` holds the custom agents, for which the app's own code answers in place of a model.
+    `for_prompts` holds the text of each `{{env.NAME}}`.
     """
+    constants = {f"env.{name}": value for name, value in for_prompts.items()}
+    constants |= {"app_name": app.name, "app_description": app.description or ""}
 
     def spec(agent: Agent) -> AgentSpec:
-        return _spec(agent, app, env, coded.get(agent.name))
+        return _spec(agent, app, env, coded.get(agent.name), constants)
 
     if orchestrator:
         return orchestrator, {agent.name: spec(agent) for agent in app.agents}
@@ -50,6 +59,33 @@ def ignored_options(app: AppFields) -> Iterator[str]:
     for agent in app.agents:
         if agent.agent_config and agent.agent_config.executor_prompt and not plans(agent):
             yield f"{agent.name} writes no plan, so its executor_prompt is not used."
+        if (_own_limit(agent, app) or 0) > (most := session_of(app).max_steps):
+            yield f"{agent.name} cannot reach its max_iterations, as session.max_steps is {most}."
+    secured = {each.name: each.is_secured for each in app.app_variables}
+    prompts = [app.prompt, *(each for a in app.agents for each in (a.prompt, a.agent_config))]
+    written = " ".join(each.to_json() for each in prompts if each)
+    for name in prompt_template.variables_in(written):
+        if name not in secured:
+            yield f"{{{{env.{name}}}}} is not filled in. {unknown_name('variable', name, secured)}"
+        elif secured[name]:
+            yield f"{{{{env.{name}}}}} is left empty, because no model is shown a secured variable."
+
+
+def session_of(app: AppFields) -> SessionSettings:
+    """Return the app's session settings.
+
+    Unless the app sets `max_steps`, its agents' own limits are added to that default.
+    """
+    agents = app.agents if (lead := _lead(app)) in app.agents else [lead, *app.agents]
+    more = sum(_own_limit(agent, app) or 0 for agent in agents)
+    if not more or "max_steps" in app.session.model_fields_set:
+        return app.session
+    return app.session.model_copy(update={"max_steps": app.session.max_steps + more})
+
+
+def _own_limit(agent: Agent, app: AppFields) -> int | None:
+    llm = agent.llm_model or app.ai_model
+    return int(llm.max_iterations) if llm and llm.max_iterations else None
 
 
 def plans(agent: Agent) -> bool:
@@ -85,12 +121,10 @@ def _lead(app: AppFields) -> Agent:
     return Agent(name="Supervisor" if app.agents else app.name, llm_model=next(models, None))
 
 
-def _spec(agent: Agent, app: AppFields, env: Env, respond: Respond | None) -> AgentSpec:
-    names = {
-        "app_name": app.name,
-        "app_description": app.description or "",
-        "agent_name": agent.name,
-    }
+def _spec(
+    agent: Agent, app: AppFields, env: Env, respond: Respond | None, constants: dict[str, str]
+) -> AgentSpec:
+    names = constants | {"agent_name": agent.name}
 
     def template(*paragraphs: str | None) -> prompt_template.Template:
         return prompt_template.parsed("\n\n".join(filter(None, paragraphs)), names)
@@ -107,6 +141,6 @@ def _spec(agent: Agent, app: AppFields, env: Env, respond: Respond | None) -> Ag
         model=llm.resolve(env) if llm else None,
         respond=respond,
         output=_output(agent),
-        max_steps=int(llm.max_iterations) if llm and llm.max_iterations else None,
+        max_steps=_own_limit(agent, app),
         max_history_messages=agent.max_history_messages,
     )

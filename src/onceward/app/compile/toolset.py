@@ -19,6 +19,7 @@ _ONLY_FOR = {
     ToolType.CUSTOM: ("request",),
     ToolType.SAGA: ("steps",),
 }
+_SUPPLY = "Add a config.yml that has it to tool_libraries, or register a function of that name."
 
 
 class Toolset:
@@ -79,12 +80,23 @@ class Toolset:
             return Tool(name=name)
         return Tool(name=name, type=ToolType.LIBRARY) if name in self._library else None
 
+    def _of_its_true_type(self, listed: Tool, pins: Pins[Tool]) -> Tool:
+        """Return a custom or library tool as inline code or as a function, if that is what runs."""
+        is_bare_custom = listed.type is ToolType.CUSTOM and not listed.request
+        if is_bare_custom and listed.func:
+            return listed.model_copy(update={"type": ToolType.INLINE})
+        is_absent = listed.type is ToolType.LIBRARY and listed.name not in self._library
+        if (is_bare_custom or is_absent) and not self._is_saved and pins.has(listed.name):
+            return listed.model_copy(update={"type": ToolType.MCP})
+        return listed
+
     def _declare(self, listed: Tool, pins: Pins[Tool]) -> Tool:
         """Add a listed tool, whose own options override those of the tool that it names."""
+        listed = self._of_its_true_type(listed, pins)
         name, base = listed.name, listed
         if listed.type is ToolType.LIBRARY:
             if name not in self._library:
-                self.absent[name] = unknown_name("library tool", name, self._library)
+                self.absent[name] = f"{unknown_name('library tool', name, self._library)} {_SUPPLY}"
                 return listed
             base = self._library[name]
         elif listed.is_function and not self._is_saved:
@@ -132,7 +144,9 @@ def _completed(tool: Tool) -> Tool:
         effect = effect or "read-only"
     elif tool.type is ToolType.CUSTOM:
         if not tool.request:
-            raise ValueError("A customTool needs a request.")
+            raise ValueError(
+                "A customTool needs a request, a func with a code_type, or a registered function."
+            )
         if not (effect := effect or ("read-only" if tool.request.is_safe else None)):
             raise ValueError(f"A {tool.request.method} must state its effect.")
     elif tool.type is ToolType.SAGA and not tool.steps:

@@ -25,6 +25,14 @@ class Variables:
         secured = (each.name for each in self._app.app_variables if each.is_secured)
         return [secret for name in secured if (secret := self.values.get(name, "").strip())]
 
+    @property
+    def for_prompts(self) -> dict[str, str]:
+        """Each variable's text in a prompt, which is empty if it is secured or unset."""
+        return {
+            each.name: "" if each.is_secured else self.values.get(each.name, "")
+            for each in self._app.app_variables
+        }
+
     def by_tool(self, tools: Iterable[Tool]) -> dict[str, dict[str, str]]:
         """Return the variables that each tool can read, by the tool's name.
 

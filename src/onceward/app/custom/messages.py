@@ -7,6 +7,8 @@ from pydantic import PrivateAttr
 from onceward._base.json_values import Json, as_text, plain
 from onceward.app.base import AppModel
 
+ROUTE_TO_USER = "route_to_user"
+
 
 class ContentItem(AppModel):
     """Structured content of a `MessageItem`."""

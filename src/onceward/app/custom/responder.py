@@ -3,13 +3,11 @@
 from onceward._base.json_values import Json, as_text, dumps, plain
 from onceward.app.custom.agent import AbstractAgent
 from onceward.app.custom.envelope import AgentMessage, AgentRequest
-from onceward.app.custom.messages import ErrorMessage, MessageItem, ToolCall
+from onceward.app.custom.messages import ROUTE_TO_USER, ErrorMessage, MessageItem, ToolCall
 from onceward.context import current
 from onceward.errors import ToolError
 from onceward.llm.calls import tool_call, tool_calls
 from onceward.session.model_history import opens_exchange
-
-ROUTE_TO_USER = "route_to_user"
 
 
 class Responder:

@@ -17,7 +17,7 @@ from onceward.platform.store.apps import Environment
 from onceward.platform.supervisor import Supervisor
 from onceward.server import wire
 from onceward.server.access.principals import admits
-from onceward.server.execute.routes import Execution
+from onceward.server.execute.bodies import Execution
 from onceward.server.streaming import STREAMS
 from onceward.server.wire import Shape
 from onceward.store.database import Sql

@@ -83,7 +83,8 @@ def versions(sql: Sql, app: str) -> list[Json]:
             "createdAt": as_datetime(at),
             "description": description,
             "sha256": sha,
-            "variables": orjson.loads(text)["variables"],
+            "variables": (manifest := orjson.loads(text))["variables"],
+            "defaults": manifest.get("defaults", []),
         }
         for n, at, sha, text, description in sql.all(query, id=app)
     ]

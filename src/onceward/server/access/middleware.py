@@ -26,6 +26,7 @@ from onceward.server.access.principals import ANONYMOUS, IN_SCOPE, SERVICE, Prin
 from onceward.tools.http.message import is_loopback
 
 GUESTS = "/v1/guests"
+LOG_STREAM = "/notifications/message"
 RECHECK_SECONDS = 2.0
 """How often an open stream's key or cookie is checked again."""
 
@@ -73,11 +74,32 @@ class AuthMiddleware:
             )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._entry(scope, receive, send)
+        request = Request(scope)
+        if self._follows_logs(request):
+            origin = request.headers["origin"]
+            await CORSMiddleware(self._guard, [origin], allow_credentials=True)(
+                scope, receive, send
+            )
+        else:
+            await self._entry(scope, receive, send)
+
+    def _follows_logs(self, request: Request) -> bool:
+        """Return whether a page of a listed origin asks for the log stream.
+
+        An `EventSource` can send no header, so this request counts as one from our own pages. `*`
+        does not admit it, or any site could read the logs of whoever has signed in.
+        """
+        if request.scope.get("method") != "GET" or _route_path(request) != LOG_STREAM:
+            return False
+        origin = request.headers.get("origin", "*")
+        return bool(origin != "*" and self._people and origin in self._people.settings.origins)
+
+    def _is_own_page(self, request: Request) -> bool:
+        return _is_same_origin(request) or self._follows_logs(request)
 
     async def identify(self, request: Request) -> Principal:
         """Return who a request is from. Raise an HTTPException if that is nobody who may ask."""
-        is_foreign = not _is_same_origin(request)
+        is_foreign = not self._is_own_page(request)
         is_allowed = self._people and self._people.settings.allows(
             request.headers.get("origin", "")
         )
@@ -131,7 +153,7 @@ class AuthMiddleware:
             return key
         return (
             await self._logins.key_in(request)
-            if self._logins and _is_same_origin(request)
+            if self._logins and self._is_own_page(request)
             else None
         )
 

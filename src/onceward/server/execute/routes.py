@@ -2,107 +2,24 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Annotated, Literal, Self
+from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Response
-from pydantic import Field, HttpUrl, StrictBool, model_validator
+from fastapi import APIRouter, Form, HTTPException, Response, UploadFile
 
 from onceward._base.json_values import Json, digest
+from onceward._base.suggestions import unknown_name
+from onceward.definition.specs import Definition
+from onceward.documents.parsing import extension
 from onceward.runtime.runtime import Runtime
-from onceward.server import session_ids, wire
+from onceward.server import session_ids, uploads, wire
 from onceward.server.access.customers import check_can_delete, restricted
 from onceward.server.access.principals import CUSTOMERS, STAFF, Principal, admits
-from onceward.server.choices import Choice
 from onceward.server.execute.async_runs import AsyncRuns, status_of
+from onceward.server.execute.bodies import Execution, Identified, Task
 from onceward.server.execute.runs import Run, new_run_id
 from onceward.server.streaming import STREAMS, EventStream, Later, frame
-from onceward.server.wire import IdempotencyKey, Name, NameInPath, Shape, Who
+from onceward.server.wire import IdempotencyKey, Name, NameInPath, Who
 from onceward.session.sessions import SessionRow
-from onceward.turn.request import MAX_MESSAGE
-
-
-class Identity(Shape):
-    """One way to name a session or its user."""
-
-    type: Literal["sessionId", "sessionReference", "userReference"]
-    value: Name
-
-
-class Identified(Shape):
-    """A request that names a session."""
-
-    session_identity: list[Identity] = Field(min_length=1, max_length=3)
-
-
-class Text(Shape):
-    """A message from the user."""
-
-    type: Literal["text"]
-    content: Annotated[str, Field(max_length=MAX_MESSAGE, pattern=r"\S")]
-
-
-class SelectionAnswer(Shape):
-    """The user's answer to the selection that has this `id`."""
-
-    type: Literal["selection"]
-    id: Name
-    choice: Choice
-
-
-class Approval(Shape):
-    """The user's answer to the confirmation that has this `id`."""
-
-    type: Literal["confirmation"]
-    id: Name
-    approve: StrictBool
-
-
-class Switch(Shape):
-    """An option that is on or off."""
-
-    enable: bool = False
-
-
-class Streaming(Switch):
-    """Whether to stream the reply, and whether by token or by whole message."""
-
-    stream_mode: Literal["tokens", "messages"] = "tokens"
-
-
-class Execution(Identified):
-    """A request to run one turn."""
-
-    input: list[Annotated[Text | SelectionAnswer | Approval, Field(discriminator="type")]] = Field(
-        min_length=1
-    )
-    metadata: Json | None = None
-    stream: Streaming = Streaming()
-    debug: Switch = Switch()
-    is_async: bool = False
-    callback_url: HttpUrl | None = None
-    callback_token: Annotated[str, Field(pattern=r"^[ -~]{1,4096}$")] | None = None
-
-    @model_validator(mode="after")
-    def _check_combinations(self) -> Self:
-        if len(self.input) > 1 and not all(isinstance(item, Text) for item in self.input):
-            raise ValueError("a selection or a confirmation must be the only input")
-        if self.is_async and self.stream.enable:
-            raise ValueError("an async run cannot be streamed")
-        if (self.callback_url and not self.is_async) or (
-            self.callback_token and not self.callback_url
-        ):
-            raise ValueError("callbackUrl needs isAsync, and callbackToken needs callbackUrl")
-        return self
-
-    def call(self) -> tuple[str, Json]:
-        """Return the name and arguments of the runtime method that the input asks for."""
-        match self.input[0]:
-            case SelectionAnswer(id=id, choice=choice):
-                return "select", {"selection_id": id, "choice": choice}
-            case Approval(id=id, approve=approve):
-                return "confirm", {"confirmation_id": id, "approve": approve}
-        texts = (item.content for item in self.input if isinstance(item, Text))
-        return "chat", {"message": "\n".join(texts)}
 
 
 def execute_routes(runtime: Runtime, async_runs: AsyncRuns) -> APIRouter:
@@ -120,7 +37,7 @@ def execute_routes(runtime: Runtime, async_runs: AsyncRuns) -> APIRouter:
         found = await internal.find_session(id, user)
         if not found and "sessionId" in named:
             raise HTTPException(404, f"There is no session {id!r}.")
-        user = found.user_id or None if found else user
+        user = found.user_id or None if found else user or reference
         return {
             "sessionId": id,
             "userId": user,
@@ -145,7 +62,11 @@ def execute_routes(runtime: Runtime, async_runs: AsyncRuns) -> APIRouter:
         run_id = new_run_id(runtime, info["sessionId"], info["userId"], key)
         method, given = body.call()
         given |= {"session_id": info["sessionId"], "user_id": info["userId"]}
-        given |= {"request_id": key or run_id, "metadata": body.metadata}
+        given |= {"request_id": key or run_id, "session_metadata": body.metadata}
+        if body.attachments:
+            given["files"] = body.attachments.switches
+        if body.invoke:
+            _check_agent(body.invoke.tasks[0], internal.definition)
         given = restricted(runtime, who, given)
         if body.is_async and method == "chat":
             # The message is stored before its turn runs, so the guardrails must see it now.
@@ -168,6 +89,31 @@ def execute_routes(runtime: Runtime, async_runs: AsyncRuns) -> APIRouter:
     async def answered(run: Run) -> Response:
         await run.note(runtime, reply := await run.whole(runtime))
         return wire.json(reply)
+
+    limits = internal.definition.attachments
+
+    @routes.post(
+        "/attachments/upload", max_body_size=uploads.max_body(limits, 1), **admits(*CUSTOMERS)
+    )
+    async def upload(
+        file: UploadFile,
+        who: Who,
+        user: Annotated[Name | None, Form(alias="userReference")] = None,
+        upload_type: Annotated[Name | None, Form(alias="uploadType")] = None,
+    ) -> Json:
+        """Store a file for an hour, in which any of the user's sessions can include it.
+
+        The file has been read by the time of the reply, whatever the `uploadType`.
+        """
+        read = await uploads.read(file, limits)
+        [kept] = await runtime.upload(session_id=None, user_id=who.user(user), attachments=[read])
+        return {
+            "fileId": kept["id"],
+            "fileName": read.name,
+            "fileSize": len(read.data),
+            "extension": extension(read.name),
+            "uploadType": upload_type,
+        }
 
     @routes.post("/runs/{run_id}/status", **admits(*CUSTOMERS, *STAFF))
     async def status(run_id: NameInPath, who: Who) -> Json:
@@ -194,6 +140,15 @@ def execute_routes(runtime: Runtime, async_runs: AsyncRuns) -> APIRouter:
         return {"status": "terminated", "sessionId": info["sessionId"]}
 
     return routes
+
+
+def _check_agent(task: Task, definition: Definition) -> None:
+    """Raise a 400 if a task names an agent that does not have its tool."""
+    agents = {agent.name: agent for agent in definition.agents.values()}
+    if task.agent_name and task.agent_name not in agents:
+        raise HTTPException(400, unknown_name("agent", task.agent_name, agents))
+    if task.agent_name and task.name not in (tools := agents[task.agent_name].tools):
+        raise HTTPException(400, f"{task.agent_name}: {unknown_name('tool', task.name, tools)}")
 
 
 async def _frames(replies: AsyncGenerator[Json, None]) -> AsyncGenerator[bytes, None]:

@@ -45,18 +45,21 @@ class Run:
         """Return a reply with this text and session status. `thoughts` are for debugging."""
         reply = {
             "messageId": f"msg-{self.info['runId']}",
-            "output": [{"type": "text", "content": text}] if text else [],
+            "output": _output(text),
             "sessionInfo": self.info | {"status": status},
         }
-        debug = [{"type": "thought", "agent": each.tool, "content": each.text} for each in thoughts]
-        return reply | {"debug": debug} if self.is_debugged else reply
+        return reply | {"debug": list(map(_thought, thoughts))} if self.is_debugged else reply
 
     def ending(self, result: Result, thoughts: list[StreamEvent], streamed: str = "") -> Json:
         """Return the final reply, leaving out of its text what has already been `streamed`."""
         status = "error" if result.error else "idle"
-        return self.reply(words_of(result, streamed), status, thoughts) | {
-            "result": result.to_dict()
-        }
+        reply = self.reply(words_of(result, streamed), status, thoughts)
+        reply["sessionInfo"]["output"] = _output(words_of(result))
+        reply["sessionInfo"]["attachments"] = [
+            {"fileId": file.id, "fileName": file.name, "isActive": file.is_active}
+            for file in result.meta.files
+        ]
+        return reply | {"result": result.to_dict()}
 
     def refused(self, error: OncewardError) -> Json:
         """Return the final reply of a run that gave no result of its own."""
@@ -81,6 +84,8 @@ class Run:
 
     async def _replies(self, runtime: Runtime, by_token: bool) -> AsyncGenerator[Json, None]:
         text = ""
+        if not by_token:  # it may be long until there is a whole message
+            yield self.reply(None, "busy", [])
         async with aclosing(self.events(runtime)) as events:
             async for event in events:
                 if event.result:
@@ -93,10 +98,24 @@ class Run:
                 elif event.type == "tool_started" and text:
                     yield self.reply("\n\n" if by_token else text, "busy", [])
                     text = ""
+                elif event.type == "retracted" and text:
+                    if by_token:
+                        yield self.reply("\n\n", "busy", [])
+                    text = ""
                 elif event.type == "filler":
                     yield self.reply(None, "busy", []) | {"filler": event.text}
                 elif event.type == "thought" and self.is_debugged:
                     yield self.reply(None, "busy", [event])
+
+
+def _output(text: str | None) -> list[Json]:
+    return [{"type": "text", "content": text}] if text else []
+
+
+def _thought(event: StreamEvent) -> Json:
+    """Return a thought for `debug`. It is an orchestrator's task for `agent`, or else a plan."""
+    source = "Orchestrator" if event.tool else "Agent"
+    return {"type": "thought", "source": source, "agent": event.tool, "content": event.text}
 
 
 def new_run_id(runtime: Runtime, session_id: str, user_id: str | None, key: str | None) -> str:

@@ -122,6 +122,8 @@ class _Translator:
         elif event.result:
             yield from self._ending(event.result)
         else:
+            if event.type == "retracted":
+                yield from self._end_text()
             yield {"type": "CUSTOM", "name": event.type, "value": event.to_dict()}
 
     def _text(self, text: str) -> Iterator[Json]:

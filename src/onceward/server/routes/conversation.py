@@ -12,7 +12,7 @@ from onceward.definition.specs import Presentation
 from onceward.errors import OncewardError
 from onceward.results import EffectView, Result, SessionUpdate, StreamEvent
 from onceward.runtime.runtime import Runtime
-from onceward.server import wire
+from onceward.server import uploads, wire
 from onceward.server.access.customers import check_can_delete, for_customer, restricted
 from onceward.server.access.principals import ADMINS, CUSTOMERS, STAFF, Principal, admits
 from onceward.server.choices import Choice
@@ -20,7 +20,7 @@ from onceward.server.execute.async_runs import AsyncRuns
 from onceward.server.streaming import STREAMS, EventStream, Later, frame
 from onceward.server.wire import IdempotencyKey, Name, SessionId, Shape, UserInQuery
 from onceward.session.stream import ID_PATTERN
-from onceward.turn.request import MAX_MESSAGE, Attachment
+from onceward.turn.request import MAX_MESSAGE
 
 
 class AuthBody(Shape):
@@ -213,18 +213,14 @@ def conversation_routes(
         check_can_delete(runtime, who)
         await runtime.clear_session(session_id, who.user(user_id), by=who.name)
 
-    max_upload = int(limits.max_file_count * limits.max_file_size * 2**20) * limits.enabled
+    max_upload = uploads.max_body(limits, limits.max_file_count)
 
-    @routes.post(
-        "/{session_id}/attachments", max_body_size=max_upload + wire.MAX_BODY, **admits(*CUSTOMERS)
-    )
+    @routes.post("/{session_id}/attachments", max_body_size=max_upload, **admits(*CUSTOMERS))
     async def upload(
         session_id: SessionId, files: list[UploadFile], who: Who, user_id: UserInQuery = None
     ) -> list[Uploaded]:
         """Store files for an hour. A message can then attach them by their ids."""
-        # One byte past the limit is enough for the runtime to refuse a file that is too large.
-        enough = int(limits.max_file_size * 2**20) + 1
-        read = [Attachment(file.filename or "", await file.read(enough)) for file in files]
+        read = [await uploads.read(file, limits) for file in files]
         kept = await runtime.upload(
             session_id=session_id, user_id=who.user(user_id), attachments=read
         )

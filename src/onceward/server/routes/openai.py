@@ -199,7 +199,7 @@ async def _chunks(
             if event.type == "text":
                 streamed += event.text or ""
                 yield chunk({"content": event.text})
-            elif event.type == "tool_started" and streamed:
+            elif event.type in ("tool_started", "retracted") and streamed:
                 streamed = ""
                 yield chunk({"content": "\n\n"})
     assert event.result

@@ -38,6 +38,7 @@ export class Conversation {
     else if (type === "accepted") this.running.set(requestId, text);
     else if (type === "finished") this.#finish(update);
     else if (type === "text") this.provisional = { text: (this.provisional.text ?? "") + text };
+    else if (type === "retracted") this.provisional = {};
     else if (type === "filler") this.provisional = { ...this.provisional, filler: text };
     else if (type === "handed_off" || type === "released") {
       this.isHandedOff = type === "handed_off";

@@ -6,6 +6,9 @@ from onceward import AbstractOrchestrator, MessageItem, ToolCall
 class RoundRobinOrchestrator(AbstractOrchestrator):
     """Gives each request to the next agent, and that agent's reply to the user."""
 
+    # Replies reach the user unchanged, so they can be streamed while the agent writes them.
+    passes_replies_on = True
+
     async def _handle_message(self, conversation: list[MessageItem]) -> MessageItem:
         last = conversation[-1]
         if last.role == "tool":  # an agent has replied
