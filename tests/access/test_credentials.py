@@ -247,6 +247,18 @@ def test_a_browser_on_another_origin_is_admitted_only_from_the_list(api):
     ]
 
 
+def test_a_listed_origin_follows_the_logs_with_a_cookie_and_nothing_else(api):
+    cookie = api.post("/v1/login").headers["set-cookie"].partition(";")[0]
+    api.cookies.clear()
+    page = NOBODY | {"cookie": cookie, "origin": ORIGIN}
+    with api.stream("GET", "/notifications/message", headers=page) as logs:
+        allowed = [logs.headers[f"access-control-allow-{n}"] for n in ("origin", "credentials")]
+        assert (logs.status_code, allowed) == (200, [ORIGIN, "true"])
+    assert api.get("/v1/app", headers=page).status_code == 401
+    for change in ({"origin": "https://evil.example.com"}, {"cookie": ""}):
+        assert api.get("/notifications/message", headers=page | change).status_code == 401
+
+
 def test_a_providers_keys_rotate_and_an_outage_is_not_a_bad_token(tmp_path, server):
     provider = Provider(server)
     with served(tmp_path, SHOP, **provider.env) as api:

@@ -14,6 +14,7 @@ from agenticai_core.runtime.sessions.request_context import RequestContext
 from agenticai_core.runtime.trace._langfuse_tracer import Tracer
 from agenticai_core.testing import call
 from tests.support.apps import User
+from tests.support.collector import attributes, langfuse, spans, tree
 from tests.support.model_server import Raw, whole
 
 SECRET = "s3cr3t-value"
@@ -49,29 +50,6 @@ def shop():
 def collector(backend):
     backend.otherwise = Raw([], content_type="application/x-protobuf")
     return backend
-
-
-def langfuse(url):
-    keys = {"LANGFUSE_PUBLIC_KEY": "pk", "LANGFUSE_SECRET_KEY": "sk"}
-    return {"TRACING_ENABLED": "true", "LANGFUSE_HOST": url, **keys}
-
-
-def spans(collector):
-    batches = [ExportTraceServiceRequest.FromString(each.raw) for each in collector.requests]
-    scopes = [scope for b in batches for each in b.resource_spans for scope in each.scope_spans]
-    return sorted(
-        (s for scope in scopes for s in scope.spans), key=lambda s: s.start_time_unix_nano
-    )
-
-
-def attributes(span):
-    return {each.key: each.value.string_value for each in span.attributes}
-
-
-def tree(found, parent=b"", depth=0):
-    for span in (span for span in found if span.parent_span_id == parent):
-        yield f"{'  ' * depth}{span.name} ({attributes(span)['langfuse.observation.type']})"
-        yield from tree(found, span.span_id, depth + 1)
 
 
 async def test_each_turn_is_one_nested_trace(start, model, shop, collector):

@@ -51,8 +51,6 @@ def test_an_archive_is_reproducible_and_holds_no_state(project):
         "onceward.manifest.json",
         "requirements.txt",
         "run.py",
-        "scenarios/add.yaml",
-        "scenarios/greet.yaml",
     ]
     assert Archive(first).manifest.variables == ("GREETING",)
     assert (project.folder / "bin/app/application.config.json").exists()
@@ -72,3 +70,32 @@ def test_a_secret_from_env_is_never_packaged(project):
 def test_a_platform_that_is_not_there_is_named(project):
     project.env = {"KORE_HOST": f"http://127.0.0.1:{unused_port()}", "APP_API_KEY": "k"}
     assert "gave no answer" in project.refused("status -a app -n prod")
+
+
+def test_saved_conversations_are_not_packaged(project):
+    project.write("scenarios/ada.yaml", "steps:\n  - say: My card is 4111\n")
+    project.write("scenarios/ada.replies.json", '["Your card is 4111"]')
+    project.write("scenarios/pricing.yaml", "gold: 5\n")
+    assert [n for n in Archive(project.archive()).names if "scenarios" in n] == [
+        "scenarios/pricing.yaml"
+    ]
+
+
+@pytest.mark.parametrize("line", ["requests=>2", "-e .", "https://example.com/a.whl"])
+def test_a_malformed_requirement_is_refused_when_it_is_packaged(project, line):
+    project.write("requirements.txt", f"\ufeff# ours\r\nrich>=13  # colours\r\n{line}\r\n")
+    assert f"requirements.txt: {line!r} cannot be installed" in project.refused("package -o a")
+
+
+def test_config_leaves_a_copy_as_the_default_and_loses_no_edits(project):
+    env = project.folder / ".env"
+    for name in ("dev", "staging"):
+        project.ok(f"config -u {name}")
+        assert (env / "default").read_text() == (env / name).read_text()
+    project.write(".env/default", "MINE=1")
+    project.ok("config -u prod")
+    assert [path.read_text() for path in env.glob("default.*")] == ["MINE=1"]
+
+
+def test_help_has_a_short_option(project):
+    assert "publish" in project.ok("-h")

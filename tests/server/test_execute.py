@@ -61,8 +61,8 @@ def test_a_stream(api, mode):
     events = api.events(
         "/runs/execute", execution(fresh(), "tip", stream={"enable": True, "streamMode": mode})
     )
-    assert [event["eventIndex"] for event in events] == ([0, 1] if mode == "tokens" else [0])
-    assert [event["isLastEvent"] for event in events] == [False, True][-len(events) :]
+    assert [event["eventIndex"] for event in events] == [0, 1]
+    assert [event["isLastEvent"] for event in events] == [False, True]
     assert "".join(item["content"] for event in events for item in event["output"]) == "Sent tip."
 
 

@@ -15,6 +15,7 @@ from tests.support.programs import ROOT, listening
 
 KEY = "the-key-of-the-test"
 BANK = ROOT / "tests/server/served_app.py"
+RELAY = ROOT / "tests/server/relay_app.py"
 BASKET = ROOT / "tests/support/basket_app.py"
 
 

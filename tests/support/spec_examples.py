@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 _FENCED = re.compile(r"^```python[^\n]*\n(.*?)^```", re.MULTILINE | re.DOTALL)
+_IMPORT = re.compile(r"^from [\w.]+ import (?:\([^)]*\)|\w+(?:, \w+)*)", re.MULTILINE)
 _FLAGS = ast.PyCF_ONLY_AST | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 
 
@@ -43,3 +44,8 @@ def _is_code(text):
     is_active = all(isinstance(value, ast.Call | ast.Await) for value in values)
     is_prose = any(isinstance(each, ast.AnnAssign) and not each.value for each in body)
     return bool(body) and is_active and not is_prose
+
+
+def imports_in(text):
+    """Return each import statement of a text, also those that prose follows on the same line."""
+    return [match[0] for match in _IMPORT.finditer(text)]

@@ -9,14 +9,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import count, islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from onceward._base.json_values import Json
 from onceward.context import TurnContext, TurnTrace
 from onceward.tracing.spans import Span
-
-if TYPE_CHECKING:
-    pass
 
 MAX_SPANS = 200
 """The most spans that one call reports. This keeps its reply far below the size that is refused."""
