@@ -1,6 +1,6 @@
 """Validates values against a JSON Schema, with errors that name the field."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from onceward._base.json_values import Json
@@ -24,15 +24,21 @@ class Schema:
     """A compiled JSON Schema.
 
     An invalid schema raises ValueError. So does a `$ref` to a URL or a file, which is never
-    fetched.
+    fetched. `formats` replaces the checks of the formats that it names.
     """
 
-    def __init__(self, schema: Json, *, check_formats: bool = True) -> None:
+    def __init__(
+        self,
+        schema: Json,
+        *,
+        check_formats: bool = True,
+        formats: dict[str, Callable[[str], bool]] | None = None,
+    ) -> None:
         import jsonschema_rs
 
         try:
             self._validator = jsonschema_rs.validator_for(
-                schema, validate_formats=check_formats, offline=True
+                schema, validate_formats=check_formats, formats=formats, offline=True
             )
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             reason = getattr(error, "message", error)

@@ -13,7 +13,7 @@ from onceward.app.base import AppModel
 from onceward.definition.declaration import IN_CODE, Hook
 from onceward.definition.guardrails import BuiltInGuardrail, Check, Stage
 from onceward.tools.context import Context
-from onceward.tools.python import PythonFunction
+from onceward.tools.signature import Signature
 
 
 class Guardrail(AppModel):
@@ -84,7 +84,7 @@ AnyGuardrail = Annotated[
 def _context_position(hook: Any) -> int | None:
     """Return the position of the function's `Context` parameter, if it has one."""
     with suppress(ValueError, TypeError):  # no signature, or annotations that cannot be resolved
-        if names := PythonFunction(hook).context_names:
+        if names := Signature(hook).context_names:
             return list(inspect.signature(hook).parameters).index(names[0])
     return None
 

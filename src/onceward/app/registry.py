@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Generic, Protocol, Self, TypeVar
 from weakref import WeakValueDictionary
 
@@ -114,7 +115,7 @@ class Pins(Generic[T]):
 
 def _share_a_module(*functions: Callable[..., Any]) -> bool:
     """Whether the functions come from one module, even if that was both run and imported."""
-    inner = [inspect.unwrap(function) for function in functions]
+    inner = [inspect.unwrap(each.func if isinstance(each, partial) else each) for each in functions]
     files = {getattr(each, "__globals__", {}).get("__file__") or id(each) for each in inner}
     return len(files) == 1 or len({each.__module__ for each in inner}) == 1
 

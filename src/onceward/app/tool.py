@@ -18,6 +18,7 @@ from onceward.definition.rules import Reconcile
 from onceward.tools.http.operation import Operation
 from onceward.tools.mcp.server import Server
 from onceward.tools.python import PythonFunction
+from onceward.tools.signature import callers_locals, name_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -118,6 +119,8 @@ class Tool(ToolDeclaration, AppModel):
     """Whether to search by meaning too, with the default model or this folder or repository."""
     request: Operation | None = None
     """The HTTP request of a `customTool`."""
+    has_typed_inputs: bool | None = None
+    """Whether the schema comes from a function's annotations. Compiling an app sets this."""
 
     _python: PythonFunction | None = PrivateAttr(default=None)
     _pins: "Pins[Tool]" = PrivateAttr(default_factory=lambda: Pins(registry))
@@ -182,13 +185,14 @@ class Tool(ToolDeclaration, AppModel):
         Raises:
             ValueError: If an option is wrong, or another module has registered this name.
         """
+        local_names, own_name = callers_locals(), None if callable(name) else name
 
         def decorate(function: F) -> F:
-            tool = cls(name=name or function.__name__, description=description, **options)
-            registry.add(tool.run_by(function), function)
+            tool = cls(name=own_name or name_of(function), description=description, **options)
+            registry.add(tool.run_by(PythonFunction(function, local_names)), function)
             return function
 
-        return cls.register(None, description, **options)(name) if callable(name) else decorate
+        return decorate(name) if callable(name) else decorate
 
 
 def pins_of(tool: Tool) -> Pins[Tool]:

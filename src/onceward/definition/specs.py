@@ -153,6 +153,11 @@ class ToolSpec:
     """Finds problems that the schema cannot, so that a call bound to fail is never proposed."""
     parse: Callable[[Json], Parsed] | None = None
     """Applies the defaults and conversions of the tool's own code, if it has any."""
+    convert: Callable[[str, Any], Any] | None = None
+    """Takes an input's name and a value that the schema refuses, and returns the value as the
+    tool's own types read it. A tool that has this also takes times with no offset."""
+    as_first_released: Callable[[], list[tuple[str, Json]]] = list
+    """Returns each other description and schema that the first release may have given the tool."""
     admit: Callable[[str | None], None] | None = None
     """Takes the user's token, and raises `OncewardError` if the tool cannot be called now."""
     needs_token: bool = False
@@ -244,19 +249,23 @@ class ToolSpec:
     def fingerprints(self) -> tuple[str, ...]:
         """Every stored fingerprint that `matches` accepts."""
         if self.version is None and not (self.run_at or self.saga):
-            return self.fingerprint, self._first_release_fingerprint
+            return self.fingerprint, *self._first_release_fingerprints
         return (self.fingerprint,)
 
     @cached_property
-    def _first_release_fingerprint(self) -> str:
+    def _first_release_fingerprints(self) -> set[str]:
         declared = [
             rule.model_dump(mode="json", exclude_defaults=True)
             for rule in (self.confirmation, self.rules)
         ]
-        nature = self.name, self.description, self.effect, self.retry.idempotent
         if self.review:
             declared.append({"review": self.review.model_dump(mode="json")["when"]})
-        return digest(nature, self.input_schema, declared, self.target)
+        return {
+            digest(
+                (self.name, text, self.effect, self.retry.idempotent), schema, declared, self.target
+            )
+            for text, schema in [(self.description, self.input_schema), *self.as_first_released()]
+        }
 
 
 Respond = Callable[[list[Json]], Awaitable[Json]]

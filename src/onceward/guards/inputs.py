@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from onceward._base import json_path
-from onceward._base.json_schema import field_at, keys_of, resolved
+from onceward._base import json_path, leniency
+from onceward._base.json_schema import Shapes, field_at, keys_of, resolved
 from onceward._base.json_values import Json, copied
 from onceward._base.schemas import Problem, Schema, pointer
 from onceward.definition.specs import ToolSpec
@@ -23,7 +23,7 @@ class Inputs:
 
     @cached_property
     def _schema(self) -> Schema:
-        return Schema(self._root)
+        return self._compiled(self._root)
 
     @cached_property
     def offered(self) -> Json:
@@ -35,7 +35,10 @@ class Inputs:
 
     @cached_property
     def _visible(self) -> Schema:
-        return Schema(self.offered) if self._hidden else self._schema
+        return self._compiled(self.offered) if self._hidden else self._schema
+
+    def _compiled(self, schema: Json) -> Schema:
+        return Schema(schema, formats=leniency.TIME_FORMATS if self._tool.convert else None)
 
     def is_hidden(self, at: str) -> bool:
         """Return whether a JSON pointer names a hidden input, a part of one, or its parent."""
@@ -49,12 +52,22 @@ class Inputs:
         return arguments
 
     def tidy(self, arguments: Json) -> Json:
-        """Drop each null that the schema forbids, since models write null for unknown values."""
+        """Return the arguments with those slips mended whose meaning is plain.
+
+        Models write null for a value that they do not know, and a list or an object as JSON text.
+        Only what the schema refuses is changed, and every guard sees the mended value.
+        """
+        if not (problems := self._schema.problems(arguments)):
+            return arguments
         nulls = {pointer(keys): keys for keys in _nulls(arguments)}
-        for problem in self._schema.problems(arguments) if nulls else ():
-            if problem.pointer in nulls:
-                arguments = json_path.omit(arguments, nulls[problem.pointer])
-        return arguments
+        for at in (each.pointer for each in problems if each.pointer in nulls):
+            arguments = json_path.omit(arguments, nulls[at])
+        shapes = Shapes(self._root)
+        refused = {name for each in problems for name in keys_of(each.pointer)[:1]} & {*arguments}
+        mended = {name: leniency.decoded(arguments[name], shapes.field(name)) for name in refused}
+        if convert := self._tool.convert:
+            mended = {name: convert(name, value) for name, value in mended.items()}
+        return arguments | mended
 
     def own_problems(self, arguments: Json) -> list[Problem]:
         """Return the problems with the visible inputs, which the user must supply."""

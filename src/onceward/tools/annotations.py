@@ -1,7 +1,7 @@
-"""Reading the annotations of a tool's parameters, for its `Context` and its guards."""
+"""Reading the annotations of a tool's parameters, for its `Context`, guards and descriptions."""
 
 from types import NoneType, UnionType
-from typing import Annotated, Any, NoReturn, Union, get_args, get_origin
+from typing import Annotated, Any, NoReturn, NotRequired, Required, Union, get_args, get_origin
 
 from onceward.tools.context import Context
 
@@ -36,6 +36,17 @@ def is_context(hint: Any) -> bool:
     hint = _inside_optional(hint) or hint
     hint = get_args(hint)[0] if get_origin(hint) is Annotated else hint
     return (get_origin(hint) or hint) is Context
+
+
+def description_in(hint: Any) -> str | None:
+    """Return the text in `Annotated[T, "text"]` or in its `Doc`. It may be `... | None`."""
+    if get_origin(hint) in (Required, NotRequired):
+        return description_in(get_args(hint)[0])
+    if get_origin(hint) is not Annotated:
+        return description_in(inner) if (inner := _inside_optional(hint)) else None
+    inner, *metadata = get_args(hint)
+    texts = [getattr(each, "documentation", each) for each in reversed(metadata)]
+    return next((text for text in texts if isinstance(text, str)), None) or description_in(inner)
 
 
 def _inside_optional(hint: Any) -> Any:

@@ -8,7 +8,6 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
-from functools import partial
 from inspect import Parameter
 from typing import Any, get_origin
 
@@ -21,6 +20,7 @@ from onceward.definition.specs import Run
 from onceward.ledger.findings import Failed, Pending, Succeeded
 from onceward.results import EffectRecord
 from onceward.tools.python import PythonFunction
+from onceward.tools.signature import name_of
 
 _NAMES_FOR_ALL = ("arguments", "args", "inputs", "params", "parameters", "kwargs")
 
@@ -36,9 +36,9 @@ def hook(function: Callable[..., Any], schema: Json) -> Run:
             not a constant of its own.
     """
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise ValueError(f"{_name_of(function)} must return its answer, and not yield it.")
+        raise ValueError(f"{name_of(function)} must return its answer, and not yield it.")
     inner, shapes = PythonFunction(function), Shapes(schema)
-    parameters = {each.name: each for each in inner.parameters}
+    parameters = {each.name: each for each in inner.signature.parameters}
     named = [name for name, p in parameters.items() if p.kind is not p.VAR_KEYWORD]
     inputs = [name for fields in shapes.said("properties") for name in fields]
     untaken = [name for name in inputs if name not in named]
@@ -46,12 +46,11 @@ def hook(function: Callable[..., Any], schema: Json) -> Run:
     if len(parameters) == len(unmatched) == 1 and _asks_for_all(unmatched[0], inner, shapes):
         return lambda given: inner.run({named[0]: with_defaults(given, shapes)})
 
-    bound = function.keywords if isinstance(function, partial) else {}
     has_inputs = len(unmatched) < len(parameters)
     # An MCP tool's inputs may be unknown until its server lists them. It is bound again then.
     for each in unmatched if shapes.said("properties") else ():
-        if each.name not in bound and not (has_inputs and _is_setting(each, untaken)):
-            problem = unknown_name(f"input for {_name_of(function)}", each.name, inputs)
+        if not (has_inputs and _is_setting(each, untaken)):
+            problem = unknown_name(f"input for {name_of(function)}", each.name, inputs)
             raise ValueError(f"{problem} To take all inputs as a dict, name it `arguments`.")
 
     def run(given: Json) -> Any:
@@ -68,9 +67,9 @@ def reconciler(function: Callable[..., Any]) -> Run:
         ValueError: If the function needs any argument but the record and a `Context`.
     """
     inner = PythonFunction(function)
-    required = [each.name for each in inner.parameters if each.default is Parameter.empty]
+    required = [each.name for each in inner.signature.parameters if each.default is Parameter.empty]
     if len(required) != 1:
-        raise ValueError(f"{_name_of(function)} must take one argument: the effect's record.")
+        raise ValueError(f"{name_of(function)} must take one argument: the effect's record.")
 
     async def run(record: Json) -> Json | None:
         match await inner.run({required[0]: EffectRecord.model_validate(record)}):
@@ -91,7 +90,7 @@ def _asks_for_all(parameter: Parameter, function: PythonFunction, shapes: Shapes
     """Return whether a hook's only parameter is meant to receive all the inputs."""
     if parameter.kind is Parameter.VAR_POSITIONAL:
         return False
-    hint = function.hints.get(parameter.name, Any)
+    hint = function.signature.hints.get(parameter.name, Any)
     hint = hint.__origin__ if hasattr(hint, "__metadata__") else hint  # inside `Annotated`
     if hint is Any:
         return parameter.name in _NAMES_FOR_ALL
@@ -121,8 +120,3 @@ def _resembles(parameter: Parameter, inputs: list[str]) -> bool:
     name, known = parameter.name.lower(), [each.lower() for each in inputs]
     shares_a_word = not {*name.split("_")}.isdisjoint(known)
     return shares_a_word or bool(get_close_matches(name, known, cutoff=0.65))
-
-
-def _name_of(function: Callable[..., Any]) -> str:
-    source = function.func if isinstance(function, partial) else function
-    return getattr(source, "__name__", type(source).__name__)

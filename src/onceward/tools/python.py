@@ -2,39 +2,48 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import islice
-from typing import Annotated, Any, Self, get_args, get_type_hints
+from typing import Any, Self
 
-import docstring_parser
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
-from pydantic.json_schema import GenerateJsonSchema
+import orjson
+from pydantic import BaseModel, PydanticUserError, ValidationError, create_model
+from pydantic_core import to_json
 
 from onceward._base.json_values import Json, unsafe_integers
 from onceward._base.schemas import Problem, pointer
 from onceward._base.threads import in_thread
 from onceward.definition.specs import Parsed
 from onceward.errors import ToolError, ToolFault
-from onceward.ledger.findings import Pending
 from onceward.tools import arguments as validated
-from onceward.tools.annotations import InputGuard, is_context, split_guards
 from onceward.tools.context import Context
+from onceward.tools.parameters import ABSENT, model_of, parameter_of, schema_of
+from onceward.tools.signature import Signature
 
 MAX_YIELDS = 100_000
 """The most values that are collected from a tool that is a generator."""
 
 
 class PythonFunction:
-    """Describes a function to the model, validates its arguments, and calls it."""
+    """Describes a function to the model, validates its arguments, and calls it.
 
-    applies_guards = False
-    """Whether the guards in the function's annotations are part of its tool, as with `@tool`."""
+    Attributes:
+        applies_guards: Whether the guards in its annotations are part of its tool, as with `@tool`.
+    """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        local_names: Mapping[str, Any] = {},
+        *,
+        applies_guards: bool = False,
+    ) -> None:
         self.function = function
+        self.signature = Signature(function, local_names)
+        self.applies_guards = applies_guards
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, PythonFunction) and other.function == self.function
@@ -42,72 +51,29 @@ class PythonFunction:
     def __deepcopy__(self, _: object) -> Self:
         return self  # A copy of an app runs the same functions.
 
-    @cached_property
-    def parameters(self) -> list[inspect.Parameter]:
-        """The parameters that are the tool's inputs, which are all but its `Context`."""
-        return [each for each in self._signature if each.name not in self.context_names]
-
-    @cached_property
-    def fixed_names(self) -> frozenset[str]:
-        """The parameters that no argument may set, not even through `**kwargs`."""
-        return frozenset()
-
-    @cached_property
-    def context_names(self) -> list[str]:
-        return [each.name for each in self._signature if is_context(self.hints.get(each.name))]
-
-    @cached_property
-    def _signature(self) -> list[inspect.Parameter]:
-        return list(inspect.signature(self.function).parameters.values())
-
-    @cached_property
-    def _doc(self) -> docstring_parser.Docstring:
-        return docstring_parser.parse(inspect.getdoc(self.function) or "")
-
-    @property
-    def guards(self) -> dict[str, list[InputGuard]]:
-        """The guards in each input's annotation. Raises `ValueError` for one used as a default."""
-        for each in (each for each in self.parameters if isinstance(each.default, InputGuard)):
-            example = f"{each.name}: Annotated[..., {type(each.default).__name__}(...)]"
-            raise ValueError(f"A guard goes in the annotation, as in `{example}`.")
-        found = {p.name: split_guards(self.hints.get(p.name))[1] for p in self.parameters}
-        return {name: guards for name, guards in found.items() if guards}
-
     @property
     def description(self) -> str:
-        return (self._doc.description or "").strip()
-
-    @property
-    def may_return_pending(self) -> bool:
-        """Whether the return annotation is `Pending`, or a union with it."""
-        returned = self.hints.get("return")
-        return Pending in (returned, *get_args(returned))
+        return (self.signature.doc.description or "").strip()
 
     def schema(self) -> Json:
         """Return the inputs' JSON Schema, or raise a ValueError that says why there is none."""
         try:
-            schema = self._model.model_json_schema(schema_generator=_ForModels)
-        except PydanticUserError as error:
-            reason = error.message.partition("\n")[0]
+            return schema_of(self._model, self.signature.doc)
+        except (PydanticUserError, NameError) as error:
+            reason = str(error).partition("\n")[0]
             raise ValueError(f"a parameter has no JSON Schema: {reason}") from None
-        del schema["title"]
-        for parameter in self._doc.params:
-            if parameter.description and parameter.arg_name in schema["properties"]:
-                field = schema["properties"][parameter.arg_name]
-                field.setdefault("description", parameter.description)
-        return schema
 
-    @cached_property
-    def hints(self) -> Json:
-        """The annotations by name. Raises a ValueError if one cannot be resolved."""
-        try:
-            return self._read_hints()
-        except NameError as error:
-            raise ValueError(f"an annotation cannot be resolved: {error}") from None
-
-    def _read_hints(self) -> Json:
-        source = self.function.func if isinstance(self.function, partial) else self.function
-        return get_type_hints(source, include_extras=True) if inspect.isroutine(source) else {}
+    def convert(self, name: str, given: Any) -> Any:
+        """Return an input as Pydantic would write it, such as 5 for "5", or else unchanged."""
+        with suppress(ValueError, LookupError):
+            model = self._single_inputs[name]
+            value = model.model_validate({name: given})
+            options: Json = {"by_alias": True, "exclude_unset": True, "warnings": False}
+            written = orjson.loads(value.model_dump_json(round_trip=True, **options))
+            # The input is validated again later, so its new form must give the very same value.
+            if self._values(model.model_validate(written)) == self._values(value):
+                return written[name]
+        return given
 
     def check(self, arguments: Json) -> list[Problem]:
         """Return the errors from the annotations' validators, and any number that would round."""
@@ -117,28 +83,15 @@ class PythonFunction:
         """Return the arguments to freeze, to show and to compare, after defaults and validators."""
         if not (model := self._validated(arguments)[0]):
             return Parsed(arguments, arguments, arguments)
-        values, frozen = validated.unpacked(model), arguments
+        values, frozen = self._values(model), arguments
         if (fuller := validated.frozen(values, arguments)) != arguments:
             # Freeze defaults only if they survive a round trip through JSON. Otherwise they are
             # generated again when the tool runs.
             with suppress(ValidationError):
-                if validated.unpacked(self._model.model_validate(fuller)) == values:
+                if self._values(self._validate(fuller)) == values:
                     frozen = fuller
         shown, meant = validated.shown(values, arguments), validated.meant(values, arguments)
         return Parsed(frozen, shown, meant)
-
-    def _validated(self, arguments: Json) -> tuple[BaseModel | None, list[Problem]]:
-        try:
-            model = self._model.model_validate(arguments)
-        except ValidationError as error:
-            return None, [
-                Problem(pointer(e["loc"]), e["msg"], e["type"] == "missing") for e in error.errors()
-            ]
-        if not any(unsafe_integers(arguments)):
-            return model, []
-        rounded = validated.rounded(validated.unpacked(model), arguments)
-        message = "is too large for a float to hold exactly"
-        return model, [Problem(pointer(keys), message) for keys in rounded]
 
     async def run(self, arguments: Json) -> Any:
         """Validate the arguments and call the function, in a thread unless it is async."""
@@ -147,44 +100,65 @@ class PythonFunction:
         # function has not been called, so this is a definite failure.
         if problems or not given:
             raise ToolError("; ".join(map(str, problems)))
-        fields = type(given).model_fields.items()
-        named = {field.alias or "": getattr(given, name) for name, field in fields}
-        named |= {k: v for k, v in (given.model_extra or {}).items() if k not in self.fixed_names}
-        named |= {name: Context.current() for name in self.context_names}
-        leading = [named.pop(p.name) for p in self._signature if p.kind is p.POSITIONAL_ONLY]
-        call = partial(self.function, *leading, **named)
+        call = self._call_with(given)
         result = (
             call() if inspect.iscoroutinefunction(self.function) else await _run_in_thread(call)
         )
         return await _finished(result)
 
+    def _call_with(self, given: BaseModel) -> Callable[[], Any]:
+        signature = self.signature
+        more = (given.model_extra or {}).items()
+        named = {name: value for name, value in more if name not in signature.bound_names}
+        named |= {parameter_of(k): v for k, v in vars(given).items() if v is not ABSENT}
+        named |= {name: Context.current() for name in signature.context_names}
+        parameters = signature.all_parameters
+        rest = next((named.pop(p.name, ()) for p in parameters if p.kind is p.VAR_POSITIONAL), ())
+        last = (
+            inspect.Parameter.POSITIONAL_OR_KEYWORD if rest else inspect.Parameter.POSITIONAL_ONLY
+        )
+        leading = [named.pop(each.name) for each in parameters if each.kind <= last]
+        return partial(self.function, *leading, *rest, **named)
+
+    def _validated(self, arguments: Json) -> tuple[BaseModel | None, list[Problem]]:
+        try:
+            model = self._validate(arguments)
+        except ValidationError as error:
+            return None, [
+                Problem(pointer(e["loc"]), e["msg"], e["type"] == "missing") for e in error.errors()
+            ]
+        if not any(unsafe_integers(arguments)):
+            return model, []
+        rounded = validated.rounded(self._values(model), arguments)
+        message = "is too large for a float to hold exactly"
+        return model, [Problem(pointer(keys), message) for keys in rounded]
+
+    def _validate(self, arguments: Json) -> BaseModel:
+        try:
+            return self._model.model_validate(arguments)
+        except ValidationError as error:
+            if not any(each["type"].endswith(("_type", "instance_of")) for each in error.errors()):
+                raise
+        # A strict type, such as a strict date, takes its text only from JSON.
+        return self._model.model_validate_json(to_json(arguments))
+
+    def _values(self, model: BaseModel) -> Json:
+        return {k: v for k, v in validated.unpacked(model).items() if v is not ABSENT}
+
     @cached_property
     def _model(self) -> type[BaseModel]:
-        # Aliases, because a parameter may have a name that pydantic keeps for itself.
-        fields: dict[str, Any] = {
-            f"field{position}": (
-                Annotated[split_guards(self.hints.get(p.name, Any))[0], Field(alias=p.name)],
-                ... if p.default is p.empty else p.default,
+        return model_of(self.signature.parameters, self.signature.hints)
+
+    @cached_property
+    def _single_inputs(self) -> dict[str, type[BaseModel]]:
+        """A model for each input alone, since the others may still be missing or wrong."""
+        config, fields = self._model.model_config, self._model.model_fields.values()
+        return {
+            each.alias or "": create_model(
+                "Input", __config__=config, it=(each.annotation or Any, each)
             )
-            for position, p in enumerate(self.parameters)
-            if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+            for each in fields
         }
-        takes_more = any(p.kind is p.VAR_KEYWORD for p in self.parameters)
-        config = ConfigDict(extra="allow" if takes_more else "forbid", arbitrary_types_allowed=True)
-        return create_model("Arguments", __config__=config, **fields)
-
-
-class _ForModels(GenerateJsonSchema):
-    """Generates schemas without field titles, which only repeat the names and cost tokens."""
-
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-    def default_schema(self, schema: Any) -> Json:
-        described = super().default_schema(schema)
-        return {key: value for key, value in described.items() if (key, value) != ("default", None)}
 
 
 async def _run_in_thread(call: Callable[[], Any]) -> Any:

@@ -7,12 +7,14 @@ from typing import Protocol
 
 from onceward._base.json_schema import Shapes, with_defaults
 from onceward._base.json_values import Json
+from onceward._base.leniency import converted
 from onceward.app.compile.toolset import Toolset
 from onceward.app.tool import CodeType, Tool, ToolType
 from onceward.definition import rules, sagas, validation
 from onceward.definition.declaration import IN_CODE, Effect, given
 from onceward.definition.specs import Parsed, Run, ToolSpec
 from onceward.search.embeddings import DEFAULT_MODEL
+from onceward.tools import first_release
 from onceward.tools.hooks import hook, reconciler
 from onceward.tools.http.tool import HttpBackend, Network
 from onceward.tools.inline.javascript import JavaScript, inexact_inputs
@@ -123,7 +125,15 @@ class ToolCompiler:
                 tool.name, tool.server, self._network.env, self._root, self._links
             ).fields
         if function := tool.python_function:
-            return {"run": function.run, "check": function.check, "parse": function.parse}
+            fields: Json = {"run": function.run, "check": function.check, "parse": function.parse}
+            if tool.has_typed_inputs:
+                fields["convert"] = function.convert
+            if tool.has_typed_inputs and not function.applies_guards:
+                earlier = partial(
+                    first_release.descriptions, function.function, tool.description or ""
+                )
+                fields["as_first_released"] = earlier
+            return fields
         return self._inline(tool) if tool.type is ToolType.INLINE else self._knowledge(tool)
 
     @cached_property
@@ -159,7 +169,7 @@ class ToolCompiler:
 
 
 def _parsing_fields(tool: Tool) -> Json:
-    """Return `parse` and `check` for a tool, as far as its schema gives them without its code."""
+    """Return `parse`, `check` and `convert`, as far as a tool's schema alone gives them."""
     if not (tool.is_function or tool.type is ToolType.INLINE):
         return {}
 
@@ -171,7 +181,11 @@ def _parsing_fields(tool: Tool) -> Json:
         return Parsed(arguments, shown, arguments)
 
     is_javascript = tool.code_type is CodeType.JAVASCRIPT
-    return {"parse": parse, "check": inexact_inputs if is_javascript else None}
+    return {
+        "parse": parse,
+        "check": inexact_inputs if is_javascript else None,
+        "convert": partial(converted, tool.input_schema or {}) if tool.has_typed_inputs else None,
+    }
 
 
 def _retry(tool: Tool, otherwise: rules.Retry) -> rules.Retry:

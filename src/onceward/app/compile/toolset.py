@@ -10,6 +10,7 @@ from onceward.app.app_fields import AppFields
 from onceward.app.registry import Pins
 from onceward.app.tool import Tool, ToolType, pins_of
 from onceward.definition.declaration import IN_CODE
+from onceward.ledger.findings import Pending
 from onceward.tools.knowledge import tool as knowledge
 
 _ONLY_FOR = {
@@ -131,12 +132,14 @@ def _completed(tool: Tool) -> Tool:
             raise ValueError(f"{field} is only for the type {kind}.")
     description, schema, effect = tool.description, _schema(tool), tool.effect
     if function := tool.python_function:
-        if function.guards and not function.applies_guards:
+        if function.signature.guards and not function.applies_guards:
             raise ValueError("Guards in annotations need @tool, in place of Tool.register.")
+        found = {
+            "pending": tool.pending or function.signature.may_return(Pending) or None,
+            "has_typed_inputs": tool.has_typed_inputs or not schema or None,
+        }
         description, schema = description or function.description, schema or function.schema()
-        tool = tool.model_copy(
-            update={"pending": tool.pending or function.may_return_pending or None}
-        )
+        tool = tool.model_copy(update=found)
     elif tool.type is ToolType.KNOWLEDGE:
         if schema not in (None, knowledge.SCHEMA):
             raise ValueError("A knowledge tool takes a query, and no other input.")

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial, update_wrapper
+from functools import partial, update_wrapper
 from typing import (
     Any,
     Concatenate,
@@ -16,19 +16,15 @@ from typing import (
     TypeVar,
     Unpack,
     cast,
-    get_type_hints,
     overload,
 )
 
-import docstring_parser
-from pydantic.alias_generators import to_snake
-
-from onceward._base.json_values import Json
 from onceward.app.registry import Pins
 from onceward.app.tool import Tool, pins_of, registry, with_pins
 from onceward.app.typed.base import check_names
 from onceward.app.typed.guards import Confirm, Review, ToolReference
 from onceward.app.typed.options import NameOf, ToolOptions, tool_fields
+from onceward.tools import signature
 from onceward.tools.python import PythonFunction
 
 P = ParamSpec("P")
@@ -161,8 +157,9 @@ class FunctionTool(TypedTool, Generic[P, R_co]):
             raise ValueError(
                 f"It is a method. List it from an instance, as in {owner}().{self.name}."
             )
-        function = _SeenThrough(self._function, self._local_names)
-        guards = [(name, guard) for name, found in function.guards.items() for guard in found]
+        function = PythonFunction(self._function, self._local_names, applies_guards=True)
+        annotated = function.signature.guards.items()
+        guards = [(name, guard) for name, found in annotated for guard in found]
         options = self._options.copy()
         if isinstance(confirm := options.get("confirm"), Confirm):
             options["confirm"] = replace(confirm, prepare=self._as_seen_from_here(confirm.prepare))
@@ -180,54 +177,8 @@ class FunctionTool(TypedTool, Generic[P, R_co]):
         return reference
 
 
-class _SeenThrough(PythonFunction):
-    """Finds the annotations and the docstring behind a partial or a callable object.
-
-    What a partial has bound is no input, so the model can neither see nor set it.
-    """
-
-    applies_guards = True
-
-    def __init__(self, function: Callable[..., Any], local_names: Mapping[str, Any]) -> None:
-        super().__init__(function)
-        self._local_names = local_names
-        *self._partials, self._inner = _layers(function)
-
-    @cached_property
-    def _signature(self) -> list[inspect.Parameter]:
-        parameters = inspect.signature(self.function).parameters.values()
-        return [each for each in parameters if each.name not in self.fixed_names]
-
-    @cached_property
-    def fixed_names(self) -> frozenset[str]:
-        return frozenset(name for each in self._partials for name in each.keywords)
-
-    @cached_property
-    def _doc(self) -> docstring_parser.Docstring:
-        owner = getattr(self._inner, "__self__", None)
-        is_object = getattr(self._inner, "__name__", "") == "__call__"
-        text = self._inner.__doc__ or (type(owner).__doc__ if is_object else None)
-        if inspect.isroutine(self._inner) and not is_object:
-            text = inspect.getdoc(self._inner)
-        return docstring_parser.parse(inspect.cleandoc(text or ""))
-
-    def _read_hints(self) -> Json:
-        return get_type_hints(self._inner, localns=self._local_names, include_extras=True)
-
-
-def _layers(function: Any) -> Iterator[Any]:
-    """Yield each partial around a function, and then the function or the object's `__call__`."""
-    while isinstance(function, partial):
-        yield function
-        function = function.func
-    is_plain = inspect.isroutine(function) or inspect.isclass(function)
-    yield function if is_plain or hasattr(function, "__wrapped__") else function.__call__
-
-
 def _name_of(function: Callable[..., Any]) -> str:
-    while isinstance(function, partial):
-        function = function.func
-    name = getattr(function, "__name__", None) or to_snake(type(function).__name__)
+    name = signature.name_of(function)
     if not re.fullmatch(r"\w+", name):
         raise ValueError(f'{name} has no name of its own. Write tool(function, name="...").')
     return name
@@ -271,7 +222,7 @@ def tool(function: Any = None, /, *, name: str | None = None, **options: Any) ->
         TypeError: For an unknown option. Wrong values are reported when an agent lists the tool.
     """
     check_names("option of @tool", options, [*ToolOptions.__annotations__, "name"])
-    local_names = _callers_locals()
+    local_names = signature.callers_locals()
 
     def decorate(function: Any) -> Any:
         if not callable(function):
@@ -320,15 +271,3 @@ def _held_by(wrapper: Any) -> Iterator[Any]:
                 seen.add(id(each))
                 holders.append(each)
                 yield each
-
-
-def _callers_locals() -> Json:
-    """Return the local names where `tool` was called, which postponed annotations may refer to."""
-    here = inspect.currentframe()
-    frame = here and here.f_back and here.f_back.f_back
-    names: Json = {}
-    while frame and frame.f_locals is not frame.f_globals:
-        names = dict(frame.f_locals) | names
-        is_class_body = "__qualname__" in frame.f_locals
-        frame = frame.f_back if is_class_body else None
-    return names
