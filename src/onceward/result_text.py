@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from onceward._base.json_values import Json, as_text
 from onceward.results import Confirmation, Result
 
+APPROVAL = "Do you approve"
+"""How the question begins that asks for an approval."""
+
 
 def words_of(result: Result, streamed: str = "") -> str:
     """Return all that the user must be told: the message, any question, and the effects' states.
@@ -17,6 +20,8 @@ def words_of(result: Result, streamed: str = "") -> str:
     if result.selection:
         lines += [f"{n}. {each.label}" for n, each in enumerate(result.selection.options, 1)]
     if result.confirmation:
+        if APPROVAL not in said:  # the user has talked of something else since it was asked
+            lines.append("This still waits for your approval:")
         lines += approval_lines(result.confirmation, said)
     in_notices = {notice.effect_id for notice in result.notices}
     effects = [e for e in result.effects if e.state != "proposed" and e.id not in in_notices]

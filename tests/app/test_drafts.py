@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from onceward import AbstractOrchestrator, Agent, App, Guardrail, ToolCall
-from tests.support.apps import until
+from tests.support.apps import RENT, until
 from tests.support.model_server import call, says
 
 POEM = "The rain falls softly on the quiet town tonight."
@@ -69,6 +69,13 @@ TAKEN_BACK = ("retracted", 1, "")
 )
 async def test_what_is_left_on_screen_is_the_orchestrators_answer(opened, editor, expected):
     assert await words(await opened(editor)) == expected
+
+
+async def test_drafts_are_taken_back_when_the_turn_fails_or_asks(opened, server):
+    runtime = await opened(orchestrator(lambda _: 1 / 0))
+    assert await words(runtime) == [("draft", 8, POEM), TAKEN_BACK]
+    server.reply(says("I will pay.", call("transfer", RENT)))
+    assert await words(runtime) == [("draft", 3, "I will pay."), TAKEN_BACK]
 
 
 async def test_nothing_streams_past_a_guardrail_on_answers(opened):

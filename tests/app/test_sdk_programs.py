@@ -57,6 +57,11 @@ async def test_an_app_needs_no_name_and_takes_the_other_spellings(start, model):
     assert (await User(await start(app)).chat("Hi")).message == "Hello."
 
 
+async def test_a_nameless_app_with_a_users_store_is_warned_that_it_may_share_it(start):
+    with pytest.warns(UserWarning, match="no name"):
+        await start(App(memory_stores=[MemoryStore(name="notes", scope=Scope.USER)]))
+
+
 def test_the_builders_and_registries(bank):
     space, variable = models.AppNamespace(name="db"), AppVariable(name="URL", value="here")
     built = models.AppConfigBuilder().set_app_namespace(space).set_app_variable(variable).build()

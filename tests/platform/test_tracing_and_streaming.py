@@ -1,5 +1,7 @@
 """The scaffold's app, with its orchestrator and memory, as a team would trace and publish it."""
 
+import json
+
 import pytest
 
 from tests.support.collector import attributes, langfuse, spans, tree
@@ -97,8 +99,11 @@ def test_publish_overrides_a_literal_in_one_environment_and_test_leaves_no_sessi
     project.write(".env/local", "TRACING_ENABLED=true\nLANGFUSE_PUBLIC_KEY=pk")
     project.archive()
     assert "The app is not traced" in project.ok("deploy -f bin/app/application.kar")
-    project.write(".env/prod", "GREETING=Good day")
-    app = project.ok("publish -n prod -e .env/prod --json")["appId"]
+    project.write(".env/prod", "GREETING=Good day\nGRETING=Typo")
+    published = project.run("publish -n prod -e .env/prod --json")
+    assert "does not refer to: GRETING" in published.stderr
+    assert "The app is not traced" in published.stdout  # it still has the deploy's variables
+    app = json.loads(published.stdout)["appId"]
 
     assert "Failed: 0. Skipped: 0." in project.ok("test -n draft --allow-effects")
     assert platform.environment(app).ok("GET", "/v1/sessions")["items"] == []

@@ -64,6 +64,9 @@ def test_a_direct_call_passes_its_guards(relay):
         "needs_confirmation",
         {"amount": 5},
     )
+    assert api.execute(me, "yes")["output"][0]["content"] == (
+        "Noted.\nThis still waits for your approval:\namount: 5"
+    )
     yes = {"type": "confirmation", "id": asked["confirmation"]["id"], "approve": True}
     assert api.execute(me, yes)["result"]["effects"][0]["state"] == "succeeded"
 
@@ -116,3 +119,4 @@ def test_a_file_serves_each_session_of_its_user_and_nobody_else(relay):
     stranger = api.post("/runs/execute", json=execution(fresh(), "Well?", attachments=included))
     assert (stranger.json()["result"]["status"], len(model.requests)) == ("error", 2)
     assert "a.exe" in upload(api, me, "a.exe", b"MZ").json()["error"]["message"]
+    assert "userReference" in api.post("/attachments/upload", files={"file": ("a.txt", b"a")}).text

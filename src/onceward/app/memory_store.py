@@ -1,7 +1,7 @@
 """Memory stores: what an app remembers, for whom, and for how long."""
 
 import re
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
@@ -117,7 +117,7 @@ class MemoryStore(AppModel):
     """Further divisions of the store, such as one for each tenant."""
     scope: Scope = Scope.SESSION_LEVEL
     """Who shares a record."""
-    retention_policy: RetentionPolicy = Field(default_factory=lambda fields: _retention(fields))
+    retention_policy: RetentionPolicy = Field(default_factory=lambda: RetentionPolicy.MONTH)
     """How long a record is kept after its last write.
 
     By default, a session's record lasts as long as its session, and any other for a month.
@@ -132,7 +132,8 @@ class MemoryStore(AppModel):
         derived = "_".join(filter(None, parts))
         return given | {"technical_name": derived.lower() if len(parts) > 1 else derived}
 
-
-def _retention(fields: dict[str, Any]) -> RetentionPolicy:
-    is_of_a_session = fields.get("scope") is Scope.SESSION_LEVEL
-    return RetentionPolicy.SESSION if is_of_a_session else RetentionPolicy.MONTH
+    @model_validator(mode="after")
+    def _ends_with_its_session(self) -> Self:
+        if self.scope is Scope.SESSION_LEVEL and "retention_policy" not in self.model_fields_set:
+            self.retention_policy = RetentionPolicy.SESSION
+        return self

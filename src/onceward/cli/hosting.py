@@ -50,6 +50,8 @@ def _variables_to_send(names: Iterable[str], env_file: Path | None) -> dict[str,
     names = [*names, *(name for name in known if name.startswith(wanted))]
     found = {name: known[name] for name in names if name in known}
     _progress(f"Sending these variables: {', '.join(found) or 'none'}.")
+    if env_file and (unused := [name for name in known if name not in found]):
+        _progress(f"Not sending these, which the app does not refer to: {', '.join(unused)}.")
     return found
 
 
@@ -119,10 +121,12 @@ def publish(
 
     client = platform()
     newest = client.call("GET", app_path(app))["versions"][0]
-    names = [*newest["variables"], *newest.get("defaults", ())]
-    variables = _variables_to_send(names, env_file) if env_file else None
+    defaults = newest.get("defaults", ())
+    given = _variables_to_send([*newest["variables"], *defaults], env_file) if env_file else None
+    only_overrides = given and given.keys() <= {*defaults} - {*newest["variables"]}
     _progress(f"Starting version {newest['number']} in {name}...")
-    body = {"version": newest["number"], "description": description, "variables": variables}
+    body = {"version": newest["number"], "description": description}
+    body["overrides" if only_overrides else "variables"] = given
     done = client.call("PUT", path := environment_path(app, name), body)
     show(done, as_json, [*_status_lines(done), f"It is served at {client.host}{path}"])
     workspace.remember(appId=done["appId"], environment=name, published=name)

@@ -66,7 +66,10 @@ class Fitting:
             config["timeout"] = REASONING_TIMEOUT if profile.reasons else usual
         if self._uses_responses:
             plugins = replace(plugins, provider=self._responses)
-        if profile.needs_plain_input_names and (names := InputNames.needed_for(config)):
+        is_picky = getattr(plugins.provider, "needs_plain_input_names", False)
+        if (is_picky or profile.needs_plain_input_names) and (
+            names := InputNames.needed_for(config)
+        ):
             self._names, config["tools"], messages = names, names.tools, names.outgoing(messages)
         return plugins, config, messages
 

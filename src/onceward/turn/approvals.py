@@ -2,6 +2,7 @@
 
 from onceward.ledger.action import Action
 from onceward.ledger.wording import REPEATED, moment
+from onceward.result_text import APPROVAL
 
 
 def prompt(action: Action, warned: list[str], *, has_just_run: bool) -> str:
@@ -10,7 +11,7 @@ def prompt(action: Action, warned: list[str], *, has_just_run: bool) -> str:
     `has_just_run` means that the same action succeeded in this very turn, as happens when a small
     model repeats itself. The question then says so first.
     """
-    question = f"Do you approve {action.tool.title or action.tool.name}?"
+    question = f"{APPROVAL} {action.tool.title or action.tool.name}?"
     if has_just_run:
         question = f"That has succeeded. {question[:-1]} a second time?"
         warned = [each for each in warned if each != REPEATED]

@@ -75,6 +75,8 @@ class Turn:
             crash = OncewardError(ErrorCode.SESSION_TURN_FAILED, "An unexpected error occurred.")
             crash.diagnosis = scope.diagnose(error, "A turn")
             result = self._error_result(crash)
+        if engine.definition.agent.worker_text == "draft" and result.status != "completed":
+            scope.retract()  # the orchestrator has not accepted these words
         scope.emit("result", result=result)
         return result
 

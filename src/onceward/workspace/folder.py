@@ -60,7 +60,8 @@ class Workspace:
         names = self.remembered.get("env", "local"), ".env", "default"
         if path := next((files[name] for name in names if name in files), None):
             for name, value in variables_in(path).items():
-                os.environ.setdefault(name, value)
+                # As UTF-8, which an ASCII locale would otherwise refuse to encode.
+                os.environ.setdefault(name, os.fsdecode(value.encode()))
 
     @property
     def remembered(self) -> Json:
@@ -95,6 +96,8 @@ def variables_in(path: Path) -> dict[str, str]:
             values = dotenv_values(stream=file, interpolate=False)
     except UnicodeDecodeError:
         raise config_error([f"{path}: Save the file as UTF-8."]) from None
+    except OSError as error:
+        raise config_error([f"{path}: {error.strerror}."]) from None
     if any("\0" in f"{name}{value}" for name, value in values.items()):
         raise config_error([f"{path}: Save the file as UTF-8."])
     return {name: value for name, value in values.items() if value is not None}

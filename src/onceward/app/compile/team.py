@@ -9,6 +9,7 @@ from onceward._base.schemas import pointer
 from onceward._base.suggestions import unknown_name
 from onceward.app.agent import Agent, AgentConfig, AgentRole, AgentSubType
 from onceward.app.app_fields import AppFields, OrchestratorType
+from onceward.app.memory_store import Scope
 from onceward.app.prompt import Prompt
 from onceward.definition import prompt_template
 from onceward.definition.settings import SessionSettings
@@ -61,6 +62,9 @@ def ignored_options(app: AppFields) -> Iterator[str]:
             yield f"{agent.name} writes no plan, so its executor_prompt is not used."
         if (_own_limit(agent, app) or 0) > (most := session_of(app).max_steps):
             yield f"{agent.name} cannot reach its max_iterations, as session.max_steps is {most}."
+    is_nameless = not app.id and "name" not in app.model_fields_set
+    if is_nameless and any(store.scope is not Scope.SESSION_LEVEL for store in app.memory_stores):
+        yield "The app has no name, so any other such app in its database shares its memory."
     secured = {each.name: each.is_secured for each in app.app_variables}
     prompts = [app.prompt, *(each for a in app.agents for each in (a.prompt, a.agent_config))]
     written = " ".join(each.to_json() for each in prompts if each)

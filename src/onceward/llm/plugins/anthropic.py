@@ -44,6 +44,7 @@ class AnthropicProvider(WireProvider):
     vendor = "anthropic"
     key_variable = "ANTHROPIC_API_KEY"
     url_variable = "ANTHROPIC_BASE_URL"
+    needs_plain_input_names = True  # whatever the model is called
     default_url: ClassVar[str | None] = "https://api.anthropic.com"
     decoder = MessagesDecoder
     fixed_headers: ClassVar[Mapping[str, str]] = {"anthropic-version": "2023-06-01"}

@@ -39,6 +39,9 @@ class Publication(Shape):
     variables: dict[str, str] | None = Field(
         default=None, description="If given, these replace all of the environment's variables."
     )
+    overrides: dict[str, str] = Field(
+        default={}, description="Variables to set besides those that the environment has."
+    )
 
 
 class Rollback(Shape):
@@ -212,6 +215,9 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
             wanted = wanted._replace(versions=(*wanted.versions, number))
         if body.variables is not None:
             wanted = wanted._replace(variables=supervisor.cipher.close(dumps(body.variables)))
+        if body.overrides:
+            variables = (await supervisor.version(wanted))[1] | body.overrides
+            wanted = wanted._replace(variables=supervisor.cipher.close(dumps(variables)))
         if body.description is not None:
             wanted = wanted._replace(description=body.description)
         return await move(wanted)

@@ -105,8 +105,10 @@ def execute_routes(runtime: Runtime, async_runs: AsyncRuns) -> APIRouter:
 
         The file has been read by the time of the reply, whatever the `uploadType`.
         """
+        if not (owner := who.user(user)):
+            raise HTTPException(400, "An upload needs userReference, the user whose file it is.")
         read = await uploads.read(file, limits)
-        [kept] = await runtime.upload(session_id=None, user_id=who.user(user), attachments=[read])
+        [kept] = await runtime.upload(session_id=None, user_id=owner, attachments=[read])
         return {
             "fileId": kept["id"],
             "fileName": read.name,

@@ -55,10 +55,11 @@ class Run:
         status = "error" if result.error else "idle"
         reply = self.reply(words_of(result, streamed), status, thoughts)
         reply["sessionInfo"]["output"] = _output(words_of(result))
-        reply["sessionInfo"]["attachments"] = [
-            {"fileId": file.id, "fileName": file.name, "isActive": file.is_active}
-            for file in result.meta.files
-        ]
+        if result.meta.files or not result.error:  # a refused call may not have read its session
+            reply["sessionInfo"]["attachments"] = [
+                {"fileId": file.id, "fileName": file.name, "isActive": file.is_active}
+                for file in result.meta.files
+            ]
         return reply | {"result": result.to_dict()}
 
     def refused(self, error: OncewardError) -> Json:

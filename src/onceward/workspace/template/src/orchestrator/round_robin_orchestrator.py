@@ -7,6 +7,7 @@ class RoundRobinOrchestrator(AbstractOrchestrator):
     """Gives each request to the next agent, and that agent's reply to the user."""
 
     # Replies reach the user unchanged, so they can be streamed while the agent writes them.
+    # If you come to filter or rewrite replies, put `shows_drafts = False` in place of this line.
     passes_replies_on = True
 
     async def _handle_message(self, conversation: list[MessageItem]) -> MessageItem:
