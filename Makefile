@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 RUN := $(UV) run --quiet --frozen
 PYTEST := $(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-full torture simulate bench bench-action bench-worker bench-staff load lint format model
+.PHONY: demo test test-full torture simulate bench bench-action bench-worker bench-staff bench-openapi load lint format model
 
 demo: $(UV)
 	@$(RUN) --no-dev onceward demo
@@ -41,6 +41,10 @@ bench-worker: $(UV)
 
 bench-staff: $(UV)
 	$(RUN) python -m benchmarks.staff
+
+# Imports public API descriptions from npm packages, and validates sampled requests. It needs npm.
+bench-openapi: $(UV)
+	$(RUN) --with 'openapi-core==0.22.*' python -m benchmarks.openapi $(APIS)
 
 load: $(UV)
 	$(RUN) python -m benchmarks.load

@@ -9,6 +9,7 @@ from tests.support.model_server import ModelServer, whole
 from tests.support.wires import shipped_core
 
 pytest_plugins = ["tests.support.apps", "tests.support.llama", "tests.support.stores"]
+pytest_plugins += ["tests.support.openapi"]
 collect_ignore = ["released"]  # data for test_released_programs.py, with scenarios of its own
 
 settings.register_profile(

@@ -96,7 +96,8 @@ if TYPE_CHECKING:
     from onceward.search.tool_retrieval import HybridRetriever, Retriever
     from onceward.tools.context import Context
     from onceward.tools.environment import EnvironmentVariables
-    from onceward.tools.http.operation import Auth, CircuitBreaker
+    from onceward.tools.http.auth import Auth
+    from onceward.tools.http.operation import CircuitBreaker
     from onceward.tracing.tracer import Tracer
     from onceward.turn.request import Attachment
 
@@ -239,7 +240,8 @@ _NAMES_BY_MODULE = {
     "search.tool_retrieval": "HybridRetriever Retriever",
     "tools.context": "Context",
     "tools.environment": "EnvironmentVariables",
-    "tools.http.operation": "Auth CircuitBreaker",
+    "tools.http.auth": "Auth",
+    "tools.http.operation": "CircuitBreaker",
     "tracing.tracer": "Tracer",
     "turn.request": "Attachment",
 }

@@ -56,6 +56,15 @@ class Spending(Protocol):
     ) -> Settle: ...
 
 
+@dataclass(frozen=True, slots=True, repr=False)
+class File:
+    """An attachment as the user sent it."""
+
+    name: str
+    media_type: str
+    data: bytes
+
+
 @dataclass(slots=True, kw_only=True, repr=False)
 class Services:
     """What all the requests of one runtime share."""
@@ -74,6 +83,8 @@ class Services:
     now: Clock = field(default=clock_from(None))
     fetch: Callable[[Json], Awaitable[Json]] | None = None
     """Makes inline code's HTTP requests when this process cannot, as in a sandbox."""
+    attachment: Callable[[str], Awaitable[File | None]] | None = None
+    """Loads the attachment with this id, for a tool that sends it."""
     open_span: Callable[[str, Json, "TurnContext"], AbstractContextManager[Any]] | None = None
     """Opens the app's own spans when the turn's trace is in another process."""
 
@@ -123,6 +134,8 @@ class TurnContext:
     metadata: Json = field(default_factory=dict)
     trace: TurnTrace | None = None
     trace_id: str | None = None
+    granted: frozenset[str] = frozenset()
+    """The access tokens that tools have got for themselves, which are secrets too."""
     listeners: tuple[Callable[[StreamEvent], object], ...] = ()
     streamed: bool = False
     shown: list[str] = field(default_factory=list)
@@ -138,7 +151,7 @@ class TurnContext:
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        return (*self.services.secrets, self.token) if self.token else self.services.secrets
+        return (*self.services.secrets, *self.granted, *filter(None, [self.token]))
 
     def meta(self) -> Meta:
         """Return the result's `meta`, as of now."""
@@ -160,7 +173,10 @@ class TurnContext:
             offline=remarks.offline,
             model_error=remarks.model_error,
             trace=remarks.trace or None,
-            files=[SessionFile(**each) for each in remarks.files],
+            files=[
+                SessionFile(id=f["id"], name=f["name"], is_active=f["is_active"])
+                for f in remarks.files
+            ],
         )
 
     def emit(self, type: Any, **fields: Any) -> None:

@@ -2,35 +2,9 @@ import pytest
 
 from agent_runtime import AgentRuntimeError
 from onceward.config.document import Document
-from onceward.config.openapi.importer import imported
-from onceward.config.openapi.writer import as_yaml
-from tests.support.apps import User, code
-
-
-def ref(name):
-    return {"$ref": f"#/components/schemas/{name}"}
-
-
-def takes(schema, media="application/json"):
-    return {"requestBody": {"required": True, "content": {media: {"schema": schema}}}}
-
-
-def parameter(place, name, **more):
-    return {"in": place, "name": name, "schema": {"type": "string"}, **more}
-
-
-@pytest.fixture
-def importing(start, backend):
-    async def importing(paths, schemas=None, schemes=None, env=None, **top):
-        api = {"openapi": "3.0.3", "info": {"title": "T"}, "servers": [{"url": backend.url}], **top}
-        api |= {
-            "paths": paths,
-            "components": {"schemas": schemas or {}, "securitySchemes": schemes or {}},
-        }
-        result = imported(Document("api", api))
-        return User(await start(config_yml=as_yaml(result), env=env)), result.notes
-
-    return importing
+from onceward.config.openapi.importer import Choices, imported
+from tests.support.apps import code
+from tests.support.openapi import parameter, ref, takes
 
 
 async def test_fault_25_cycles_reuse_and_one_name_in_many_places(importing, backend):
@@ -159,29 +133,29 @@ async def test_security_schemes_become_auth(importing, backend):
 
 async def test_what_cannot_be_imported_is_listed_with_the_reason(importing):
     paths = {
-        "/upload": {"post": takes({}, "multipart/form-data")},
+        "/upload": {"post": takes({}, "multipart/mixed")},
         "/remote": {"post": takes({"$ref": "other.yaml#/Pet"})},
         "/dangling": {"post": takes(ref("Gone"))},
-        "/cookie": {"get": {"parameters": [parameter("cookie", "c", required=True)]}},
+        "/whole": {"get": {"parameters": [parameter("querystring", "c", required=True)]}},
         "/odd": {"get": {"parameters": [{"in": "query"}]}, "trace": {}},
         "/pattern": {"get": {"parameters": [parameter("query", "q", schema={"pattern": "("})]}},
         "/fine": {"get": {"operationId": "same"}, "head": {"operationId": "same"}},
     }
     user, notes = await importing(paths)
-    assert [tool["name"] for tool in user.runtime.list_tools()] == ["same", "same_2"]
+    assert [tool["name"] for tool in user.runtime.list_tools()] == ["get_pattern", "same", "same_2"]
     reasons = [
         "multipart",
         "other.yaml",
         "Gone",
-        "cookie parameter",
+        "querystring parameter",
         "malformed",
         "method",
-        "Schema",
+        "Left out of GET /pattern: a schema's pattern",
     ]
     assert all(reason in note for reason, note in zip(reasons, notes, strict=True))
 
 
-@pytest.mark.parametrize("api", [{"swagger": "2.0"}, [], {"openapi": "3.1.0", "paths": [1]}])
+@pytest.mark.parametrize("api", [{"swaggerVersion": "1.2"}, [], {"openapi": "3.1.0", "paths": [1]}])
 def test_another_kind_of_document_is_refused(api):
     with pytest.raises(AgentRuntimeError, match=r"api\.json: "):
-        imported(Document("api.json", api))
+        imported(Document("api.json", api), Choices())

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
+from onceward._base.abridging import abridged
 from onceward._base.clock import Clock
 from onceward._base.json_values import Json
 from onceward.agents.context_window import ContextWindow
@@ -69,7 +70,10 @@ class ModelAgent:
         self._limits = limits
         tools = [definition.tools[name] for name in self._agent.tools if name in schemas]
         workers = list(definition.workers.values()) if key == LEAD else []
-        self._functions = {tool.name: _tool_function(tool, schemas[tool.name]) for tool in tools}
+        size = definition.routing.max_schema_chars
+        self._functions = {
+            t.name: _tool_function(t, abridged(schemas[t.name], size)) for t in tools
+        }
         self._functions |= {worker.name: _worker_function(worker, definition) for worker in workers}
         self._candidates = tuple(
             Candidate(name, each["function"]["description"], each["hints"])

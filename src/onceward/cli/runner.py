@@ -221,7 +221,7 @@ def schema() -> None:
 
 @commands.command()
 def import_openapi(
-    file: Annotated[Path, Argument(help="An OpenAPI 3.0 or 3.1 document, in JSON or YAML.")],
+    file: Annotated[Path, Argument(help="An OpenAPI 3 or Swagger 2.0 document, in JSON or YAML.")],
     base_url: Annotated[
         str | None, Option(help="Use this URL in place of the document's server.")
     ] = None,
@@ -229,17 +229,37 @@ def import_openapi(
         int | None,
         Option(min=1, help="How long the API keeps an idempotency key. This allows resends."),
     ] = None,
+    tags: Annotated[
+        list[str] | None, Option("--tag", help="Import the operations with this tag. Repeatable.")
+    ] = None,
+    names: Annotated[
+        list[str] | None,
+        Option("--operation", help="Import the operations whose id matches, as 'orders*' does."),
+    ] = None,
+    security: Annotated[
+        list[str] | None, Option(help="The security scheme to use where there is a choice.")
+    ] = None,
+    as_app: Annotated[
+        bool, Option("--as-app", help="Send the app's own Bearer token, and not the user's.")
+    ] = False,
 ) -> None:
     """Print a config.yml for an API."""
     from onceward.cli.screen import say
-    from onceward.config.document import Document
-    from onceward.config.openapi.importer import imported
+    from onceward.config import document
+    from onceward.config.openapi import references
+    from onceward.config.openapi.importer import Choices, imported
     from onceward.config.openapi.writer import as_yaml
 
-    result = imported(Document.read(file), base_url, idempotency_window_ms)
-    typer.echo(as_yaml(result).encode(), nl=False)
+    choices = Choices(
+        base_url, idempotency_window_ms, tags or (), names or (), security or (), as_app
+    )
+    result = imported(document.Document.read(file, references.MAX_BYTES), choices)
+    typer.echo(text := as_yaml(result).encode(), nl=False)
     for line in (*result.notes, f"Tools imported: {len(result.config['tools'])}."):
         say(line, err=True)
+    if len(text) > document.MAX_BYTES:
+        too_large = f"This config is over {document.MAX_BYTES >> 20} MB, and so cannot be loaded."
+        say(f"{too_large} Import less, with --tag or --operation.", err=True)
 
 
 def main(app_module: str | None = None) -> None:

@@ -26,7 +26,7 @@ MAX_BYTES = 10 * 1024 * 1024
 class Document:
     """A parsed file, with its content in `value` and the `name` that error messages use."""
 
-    def __init__(self, name: str, source: Any) -> None:
+    def __init__(self, name: str, source: Any, max_bytes: int = MAX_BYTES) -> None:
         """Parse `source`, which is a file's content or values that have already been parsed.
 
         Raises an OncewardError that names the file and, where it is known, the line of the mistake.
@@ -35,7 +35,8 @@ class Document:
         self._text = ""
         try:
             if isinstance(source, str | bytes):
-                self._text = _decoded(source.encode() if isinstance(source, str) else source)
+                data = source.encode() if isinstance(source, str) else source
+                self._text = _decoded(data, max_bytes)
                 source = self._parsed()
             self.value = plain(source, inexact=_nearest_float)
         except LineError as error:
@@ -46,11 +47,11 @@ class Document:
             raise config_error([f"{name}: {error}."]) from None
 
     @classmethod
-    def read(cls, path: str | PathLike[str]) -> Self:
+    def read(cls, path: str | PathLike[str], max_bytes: int = MAX_BYTES) -> Self:
         """Read and parse the file at `path`, or raise an OncewardError."""
         try:
             with Path(path).open("rb") as file:
-                return cls(str(path), file.read(MAX_BYTES + 1))
+                return cls(str(path), file.read(max_bytes + 1), max_bytes)
         except OSError as error:
             raise config_error([f"{path}: {error.strerror}."]) from None
 
@@ -83,9 +84,9 @@ def _nearest_float(number: str) -> float | None:
     return value if math.isfinite(value := float(number)) else None
 
 
-def _decoded(data: bytes) -> str:
-    if len(data) > MAX_BYTES:
-        raise ValueError(f"it is larger than {MAX_BYTES // 2**20} MB")
+def _decoded(data: bytes, max_bytes: int) -> str:
+    if len(data) > max_bytes:
+        raise ValueError(f"it is larger than {max_bytes // 2**20} MB")
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:

@@ -8,6 +8,7 @@ from onceward._base.clock import clock_from
 from onceward._base.json_values import Json
 from onceward._base.redaction import redact
 from onceward.agents.providers import model_for, with_fallbacks
+from onceward.config import shared_schemas
 from onceward.config.document import Document
 from onceward.config.mistakes import Mistakes
 from onceward.config.schema import Config, ModelEntry, ToolEntry
@@ -108,7 +109,7 @@ def entries_of(document: Document) -> tuple[tuple[ToolEntry, ...], Defaults | No
 def _mapping(document: Document) -> Json:
     if not isinstance(document.value, dict):
         raise config_error([f"{document.name}: A config is a mapping, with a list of tools."])
-    return document.value
+    return shared_schemas.linked(document.value)
 
 
 def _tools(

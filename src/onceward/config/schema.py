@@ -195,6 +195,11 @@ class Config(Declared):
     rate_limits: RateLimits = Field(default_factory=RateLimits)
     budgets: Budgets = Field(default_factory=Budgets)
     guardrails: tuple[BuiltInGuardrail, ...] = ()
+    schemas: dict[str, JsonValue] = Field(
+        default={},
+        exclude=True,
+        description="JSON Schemas that any tool's input_schema can refer to, as #/$defs/NAME.",
+    )
     tools: tuple[ToolEntry, ...]
 
 

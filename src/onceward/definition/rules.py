@@ -54,6 +54,7 @@ _NEEDS = {
     "generated": {"generator"},
     "result": {"tool", "path"},
     "effect": {"path"},
+    "attachment": {"path"},
 }
 
 
@@ -61,6 +62,7 @@ class Source(Declared):
     """Where a value comes from. A bare path reads the tool's input.
 
     `result` reads an earlier step of a saga. `effect` reads the record of an action to reconcile.
+    `attachment` is the conversation's file whose name is in the input at `path`.
     """
 
     source: Literal[
@@ -72,6 +74,7 @@ class Source(Declared):
         "generated",
         "result",
         "effect",
+        "attachment",
     ]
     path: Path = "$"
     tool: str = ""

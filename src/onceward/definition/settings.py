@@ -95,6 +95,10 @@ class RoutingSettings(Declared):
     candidate_limit: Count = Field(
         default=20, description="The most tools that are offered to the model at once."
     )
+    max_schema_chars: Annotated[int, Field(ge=1000)] = Field(
+        default=16_000,
+        description="The size of one tool's schema, above which the model is shown less of it.",
+    )
 
 
 class RateLimits(Declared):

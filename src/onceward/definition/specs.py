@@ -188,6 +188,10 @@ class ToolSpec:
         return self.is_declared_effect if required is None else required
 
     @property
+    def sends_files(self) -> bool:
+        return any(each.source == "attachment" for each in self.values.values())
+
+    @property
     def private_fields(self) -> tuple[str, ...]:
         return self.rules.response.private_fields if self.rules.response else ()
 

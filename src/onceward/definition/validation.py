@@ -224,7 +224,8 @@ def _sources(
             yield (*place, name), problem
         if source.source == "dependency" and source.tool not in (known := _needed(tool)[:before]):
             yield (*place, name), unknown_name("dependency", source.tool, known)
-        if source.source == "effect" or (source.source == "result" and place[0] != "request"):
+        is_for_requests = source.source in ("result", "attachment")
+        if source.source == "effect" or (is_for_requests and place[0] != "request"):
             yield (*place, name), f"The source {source.source} has no value here."
 
 

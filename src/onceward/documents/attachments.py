@@ -7,6 +7,7 @@ import base64
 import mimetypes
 import secrets
 from collections.abc import Iterable, Sequence
+from hashlib import sha256
 
 from onceward.definition.settings import AttachmentLimits
 from onceward.definition.specs import TextOf
@@ -73,17 +74,20 @@ def check_tokens(attached: Iterable[Attached], limits: AttachmentLimits) -> None
 
 
 async def accepted(
-    files: Sequence[Attachment], limits: AttachmentLimits, text_of: TextOf
+    files: Sequence[Attachment], limits: AttachmentLimits, text_of: TextOf, keeps: bool = False
 ) -> list[Attached]:
     """Return each file as text or as an image's data URL, or raise an OncewardError.
 
-    The number, types and sizes of all the files are checked before any file is parsed.
+    The number, types and sizes of all the files are checked before any file is parsed. `keeps`
+    means that a tool can send files. Each is then kept whole, also one that cannot be read.
     """
     check_count(len(files), limits)
     kinds = [kind for kind in (*FORMATS, *_IMAGE_KINDS) if _is_listed(kind, limits)]
     for file in files:
-        if extension(file.name) not in kinds:
-            message = f"{file.name} is not of one of the supportedTypes: {', '.join(kinds)}."
+        kind = extension(file.name)
+        if kind not in kinds and not (keeps and _is_listed(kind, limits)):
+            listed = ", ".join(limits.supported_types or ()) if keeps else ", ".join(kinds)
+            message = f"{file.name} is not of one of the supportedTypes: {listed}."
             raise _refusal(message, "supportedTypes")
         if len(file.data) > limits.max_file_size * 2**20:
             message = (
@@ -92,15 +96,33 @@ async def accepted(
             raise _refusal(message, "maxFileSize")
     attached: list[Attached] = []
     for file in files:
-        kind, is_picture = extension(file.name), is_image(file.name)
         try:
-            content = _data_url(file.data) if is_picture else await text_of(kind, file.data)
+            content, is_picture = await _content(file, text_of), is_image(file.name)
         except ValueError as error:
-            raise _refusal(f"{file.name} cannot be read: {error}.", None) from None
-        content = content.replace("\0", "")  # PostgreSQL cannot store a NUL in text
-        attached.append(Attached(f"att_{secrets.token_hex(12)}", file.name, is_picture, content))
+            if not keeps:
+                raise _refusal(f"{file.name} cannot be read: {error}.", None) from None
+            content, is_picture = f"(It cannot be read: {error}. A tool can still send it.)", False
+        whole = (
+            (sha256(file.data).hexdigest(), base64.b64encode(file.data).decode()) if keeps else ()
+        )
+        attached.append(
+            Attached(f"att_{secrets.token_hex(12)}", file.name, is_picture, content, *whole)
+        )
         check_tokens(attached, limits)
     return attached
+
+
+async def _content(file: Attachment, text_of: TextOf) -> str:
+    if is_image(file.name):
+        return _data_url(file.data)
+    if (kind := extension(file.name)) not in FORMATS:
+        raise ValueError(f"its type is not one of {', '.join(FORMATS)}")
+    return (await text_of(kind, file.data)).replace("\0", "")  # PostgreSQL cannot store a NUL
+
+
+def media_type_of(name: str) -> str:
+    media_type = _media_type(extension(name))
+    return media_type if "/" in media_type else "application/octet-stream"
 
 
 def _is_listed(kind: str, limits: AttachmentLimits) -> bool:

@@ -15,8 +15,9 @@ from typing import Any
 from onceward._base import json_path
 from onceward._base.json_values import Json, digest, merged
 from onceward._base.schemas import Problem, pointer
+from onceward._base.suggestions import unknown_name
 from onceward.definition.rules import Dependency, Navigation, Selection, Source
-from onceward.definition.specs import ToolSpec
+from onceward.definition.specs import LEAD, ToolSpec
 from onceward.errors import ErrorCode
 from onceward.guards import bindings
 from onceward.guards.inputs import Inputs
@@ -143,6 +144,8 @@ class InputResolver:
                 return str(uuid.UUID(digest(self._call.id, resolution.notes, name), version=4))
             case "result":  # The saga fills it in, once the earlier step has run.
                 return None
+            case "attachment":
+                return self._attachments(json_path.read(source.path, resolution.arguments))
             case "session":
                 return json_path.read(source.path, self._state.context)
             case "selection":
@@ -150,6 +153,18 @@ class InputResolver:
             case "dependency":
                 return read_chosen(source.path, resolution.results.get(source.tool))
         return json_path.read(source.path, resolution.arguments)
+
+    def _attachments(self, named: Any) -> Any:
+        """Return a reference to the newest attachment of a name, or to that of each in a list."""
+        if named is None or isinstance(named, list):
+            return named and [self._attachments(name) for name in named]
+        attached = *self._state.active_files, *self._state.history_of(LEAD).attachments
+        known = {each["name"]: each for each in attached if "sha256" in each}
+        if isinstance(named, str) and named in known:
+            return {key: known[named][key] for key in ("id", "name", "sha256")}
+        advice = "Ask the user to attach the file."
+        message = f"{unknown_name('attachment', str(named), known)} {advice}"
+        raise Halt(Outcome("invalid", failure=Failure(ErrorCode.INPUT_INVALID, message)))
 
     def _navigate(self, resolution: Resolution, navigation: Navigation, origin: Noted) -> None:
         named = [json_path.read(at, resolution.arguments) is not None for at in navigation.map]

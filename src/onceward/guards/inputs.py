@@ -5,8 +5,9 @@ from functools import cached_property
 from typing import Any
 
 from onceward._base import json_path, leniency
+from onceward._base.abridging import abridged
 from onceward._base.json_schema import Shapes, field_at, keys_of, resolved
-from onceward._base.json_values import Json, copied
+from onceward._base.json_values import Json, copied, dumps
 from onceward._base.schemas import Problem, Schema, pointer
 from onceward.definition.specs import ToolSpec
 from onceward.session.events import Question
@@ -80,6 +81,14 @@ class Inputs:
         """Return the problems with all the inputs, once the guards have filled theirs."""
         found = self._schema.problems(arguments)
         return found or (self._tool.check(arguments) if self._tool.check else [])
+
+    def unseen_part(self, at: str, limit: int) -> str:
+        """Return a sentence with the schema of the input at `at`, if models see it abridged."""
+        whole, inputs = self.offered, self.offered.get("properties", {})
+        if len(dumps(whole)) <= limit or (name := next(iter(keys_of(at)), "")) not in inputs:
+            return ""
+        alone = whole | {"properties": {name: inputs[name]}, "required": []}
+        return f". More about {name}: {dumps(abridged(alone, limit // 2)['properties'].get(name))}"
 
     def with_defaults(self, arguments: Json) -> Json:
         """Return the arguments with the schema's top-level defaults, and without nulls."""

@@ -27,6 +27,7 @@ class GuardPipeline:
     def __init__(self, definition: Definition) -> None:
         self._tools = definition.tools
         self._timezone = definition.timezone
+        self._max_schema_chars = definition.routing.max_schema_chars
         self._offered = {
             key: [name for name in agent.tools if not self._tools[name].internal]
             for key, agent in definition.agents.items()
@@ -121,7 +122,9 @@ class GuardPipeline:
         """Reject the call if an input is wrong. If inputs are only missing, ask the user."""
         if wrong := [problem for problem in problems if not problem.missing]:
             fields = [problem.pointer for problem in wrong]
-            return _invalid(f"Invalid arguments: {'; '.join(map(str, wrong[:10]))}", fields=fields)
+            said = "; ".join(map(str, wrong[:10]))
+            said += self._inputs[tool.name].unseen_part(fields[0], self._max_schema_chars)
+            return _invalid(f"Invalid arguments: {said}", fields=fields)
         return self._inputs[tool.name].question([problem.pointer for problem in problems])
 
     def _unfilled(self, tool: ToolSpec, problems: list[Problem]) -> Outcome:

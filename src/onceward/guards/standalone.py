@@ -31,6 +31,7 @@ def conversation_needs(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> Iterato
         "reads what another call has kept": rules.references.consume
         or any(name != SIGNED_IN_USER for name in rules.bound.values()),
         "keeps a value for the session": rules.binds,
+        "sends an attachment": tool.sends_files,
         "hands the conversation to staff": tool.handoff,
     }
     for what in (what for what, is_used in needs.items() if is_used):

@@ -41,7 +41,16 @@ def telling_values(tool: ToolSpec, values: Json) -> Json:
     make a repeat look like a new action.
     """
     incidental = ("generated", "session", "result")
-    return {k: values.get(k) for k, each in tool.values.items() if each.source not in incidental}
+    return {
+        name: _contents(values.get(name)) if each.source == "attachment" else values.get(name)
+        for name, each in tool.values.items()
+        if each.source not in incidental
+    }
+
+
+def _contents(files: Any) -> Any:
+    """Return attachments' hashes, so that a file which is uploaded again is still the same."""
+    return list(map(_contents, files)) if isinstance(files, list) else files and files["sha256"]
 
 
 def twin_key(tool: ToolSpec, meant: Any, values: Json) -> str:

@@ -1,11 +1,12 @@
 """Validates and stores a message's attachments, and loads them for the agent that reads it."""
 
+import base64
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from onceward._base.clock import Clock
 from onceward._base.json_values import Json
-from onceward.context import TurnContext
+from onceward.context import File, TurnContext
 from onceward.definition.specs import Definition
 from onceward.documents import attachments
 from onceward.documents.parsing import text_of
@@ -25,6 +26,7 @@ class AttachmentService:
     def __init__(self, definition: Definition, database: Database, now: Clock) -> None:
         self._limits = definition.attachments
         self._text_of = definition.text_of or text_of
+        self._keeps_files = any(tool.sends_files for tool in definition.tools.values())
         self._database = database
         self._now = now
 
@@ -65,8 +67,15 @@ class AttachmentService:
 
         return await self._database.write(claim)
 
+    async def original(self, id: str) -> File | None:
+        """Return an attachment as the user sent it, or None if it has been deleted."""
+        if not (found := await self._database.read(lambda sql: stored.original(sql, id))):
+            return None
+        name, data = found
+        return File(name, attachments.media_type_of(name), base64.b64decode(data))
+
     async def _accepted(self, files: Sequence[Attachment], screen: Screen) -> list[Attached]:
-        read = await attachments.accepted(files, self._limits, self._text_of)
+        read = await attachments.accepted(files, self._limits, self._text_of, self._keeps_files)
         return [f if f.is_image else replace(f, content=await screen(f.content)) for f in read]
 
     async def spelled_out(self, messages: list[Json]) -> list[Json]:
@@ -77,7 +86,7 @@ class AttachmentService:
         return [
             {
                 **{key: value for key, value in message.items() if key != "attachments"},
-                "multipart_content": [_part(each, found) for each in message["attachments"]],
+                "multipart_content": [p for a in message["attachments"] for p in _parts(a, found)],
             }
             if "attachments" in message
             else message
@@ -85,10 +94,10 @@ class AttachmentService:
         ]
 
 
-def _part(reference: Json, found: dict[str, Attached]) -> Json:
+def _parts(reference: Json, found: dict[str, Attached]) -> list[Json]:
     if not reference.get("is_left_out"):
-        return found[reference["id"]].part
+        return found[reference["id"]].parts
     text = (
         f"[The attached file {reference['name']!r} is left out: it is too large for you to read.]"
     )
-    return {"type": "text", "text": text}
+    return [{"type": "text", "text": text}]

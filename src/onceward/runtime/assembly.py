@@ -82,6 +82,7 @@ def assemble(
         tokens=tokens,
         services=Services(
             memory=StoredMemory(database, definition.stores, now),
+            attachment=attachments.original,
             variables=definition.variables,
             secrets=definition.secrets,
             deps=options.get("deps"),

@@ -109,7 +109,8 @@ class State:
     @property
     def active_files(self) -> list[Json]:
         """A reference to each file that is switched on, as a message holds it."""
-        return [{"id": f["id"], "name": f["name"]} for f in self.files.values() if f["is_active"]]
+        active = (each for each in self.files.values() if each["is_active"])
+        return [{key: each[key] for key in each if key != "is_active"} for each in active]
 
     def history_of(self, agent: str) -> ModelHistory:
         """Return an agent's history, creating an empty history if the agent has none yet."""

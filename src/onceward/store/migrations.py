@@ -419,6 +419,11 @@ CREATE TABLE onceward_owners (
 )
 """
 
+_ORIGINALS = """
+ALTER TABLE onceward_attachments ADD COLUMN sha256 TEXT;
+ALTER TABLE onceward_attachments ADD COLUMN original TEXT
+"""
+
 Step = str | Callable[[Sql], None]
 """A migration step: SQL statements separated by semicolons, or a function."""
 MIGRATIONS: tuple[Step, ...] = (
@@ -435,6 +440,7 @@ MIGRATIONS: tuple[Step, ...] = (
     _CHANGES,
     _ACCESS,
     _OWNERS,
+    _ORIGINALS,
 )
 
 

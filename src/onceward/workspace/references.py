@@ -31,8 +31,9 @@ def _within(value: Any) -> Iterator[str]:
         for item in value:
             yield from _within(item)
     elif isinstance(value, dict):
-        if value.get("type") == "api-key" and isinstance(value.get("env"), str):
-            yield value["env"].removeprefix("$ENV:")
+        if value.get("type") in ("api-key", "bearer", "basic", "client-credentials"):
+            names = map(value.get, ("env", "client_id_env", "clientIdEnv"))
+            yield from (name.removeprefix("$ENV:") for name in names if isinstance(name, str))
         if isinstance(value.get("provider"), str) and "model" in value:
             with suppress(ValueError):
                 yield from _of_model(value["provider"], value.get("connectionName"))

@@ -22,7 +22,9 @@ from onceward.app.typed.options import (
 )
 from onceward.app.typed.tools import TypedTool
 from onceward.definition.declaration import given
-from onceward.tools.http.operation import WHOLE_BODY, Auth, CircuitBreaker, Method, Style
+from onceward.definition.rules import as_source
+from onceward.tools.http.auth import Auth
+from onceward.tools.http.operation import WHOLE_BODY, CircuitBreaker, Encoding, Method, Style
 
 Inputs = type[BaseModel] | Mapping[str, Any]
 """A tool's inputs, as a Pydantic model or a JSON Schema."""
@@ -73,7 +75,9 @@ class HttpTool(_DescribedTool):
         auth: How the request authenticates.
         idempotency_header: The header for the idempotency key. An `idempotent` tool sends the key
             as `Idempotency-Key` by default. Without `idempotent`, no request is ever sent again.
-        encoding: Whether the body is JSON or a form.
+        encoding: The body is `json`, a `form`, a `multipart` form, or one `raw` text or file.
+        files: The inputs that name attachments of the conversation. Their files are sent in the
+            body, which must be `multipart` or `raw`.
         styles: How lists and objects are written, by a key such as `query.ids`.
         allow_insecure_http: Allows `http://` to another machine.
         max_response_bytes: The size of the largest response. The default is 1 MB.
@@ -93,7 +97,8 @@ class HttpTool(_DescribedTool):
         headers: Mapping[str, Value] | None = None,
         auth: Auth | None = None,
         idempotency_header: str | None = None,
-        encoding: Literal["json", "form"] = "json",
+        encoding: Encoding = "json",
+        files: Sequence[str] = (),
         styles: Mapping[str, Style] | None = None,
         allow_insecure_http: bool = False,
         max_response_bytes: int | None = None,
@@ -111,7 +116,11 @@ class HttpTool(_DescribedTool):
         self._request = given(
             method=method,
             url=url,
-            map={"query": _mapped(query), "body": _mapped(body), "headers": sources(headers)},
+            map={
+                "query": _mapped(query),
+                "body": _with_files(_mapped(body), files),
+                "headers": sources(headers),
+            },
             auth=auth,
             encoding=encoding,
             styles=styles,
@@ -136,6 +145,17 @@ def _mapped(fields: Fields | None) -> Json:
     if fields is None or isinstance(fields, Mapping):
         return sources(fields)
     return sources({name: json_path.of(name) for name in texts("query", fields) or ()})
+
+
+def _with_files(body: Json, files: Sequence[str]) -> Json:
+    """Return a body's mapping, with attachments as the source where it reads these inputs."""
+    paths = {name: as_source(source) for name, source in body.items()}
+    for file in texts("files", files) or ():
+        wanted = {"source": "tool-input", "path": json_path.of(file)}
+        if not (names := [name for name, source in paths.items() if source == wanted]):
+            raise ValueError(f"The file {file} is not an input that the body sends.")
+        body = body | dict.fromkeys(names, wanted | {"source": "attachment"})
+    return body
 
 
 class McpTool(_DescribedTool):

@@ -2,51 +2,27 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
 from typing import Any
-from urllib.parse import unquote
 
-from onceward._base.json_schema import keys_of
 from onceward._base.json_values import Json
+from onceward.config.openapi import keywords
+from onceward.config.openapi.references import References
 
 INLINE_DEPTH = 6
 """Nested references are inlined to this depth. Deeper ones are put in `$defs`."""
-
-_SCHEMA_KEYWORDS = (
-    "items",
-    "additionalProperties",
-    "not",
-    "if",
-    "then",
-    "else",
-    "contains",
-    "propertyNames",
-)
-_LIST_KEYWORDS = ("allOf", "anyOf", "oneOf", "prefixItems")
-_MAPPING_KEYWORDS = ("properties", "patternProperties", "dependentSchemas")
-_DROPPED = {"example", "examples", "xml", "externalDocs", "discriminator", "deprecated", "nullable"}
-_DROPPED |= {"readOnly", "writeOnly", "$id", "$schema", "$defs", "$comment", "$anchor"}
+MAX_OWN = 20
+"""A tool that reaches more schemas than this shares them with other tools, and has no copies."""
 
 
-class Unsupported(Exception):
-    """An operation cannot be imported. The message gives the reason."""
+class Schemas:
+    """Reads the schemas of one API description."""
 
-
-class Components:
-    """Resolves the `$ref` references within one OpenAPI document."""
-
-    def __init__(self, document: Json) -> None:
-        self._document = document
-
-    def follow(self, value: Any) -> Json:
-        """Return the object at the end of a chain of references, or `{}` if there is no object."""
-        seen = set()
-        while isinstance(value, dict) and isinstance(reference := value.get("$ref"), str):
-            if reference in seen:
-                raise Unsupported(f"{reference} refers only to itself")
-            seen.add(reference)
-            value = self._target(reference) | {k: v for k, v in value.items() if k != "$ref"}
-        return value if isinstance(value, dict) else {}
+    def __init__(self, references: References) -> None:
+        self.follow = references.follow
+        self._references = references
+        self.shared: Json = {}
+        """The converted schemas that tools share, by their names."""
+        self._shared_names: dict[str, str] = {}
 
     def flattened(self, written: Any, depth: int = 0) -> Json:
         """Return a schema with its `allOf` parts merged, provided that they are plain objects."""
@@ -55,106 +31,121 @@ class Components:
             return schema
         parts = [self.flattened(part, depth + 1) for part in schema["allOf"]]
         parts.append({key: value for key, value in schema.items() if key != "allOf"})
-        if any(key in part for part in parts for key in _LIST_KEYWORDS):
+        if any(part.get(key) for part in parts for key in keywords.LISTS):
             return schema
         merged: Json = {key: value for part in parts for key, value in part.items()}
         fields: Json = {}
-        for name, field in (pair for part in parts for pair in part.get("properties", {}).items()):
+        for name, field in (pair for part in parts for pair in _fields(part).items()):
             fields[name] = {"allOf": [fields[name], field]} if name in fields else field
-        required = [name for part in parts for name in part.get("required", ())]
-        return (
-            merged | {"properties": fields, "required": [*dict.fromkeys(required)]}
-            if fields
-            else merged
-        )
+        required = [name for part in parts for name in required_in(part)]
+        return merged | {"properties": fields, "required": required} if fields else merged
 
     def writable(self, schema: Json) -> Json:
         """Return an object's schema without the `readOnly` fields, which only the server sets."""
-        fields = schema.get("properties", {})
-        if not (
-            read_only := {name for name in fields if self.follow(fields[name]).get("readOnly")}
-        ):
+        whole = self.flattened(schema) if "allOf" in schema else schema
+        fields = _fields(whole)
+        if not (read_only := {name for name in fields if self._is_read_only(fields[name])}):
             return schema
-        return schema | {
+        return whole | {
             "properties": {name: field for name, field in fields.items() if name not in read_only},
-            "required": [name for name in schema.get("required", ()) if name not in read_only],
+            "required": [name for name in required_in(whole) if name not in read_only],
         }
 
-    def standalone(self, schema: Json) -> Json:
-        """Return a schema that no longer refers to the OpenAPI document.
+    def kinds(self, schema: Any) -> set[str]:
+        """Return the JSON types that a schema allows, in any `anyOf` or `oneOf` branch too."""
+        kinds: set[str] = set()
+        for each in self.branches(schema):
+            kinds.update([said] if isinstance(said := each.get("type", ()), str) else said)
+            kinds.update(["object"] if each.keys() & {"properties", "additionalProperties"} else [])
+        return kinds
 
-        A schema that is referred to once is inlined. The others, including cycles, go in `$defs`.
+    def branches(self, schema: Any) -> list[Json]:
+        """Return a schema, and each branch of its `anyOf`, `oneOf` or unmerged `allOf`."""
+        known = self.flattened(schema)
+        inner = [each for key in ("anyOf", "oneOf", "allOf") for each in known.get(key) or ()]
+        return [known, *map(self.flattened, inner)]
+
+    def standalone(self, schema: Json, ignored: set[str]) -> Json:
+        """Return a schema that refers only to its own `$defs`, or else to those in `shared`.
+
+        Keywords with an invalid value are left out, and added to `ignored`.
         """
-        uses = self._uses(schema)
-        names: dict[str, str] = {}
+        if len(uses := self._uses(schema)) <= MAX_OWN:
+            once = {reference for reference, count in uses.items() if count == 1}
+            result, definitions = self._converted(schema, once, {}, ignored)
+            return result | {"$defs": definitions} if definitions else result
+        result, definitions = self._converted(
+            schema, set(), names := {**self._shared_names}, ignored
+        )
+        self._shared_names, self.shared = names, self.shared | definitions
+        return result
+
+    def _converted(
+        self, schema: Json, inlined: set[str], names: dict[str, str], ignored: set[str]
+    ) -> tuple[Json, Json]:
+        """Return a converted schema, and a definition for each name that it adds to `names`."""
         waiting: list[str] = []
+        taken = {*names.values()}
 
         def convert(node: Any, depth: int) -> Any:
             if not isinstance(node, dict):
-                return node
-            own = _as_json_schema(
-                _map_subschemas(self.writable(node), lambda inner: convert(inner, depth))
-            )
-            if not isinstance(reference := own.pop("$ref", None), str):
-                return own
-            if uses[reference] == 1 and depth < INLINE_DEPTH:
-                return convert(self._target(reference), depth + 1) | own
-            if reference not in names:
-                name = re.sub(r"[^A-Za-z0-9_.-]", "_", reference.rpartition("/")[2])
-                names[reference] = f"{name}{len(names)}" if name in names.values() else name
-                waiting.append(reference)
-            return {"$ref": f"#/$defs/{names[reference]}"} | own
+                return node if isinstance(node, bool) else {}
+            own = self._modern(node, is_inputs=node is schema)
+            own = keywords.with_subschemas(own, lambda inner: convert(inner, depth))
+            ignored.update(invalid := keywords.invalid_keywords(own))
+            own = {key: value for key, value in own.items() if key not in invalid}
+            if isinstance(reference := own.pop("$ref", None), str):
+                own = _beside(referred(reference, depth), own)
+            return keywords.or_null(own) if keywords.is_nullable(node) else own
 
-        result: Json = convert(schema, 0)
+        def referred(reference: str, depth: int) -> Any:
+            if reference in inlined and depth < INLINE_DEPTH:
+                return convert(self._references.target(reference), depth + 1)
+            if reference not in names:
+                name = re.sub(r"[^A-Za-z0-9_.-]", "_", reference.rstrip("#").rpartition("/")[2])
+                names[reference] = f"{name}_{len(names)}" if name in taken else name
+                taken.add(names[reference])
+                waiting.append(reference)
+            return {"$ref": f"#/$defs/{names[reference]}"}
+
+        result, definitions = convert(schema, 0), {}
         for reference in waiting:  # `convert` appends to this list during the loop.
-            result.setdefault("$defs", {})[names[reference]] = convert(self._target(reference), 0)
-        return result
+            definitions[names[reference]] = convert(self._references.target(reference), 0)
+        return result, definitions
+
+    def _modern(self, schema: Json, *, is_inputs: bool) -> Json:
+        """A parameter stays an input even if its schema is `readOnly`, as that of an id may be."""
+        return keywords.modern(schema if is_inputs else self.writable(schema))
+
+    def _is_read_only(self, field: Any) -> bool:
+        known = self.follow(field)
+        return any(self.follow(each).get("readOnly") for each in (known, *known.get("allOf", ())))
 
     def _uses(self, schema: Json) -> Counter[str]:
-        """Count the uses of each reference that can be reached from `schema`."""
+        """Count the uses of each reference that `schema` reaches, until there are too many."""
         uses: Counter[str] = Counter()
         waiting = [schema]
         for node in waiting:
-            if isinstance(node, dict):
-                _map_subschemas(self.writable(node), waiting.append)
-                if isinstance(reference := node.get("$ref"), str):
+            if isinstance(node, dict) and len(uses) <= MAX_OWN:
+                own = self._modern(node, is_inputs=node is schema)
+                keywords.with_subschemas(own, waiting.append)
+                if isinstance(reference := own.get("$ref"), str):
                     uses[reference] += 1
-                    waiting += [self._target(reference)] if uses[reference] == 1 else []
+                    waiting += [self._references.target(reference)] if uses[reference] == 1 else []
         return uses
 
-    def _target(self, reference: str) -> Json:
-        if not reference.startswith("#/"):
-            raise Unsupported(f"it refers to {reference}, outside the document")
-        value: Any = self._document
-        try:
-            for key in keys_of(unquote(reference)):
-                value = value[int(key) if isinstance(value, list) else key]
-        except (LookupError, TypeError, ValueError):
-            raise Unsupported(f"it refers to {reference}, which is not in the document") from None
-        return value if isinstance(value, dict) else {}
+
+def required_in(schema: Json) -> list[str]:
+    return listed if isinstance(listed := schema.get("required"), list) else []
 
 
-def _map_subschemas(schema: Json, change: Callable[[Any], Any]) -> Json:
-    """Return a copy of a schema with `change` applied to each direct subschema."""
-    result = dict(schema)
-    for key, value in schema.items():
-        if key in _SCHEMA_KEYWORDS:
-            result[key] = change(value)
-        elif key in _LIST_KEYWORDS:
-            result[key] = [change(each) for each in value]
-        elif key in _MAPPING_KEYWORDS:
-            result[key] = {name: change(each) for name, each in value.items()}
-    return result
+def _fields(schema: Json) -> Json:
+    return schema.get("properties") or {}
 
 
-def _as_json_schema(schema: Json) -> Json:
-    """Translate OpenAPI 3.0 keywords at the top level of a schema, and drop those not needed."""
-    result = {k: v for k, v in schema.items() if k not in _DROPPED and not k.startswith("x-")}
-    if schema.get("nullable") and isinstance(schema.get("type"), str):
-        result["type"] = [schema["type"], "null"]
-    for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-        if isinstance(result.get(flag), bool) and result.pop(flag) and bound in result:
-            result[flag] = result.pop(bound)
-    if not isinstance(result.get("required"), list) or not result["required"]:
-        result.pop("required", None)
-    return result
+def _beside(target: Any, own: Json) -> Json:
+    """Return a schema that says what a reference's target and the keywords beside it both say."""
+    if not isinstance(target, dict):
+        return own if target else {"not": {}}
+    is_clash = target.keys() & own.keys() & {"properties", "required", "items", *keywords.LISTS}
+    return {"allOf": [target, own]} if is_clash else target | own

@@ -33,9 +33,10 @@ def as_yaml(result: Imported) -> str:
     """Return the text of a `config.yml`, with the import's notes as comments at the top."""
     config = dict(result.config)
     tools = [_dumped([tool]) for tool in config.pop("tools")]
+    shared = f"\n{_dumped({'schemas': each})}" if (each := config.pop("schemas", None)) else ""
     notes = "".join(f"# {''.join(filter(str.isprintable, note))}\n" for note in result.notes)
     listed = "tools:\n" + "\n".join(tools) if tools else "tools: []\n"
-    return f"{notes}\n{_dumped(config)}{_MODELS}\n{listed}".lstrip()
+    return f"{notes}\n{_dumped(config)}{_MODELS}\n{listed}{shared}".lstrip()
 
 
 def _dumped(value: Any) -> str:

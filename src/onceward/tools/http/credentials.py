@@ -1,18 +1,49 @@
-"""The credentials that a tool sends to its backend: an API key, or the user's own token."""
+"""The credentials that a tool sends to its backend: its own keys, or the user's token."""
 
-from onceward.definition.variables import Env, secret
+from base64 import b64encode
+from collections import defaultdict
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from onceward.definition.variables import Env, expanded, secret
 from onceward.errors import ErrorCode, OncewardError
-from onceward.tools.http.operation import Auth
+from onceward.tools.http.auth import Auth
+from onceward.tools.http.message import Parts, checked_url
+from onceward.tools.http.oauth import OAuthClient, OAuthClients
+
+if TYPE_CHECKING:
+    from aiohttp import ClientSession
 
 
 class Credentials:
-    """One tool's credentials. Creating them raises a ValueError if the API key is not set."""
+    """One tool's credentials. Creating them raises a ValueError if a variable is not set.
 
-    def __init__(self, tool: str, auth: Auth, env: Env) -> None:
+    Tools that are given the same `clients` share an OAuth client's token.
+    """
+
+    def __init__(
+        self,
+        tool: str,
+        auth: Auth,
+        env: Env,
+        clients: OAuthClients | None = None,
+        allow_insecure: bool = False,
+    ) -> None:
         self._tool = tool
-        self._auth = auth
-        self.needs_token = auth.type == "session"
-        self.secrets = (secret(auth.env, env),) if auth.env else ()
+        self._fixed: dict[tuple[str, str], str] = {}
+        self._takes_token = any(each.type == "session" for each in auth.all)
+        self.needs_token = any(each.type == "session" and not each.optional for each in auth.all)
+        self.oauth: OAuthClient | None = None
+        self.secrets: tuple[str, ...] = ()
+        for each in auth.all:
+            if each.env and not (each.optional and not env.get(each.env.removeprefix("$ENV:"))):
+                self.secrets += (key := secret(each.env, env),)
+                if each.token_url:
+                    url = checked_url(expanded(each.token_url, env), allow_insecure)
+                    client = OAuthClient(each, url, secret(each.client_id_env or "", env), key)
+                    self.oauth = ({} if clients is None else clients).setdefault(client, client)
+                else:
+                    self._add(each, key)
 
     def admit(self, token: str | None) -> None:
         """Raise `AUTH_REQUIRED` if the tool needs the user's token and the call has none."""
@@ -20,8 +51,27 @@ class Credentials:
             message = f"{self._tool} needs the user's token. Give the call auth={{'token': ...}}."
             raise OncewardError(ErrorCode.AUTH_REQUIRED, message)
 
-    def headers(self, token: str | None) -> dict[str, str]:
-        """Return the headers that authenticate a request, given the user's token."""
-        if self.needs_token and token:
-            return {"authorization": f"Bearer {token}"}
-        return {self._auth.header.lower(): key for key in self.secrets}
+    async def parts(self, token: str | None, client: "ClientSession | None" = None) -> Parts:
+        """Return the `headers`, `query` and `cookies` to add, given the user's token.
+
+        Raises a ToolError if an OAuth client cannot get a token.
+        """
+        parts: Parts = defaultdict(dict)
+        for (part, name), value in self._fixed.items():
+            parts[part][name] = value
+        if bearer := await self.oauth.token(client) if self.oauth else self._takes_token and token:
+            parts["headers"]["authorization"] = f"Bearer {bearer}"
+        return parts
+
+    def _add(self, auth: Auth, key: str) -> None:
+        """Add a fixed credential, and note each form in which a backend might echo it."""
+        if auth.type == "basic":
+            if ":" not in key:
+                raise ValueError(f"The variable {auth.env} must hold user:password.")
+            self.secrets += (encoded := b64encode(key.encode()).decode(), key.partition(":")[2])
+            key = f"Basic {encoded}"
+        elif auth.type == "bearer":
+            key = f"Bearer {key}"
+        elif auth.place[0] != "headers":
+            self.secrets += (quote(key, safe=""),)
+        self._fixed[auth.place] = key

@@ -5,24 +5,27 @@ Each value is encoded or refused, so that no value can change the structure of t
 
 import ipaddress
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
-
-import orjson
 
 from onceward._base import json_path
 from onceward._base.json_values import Json
 from onceward._base.schemas import Problem, pointer
 from onceward.definition.rules import Source
 from onceward.errors import ToolError
-from onceward.tools.http.operation import WHOLE_BODY, Operation
+from onceward.tools.http.bodies import encoded
+from onceward.tools.http.operation import WHOLE_BODY, Operation, Style
 from onceward.tools.http.styles import form, joined
 
 _PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
 _CONTROL = re.compile(r"[\0-\x1f\x7f-\x9f\u2028\u2029]")
 _SAFE_CHARACTERS = "/%:@!$&'()*+,;=?[]"
-_MEDIA = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
+_COOKIE_CHARACTERS = "!#$&'()*+-./:<=>?@[]^_`{|}~"
+
+Parts = dict[str, Json]
+"""Values by their names, for each part of a request, such as `query` or `headers`."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -69,9 +72,9 @@ class RequestTemplate:
                     problems.append(Problem(at, reason, missing=bool(at) and value is None))
         return problems
 
-    def fill(self, arguments: Json, values: Json) -> HttpRequest:
+    async def fill(self, arguments: Json, values: Json, credentials: Parts) -> HttpRequest:
         """Build the request from the arguments and the frozen `values`, or raise a ToolError."""
-        parts: dict[str, Json] = {"path": {}, "query": {}, "body": {}, "headers": {}}
+        parts: Parts = {part: {} for part, _ in self._operation.map}
         for (part, name), source in self.sources.items():
             is_input = source.source == "tool-input"
             value = json_path.read(source.path, arguments) if is_input else values[f"{part}.{name}"]
@@ -80,33 +83,45 @@ class RequestTemplate:
             if value is not None or (part == "body" and _is_explicit_null(source, arguments)):
                 parts[part][name] = value
         texts = {
-            (part, name): joined(value, self._operation.styles.get(f"{part}.{name}"))
-            for part in ("path", "headers")
-            for name, value in parts[part].items()
+            part: {k: joined(v, self._style(part, k)) for k, v in parts[part].items()}
+            for part in ("path", "headers", "cookies")
         }
-        path = _PLACEHOLDER.sub(lambda found: quote(texts["path", found[1]], safe=""), self._path)
-        query = "&".join(filter(None, (self._query, self._form("query", parts["query"]))))
-        headers = {name.lower(): texts["headers", name] for name in parts["headers"]}
-        body = self._body(parts["body"])
-        media = {} if body is None else {"content-type": _MEDIA[self._operation.encoding]}
+        path = _PLACEHOLDER.sub(lambda found: quote(texts["path"][found[1]], safe=""), self._path)
+        fields = parts["query"] | credentials["query"]
+        query = form(fields, *self._form_rules("query", fields, credentials["query"]))
+        query = "&".join(filter(None, (self._query, query)))
+        body, headers = await self._body(parts["body"])
+        headers |= {name.lower(): text for name, text in texts["headers"].items()}
+        headers |= cookie_header(texts["cookies"] | credentials["cookies"]) | credentials["headers"]
         url = f"{self.origin}{path}?{query}" if query else self.origin + path
-        return HttpRequest(url, {"accept": "application/json, */*;q=0.8"} | media | headers, body)
+        return HttpRequest(url, {"accept": "application/json, */*;q=0.8"} | headers, body)
 
-    def _body(self, fields: Json) -> bytes | None:
+    async def _body(self, fields: Json) -> tuple[bytes | None, dict[str, str]]:
+        """Return the body, if there is one, and the header that gives its type."""
         declared = self._operation.map.body
         body = fields.get(WHOLE_BODY) if WHOLE_BODY in declared else fields
         if not declared or body is None:
-            return None
-        if self._operation.encoding == "json":
-            return orjson.dumps(body)
-        if not isinstance(body, dict):
-            raise ToolError("Nothing was sent: a form's body must be an object.")
-        return self._form("body", body).encode()
+            return None, {}
+        rules = self._form_rules("body", body if isinstance(body, dict) else {})
+        data, media_type = await encoded(body, self._operation.encoding, *rules)
+        return data, {"content-type": media_type}
 
-    def _form(self, part: str, fields: Json) -> str:
-        styles = {name: self._operation.styles.get(f"{part}.{name}") for name in fields}
+    def _form_rules(
+        self, part: str, fields: Json, more: Iterable[str] = ()
+    ) -> tuple[dict[str, Style | None], set[str]]:
+        """Return each field's style, and the names that no field's own fields may set."""
         taken = {name for place, name in self.sources if place == part}
-        return form(fields, styles, taken | dict(parse_qsl(self._query)).keys())
+        styles = {name: self._style(part, name) for name in fields}
+        return styles, {*taken, *more, *dict(parse_qsl(self._query))}
+
+    def _style(self, part: str, name: str) -> Style | None:
+        return self._operation.styles.get(f"{part}.{name}")
+
+
+def cookie_header(cookies: Json) -> dict[str, str]:
+    """Return the header that sends these cookies, or no header if there are none."""
+    pairs = [f"{name}={quote(text, _COOKIE_CHARACTERS)}" for name, text in cookies.items()]
+    return {"cookie": "; ".join(pairs)} if pairs else {}
 
 
 def _split(url: str, allow_insecure: bool) -> tuple[str, str, str]:

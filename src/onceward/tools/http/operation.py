@@ -1,52 +1,26 @@
 """The schema of an HTTP operation, as a developer declares it."""
 
-import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from onceward.definition.rules import RESEND_WINDOW_MS, Mapping, Retry
+from onceward.definition.rules import RESEND_WINDOW_MS, Mapping, Retry, Source
 from onceward.definition.settings import Count, Declared, Milliseconds
+from onceward.tools.http.auth import Auth, HeaderName, header_name, is_unset
 
 WHOLE_BODY = "$"
 """The key in `Map.body` that stands for the whole body, when the body is given as one path."""
 
-_HEADER = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_FRAMING = ("host", "content-length", "transfer-encoding", "connection")
-
-
-def _header_name(name: str) -> str:
-    if not _HEADER.fullmatch(name) or name.lower() in _FRAMING:
-        raise ValueError(f"{name!r} is not a header that a tool can set")
-    return name
-
 
 def _body(value: Any) -> Any:
-    return {WHOLE_BODY: value} if isinstance(value, str) else value
+    is_one_source = isinstance(value, dict) and value.get("source") == "attachment"
+    return {WHOLE_BODY: value} if isinstance(value, str) or is_one_source else value
 
 
-HeaderName = Annotated[str, AfterValidator(_header_name)]
-StyledPlace = Annotated[str, Field(pattern=r"^(path|query|headers|body)\..")]
-Style = Literal["comma", "space", "pipe", "indexed", "fields", "json"]
+StyledPlace = Annotated[str, Field(pattern=r"^(path|query|headers|cookies|body)\..")]
+Style = Literal["comma", "space", "pipe", "tab", "indexed", "fields", "json"]
+Encoding = Literal["json", "form", "multipart", "raw"]
 Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
-
-
-class Auth(Declared):
-    """How a request is authenticated."""
-
-    type: Literal["none", "session", "api-key"] = Field(
-        default="none", description="`session` sends the user's token as a Bearer token."
-    )
-    env: str | None = Field(default=None, description="The variable that holds the API key.")
-    header: HeaderName = "X-API-Key"
-
-    @model_validator(mode="after")
-    def _has_its_keys(self) -> Self:
-        if self.type == "api-key" and not self.env:
-            raise ValueError("api-key needs env, the name of the variable that holds the key")
-        if self.type != "api-key" and (self.env or self.header != "X-API-Key"):
-            raise ValueError("env and header are only for the type api-key")
-        return self
 
 
 class Defaults(Declared):
@@ -57,21 +31,22 @@ class Defaults(Declared):
 
 
 class Map(Declared):
-    """Where each value in a request's path, query, body and headers comes from."""
+    """Where each value in a request's path, query, body, headers and cookies comes from."""
 
     path: Mapping = Field(
         default={}, description="A placeholder that is not listed takes the input of the same name."
     )
     query: Mapping = Field(default={})
-    body: Annotated[Mapping, BeforeValidator(_body, json_schema_input_type=Mapping | str)] = Field(
-        default={}, description="A mapping, or one path for the whole body."
-    )
+    body: Annotated[
+        Mapping, BeforeValidator(_body, json_schema_input_type=Mapping | Source | str)
+    ] = Field(default={}, description="A mapping, or one path for the whole body.")
     headers: Mapping = Field(default={})
+    cookies: Mapping = Field(default={}, exclude_if=is_unset)
 
     @model_validator(mode="after")
     def _is_sendable(self) -> Self:
-        for name in self.headers:
-            _header_name(name)
+        for name in (*self.headers, *self.cookies):
+            header_name(name)
         if WHOLE_BODY in self.body and len(self.body) > 1:
             raise ValueError(f"{WHOLE_BODY} is the whole body, so it must stand alone")
         return self
@@ -102,7 +77,9 @@ class Operation(Declared):
     timeout_ms: Milliseconds = 8000
     max_response_bytes: Count = 1024 * 1024
     allow_insecure_http: bool = False
-    encoding: Literal["json", "form"] = "json"
+    encoding: Encoding = Field(
+        default="json", description="`raw` sends one text or one attachment as the whole body."
+    )
     map: Map = Field(default_factory=Map)
     styles: dict[StyledPlace, Style] = Field(
         default={},
@@ -112,6 +89,16 @@ class Operation(Declared):
     retry: Retry = Field(default_factory=Retry)
     idempotency: Idempotency | None = None
     circuit_breaker: CircuitBreaker = Field(default_factory=CircuitBreaker)
+
+    @model_validator(mode="after")
+    def _can_send_its_body(self) -> Self:
+        if self.encoding == "raw" and self.map.body.keys() != {WHOLE_BODY}:
+            raise ValueError("the encoding raw needs map.body to be one value")
+        takes_files = "body" if self.encoding in ("multipart", "raw") else None
+        for part, mapping in self.map:
+            if part != takes_files and any(s.source == "attachment" for s in mapping.values()):
+                raise ValueError("an attachment goes in a body whose encoding is multipart or raw")
+        return self
 
     @property
     def is_safe(self) -> bool:

@@ -10,7 +10,7 @@ from onceward._base.json_values import Json, as_text
 from onceward.errors import ToolError
 from onceward.tools.http.operation import Style
 
-_SEPARATORS = {"comma": ",", "space": "%20", "pipe": "%7C"}
+_SEPARATORS = {"comma": ",", "space": " ", "pipe": "|", "tab": "\t"}
 _encoded = partial(quote, safe="")
 
 
@@ -20,7 +20,8 @@ def joined(value: Any, style: Style | None = None) -> str:
         return as_text(value)
     if isinstance(value, dict) and style == "fields":
         return ",".join(f"{name}={as_text(item)}" for name, item in value.items())
-    return _listed(value, ",", str) if style or isinstance(value, list) else as_text(value)
+    separator = _SEPARATORS.get(style or "", ",")
+    return _listed(value, separator, str) if style or isinstance(value, list) else as_text(value)
 
 
 def form(fields: Json, styles: Mapping[str, Style | None], taken: set[str]) -> str:
@@ -33,7 +34,8 @@ def form(fields: Json, styles: Mapping[str, Style | None], taken: set[str]) -> s
     for name, value in fields.items():
         style = styles.get(name) if isinstance(value, list | dict) else None
         if style in _SEPARATORS:
-            pairs.append(f"{_encoded(name)}={_listed(value, _SEPARATORS[style], _encoded)}")
+            separator = quote(_SEPARATORS[style], safe=",")
+            pairs.append(f"{_encoded(name)}={_listed(value, separator, _encoded)}")
             continue
         named = {name: as_text(value) if style == "json" else value}
         if style == "fields" and isinstance(value, dict):

@@ -1,22 +1,24 @@
 """Builds a `ToolSpec` from an HTTP operation, its credentials and its circuit breaker."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from onceward._base.clock import Clock
 from onceward._base.json_values import Json
 from onceward._base.redaction import secrets_in
-from onceward.context import current
+from onceward.context import CallContext, current
 from onceward.definition.rules import RESEND_WINDOW_MS
 from onceward.definition.specs import ToolSpec
 from onceward.definition.validation import Flaw, unknown_input
 from onceward.definition.variables import Env, expanded
-from onceward.errors import ToolFault
+from onceward.errors import ToolError, ToolFault
+from onceward.tools.http.auth import Auth
 from onceward.tools.http.breaker import Breaker
 from onceward.tools.http.credentials import Credentials
 from onceward.tools.http.message import RequestTemplate
-from onceward.tools.http.operation import Auth, Defaults, Operation
+from onceward.tools.http.oauth import TIME_TO_SIGN_IN, OAuthClients
+from onceward.tools.http.operation import Defaults, Operation
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -33,6 +35,7 @@ class Network:
     now: Clock
     client: "ClientSession | None" = None
     defaults: Defaults | None = None
+    oauth_clients: OAuthClients = field(default_factory=dict)
 
 
 class HttpBackend:
@@ -46,7 +49,13 @@ class HttpBackend:
         self._client = network.client
         defaults = network.defaults
         auth = operation.auth or (defaults and defaults.auth) or Auth()
-        self._credentials = Credentials(declared["name"], auth, network.env)
+        self._credentials = Credentials(
+            declared["name"],
+            auth,
+            network.env,
+            network.oauth_clients,
+            operation.allow_insecure_http,
+        )
         url = expanded(operation.url, network.env)
         if defaults and "://" not in url.partition("?")[0]:
             url = f"{expanded(defaults.base_url, network.env).rstrip('/')}/{url.lstrip('/')}"
@@ -66,6 +75,7 @@ class HttpBackend:
         where = operation.model_dump(include={"method", "encoding", "map", "idempotency"})
         where |= {"styles": operation.styles} if operation.styles else {}
         written = {name: source.value for name, source in operation.map.headers.items()}
+        signing_in = TIME_TO_SIGN_IN if self._credentials.oauth else 0
         self.spec = ToolSpec(
             run=self._run,
             check=self._template.check,
@@ -74,7 +84,7 @@ class HttpBackend:
             values=self._template.values,
             target=[url, where, auth.model_dump()],
             secrets=(*self._credentials.secrets, *secrets_in(written)),
-            timeout=operation.timeout_ms / 1000 + TIME_TO_REPORT,
+            timeout=operation.timeout_ms / 1000 + signing_in + TIME_TO_REPORT,
             retry=retry.model_copy(update={"idempotent": True}) if window_ms else retry,
             resend_window_ms=window_ms or RESEND_WINDOW_MS,
             **declared,
@@ -83,7 +93,8 @@ class HttpBackend:
     def flaws(self) -> Iterator[Flaw]:
         """Yield a flaw for each mapping that reads an input which the tool's schema lacks."""
         for place, source in self._template.sources.items():
-            if source.source == "tool-input" and (problem := unknown_input(source.path, self.spec)):
+            reads_input = source.source in ("tool-input", "attachment")
+            if reads_input and (problem := unknown_input(source.path, self.spec)):
                 yield Flaw(self.spec.name, ("request", "map", *place), problem)
 
     def _admit(self, token: str | None) -> None:
@@ -95,8 +106,10 @@ class HttpBackend:
         from onceward.tools.http.exchange import exchange
 
         context, spec, operation = current.get(), self.spec, self._operation
-        message = self._template.fill(arguments, context.values)
-        message.headers.update(self._credentials.headers(context.request.token))
+        credentials = await self._credentials.parts(context.request.token, self._client)
+        if oauth := self._credentials.oauth:  # in case the backend echoes it
+            context.request.granted |= {oauth.last_token}
+        message = await self._template.fill(arguments, await self._values(context), credentials)
         if operation.idempotency and context.idempotency_key:
             message.headers[operation.idempotency.header.lower()] = context.idempotency_key
         # An effect gets a new connection. If a pooled connection had gone stale, the effect's
@@ -109,6 +122,25 @@ class HttpBackend:
             )
         except ToolFault as fault:
             self.breaker.note(is_healthy=not fault.retryable)
+            if oauth and fault.status == 401:
+                oauth.expire()
             raise
         self.breaker.note(is_healthy=True)
         return output
+
+    async def _values(self, call: CallContext) -> Json:
+        """Return the call's frozen values, with each attachment's file in place of its id."""
+        values = dict(call.values)
+        for name, source in self.spec.values.items():
+            if source.source == "attachment" and (given := values[name]):
+                values[name] = await _files(given, call)
+        return values
+
+
+async def _files(reference: Json | list[Json], call: CallContext) -> Any:
+    if isinstance(reference, list):
+        return [await _files(each, call) for each in reference]
+    load = call.request.services.attachment
+    if file := load and await load(reference["id"]):
+        return file
+    raise ToolError(f"Nothing was sent: the file {reference['name']} is no longer stored.")

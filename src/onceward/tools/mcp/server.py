@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from onceward.definition.rules import Mapped
 from onceward.definition.settings import Declared
-from onceward.tools.http.operation import Auth, HeaderName
+from onceward.tools.http.auth import Auth, HeaderName
 
 
 class Address(Declared):
@@ -55,3 +55,9 @@ class Server(Address):
     """The tool's name on the server, if it differs from its name in the app."""
     auth: Auth = Field(default_factory=Auth)
     headers: dict[HeaderName, Mapped] = Field(default={})
+
+    @model_validator(mode="after")
+    def _has_no_key_in_its_url(self) -> Self:
+        if any(each.query for each in self.auth.all):
+            raise ValueError("an MCP server takes no key in the query")
+        return self

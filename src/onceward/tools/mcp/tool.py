@@ -24,7 +24,7 @@ from onceward.definition.specs import EffectClass, ToolSpec
 from onceward.definition.variables import Env, expanded
 from onceward.errors import ToolFault, ToolRaised, require_extra
 from onceward.tools.http.credentials import Credentials
-from onceward.tools.http.message import checked_url
+from onceward.tools.http.message import checked_url, cookie_header
 from onceward.tools.mcp.server import Server
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class McpBackend:
         require_extra("An MCP tool", "mcp", "httpx2", "mcp", "mcp_types")
         self._name, self._remote_name = name, server.tool or name
         self._server = server
-        self._credentials = Credentials(name, server.auth, env)
+        self._credentials = Credentials(name, server.auth, env, None, server.allow_insecure_http)
         self._url = server.url and checked_url(
             expanded(server.url, env), server.allow_insecure_http
         )
@@ -109,7 +109,7 @@ class McpBackend:
         )
 
     async def _list_tools(self) -> "dict[str, Tool]":
-        server, headers = self._shared_server, self._credentials.headers(None)
+        server, headers = self._shared_server, await self._authenticating(None)
         async with asyncio.timeout(TIME_TO_LIST), server.connect(headers) as (client, _):
             pages = [await client.list_tools()]
             while cursor := pages[-1].next_cursor:
@@ -119,13 +119,17 @@ class McpBackend:
     async def _run(self, arguments: Json) -> Any:
         call = current.get()
         headers = {k.lower(): as_text(v) for k, v in call.values.items() if v is not None}
-        headers |= self._credentials.headers(call.request.token)
+        headers |= await self._authenticating(call.request.token)
         if call.idempotency_key:
             headers["idempotency-key"] = call.idempotency_key
         result = await on_background_loop(self._call(arguments, headers))
         if result.is_error:  # the tool may have failed halfway, as with any exception
             raise ToolRaised(as_text(_content(result)))
         return _content(result)
+
+    async def _authenticating(self, token: str | None) -> dict[str, str]:
+        parts = await self._credentials.parts(token)
+        return parts["headers"] | cookie_header(parts["cookies"])
 
     async def _call(self, arguments: Json, headers: dict[str, str]) -> "CallToolResult":
         from onceward.tools.mcp.faults import fault_of
