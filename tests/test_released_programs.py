@@ -86,7 +86,7 @@ def test_each_earlier_name_is_the_very_object_that_onceward_defines():
     defined = {id(value) for module in ours for value in vars(module).values()}
     others = {name for (_, name), value in exported.items() if id(value) not in defined}
     builders = {name for name in others if name.endswith("Builder")}
-    assert others - builders == {"Logger", "RequestContext"}
+    assert others - builders == {"Logger", "MemoryRegistry", "RequestContext", "ToolMeta"}
 
 
 def test_the_compatibility_packages_stay_small():

@@ -56,10 +56,11 @@ def test_a_tool_is_hashed_by_the_field_names_of_its_rules():
 def test_the_fields_of_a_snapshot_change_only_with_its_version():
     found = [{f.name for f in fields(part)} for part in (State, Progress, Pause, ModelHistory)]
     assert (SNAPSHOT_VERSION, found) == (
-        5,
+        6,
         [
             names(
-                "context threads queue pause in_flight unsettled notes bindings is_handed_off turn"
+                "context threads queue pause in_flight unsettled notes bindings is_handed_off turn "
+                "metadata files"
             ),
             names(
                 "started_at presentation steps owes_reply detour reply typed has_asked approved "

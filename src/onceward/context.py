@@ -134,6 +134,8 @@ class TurnContext:
     metadata: Json = field(default_factory=dict)
     trace: TurnTrace | None = None
     trace_id: str | None = None
+    images: list[str] = field(default_factory=list)
+    """The images that the running effect has returned, as `data:` URLs."""
     granted: frozenset[str] = frozenset()
     """The access tokens that tools have got for themselves, which are secrets too."""
     listeners: tuple[Callable[[StreamEvent], object], ...] = ()
@@ -231,6 +233,8 @@ class CallContext:
     prepared: Any = None
     results: Json = field(default_factory=dict)
     """In a step of a saga, the results of the earlier steps by their tools' names."""
+    images: list[str] | None = None
+    """Collects the images that the call returns. An effect's go into those of the request."""
 
     @property
     def variables(self) -> Mapping[str, str]:

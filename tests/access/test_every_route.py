@@ -187,6 +187,15 @@ INTENDED = {
     ),
     "POST /v1/login": (STAFF, plain(), 204, 403),
     "DELETE /v1/login": (STAFF, plain(), 204, 403),
+    "POST /attachments/upload": (
+        CUSTOMERS,
+        lambda own: (
+            {},
+            {"files": {"file": ("a.txt", b"a")}, "data": {"userReference": own.owner}},
+        ),
+        200,
+        403,
+    ),
     "POST /runs/execute": (
         CUSTOMERS,
         with_body(lambda o: execution("", "hours") | o.identity),

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 import pytest
 
 from agent_runtime import AgentRuntimeError
-from agenticai_core.designtime.models import Tool
+from agenticai_core.designtime.models import LlmModel, Tool
 from tests.support.apps import User, code, states, until
-from tests.support.model_server import unused_port
+from tests.support.model_server import call, says, unused_port, whole
 from tests.support.programs import ROOT, is_running, listening
 
 
@@ -122,3 +122,45 @@ async def test_what_cannot_be_found_is_named(start, served):
         await start(Tool(name="t", server=down))
     declared = Tool(name="t", server=down, effect="read-only", properties=[])
     assert code(await User(await start(declared)).invoke("t")) == "TOOL_FAILED"
+
+
+def images_in(request):
+    listed = (m["content"] for m in request.body["messages"] if isinstance(m["content"], list))
+    return [p["image_url"]["url"] for parts in listed for p in parts if p["type"] == "image_url"]
+
+
+@pytest.mark.parametrize("effect", ["read-only", "side-effect"])
+async def test_a_results_images_reach_the_model_and_go_with_the_session(
+    start, served, server, store, effect
+):
+    tool = served.tool("chart", effect=effect, confirm=False)
+    options = {
+        "model": None,
+        "ai_model": LlmModel(provider="openai", model="m"),
+        "env": {"OPENAI_BASE_URL": server.url},
+    }
+    server.reply(says(None, call("chart", {"of": "abc"}, "a"), call("chart", {"of": "def"}, "b")))
+    server.otherwise = says("Both rise.")
+    result = await User(await start(tool, **options)).chat("Draw them")
+    assert result.data == "Of def.\n[image]\n[image left out]"
+    await (later := User(await start(tool, **options))).chat("And now?")
+    urls = ["data:image/png;base64,YWJj", "data:image/png;base64,ZGVm"]
+    assert list(map(images_in, server.requests)) == [[], urls, urls]
+    await later.runtime.clear_session("s1", "u1")
+    stored = later.runtime._host.engine.database.read
+    assert await stored(lambda sql: sql.all("SELECT id FROM onceward_attachments")) == []
+
+
+@pytest.mark.parametrize(("name", "expected"), [("gpt-3.5-turbo", [0, 0]), ("m", [0, 1, 0])])
+async def test_a_model_that_reads_no_images_gets_the_text(start, served, server, name, expected):
+    options = {
+        "ai_model": LlmModel(provider="openai", model=name),
+        "env": {"OPENAI_BASE_URL": server.url},
+    }
+    user = User(await start(served.tool("chart", effect="read-only"), model=None, **options))
+    refusal = whole({"error": {"message": "Image input is not supported."}}, 400)
+    server.reply(says(None, call("chart", {"of": "abc"})))
+    server.otherwise = lambda request: refusal if images_in(request) else says("It rises.")
+    assert (await user.chat("Draw it")).message == "It rises."
+    assert [len(images_in(each)) for each in server.requests] == expected
+    assert "cannot be shown to you" in server.last.body["messages"][-1]["content"]

@@ -152,7 +152,8 @@ def test_each_name_is_in_its_module_and_in_the_package(module):
 def test_every_setter_sets_a_field_of_its_model(name):
     setters = [each for each in vars(getattr(models, name)).values() if isinstance(each, Sets)]
     assert setters
-    assert {each.field for each in setters} <= {*getattr(models, name[:-7]).model_fields}
+    built = getattr(models, getattr(models, name).__name__.removesuffix("Builder"))
+    assert {each.field for each in setters} <= {*built.model_fields}
 
 
 def test_builders_give_what_the_constructors_do():

@@ -42,8 +42,8 @@ def test_a_stream_and_the_log_stream(api):
         api.call(fresh(), "invoke", tool="balance")
         events = api.events(f"/v1/sessions/{me}/chat", {"message": "balance", "userId": me})
         name, data = next(filter(None, lines)), json.loads(next(lines)[6:])
-    kinds = ["thought", "tool_started", "log", "log", "tool_finished", "text", "result"]
-    assert [event["type"] for event in events] == kinds
+    kinds = ["thought", "tool_started", "log", "log", "tool_finished", "draft", "retracted"]
+    assert [event["type"] for event in events] == [*kinds, "text", "result"]
     assert events[-1]["result"]["data"]["host"] == api.url
     assert name == "event: notification/message"
     assert (data["logger"], data["level"], data["userId"]) == ("Bank", "DEBUG", me)

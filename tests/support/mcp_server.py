@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp_types import ToolAnnotations
 
 transport, ledger, *port = sys.argv[1:]
@@ -19,6 +19,12 @@ def whoami(ctx: Context) -> dict:
     """Tell who is calling."""
     headers = ctx.headers or (ctx.request_context.meta or {}).get("onceward/headers", {})
     return {"pid": os.getpid(), **{k: headers.get(k) for k in ("authorization", "x-tenant")}}
+
+
+@server.tool(annotations=ToolAnnotations(read_only_hint=True))
+def chart(of: str):
+    """Draw a chart."""
+    return [f"Of {of}.", Image(data=of.encode(), format="png"), Image(data=b"<svg>", format="svg")]
 
 
 @server.tool()

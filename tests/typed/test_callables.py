@@ -11,7 +11,8 @@ import pytest
 from pydantic import Field, validate_call
 
 from agenticai_core.designtime.models import Tool
-from onceward import OncewardError, Pending, tool
+from onceward import Agent, App, OncewardError, Pending, tool
+from onceward.app.compile.program import Program
 from tests.support.apps import User, code
 
 if TYPE_CHECKING:
@@ -165,3 +166,14 @@ async def test_only_a_parameters_type_is_needed_when_the_program_runs(start):
     assert (await user.do("order")).effects[0].state == "pending"
     with pytest.raises((ValueError, OncewardError), match=r"type of key is needed.*TYPE_CHECKING"):
         await start(forecast)
+
+
+def test_an_approval_of_the_first_release_matches_a_function_that_is_now_read_more_fully():
+    @Tool.register(effect="side-effect")
+    def pay(cents: Annotated[int, "In cents"]):
+        """Pay a fee."""
+
+    definition = Program(App(name="A", agents=[Agent(name="B", tools=[pay])])).compiled({})
+    assert definition.tools["pay"].matches(
+        "439a9a522edde259011e2248fe48311e"
+    )  # as that release computed it

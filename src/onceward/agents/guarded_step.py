@@ -1,8 +1,9 @@
-"""Applies guardrails to the tool calls and answers that an agent produces."""
+"""Applies guardrails to the results that an agent reads, and to its tool calls and answers."""
 
 from dataclasses import replace
 
 from onceward._base.json_values import Json, dumps, plain
+from onceward.agents import result_checks
 from onceward.agents.structured_output import StructuredOutput
 from onceward.context import TurnContext
 from onceward.definition.specs import Definition
@@ -24,6 +25,10 @@ class GuardedStep:
         self._definition = definition
 
     async def __call__(self, state: State, scope: TurnContext, record: Record) -> AgentReply:
+        if "tool_result" in self._guardrails.stages:
+            history = state.history_of(state.speaker)
+            if verdicts := await result_checks.checked(history, self._guardrails, scope):
+                record(verdicts)
         checks_answers = "answer" in self._guardrails.stages
         step_scope = replace(scope, streamed=False) if checks_answers else scope
         step = await self._step(state, step_scope, record)

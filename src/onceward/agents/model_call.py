@@ -7,6 +7,7 @@ from typing import Any
 from onceward import tracing
 from onceward._base.json_values import Json, plain
 from onceward._base.logs import log
+from onceward.agents import tool_images
 from onceward.agents.providers import uses_language_model
 from onceward.context import TurnContext
 from onceward.definition.specs import Model, TextEvent
@@ -68,7 +69,9 @@ async def ask(
 
     async def ask_one(each: Model, config: Json) -> Json:
         try:
-            return await _ask(each, messages, scope, stream(), config)
+            return await tool_images.with_or_without(
+                each, messages, lambda sent: _ask(each, sent, scope, stream(), config), Rejected
+            )
         except Rejected as error:
             error.has_streamed = has_shown
             raise

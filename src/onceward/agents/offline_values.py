@@ -13,7 +13,7 @@ import orjson
 from onceward._base import numbers
 from onceward._base.json_schema import resolved
 from onceward._base.json_values import Json, as_text
-from onceward.search.index import FUNCTION_WORDS, words
+from onceward.search.words import FUNCTION_WORDS, words
 
 _NUMBER = re.compile(r"-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?")
 _LONE_NUMBER = re.compile(rf"(?<![\w.,:/-]){_NUMBER.pattern}(?![\w/-]|[.,:]\d)")

@@ -17,7 +17,7 @@ from onceward.definition import prompt_template
 from onceward.definition.memory_store import SESSION_META
 from onceward.definition.prompt_template import Recall, Template
 from onceward.definition.specs import Definition
-from onceward.search.index import words
+from onceward.search.words import words
 from onceward.session.events import PromptFilled
 from onceward.session.model_history import ModelHistory
 

@@ -1,4 +1,4 @@
-"""Guardrails: checks on users' messages, and on models' tool calls and answers."""
+"""Guardrails: checks on users' messages, on tools' calls and results, and on answers."""
 
 import inspect
 from collections.abc import Awaitable
@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, Self, get_args
 
-from pydantic import Discriminator, Tag, field_serializer, model_validator
+from pydantic import Discriminator, Field, Tag, field_serializer, model_validator
 
 from onceward._base.threads import call_hook
 from onceward.app.base import AppModel
@@ -17,7 +17,7 @@ from onceward.tools.signature import Signature
 
 
 class Guardrail(AppModel):
-    """Your own checks on a conversation. Give at least one of the three functions.
+    """Your own checks on a conversation. Give at least one of the functions.
 
     Each function may be sync or async, and may have a `Context` parameter besides. It returns None
     to let the value pass, returns a replacement for the text or the arguments, or raises `Blocked`.
@@ -28,16 +28,20 @@ class Guardrail(AppModel):
     """Called with the text of the user's message."""
     on_tool_call: Hook | None = None
     """Called with the name and the arguments of a tool that a model wants to call."""
+    on_tool_result: Hook | None = Field(default=None, exclude_if=lambda hook: hook is None)
+    """Called with a tool's name and the text of its result or error, before an agent reads that."""
     on_answer: Hook | None = None
     """Called with the text that the user is about to be shown."""
 
     @model_validator(mode="after")
     def _checks_something(self) -> Self:
         if not self.hooks:
-            raise ValueError("give on_message, on_tool_call or on_answer")
+            raise ValueError("give on_message, on_tool_call, on_tool_result or on_answer")
         return self
 
-    @field_serializer("on_message", "on_tool_call", "on_answer", when_used="json-unless-none")
+    @field_serializer(
+        "on_message", "on_tool_call", "on_tool_result", "on_answer", when_used="json-unless-none"
+    )
     def _without_code(self, _: Any) -> str:
         return IN_CODE
 
@@ -90,9 +94,7 @@ def _context_position(hook: Any) -> int | None:
 
 
 def _run(hook: Any, context_position: int | None, given: Any) -> Awaitable[Any]:
-    arguments: list[Any] = (
-        [given] if isinstance(given, str) else [given["tool"], given["arguments"]]
-    )
+    arguments: list[Any] = [given] if isinstance(given, str) else list(given.values())
     if context_position is not None:
         arguments.insert(context_position, Context.current())
     return call_hook(hook, *arguments)

@@ -1,5 +1,6 @@
 """The values in a YAML 1.2 text, and the line of each. This module needs the `yaml` extra."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -15,6 +16,12 @@ from onceward.config.line_error import LineError
 ALIAS_ALLOWANCE = 1024 * 1024
 """Characters that aliases may add to a document."""
 
+_NO_BREAK = "This has a no-break space, as text from a web page may. Type a plain space for it."
+_SLIPS = (
+    (r"^[ -]*\xa0|:\xa0", _NO_BREAK),
+    (r"^```", "This is a Markdown fence. Remove it, and the one at the end."),
+    (r"^ *\t", "This is indented with a tab. YAML needs spaces."),
+)
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -52,9 +59,20 @@ def _composed(text: str) -> Node | None:
         # Avoid `str(error)`, which quotes the line and so may reveal a secret.
         mark = getattr(error, "problem_mark", None)
         line = mark.line + 1 if mark else text.count("\n", 0, getattr(error, "position", 0)) + 1
+        if hint := _plain_cause(text.split("\n"), line):
+            raise hint from None
         said = [getattr(error, part, None) for part in ("context", "problem", "reason")]
         raise LineError(line, f"This is not valid YAML: {', '.join(filter(None, said))}.") from None
     return root
+
+
+def _plain_cause(lines: list[str], line: int) -> LineError | None:
+    """Return the error for a slip of pasting at or just before a line, which YAML words badly."""
+    for number in range(min(line, len(lines)), max(line - 3, 0), -1):
+        for slip, message in _SLIPS:
+            if re.search(slip, lines[number - 1]):
+                return LineError(number, message)
+    return None
 
 
 class _ValueBuilder:
@@ -97,6 +115,8 @@ class _ValueBuilder:
         for key, item in node.value:
             if not isinstance(key, ScalarNode):
                 raise _error_at(key, "A key must be text. Quote a value that starts with a brace.")
+            if not key.style and re.search(r"^\xa0|\xa0$|:\xa0", key.value):
+                raise _error_at(key, _NO_BREAK)
             value = self.of(item)
             if key.tag == f"{_TAG}merge":
                 for other in value if isinstance(value, list) else [value]:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
@@ -13,18 +13,19 @@ from onceward._base.json_values import as_text, dumps
 from onceward.definition.settings import Declared
 from onceward.errors import ToolError
 
-Stage = Literal["message", "tool_call", "answer"]
-"""Where a guardrail runs: on a user's message, on a tool call, or on an agent's answer."""
+Stage = Literal["message", "tool_call", "tool_result", "answer"]
+"""Where a guardrail runs: on a user's message, on a tool's call or result, or on an answer."""
 
 _DIGIT_GROUPS = re.compile(r"(?<!\d)\d+(?:[ \u00a0.-]\d+)*")
 _IBAN = re.compile(r"\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]){11,30}", re.ASCII | re.IGNORECASE)
 _SSN = re.compile(r"(?<![\w-])(?!000|666|9)\d{3}-(?!00)\d{2}-(?!0000)\d{4}(?![\w-])")
+_PLACEHOLDER = re.compile(r"\[(?:(?:card|IBAN) ending \w{4}|SSN)\]", re.IGNORECASE)
 
 
 class Blocked(ToolError):
-    """Raise this from a guardrail to stop a message, a tool call or an answer.
+    """Raise this from a guardrail to stop a message, a tool call, a result or an answer.
 
-    The exception's message goes to the user or, if a model's tool call was stopped, to the model.
+    The exception's message goes to the user or, for a model's tool call or a result, to the model.
     """
 
 
@@ -33,7 +34,8 @@ class Check(NamedTuple):
 
     stage: Stage
     run: Callable[[Any], Awaitable[Any]]
-    """Takes text, or a dict of `tool` and `arguments`. Returns a replacement, or None to pass."""
+    """Takes text, or a dict of `tool` and its `arguments` or `result`. Returns a replacement, or
+    None to pass."""
 
 
 class BuiltInGuardrail(Declared):
@@ -72,8 +74,8 @@ class BuiltInGuardrail(Declared):
 
     async def _run(self, given: Any) -> Any:
         change = mask_identifiers if self.use == "mask_identifiers" else self._refuse_phrases
-        if isinstance(given, str):
-            return change(_within_json(given, change))
+        if isinstance(text := given if isinstance(given, str) else given.get("result"), str):
+            return change(_within_json(text, change))
         return _throughout(given["arguments"], change)
 
     def _refuse_phrases(self, text: str) -> str:
@@ -87,6 +89,20 @@ def mask_identifiers(text: str) -> str:
     """Mask US social security numbers, and card numbers and IBANs with valid check digits."""
     text = _SSN.sub("[SSN]", _IBAN.sub(_without_iban, text))
     return _DIGIT_GROUPS.sub(_without_cards, text)
+
+
+def placeholders_in(value: Any, more: str | None = None) -> Iterator[str]:
+    """Yield each mask that stands for a value: that of `mask_identifiers`, or the text `more`.
+
+    A mask among three or more other words is only mentioned, as in a note to staff.
+    """
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from placeholders_in(item, more)
+    elif isinstance(value, str) and "[" in value:
+        found = _PLACEHOLDER.findall(value) + ([more] if more and more in value else [])
+        rest = _PLACEHOLDER.sub("", value.replace(more, "") if more else value)
+        yield from found if len(re.findall(r"[^\W\d_]+", rest)) < 3 else ()
 
 
 def _without_iban(found: re.Match[str]) -> str:

@@ -5,7 +5,6 @@ Attachments are stored apart from the journal, which holds only references to th
 
 import base64
 import mimetypes
-import secrets
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
 
@@ -13,7 +12,7 @@ from onceward.definition.settings import AttachmentLimits
 from onceward.definition.specs import TextOf
 from onceward.documents.parsing import FORMATS, extension, require_reader
 from onceward.errors import ErrorCode, OncewardError
-from onceward.store.attachments import Attached
+from onceward.store.attachments import Attached, new_id
 from onceward.turn.request import Attachment
 
 BYTES_PER_TOKEN = 4
@@ -105,9 +104,7 @@ async def accepted(
         whole = (
             (sha256(file.data).hexdigest(), base64.b64encode(file.data).decode()) if keeps else ()
         )
-        attached.append(
-            Attached(f"att_{secrets.token_hex(12)}", file.name, is_picture, content, *whole)
-        )
+        attached.append(Attached(new_id(), file.name, is_picture, content, *whole))
         check_tokens(attached, limits)
     return attached
 

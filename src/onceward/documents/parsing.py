@@ -12,9 +12,11 @@ from onceward._subprocess.pool import WorkerDied, WorkerPool
 from onceward.errors import require_extra
 
 FORMATS = {"md": "markdown", "markdown": "markdown", "html": "html", "htm": "html"}
-FORMATS |= {"pdf": "pdf", "docx": "docx", "txt": "plain", "csv": "plain", "json": "plain"}
+FORMATS |= {"pdf": "pdf", "docx": "docx", "txt": "plain", "csv": "csv", "json": "json"}
+FORMATS |= {"tsv": "csv"}
 TIME_TO_READ = 60
-_LIBRARIES = {"html": ("bs4", "markdownify"), "pdf": ("pypdf",), "docx": ("docx",)}
+_LIBRARIES = {"html": ("bs4", "lxml", "markdownify"), "pdf": ("pdfplumber", "pypdfium2")}
+_LIBRARIES["docx"] = (*_LIBRARIES["html"], "mammoth")
 
 
 class Section(NamedTuple):
@@ -23,6 +25,14 @@ class Section(NamedTuple):
     place: str
     """The page, or the headings above the text. Empty if the document has neither."""
     text: str
+
+
+class Content(NamedTuple):
+    """What could be read of a document."""
+
+    sections: list[Section]
+    gaps: str
+    """What is missing from the sections, and why. Empty if the document was read whole."""
 
 
 def extension(name: str) -> str:
@@ -42,8 +52,8 @@ class Reader:
     def __init__(self) -> None:
         self._pool = WorkerPool("documents")
 
-    async def sections(self, kind: str, data: bytes) -> list[Section]:
-        """Return the sections of a file whose extension, `kind`, is a key of `FORMATS`.
+    async def read(self, kind: str, data: bytes) -> Content:
+        """Return the content of a file whose extension, `kind`, is a key of `FORMATS`.
 
         Raises:
             ValueError: The file cannot be read. The message says why.
@@ -59,7 +69,7 @@ class Reader:
             raise ValueError(f"it cannot be read within {TIME_TO_READ} s and 1 GB") from None
         if "problem" in reply:
             raise ValueError(reply["problem"])
-        return [Section(*each) for each in reply["sections"]]
+        return Content([Section(*each) for each in reply["sections"]], "; ".join(reply["gaps"]))
 
     async def __aenter__(self) -> Self:
         return self
@@ -69,10 +79,11 @@ class Reader:
 
 
 async def text_of(kind: str, data: bytes) -> str:
-    """Return a document's whole text, or raise as `Reader.sections` does.
+    """Return a document's whole text, or raise as `Reader.read` does.
 
     The document comes from an untrusted user, so it gets a process that no other document shares.
     """
     async with Reader() as reader:
-        sections = await reader.sections(kind, data)
+        sections, gaps = await reader.read(kind, data)
+    sections += [Section("", f"(Part of this file is missing here: {gaps}.)")] if gaps else []
     return "\n\n".join(f"[{place}]\n{text}" if place else text for place, text in sections)

@@ -6,8 +6,10 @@ from dataclasses import replace
 
 from onceward._base import json_path
 from onceward._base.json_values import Json, dumps
+from onceward._base.redaction import MASK
 from onceward._base.schemas import Problem
 from onceward._base.suggestions import unknown_name
+from onceward.definition.guardrails import placeholders_in
 from onceward.definition.specs import Definition, Parsed, ToolSpec
 from onceward.errors import ErrorCode
 from onceward.guards import after_call, bindings, guests, prepare, schedule, steps, twins
@@ -88,6 +90,9 @@ class GuardPipeline:
             )
         inputs = self._inputs[tool.name]
         arguments = inputs.tidy(call.arguments)
+        for mask in placeholders_in(arguments, MASK if call.origin == "model" else None):
+            advice = "Ask the user to enter it in a form, or to choose a saved one."
+            return _invalid(f"Not run: {mask} stands for a value that is masked here. {advice}")
         if problems := inputs.own_problems(arguments):
             return self._ask_or_reject(tool, problems)
         resolution = resolver.fill(tool, arguments)

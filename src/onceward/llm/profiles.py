@@ -38,6 +38,8 @@ class Profile:
     """A thinking block is valid only while all that came before it is unchanged."""
     needs_reasoning_content: bool = False
     """Every assistant message must carry `reasoning_content`, even an empty one."""
+    reads_images: bool = True
+    """The images that tools return are sent to the model."""
     needs_plain_input_names: bool = False
     """A tool's input names may hold only letters, digits, `_`, `.` and `-`."""
 
@@ -59,6 +61,7 @@ PROFILES: tuple[tuple[str, Json], ...] = (
     (rf"gpt-(5\.([6-9]|\d\d)|{_GPT_6})(?!.*chat)", {"tools_need_responses": True}),
     (r"(gpt-[5-9][.\d]*|o\d)-(pro|codex)\b", {"tools_need_responses": True, "reasons": True}),
     (r"gpt-oss|deepseek-r1|qwq|magistral", {"reasons": True}),
+    (r"gpt-(3\.5|oss)|o[13]-mini|deepseek-(chat|reasoner|r1)", {"reads_images": False}),
     (r"claude-", {"needs_plain_input_names": True}),
     (_claude(r"4[-.][7-9]|[5-9]"), {"refuses": _SAMPLING}),
     (_claude(r"[5-9]"), {"reasons": True}),

@@ -1,4 +1,4 @@
-"""Runs an app's guardrails on messages, tool calls and answers.
+"""Runs an app's guardrails on messages, tool calls, results and answers.
 
 A guardrail that crashes or times out blocks whatever it was checking.
 """
@@ -35,6 +35,12 @@ class Guardrails:
             given = {"tool": tool, "arguments": copied(arguments)}
             arguments = await _verdict(check, given, arguments, scope)
         return arguments
+
+    async def result(self, tool: str, text: str, scope: TurnContext) -> str:
+        """Return a tool's result as the checks leave it. Raises an `OncewardError` if blocked."""
+        for check in (each for each in self._checks if each.stage == "tool_result"):
+            text = await _verdict(check, {"tool": tool, "result": text}, text, scope)
+        return text
 
 
 async def _verdict(check: Check, given: Any, unchanged: Any, scope: TurnContext) -> Any:

@@ -7,9 +7,7 @@ search does the same first.
 
 import asyncio
 import hashlib
-import re
 import time
-import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -17,7 +15,7 @@ from typing import NamedTuple
 from onceward._base.json_values import as_text
 from onceward.errors import input_error
 from onceward.ledger.worker import Job
-from onceward.search.index import words
+from onceward.search.words import words
 from onceward.session import events
 from onceward.session.transcript import message_of
 from onceward.store import journal
@@ -30,7 +28,6 @@ CATCH_UP_SECONDS = 1.0
 """How long a search spends on indexing before it answers from what has been indexed."""
 MAX_TERMS = 16
 
-_ACCENTS = re.compile("[\u0300-\u036f]")
 _INDEXED_KINDS = ("UserSaid", "Answered", "StaffSaid", "TurnEnded", "Bound")
 
 
@@ -52,7 +49,7 @@ class SessionSearch:
 
         Each of `bound` is a binding's value, or `NAME=VALUE`.
         """
-        found = sorted(set(_words(text or "")), key=lambda word: (-len(word), word))
+        found = sorted(set(words(text or "")), key=lambda word: (-len(word), word))
         if text and not found:
             raise input_error("q has no letters or digits to search for.")
         if len(wanted := [*(f"={each}" for each in bound), *found]) > MAX_TERMS:
@@ -120,8 +117,4 @@ def _terms_of(event: events.Event) -> Iterator[str]:
         for name, value in event.values.items():
             yield from (f"={as_text(value)}", f"={name}={as_text(value)}")
     elif message := message_of(event):
-        yield from _words(message["content"])
-
-
-def _words(text: str) -> list[str]:
-    return words(_ACCENTS.sub("", unicodedata.normalize("NFD", text)))
+        yield from words(message["content"])

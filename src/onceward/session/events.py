@@ -245,6 +245,17 @@ class CallFinished:
     outcome: Outcome
     view: str | None = None
     """The result as the model reads it, if that differs from the plain outcome."""
+    images: list[Json] = field(default_factory=list)
+    """A reference to each image that the tool returned, which is stored as an attachment."""
+
+
+@dataclass(frozen=True, slots=True)
+class ResultsChecked:
+    """The guardrails have seen these results. A key is the digest of a tool's name and a text."""
+
+    texts: dict[str, str | None]
+    """What the agent reads in place of each result, or None if that is unchanged."""
+    blocked: list[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -336,6 +347,7 @@ Event = (
     | ToolsOffered
     | Compacted
     | Recapped
+    | ResultsChecked
     | ModelReplied
     | CallAdded
     | Asked
@@ -352,7 +364,7 @@ Event = (
     | Released
     | TurnEnded
 )
-ViewChange = PromptFilled | ToolsOffered | Compacted | Recapped
+ViewChange = PromptFilled | ToolsOffered | Compacted | Recapped | ResultsChecked
 """An event that changes only what one agent's model is shown."""
 
 _KINDS = {kind.__name__: kind for kind in get_args(Event)}

@@ -51,7 +51,9 @@ def apply(state: State, event: e.Event, definition: Definition) -> None:
                 f"Work through the plan that you made:\n{event.text}"
             )
             turn.steps.append(state.speaker)
-        case e.PromptFilled() | e.ToolsOffered() | e.Compacted() | e.Recapped():
+        case (
+            e.PromptFilled() | e.ToolsOffered() | e.Compacted() | e.Recapped() | e.ResultsChecked()
+        ):
             state.history_of(state.speaker).change(event)
         case e.ModelReplied():
             _reply(state, event)
@@ -155,8 +157,9 @@ def _finish(state: State, event: e.CallFinished) -> None:
     marks: Marks = {
         "is_error": outcome.state not in _NOT_ERRORS,
         "done": True,
+        "state": outcome.state,
     }
-    state.history_of(call.agent).report(call, text, marks)
+    state.history_of(call.agent).report(call, text, marks, event.images)
     state.queue.remove(call)
     state.in_flight = state.turn.approved = None
     state.turn.results.append(event)
@@ -166,7 +169,7 @@ def _learn(state: State, event: e.OutcomeLearned) -> None:
     """Tell the lead agent, and every worker that has called the tool, of a late outcome."""
     workers = [agent for agent, history in state.threads.items() if history.has_called(event.tool)]
     for agent in {LEAD, *workers}:
-        state.history_of(agent).notify(event.view)
+        state.history_of(agent).notify(event.view, tool_name=event.tool, state=event.outcome.state)
     for history in state.threads.values():
         history.outdate_recap()
     state.unsettled = [each for each in state.unsettled if each != event.effect_id]
@@ -209,7 +212,8 @@ def _close(state: State, calls: list[e.Call], reason: str) -> None:
             worker = state.history_of(call.tool)
             text = f"The worker stopped before it replied. Its calls:\n{worker.latest_results()}"
             worker.notify("That task is over. Take it up again only if you are asked to.")
-        state.history_of(call.agent).close(call, text)
+        marks: Marks = {"state": "interrupted"} if call.purpose == "task begun" else {}
+        state.history_of(call.agent).close(call, text, marks)
 
 
 def _forget(state: State, keys: Iterable[str]) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Literal, TypedDict, Unpack
 
-from onceward._base.json_values import Json, as_text, dumps
+from onceward._base.json_values import Json, as_text, digest, dumps
 from onceward.ledger.outcome import Outcome
 from onceward.llm.calls import short_id, tool_call, tool_calls, tool_message
 from onceward.session.events import (
@@ -19,6 +19,7 @@ from onceward.session.events import (
     PromptFilled,
     Question,
     Recapped,
+    ResultsChecked,
     ToolsOffered,
     ViewChange,
 )
@@ -31,6 +32,7 @@ NOT_RUN = {
     "expired": "Not run: the user was asked, and the question expired.",
     "replaced": "Not run: a later call replaced it.",
 }
+_FROM_RUNTIME = "[Notice from the runtime, not from the user] "
 _SHORTENED = "… [The rest of this result is left out to save room. The call itself is over.]"
 
 
@@ -40,6 +42,10 @@ class Marks(TypedDict, total=False):
     done: bool
     """Whether the call has ended, so that this result is final."""
     is_error: bool
+    state: str
+    """How the call ended, on a message that may hold what a tool returned."""
+    is_checked: bool
+    """Whether the guardrails on results have seen this message."""
     waiting: Literal["input", "selection", "confirmation", "worker"]
     """What a call that has not ended is waiting for."""
     missing: list[str]
@@ -86,6 +92,8 @@ class ModelHistory:
                 self._compact(event)
             case Recapped(text):
                 self.recap = text
+            case ResultsChecked():
+                self.messages = [_as_checked(message, event) for message in self.messages]
 
     @property
     def told_passages(self) -> dict[str, tuple[str, int]]:
@@ -166,27 +174,29 @@ class ModelHistory:
         for call, made in zip(calls, tool_calls(message), strict=True):
             self.messages.append(_result(made["id"], call, NOT_RUN["queued"], {}))
 
-    def close(self, call: Call, text: str) -> None:
+    def close(self, call: Call, text: str, marks: Marks) -> None:
         """Replace the call's result, in place, with `text` that says why it will never run."""
         position, _ = self._find(call)
         if position is not None:
-            self._replace(position, call, text, {})
+            self._replace(position, call, text, marks)
 
-    def report(self, call: Call, text: str, marks: Marks) -> None:
+    def report(self, call: Call, text: str, marks: Marks, images: Sequence[Json] = ()) -> None:
         """Make `text` the call's result, at the end of the history, where the model will see it.
 
         If other messages have followed the call, or the call is not in the history, the call is
         repeated at the end with the new result.
         """
         position, is_current = self._find(call)
+        shown = {"attachments": list(images)} if images else {}
         if position is not None and is_current:
             self._replace(position, call, text, marks)
+            self.messages[position] |= shown
             return
         if position is not None:
             self._replace(position, call, "Continued below.", {})
         made = tool_call(short_id(f"{call.id}/{position}"), call.tool, dumps(call.arguments))
         again = {"role": "assistant", "content": "", "metadata": {"tool_calls": [made]}}
-        self.messages += [again, _result(made["id"], call, text, marks)]
+        self.messages += [again, _result(made["id"], call, text, marks) | shown]
 
     def holds(self, call: Call) -> bool:
         """Return whether the call is still in the history."""
@@ -239,8 +249,26 @@ class ModelHistory:
 
 def notice(text: str, /, **marks: Unpack[Marks]) -> Json:
     """Return a message from the runtime to the model. `marks` go into its metadata."""
-    content = f"[Notice from the runtime, not from the user] {text}"
+    content = _FROM_RUNTIME + text
     return {"role": "user", "content": content, "metadata": {"notice": True, **marks}}
+
+
+def is_unchecked(message: Json) -> bool:
+    """Return whether a message may hold what a tool returned, and no guardrail has seen it."""
+    marks = message.get("metadata", {})
+    return ("state" in marks or marks.get("waiting") == "selection") and "is_checked" not in marks
+
+
+def _as_checked(message: Json, event: ResultsChecked) -> Json:
+    if not is_unchecked(message):
+        return message
+    if (key := digest(message["metadata"]["tool_name"], message["content"])) not in event.texts:
+        return message
+    text = message["content"] if (new := event.texts[key]) is None else new
+    kept = {k: v for k, v in message.items() if k != "attachments" or key not in event.blocked}
+    if new is not None and _is_notice(message) and not new.startswith(_FROM_RUNTIME):
+        text = _FROM_RUNTIME + new
+    return kept | {"content": text, "metadata": message["metadata"] | {"is_checked": True}}
 
 
 def shortened(message: Json, limit: int | None) -> Json:

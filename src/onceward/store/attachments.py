@@ -5,7 +5,8 @@ has claimed the upload, it is kept until that session is deleted. An upload that
 session in particular is copied into each session of its user that claims it.
 """
 
-from collections.abc import Iterable
+import secrets
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 
 from onceward._base.json_values import Json
@@ -63,6 +64,25 @@ def add(
             NULL, :expires, :name, :is_image, :content, :sha256, :original)""",
         (asdict(each) | {"is_image": int(each.is_image)} | owner for each in files),
     )
+
+
+def image(url: str) -> Attached:
+    """Return the image in a `data:` URL as an attachment."""
+    kind = url.partition(";")[0].rpartition("/")[2]
+    return Attached(new_id(), f"image.{kind}", True, url)
+
+
+def new_id() -> str:
+    return f"att_{secrets.token_hex(12)}"
+
+
+def add_claimed(
+    sql: Sql, files: Sequence[Attached], session_id: str, user_id: str | None, uid: str
+) -> None:
+    """Store files that belong to the session `uid` from the start."""
+    add(sql, files, session_id, user_id, 0)
+    for each in files:
+        claim(sql, each.id, session_id, user_id, uid, 0)
 
 
 def claim(

@@ -14,10 +14,11 @@ enter the ledger.
 
 import asyncio
 import secrets
+from collections.abc import Sequence
 from dataclasses import replace
 
 from onceward import results
-from onceward._base.json_values import copied
+from onceward._base.json_values import Json, copied
 from onceward.context import CallContext, TurnContext
 from onceward.ledger import attempt, effects, proposal, transitions, wording
 from onceward.ledger.action import Action
@@ -27,6 +28,7 @@ from onceward.ledger.outcome import Outcome, failed_dependency
 from onceward.ledger.records import effect_summary
 from onceward.ledger.stored_outcome import outcome_of
 from onceward.session import events as e
+from onceward.store import attachments
 from onceward.store.database import Sql
 from onceward.turn import approvals
 from onceward.turn.cancellation import CancelScope
@@ -132,21 +134,32 @@ class ToolRunner:
         else:
             await self._read_all([(c, action) for c, action in steps if isinstance(action, Action)])
 
-    def conclude(self, call: e.Call, outcome: Outcome) -> Outcome:
+    def conclude(self, call: e.Call, outcome: Outcome, images: Sequence[str] = ()) -> Outcome:
         """End a call, and return its outcome as the user may see it."""
-        self._journal.append(
-            *self._engine.guards.conclude(call, outcome, self._state, self._engine.now())
-        )
+        first, *rest = self._engine.guards.conclude(call, outcome, self._state, self._engine.now())
+        if images and isinstance(first, e.CallFinished) and not first.outcome.failure:
+            first = replace(first, images=self._stored(images))
+        self._journal.append(first, *rest)
         return self._state.turn.results[-1].outcome
+
+    def _stored(self, images: Sequence[str]) -> list[Json]:
+        """Have the next commit store a result's images, and return a reference to each."""
+        files, scope = list(map(attachments.image, images)), self._scope
+        whose = scope.session_id, scope.user_id, scope.session_uid
+        self._journal.defer(lambda sql: attachments.add_claimed(sql, files, *whose))
+        return [each.reference for each in files]
 
     async def _read_all(self, reads: list[tuple[e.Call, Action]]) -> None:
         """Run read-only calls concurrently, and record their results in the order of the calls."""
         for _, action in reads:
             await self._engine.admission.tool(action.tool, self._scope)
+        images: dict[str, list[str]] = {call.id: [] for call, _ in reads}
         async with self._cancel_scope.cancellable():
-            outcomes = await asyncio.gather(*(self._read(call, action) for call, action in reads))
+            outcomes = await asyncio.gather(*(self._read(c, a, images[c.id]) for c, a in reads))
         for (call, _), outcome in zip(reads, outcomes, strict=True):
-            self._finished(call, self.conclude(call, outcome))
+            self._finished(call, self.conclude(call, outcome, images[call.id]))
+        if any(images.values()):  # the agent loads them from the database
+            await self._journal.commit()
 
     async def _look_up(self, call: e.Call, lookup: Lookup) -> None:
         """Run a dependency or hook of a call, and keep its result as a note for the guards.
@@ -155,7 +168,7 @@ class ToolRunner:
         """
         if lookup.is_hook:
             async with self._cancel_scope.cancellable():
-                outcome = await self._attempt(call, lookup.action)
+                outcome = await self._attempt(call, lookup.action, [])
         else:
             outcome = await self._dependency(call, lookup.action)
         if outcome.failure:
@@ -170,18 +183,18 @@ class ToolRunner:
         await self._engine.admission.tool(tool, self._scope)
         inner = e.Call(call_id(), tool.name, {}, "runtime", agent=call.agent)
         async with self._cancel_scope.cancellable():
-            outcome = await self._read(inner, action)
+            outcome = await self._read(inner, action, [])
         shown, _ = self._engine.guards.present(tool.name, outcome)
         self._finished(inner, replace(shown, data=None))
         if shown.failure:
             return failed_dependency(call.tool, tool.name, shown.failure)
         return outcome
 
-    async def _read(self, call: e.Call, action: Action) -> Outcome:
+    async def _read(self, call: e.Call, action: Action, images: list[str]) -> Outcome:
         self._started(call)
-        return await self._attempt(call, action)
+        return await self._attempt(call, action, images)
 
-    async def _attempt(self, call: e.Call, action: Action) -> Outcome:
+    async def _attempt(self, call: e.Call, action: Action, images: list[str]) -> Outcome:
         scope = CallContext(
             self._scope,
             copied(self._state.context),
@@ -189,6 +202,7 @@ class ToolRunner:
             tool=action.tool.name,
             agent=call.agent,
             prepared=copied(action.prepared),
+            images=images,
         )
         return await attempt.read(action.tool, action.arguments, scope)
 
@@ -212,13 +226,15 @@ class ToolRunner:
             self._conclude_effect(call, claimed)
             return
         self._started(call)
-        self._finished(
-            call, self._conclude_effect(call, await self.effects.sender.send(claimed, call.agent))
-        )
+        ended = await self.effects.sender.send(claimed, call.agent)
+        images, self._scope.images = self._scope.images, []
+        self._finished(call, self._conclude_effect(call, ended, images))
+        if images:
+            await self._journal.commit()
 
-    def _conclude_effect(self, call: e.Call, row: EffectRow) -> Outcome:
+    def _conclude_effect(self, call: e.Call, row: EffectRow, images: Sequence[str] = ()) -> Outcome:
         self.effect_of[call.id] = row.id
-        return self.conclude(call, outcome_of(row, self._engine.definition.tools))
+        return self.conclude(call, outcome_of(row, self._engine.definition.tools), images)
 
     async def _blockers(self, row: EffectRow) -> list[EffectRow]:
         """Return the effect's open twins, read afresh from the database."""

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 from onceward._base.json_values import Json
 from onceward.documents.parsing import Section
-from onceward.search.index import FUNCTION_WORDS, Index, fused
+from onceward.search.index import Index, fused
+from onceward.search.words import FUNCTION_WORDS, words
 
 if TYPE_CHECKING:
     from onceward.search.embeddings import Embedder, Vectors
 
-FORMAT = 1
+FORMAT = 2
 """The index's format version, which goes into its file name. Increase it when the tables, the
 chunking or the splitting into words change, so that old indexes are rebuilt."""
 CANDIDATES = 50
@@ -51,6 +52,9 @@ class DocumentIndex:
         """Return each indexed file's content hash, and the reason if it could not be read."""
         return {name: (stamp, why) for name, stamp, why in self._db.execute("SELECT * FROM files")}
 
+    def has_passages(self, name: str) -> bool:
+        return any(self._db.execute("SELECT 1 FROM passages WHERE file = ? LIMIT 1", [name]))
+
     def put(self, name: str, stamp: str, found: Sequence[Section], problem: str | None) -> None:
         """Replace a file's passages. `stamp` is the hash of the file's content."""
         texts = [_indexed_text(name, *passage) for passage in found]
@@ -70,9 +74,9 @@ class DocumentIndex:
     def search(self, query: str, limit: int) -> list[Json]:
         """Return the `file`, `place` and `text` of the best passages, best first."""
         with self._lock:
-            rankings = [
-                [hit.position for hit in self._index.search(query, CANDIDATES, FUNCTION_WORDS)]
-            ]
+            # A query of nothing but such words, as "May" or "IT" is, must mean them.
+            ignored = FUNCTION_WORDS if {*words(query)} - FUNCTION_WORDS else frozenset()
+            rankings = [[hit.position for hit in self._index.search(query, CANDIDATES, ignored)]]
             if self._embedder and (known := self._known_vectors()):
                 rankings.append(
                     [known[0][i] for i in self._embedder.nearest(query, known[1], CANDIDATES)]

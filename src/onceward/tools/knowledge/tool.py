@@ -64,7 +64,8 @@ class Knowledge:
                 await in_thread(index.put, name, stamp, *await _read(path, reader))
         for name, (_, problem) in sorted(index.files().items()):
             if problem:
-                progress.warning("Skipped %s: %s.", name, problem)
+                verb = "Read only part of" if index.has_passages(name) else "Skipped"
+                progress.warning("%s %s: %s.", verb, name, problem)
 
     async def run(self, arguments: Json) -> list[Json]:
         return await in_thread(self._index.search, arguments["query"], self._limit)
@@ -92,12 +93,13 @@ class Knowledge:
 
 
 async def _read(path: Path, reader: Reader) -> tuple[list[Section], str | None]:
-    """Return a file's passages, or no passages and the reason why it cannot be read."""
+    """Return a file's passages, and the reason why any of it cannot be read."""
     if (kind := extension(path.name)) not in FORMATS:
         return [], f"its type is not one of {', '.join(FORMATS)}"
     if path.stat().st_size > MAX_FILE_BYTES:
         return [], f"it is larger than {MAX_FILE_BYTES >> 20} MB"
     try:
-        return list(passages(await reader.sections(kind, await in_thread(path.read_bytes)))), None
+        sections, gaps = await reader.read(kind, await in_thread(path.read_bytes))
     except ValueError as error:
         return [], str(error)
+    return await in_thread(list, passages(sections)), gaps or None

@@ -6,6 +6,7 @@ one server process or one pool of connections.
 """
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -33,6 +34,9 @@ if TYPE_CHECKING:
     from onceward.tools.mcp.connections import HttpServer, StdioServer
 
 TIME_TO_LIST = 30.0
+MAX_IMAGES = 4
+MAX_IMAGE_CHARS = 5_000_000
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 HEADERS_KEY = "onceward/headers"
 """The key in a request's `_meta` under which a stdio server gets what would be HTTP headers."""
 
@@ -125,7 +129,10 @@ class McpBackend:
         result = await on_background_loop(self._call(arguments, headers))
         if result.is_error:  # the tool may have failed halfway, as with any exception
             raise ToolRaised(as_text(_content(result)))
-        return _content(result)
+        images: list[Any] = [block for block in result.content if _is_shown(block)][:MAX_IMAGES]
+        kept = call.request.images if call.images is None else call.images
+        kept += [f"data:{each.mime_type};base64,{each.data}" for each in images]
+        return _content(result, images)
 
     async def _authenticating(self, token: str | None) -> dict[str, str]:
         parts = await self._credentials.parts(token)
@@ -160,10 +167,17 @@ def _stricter(tool: ToolSpec, hints: "ToolAnnotations") -> ToolSpec:
     return tool
 
 
-def _content(result: "CallToolResult") -> Any:
+def _is_shown(block: Any) -> bool:
+    """Return whether a block of a result is an image of a size and a type that models take."""
+    is_image = block.type == "image" and block.mime_type in _IMAGE_TYPES
+    return is_image and len(block.data) <= MAX_IMAGE_CHARS
+
+
+def _content(result: "CallToolResult", images: Sequence[Any] = ()) -> Any:
     """Return a result's structured content, or else its text, parsed if the text is JSON."""
     texts = [
-        getattr(getattr(block, "resource", block), "text", None) or f"[{block.type} left out]"
+        getattr(getattr(block, "resource", block), "text", None)
+        or ("[image]" if block in images else f"[{block.type} left out]")
         for block in result.content
     ]
     structured = result.structured_content
