@@ -39,6 +39,7 @@ if TYPE_CHECKING:
         FromContext,
         FromStep,
         Idempotent,
+        Limit,
         Navigate,
         Offer,
         PendingReply,
@@ -151,6 +152,7 @@ __all__ = [
     "KnowledgeTool",
     "Ledger",
     "LibraryTool",
+    "Limit",
     "McpTool",
     "MemoryStore",
     "MessageItem",
@@ -214,7 +216,7 @@ _NAMES_BY_MODULE = {
     "app.namespace": "AppNamespace",
     "app.variable": "AppVariable",
     "app.typed.guards": (
-        "Bound Choose Confirm Constant From FromContext FromStep Idempotent Navigate "
+        "Bound Choose Confirm Constant From FromContext FromStep Idempotent Limit Navigate "
         "Offer PendingReply Recall Remember Response Retry Review "
     ),
     "app.typed.model": "Model",

@@ -25,7 +25,7 @@ class ErrorCode(StrEnum):
       `TOOL_EXECUTION_PARTIAL` means that some steps of a saga did, and others did not.
     - `DEPENDENCY_`: a guard could not fill one of a tool's inputs.
     - `CONFIRMATION_`: the confirmation is out of date, or staff declined the action.
-    - `RATE_`: a rate limit or a budget has been reached.
+    - `RATE_`: a rate limit, a budget or a limit on actions has been reached.
     """
 
     CONFIG_INVALID = "CONFIG_INVALID"
@@ -71,6 +71,7 @@ class ErrorCode(StrEnum):
 
     RATE_LIMITED = "RATE_LIMITED"
     RATE_BUDGET_EXCEEDED = "RATE_BUDGET_EXCEEDED"
+    RATE_ACTION_LIMIT = "RATE_ACTION_LIMIT"
 
 
 class OncewardError(Exception):

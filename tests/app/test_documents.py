@@ -8,6 +8,7 @@ from pathlib import Path
 import docx
 import fpdf
 import pytest
+from docx.enum.style import WD_STYLE_TYPE
 from docx.oxml import parse_xml
 
 from onceward import Attachment, KnowledgeTool
@@ -66,6 +67,8 @@ INSIDE_A_PARAGRAPH = [
     (f"<w:hyperlink>{run('not ')}</w:hyperlink>", "It is not due."),
     (run("not ", "<w:vanish/>"), "It is due."),
     (run("not ", '<w:vanish w:val="0"/>'), "It is not due."),
+    (run("not ", '<w:rStyle w:val="Unseen"/>'), "It is due."),
+    (run("12") + '<w:r><w:br w:type="page"/></w:r>' + run("34 "), "It is 12  \n34 due."),
     (run("not ", "<w:dstrike/>"), "It is ~~not~~ due."),
     (run("10") + run("2 ", '<w:vertAlign w:val="superscript"/>'), "It is 10^2 due."),
     ("<m:oMath><m:r><m:t>x=2 </m:t></m:r></m:oMath>", "It is x=2 due."),
@@ -77,6 +80,7 @@ INSIDE_A_PARAGRAPH = [
 async def test_word_is_read_as_it_is_shown(read):
     for inside, expected in INSIDE_A_PARAGRAPH:
         document = docx.Document()
+        document.styles.add_style("Unseen", WD_STYLE_TYPE.CHARACTER).font.hidden = True
         paragraph = f"<w:p {SPACES}>{run('It is ')}{inside}{run('due.')}</w:p>"
         document.element.body.insert(0, parse_xml(paragraph))
         assert text_of(await read("docx", saved(document))) == expected, inside
@@ -108,6 +112,15 @@ async def test_words_headers_tables_and_strict_files(read):
 PAGES = [
     ("<head><title>T</title><p>Open<p>daily", "Open\n\ndaily"),
     ("<p>It is <span hidden>not </span><i style='display: none'>never </i>due", "It is due"),
+    (
+        "<style>.tab{display:none} .on{display:block} @media print{p{display:none}}</style>"
+        "<p class=tab>Old<p class='tab on'>New</p><dialog>Closed</dialog>",
+        "New",
+    ),
+    ("<div style='display:flex'><span>Room 12</span><span>80 EUR</span></div>", "Room 12 80 EUR"),
+    ("<select><option>Tea<option selected>Milk</select>", "Milk"),
+    ("<table><tr><td>Gold<td><img alt=yes></table>", "Gold | yes"),
+    (b'<meta charset="iso-8859-1"><p>\x805', "€5"),
     ("<header>Call</header><main>us</main><footer>now</footer>", "Call\n\nus\n\nnow"),
     (
         "<p>Was <strike>9</strike> <b style='text-decoration:line-through'>8</b> 7",
@@ -159,6 +172,7 @@ def as_word():
 
 def as_pdf():
     document = fpdf.FPDF()
+    document.footer = lambda: document.text(10, 290, f"Page {document.page} of the price list")
     document.set_font("helvetica")
     document.add_page()
     with document.table([HEADER, *ROWS], width=100, repeat_headings=0):  # so that cells wrap
@@ -185,6 +199,31 @@ async def test_each_passage_of_a_table_has_whole_rows_under_its_header(read, mak
         assert (rows[:1] in ([HEADER], []), len(text) <= 900) == (True, True)
         found += rows[2:]
     assert found == ROWS
+
+
+async def test_a_new_table_overleaf_keeps_its_own_header_and_raised_digits_stand_apart(read):
+    document = fpdf.FPDF()
+    document.set_font("helvetica")
+    for rows in ([HEADER, ROWS[0]], [["name", "phone", "floor"], ["Ann", "555", "2"]]):
+        document.add_page()
+        with document.table(rows):
+            pass
+    document.write_html("<p>It is $50<sup>1</sup> for 10<sup>3</sup></p>")
+    second = (await read("pdf", bytes(document.output()))).sections[1].text
+    assert second == "name | phone | floor\n--- | --- | ---\nAnn | 555 | 2\n\nIt is $50^1 for 10^3"
+
+
+@pytest.mark.parametrize(
+    ("written", "rows"),
+    [
+        ("Artikel;Preis, netto\nTee;1,50", ["Artikel | Preis, netto", "Tee | 1,50"]),
+        ('item,size\nTV,"55 inch\nLamp,big', ["item | size", 'TV | "55 inch', "Lamp | big"]),
+        ("name,price\nTea,1,new\nPot,2,old", ["name | price", "Tea | 1 | new", "Pot | 2 | old"]),
+        ("name,price,\nTea,1,\n", ["name | price", "Tea | 1"]),
+    ],
+)
+async def test_an_untidy_spreadsheet(read, written, rows):
+    assert [r for r in text_of(await read("csv", written)).split("\n") if "---" not in r] == rows
 
 
 def test_a_long_row_stays_whole_and_an_endless_one_is_cut():

@@ -147,7 +147,7 @@ async def test_a_results_images_reach_the_model_and_go_with_the_session(
     urls = ["data:image/png;base64,YWJj", "data:image/png;base64,ZGVm"]
     assert list(map(images_in, server.requests)) == [[], urls, urls]
     await later.runtime.clear_session("s1", "u1")
-    stored = later.runtime._host.engine.database.read
+    stored = later.runtime._engine.database.read
     assert await stored(lambda sql: sql.all("SELECT id FROM onceward_attachments")) == []
 
 

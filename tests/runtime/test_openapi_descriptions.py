@@ -128,6 +128,7 @@ NODE = having(n=NUMBER, next={"$dynamicRef": "#node"})
         ({"type": "object", "dependencies": {"a": ["b"]}}, {"a": 1, "b": 1}, "x"),
         ({"unevaluatedProperties": ref("Name")}, {"a": "b"}, {"a": 1}),
         ({"type": "number", "minimum": 0, "exclusiveMinimum": True}, 1, 0),
+        ({"type": "string", "enum": [10115]}, "10115", "1"),
         ({"type": "String", "maxLength": "5", "required": True}, "longer", 1),
         ({"oneOf": [having(), having()], "discriminator": {"propertyName": "k"}}, {"k": 1}, 1),
         ({"allOf": [having(id=NUMBER | {"readOnly": True}), {"required": ["id"]}]}, {}, 1),
@@ -149,7 +150,7 @@ async def test_parameters_in_rarer_places(importing, backend):
         parameter("path", "size", style="matrix"),
         parameter("cookie", "theme"),
     ]
-    path = "/a/{id}{kind}{size}?v=1&q={text}"
+    path = "/a/:id{kind}{size}?v=1&q={text}"
     user, _ = await importing({path: {"get": {"operationId": "a", "parameters": parameters}}})
     await user.invoke("a", {"id": 1, "kind": "csv", "size": "xl", "q": "a b", "theme": "a; b=c"})
     assert backend.last.path == "/a/1.csv;size=xl?v=1&q=a%20b"

@@ -75,7 +75,14 @@ async def test_no_guardrail_hides_or_changes_an_outcome(start, model, bank, chec
 
 @pytest.mark.parametrize(
     "value",
-    ["[card ending 4242]", "[card ending 4242] 12/30", "IBAN [IBAN ending 3000]", "[redacted]"],
+    [
+        "[card ending 4242]",
+        "[card ending 4242] 12/30",
+        "IBAN [IBAN ending 3000]",
+        "[REDACTED]",
+        "[card ending in 4242]",
+        '{"card": "[SSN]", "name": "Ada Lovelace"}',
+    ],
 )
 async def test_a_mask_never_reaches_a_tool_as_a_value(start, model, bank, value):
     user = User(await start(*bank.tools))

@@ -80,6 +80,17 @@ class Backend:
             return None
         return Succeeded({}) if status == "succeeded" else Failed("No.", not_found=not status)
 
+    async def check(self, kind, order):
+        """Be a `check`. What it allows changes from one time to the next."""
+        chance, began = self._chance, self._chance.now_ms()
+        await asyncio.sleep(chance.a_while(1))
+        chance.may_stop("in a check", 0.02)
+        if chance.strikes("failed check", 0.03, order):
+            raise ConnectionError(LOOKUP_IS_DOWN)
+        if chance.strikes("refusal by a check", 0.06, order):
+            raise ToolError("Not this order.")
+        self._checks.allowed_at[kind.name, order].append(began)
+
     def _arrive(self, kind, operation, reply):
         chance = self._chance
         is_known = operation.status and chance.now_ms() - operation.taken_at < WINDOW * 1000

@@ -1,10 +1,10 @@
 """The promise, checked against the backend's truth at each send, each commit and the end."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from tests.simulation.tools import CHANGING, KINDS, PATIENCE, REQUIRED, SAGA
+from tests.simulation.tools import CHANGING, KINDS, LIMIT, PATIENCE, REQUIRED, SAGA
 
 NEVER_SENT = ("declined", "expired", "cancelled")
 SETTLED = ("succeeded", "failed", *NEVER_SENT)
@@ -25,6 +25,7 @@ class Effect:
     run_at: int | None
     state: str | None = None
     row: dict | None = None
+    moved_at: int = 0
 
     def __str__(self):
         return f"{self.tool}({self.order}) {self.id}"
@@ -38,6 +39,8 @@ class Checks:
         self.effects, self.operations, self.violations = {}, {}, []
         self.approved, self.reviewed, self.withdrawn = set(), set(), set()
         """The ids that a user approved, that staff did, and that someone was told had ended."""
+        self.allowed_at = defaultdict(list)
+        """When each check began that passed, by tool and order."""
 
     def require(self, holds, subject, complaint):
         if not holds:
@@ -96,7 +99,8 @@ class Checks:
                 and not self._has_begun(effect)
             ):
                 self._check_may_start(effect, before)
-            effect.state = move["to_state"]
+                self._check_rules(effect)
+            effect.state, effect.moved_at = move["to_state"], move["at"]
         for effect in dict.fromkeys(move["effect"] for move in moves):
             self._check_is_true(self.effects[effect], self.effects[effect].state)
 
@@ -127,6 +131,24 @@ class Checks:
 
     def _has_begun(self, effect):
         return effect.state in ("started", "unknown", "pending")
+
+    def _check_rules(self, effect):
+        """An effect's first send is being claimed, so its check is fresh and there is room."""
+        kind, now = KINDS[effect.tool], self._chance.now_ms()
+        if kind.is_checked:
+            # The check of a proposal begins in the instant in which that is made.
+            since = self.effects[effect.parent].moved_at if effect.parent else effect.moved_at + 1
+            passes = self.allowed_at[effect.tool, effect.order]
+            is_fresh = max(passes, default=0) >= max(since, effect.run_at or 0)
+            self.require(is_fresh, effect, "no check had passed since it last waited")
+        if kind.is_limited:
+            counted = [
+                each
+                for each in self.effects.values()
+                if each.tool != SAGA and KINDS[each.tool].is_limited and each.state != "failed"
+                if (each.row["first_sent_at"] or 0) > now - LIMIT.per.total_seconds() * 1000
+            ]
+            self.require(len(counted) <= LIMIT.count, effect, "it passed its limit")
 
     def _check_may_start(self, effect, before):
         """An effect's first send is being claimed. `before` has the states before this commit."""

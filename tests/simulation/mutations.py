@@ -53,6 +53,20 @@ MUTATIONS = {
     "a worker goes on with a saga whose process died": [
         ("sagas.py", "due_at=now if has_work and saga.payload else None", "due_at=None"),
     ],
+    "a check runs again before the first send": [
+        (
+            "sender.py",
+            "(wanted.is_new or would_be_first_send(claimed, tool, ledger.now()))",
+            "wanted.is_new",
+        ),
+        ("claim.py", "raise ChecksAreDue", "pass"),
+    ],
+    "room is taken in the transaction that finds it": [
+        ("claim.py", "refusal = limits.refusal(sql, row, tool, now)", "refusal = None"),
+    ],
+    "an action that may have happened keeps its room": [
+        ("limits.py", "state = 'failed'", "state IN ('failed', 'unknown', 'pending')"),
+    ],
     "a partial saga goes to the inbox": [
         ("inbox.py", 'effects.state_conditions("partial")', "[]"),
     ],

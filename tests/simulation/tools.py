@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from onceward import Confirm, Context, Idempotent, Pending, Review, Saga, Step, tool
+from onceward import Confirm, Context, Idempotent, Limit, Pending, Review, Saga, Step, tool
 from tests.simulation.backend import TIMEOUT, WINDOW
 
 PATIENCE = timedelta(seconds=90)
 """How long a proposal, a review, a pending action and a late schedule each last."""
+LIMIT = Limit(count=3, per=timedelta(seconds=100), scope="app", name="payments")
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Kind:
     can_reconcile: bool = False
     is_reviewed: bool = False
     is_scheduled: bool = False
+    is_checked: bool = False
+    is_limited: bool = False
     refusals: float = 0.1
     """The share of its requests that the backend refuses."""
 
@@ -31,16 +34,18 @@ ALONE = [
     Kind("payout", finishes_later=True, has_webhook=True),
     Kind("payout_with_key", finishes_later=True, has_webhook=True, is_idempotent=True),
     Kind("payout_and_look", finishes_later=True, can_reconcile=True),
-    Kind("pay_after_review", is_reviewed=True, is_idempotent=True),
-    Kind("pay_later", is_scheduled=True, can_reconcile=True),
+    Kind("pay_after_review", is_reviewed=True, is_idempotent=True, is_checked=True),
+    Kind("pay_later", is_scheduled=True, can_reconcile=True, is_checked=True),
     Kind("pay_later_after_review", is_scheduled=True, is_reviewed=True),
+    Kind("pay_within_limit", is_limited=True, is_checked=True, is_idempotent=True),
+    Kind("payout_within_limit", is_limited=True, finishes_later=True, has_webhook=True),
 ]
 STEPS = [
     Kind("book", is_idempotent=True),
     Kind("unbook", can_reconcile=True, refusals=0.2),
     Kind("charge", finishes_later=True, has_webhook=True, can_reconcile=True),
     Kind("refund", finishes_later=True, has_webhook=True),
-    Kind("print_ticket", refusals=0.25),
+    Kind("print_ticket", is_checked=True, refusals=0.25),
     Kind("post", is_idempotent=True, refusals=0.25),
     Kind("email"),
 ]
@@ -71,6 +76,9 @@ def _tool(backend, kind, version):
     async def look_up(effect):
         return await backend.look_up(effect.idempotency_key)
 
+    async def is_allowed(order: str):
+        await backend.check(kind, order)
+
     options = {"effect": "side-effect", "timeout": timedelta(seconds=TIMEOUT)}
     for is_wanted, more in [
         (kind in ALONE, {"confirm": Confirm(expires=PATIENCE)}),
@@ -78,6 +86,8 @@ def _tool(backend, kind, version):
         (kind.can_reconcile, {"reconcile": look_up}),
         (kind.is_reviewed, {"review": Review(expires=PATIENCE)}),
         (kind.is_scheduled, {"run_at": "at", "grace": PATIENCE}),
+        (kind.is_checked, {"check": is_allowed}),
+        (kind.is_limited, {"limits": [LIMIT]}),
         (kind.name in CHANGING, {"version": version}),
     ]:
         options |= more if is_wanted else {}

@@ -135,7 +135,8 @@ def validated(amount: int):
     [
         (total, {"scale": 2, "numbers": [1, 2]}, 6, {"numbers": ["x"]}),
         (unpacking, {"size": 1}, {"size": 1}, {"colour": "red"}),
-        (tally, {"a": 1}, {"a": 1}, {"b": "x"}),
+        (functools.singledispatch(validated), {"amount": 1}, 1, {"amount": "x"}),
+        (tally, {"a": "1"}, {"a": 1}, {"b": "x"}),
         (aliased, {"from": "Oslo"}, ["Oslo", False], {"lock": "x"}),
         (validated, {"amount": 1}, 1, {"amount": "x"}),
         (Quote, {"amount": 1}, {"amount": 1}, {"amount": "x"}),

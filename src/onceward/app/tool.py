@@ -85,6 +85,9 @@ class RegisterOptions(TypedDict, total=False):
     bound: dict[str, str]
     prepare: Callable[..., Any]
     review: bool | Json | Callable[..., Any]
+    check: Callable[..., Any] | list[Callable[..., Any]]
+    require: list[Json]
+    limits: list[Json]
     handoff: bool
     allow_guests: bool
 
@@ -129,6 +132,10 @@ class Tool(ToolDeclaration, AppModel):
     def _without_code(self, value: Any, usual: Callable[[Any], Any]) -> Any:
         return IN_CODE if callable(value) else usual(value)
 
+    @field_serializer("check", when_used="json-unless-none")
+    def _by_their_names(self, checks: list[Any]) -> list[str]:
+        return [f"{IN_CODE}:{name_of(each)}" if callable(each) else each for each in checks]
+
     @property
     def function(self) -> Callable[..., Any] | None:
         """The Python function that runs the tool. A tool that only names another has none."""
@@ -147,7 +154,13 @@ class Tool(ToolDeclaration, AppModel):
         """Return the names of the tools that this one's guards, steps and `reconcile` call."""
         reconcile = self.reconcile if isinstance(self.reconcile, Reconcile) else None
         steps = self.steps or ()
-        called = *(self.depends_on or ()), self.navigates_to, reconcile, *steps
+        called = (
+            *(self.depends_on or ()),
+            self.navigates_to,
+            reconcile,
+            *steps,
+            *(self.require or ()),
+        )
         return [*(each.tool for each in called if each), *(e.undo for e in steps if e.undo)]
 
     def run_by(self, function: Callable[..., Any] | PythonFunction) -> Self:

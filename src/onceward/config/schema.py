@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from onceward._base.json_values import Json
 from onceward.agents.providers import PROVIDERS, provider_name
+from onceward.definition.business_rules import ActionLimit, Requirement
 from onceward.definition.declaration import MAX_STEPS, Effect, ToolDeclaration
 from onceward.definition.guardrails import BuiltInGuardrail
 from onceward.definition.rules import (
@@ -120,6 +121,10 @@ class Behavior(Declared):
     confirmation: Confirmation = Field(default_factory=Confirmation)
     recovery: Recovery | None = None
     review: AnyReview = None
+    require: list[Requirement] | None = Field(
+        default=None, description="What must hold before the proposal, and again before the send."
+    )
+    limits: list[ActionLimit] | None = None
     handoff: bool = Field(
         default=False, description="Whether a person takes over once the tool has run."
     )

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, JsonValue
+from pydantic import BeforeValidator, Field, JsonValue
 
 from onceward._base.json_values import Json
 from onceward._base.strict_model import StrictModel
 from onceward.definition import rules
+from onceward.definition.business_rules import ActionLimit, Requirement
 from onceward.definition.settings import Milliseconds, Name, Version
 from onceward.definition.specs import EffectClass
 
@@ -17,6 +18,8 @@ MAX_STEPS = 50
 IN_CODE = "code"
 """Stands for a function in a saved app, since JSON cannot hold one."""
 Hook = Callable[..., Any] | Literal["code"]
+SavedCheck = Annotated[str, Field(pattern=f"^{IN_CODE}:.")]
+"""Stands for a check in a saved app, with its name after the colon."""
 
 _COPIED_TO_SPEC = (
     "name",
@@ -32,6 +35,10 @@ _COPIED_TO_SPEC = (
     "run_at",
     "grace_ms",
 )
+
+
+def _listed(given: Any) -> Any:
+    return [given] if callable(given) else given
 
 
 class ToolDeclaration(StrictModel):
@@ -84,6 +91,11 @@ class ToolDeclaration(StrictModel):
     """Whether staff must approve too: always, above a threshold, or if a function says so."""
     review_ttl_ms: Milliseconds | None = None
     """How long staff have to decide."""
+    check: Annotated[list[Callable[..., Any] | SavedCheck], BeforeValidator(_listed)] | None = None
+    """Read-only functions that raise `ToolError` to refuse, before the proposal and the send."""
+    require: list[Requirement] | None = None
+    """Checks without code, each of the result of a read-only tool."""
+    limits: list[ActionLimit] | None = None
     handoff: bool | None = None
     """Whether a person takes over the conversation once the tool has run."""
     allow_guests: bool | None = None
@@ -114,6 +126,8 @@ class ToolDeclaration(StrictModel):
             hints=tuple(self._hints()),
             review=self._review(),
             reconcile_by=self.reconcile if isinstance(self.reconcile, rules.Reconcile) else None,
+            require=tuple(self.require or ()),
+            limits=tuple(self.limits or ()),
             saga=tuple(self.steps or ()),
         )
 

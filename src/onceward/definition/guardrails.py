@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
@@ -19,7 +20,7 @@ Stage = Literal["message", "tool_call", "tool_result", "answer"]
 _DIGIT_GROUPS = re.compile(r"(?<!\d)\d+(?:[ \u00a0.-]\d+)*")
 _IBAN = re.compile(r"\b[A-Z]{2}\d{2}(?: ?[A-Z0-9]){11,30}", re.ASCII | re.IGNORECASE)
 _SSN = re.compile(r"(?<![\w-])(?!000|666|9)\d{3}-(?!00)\d{2}-(?!0000)\d{4}(?![\w-])")
-_PLACEHOLDER = re.compile(r"\[(?:(?:card|IBAN) ending \w{4}|SSN)\]", re.IGNORECASE)
+_PLACEHOLDER = r"\[(?:(?:card|IBAN) ending (?:in |with )?\w{4}|SSN)\]"
 
 
 class Blocked(ToolError):
@@ -96,13 +97,17 @@ def placeholders_in(value: Any, more: str | None = None) -> Iterator[str]:
 
     A mask among three or more other words is only mentioned, as in a note to staff.
     """
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, str) and "[" in value:
+        pattern = f"{_PLACEHOLDER}|{re.escape(more)}" if more else _PLACEHOLDER
+        found, rest = re.findall(pattern, value, re.I), re.sub(pattern, "", value, flags=re.I)
+        if len(re.findall(r"[^\W\d_]+", rest)) < 3:
+            yield from found
+        elif found:
+            with suppress(orjson.JSONDecodeError):
+                yield from placeholders_in(orjson.loads(value), more)
+    elif isinstance(value, dict | list):
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
             yield from placeholders_in(item, more)
-    elif isinstance(value, str) and "[" in value:
-        found = _PLACEHOLDER.findall(value) + ([more] if more and more in value else [])
-        rest = _PLACEHOLDER.sub("", value.replace(more, "") if more else value)
-        yield from found if len(re.findall(r"[^\W\d_]+", rest)) < 3 else ()
 
 
 def _without_iban(found: re.Match[str]) -> str:

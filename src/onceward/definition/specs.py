@@ -11,6 +11,7 @@ from onceward._base import json_path
 from onceward._base.json_schema import without_annotations
 from onceward._base.json_values import Json, digest
 from onceward._base.schemas import Problem
+from onceward.definition.business_rules import ActionLimit, Requirement, RuleCheck
 from onceward.definition.guardrails import Check
 from onceward.definition.memory_store import StoreSpec
 from onceward.definition.prompt_template import Template
@@ -123,6 +124,10 @@ class ToolSpec:
     review: Review | None = None
     review_if: Run | None = None
     """A hook that decides whether staff must review a call, in place of `review.when`."""
+    checks: tuple[RuleCheck, ...] = ()
+    require: tuple[Requirement, ...] = ()
+    limits: tuple[ActionLimit, ...] = ()
+    """Rules are not in the fingerprint. If they change, a waiting action meets the new ones."""
     handoff: bool = False
     allow_guests: bool = False
     pending: PendingReply | bool = False
@@ -186,6 +191,15 @@ class ToolSpec:
     def needs_confirmation(self) -> bool:
         required = self.confirmation.required
         return self.is_declared_effect if required is None else required
+
+    @cached_property
+    def has_checks(self) -> bool:
+        return any(each.checks or each.require for each in (self, *(s.tool for s in self.steps)))
+
+    @cached_property
+    def has_rules(self) -> bool:
+        """Whether the tool, or a step of it, has any check or limit."""
+        return self.has_checks or any(t.limits for t in (self, *(s.tool for s in self.steps)))
 
     @property
     def sends_files(self) -> bool:

@@ -49,9 +49,9 @@ def flaws(
         navigation = tool.rules.navigates_to
         checks: list[_Check] = [_behaviour]
         reconciler = [tool.reconcile_by.tool] if tool.reconcile_by else []
-        if not broken.isdisjoint([*tool.step_names, *reconciler]):
+        if not broken.isdisjoint([*tool.step_names, *reconciler, *(r.tool for r in tool.require)]):
             continue
-        checks += [_finishing_later, _schedule, sagas.flaws]
+        checks += [_business_rules, _finishing_later, _schedule, sagas.flaws]
         if broken.isdisjoint([*_needed(tool), *([navigation.tool] if navigation else [])]):
             checks += [_dependencies, _navigation, *([] if broken else [_references, bindings])]
         found += [Flaw(tool.name, *flaw) for check in checks for flaw in check(tool, tools)]
@@ -98,6 +98,34 @@ def _behaviour(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
         yield place, unknown_name("dependency", name, _needed(tool))
     yield from _sources(("behavior", "confirmation", "preview"), tool.confirmation.preview, tool)
     yield from _sources(("request", "map"), tool.values, tool)
+
+
+def _business_rules(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
+    if (tool.checks or tool.require or tool.limits) and not tool.is_declared_effect:
+        yield ("behavior", "effect"), "Only a declared effect can have checks or limits."
+    for position, limit in enumerate(tool.limits):
+        if limit.of and not tool.prepare and (problem := unknown_input(limit.of, tool)):
+            yield ("behavior", "limits", position, "of"), problem
+    for position, rule in enumerate(tool.require):
+        here = ("behavior", "require", position)
+        if not (reader := tools.get(rule.tool)):
+            yield (*here, "tool"), unknown_name("tool", rule.tool, tools)
+            continue
+        if not reader.is_read_only:
+            yield (*here, "tool"), f"It must be read-only, and {reader.name} is not."
+        if reader.needs_token and tool.run_at:
+            yield (*here, "tool"), f"{reader.name} needs the user's token, which cannot wait."
+        yield from _inputs((*here, "arguments"), rule.arguments or (), reader)
+        yield from _sources((*here, "arguments"), rule.arguments or {}, tool)
+        given = (
+            tool.input_schema.get("properties", {}) if rule.arguments is None else rule.arguments
+        )
+        filled = *reader.rules.bound, *(at for each in reader.rules.depends_on for at in each.map)
+        known = {*given, *(json_path.keys(at)[0] for at in filled)}
+        if lacking := [
+            name for name in reader.input_schema.get("required", ()) if name not in known
+        ]:
+            yield here, f"{reader.name} requires {', '.join(lacking)}. Give that under arguments."
 
 
 def _finishing_later(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:

@@ -11,6 +11,7 @@ from onceward._base.json_values import Json
 from onceward._base.redaction import SECRET_NAME
 from onceward.config.document import Document
 from onceward.config.mistakes import Mistakes
+from onceward.definition.business_rules import ActionLimit, Requirement
 from onceward.definition.declaration import Effect
 from onceward.definition.rules import AnyReview
 from onceward.definition.settings import Declared, Name
@@ -31,6 +32,9 @@ class ToolEntry(Declared):
     """Whether each call needs approval: the user's, or staff's if the client cannot ask."""
     review: AnyReview = None
     """Whether staff must approve too: always, or above a threshold."""
+    require: tuple[Requirement, ...] = ()
+    """What must hold, by the results of the same server's read-only tools."""
+    limits: tuple[ActionLimit, ...] = ()
     timeout: Annotated[float, Field(gt=0, le=86_400, strict=True)] = DEFAULT_TIMEOUT
     """The seconds that one call may take."""
     idempotent: StrictBool = False

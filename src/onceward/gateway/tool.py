@@ -1,6 +1,6 @@
 """One upstream tool as the gateway offers it: its effect, its `ToolSpec`, and one call of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property, partial
 
@@ -8,16 +8,20 @@ import mcp_types as types
 
 from onceward._base.json_values import Json
 from onceward._base.schemas import Schema
+from onceward._base.suggestions import unknown_name
 from onceward.app.standalone import foreign_tool
 from onceward.app.typed.guards import Review, Threshold
 from onceward.context import current
+from onceward.definition.business_rules import Requirement, RuleCheck
 from onceward.definition.declaration import Effect
 from onceward.definition.specs import ToolSpec
-from onceward.errors import ToolError, ToolFault
+from onceward.definition.validation import unknown_input
+from onceward.errors import ToolError, ToolFault, config_error
 from onceward.gateway.client import Exchange, as_json
 from onceward.gateway.config import ToolEntry
 from onceward.gateway.relay import Caller
 from onceward.gateway.upstream import Upstream
+from onceward.tools.mcp.tool import content_of
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ class OfferedTool:
     def spec(self) -> ToolSpec:
         """The ledger's tool for a side effect. Raises an OncewardError if its entry is wrong."""
         entry = self.entry
-        return foreign_tool(
+        spec = foreign_tool(
             self.name,
             self.remote.description or self.name,
             _usable(self.remote.input_schema),
@@ -77,6 +81,31 @@ class OfferedTool:
             timeout=timedelta(seconds=entry.timeout),
             version=self.upstream.version_of(self.remote),
         )
+        problems = [unknown_input(each.of, spec) for each in entry.limits if each.of]
+        for rule in entry.require:
+            if not (reader := self._sibling(rule.tool)):
+                problems.append(unknown_name("tool of this server", rule.tool, self.upstream.tools))
+            elif not reader.is_read_only:
+                problems.append(f"{rule.tool} is required, and so must be declared read-only.")
+        if any(problems):
+            raise config_error(list(filter(None, problems)))
+        checks = (RuleCheck(r.name or r.tool, partial(self._meet, r)) for r in entry.require)
+        return replace(spec, checks=tuple(checks), limits=entry.limits)
+
+    def _sibling(self, name: str) -> "OfferedTool | None":
+        remote = self.upstream.tools.get(name)
+        return OfferedTool(name, self.upstream, remote) if remote else None
+
+    async def _meet(self, rule: Requirement, given: Json) -> None:
+        """Ask the upstream's tool that a requirement names, and judge its result."""
+        call, reader = current.get(), self._sibling(rule.tool)
+        if not (reader and reader.is_read_only):
+            raise ToolError(f"The server no longer has the read-only tool {rule.tool}.")
+        arguments = rule.arguments_for(reader.remote.input_schema, given, call.context)
+        result = await reader.call(arguments, None, call.request.user_id or "")
+        if result.is_error:
+            raise ToolError(f"{rule.tool} failed.")
+        rule.judge(content_of(result))
 
     async def call(
         self, arguments: Json, caller: Caller | None, user: str, key: str | None = None

@@ -44,9 +44,11 @@ async def plan(
     tool: str,
     arguments: Json,
     scope: TurnContext,
+    bindings: Json | None = None,
 ) -> Action | Outcome:
     """Return a call's action, or why a guard refused it. Raise if the call itself is wrong."""
     call, state = Call(call_id(), tool, arguments, "host"), State(context=scope.context)
+    state.bindings |= bindings or {}
     state.turn.started_at = scope.services.now()
     while isinstance(verdict := guards.examine(call, state), Lookup):
         outcome = await _look_up(guards, admission, tool, verdict, scope)

@@ -10,10 +10,12 @@ from dataclasses import dataclass
 
 from onceward._base.json_values import dumps
 from onceward.definition.specs import ToolSpec
-from onceward.ledger import audit, effects, sagas, transitions
+from onceward.ledger import audit, effects, limits, sagas, transitions
 from onceward.ledger.effects import MARK_UNTOLD, EffectRow
 from onceward.ledger.moves import Move, make
+from onceward.ledger.outcome import Failure, Outcome
 from onceward.ledger.settling import MARGIN_MS
+from onceward.ledger.stored_outcome import with_outcome
 from onceward.store.database import Sql
 
 TIME_TO_SEND_MS = 2000
@@ -30,6 +32,7 @@ _MOVE_FROM = {
     "started": Move.RESEND,
     "unknown": Move.RESEND,
 }
+_FIRST_SENDS = (Move.START, Move.START_REVIEWED, Move.START_SCHEDULED, Move.SAGA_BEGIN)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +49,18 @@ class Claim:
     """The ids of the twins that were open when the caller last looked."""
     saga_moves: int | None = None
     """For a new step, how many moves its saga had made when the caller chose that step."""
+    is_checked: bool = False
+    """Whether the tool's checks have just been run."""
+    refusal: Failure | None = None
+    """Why a check or a limit has refused the effect, which is then to fail with nothing sent."""
 
 
 class EffectMoved(Exception):
     """A claim was lost, because the effect has changed since the caller read it."""
+
+
+class ChecksAreDue(Exception):
+    """A claim would be for a first send, and the tool's checks have not been run for it."""
 
 
 class TwinIsOpen(Exception):
@@ -60,14 +71,21 @@ def claim(sql: Sql, wanted: Claim, tool: ToolSpec, lease_ms: int, now: int) -> E
     """Take the sole right to make an effect's next send, and return the row as `started`.
 
     An effect that must wait is returned as `awaiting_review` or `scheduled`, and must not be sent.
-    A saga is returned as `pending`, and each of its steps is then claimed here in turn. Any
-    exception rolls the whole transaction back.
+    One that a check or a limit refuses is returned as `failed`. A saga is returned as `pending`,
+    and each of its steps is then claimed here in turn. Any exception rolls the transaction back.
 
     Raises:
         EffectMoved: If another caller was first, or the effect no longer waits.
         TwinIsOpen: If a twin is open.
+        ChecksAreDue: If the caller must run the checks first.
     """
     row = wanted.row
+    move, claimed = _next_move(row, tool, now)
+    is_first_send = move in _FIRST_SENDS
+    if is_first_send and tool.has_checks and not wanted.is_checked:
+        raise ChecksAreDue
+    if is_first_send and tool.limits:
+        limits.lock(sql, row, tool)
 
     # 1. An action that needs no separate approval is stored here. Its id can be stored only once.
     #    A step is stored only if its saga has not moved since the step was chosen.
@@ -76,7 +94,7 @@ def claim(sql: Sql, wanted: Claim, tool: ToolSpec, lease_ms: int, now: int) -> E
     if wanted.is_new and not transitions.propose(sql, row):
         raise EffectMoved
 
-    # 2. No twin may be open. The unique index `onceward_effects_once` enforces that in step 4,
+    # 2. No twin may be open. The unique index `onceward_effects_once` enforces that in step 5,
     #    against any race. It cannot see a twin whose hash an older release or definition computed,
     #    and it counts a review that has expired unnoticed, so the known twins are checked here.
     for twin_id in wanted.twins:
@@ -84,9 +102,16 @@ def claim(sql: Sql, wanted: Claim, tool: ToolSpec, lease_ms: int, now: int) -> E
         if (twin := effects.find(sql, twin_id, now)) and twin.is_open:
             raise TwinIsOpen
 
-    # 3. Work out the move. A send comes with a lease of its own, which the sender renews. If the
-    #    sender dies, the lease runs out, and every reader then sees the effect as `unknown`.
-    move, claimed = _next_move(row, tool, now)
+    # 3. No rule may refuse it. The limits are locked, so the room that is found here is still there
+    #    when it is taken below.
+    refusal = wanted.refusal
+    if not refusal and is_first_send and tool.limits:
+        refusal = limits.refusal(sql, row, tool, now)
+    if refusal:
+        return _refused(sql, wanted, tool, refusal, now)
+
+    # 4. A send comes with a lease of its own, which the sender renews. If the sender dies, the
+    #    lease runs out, and every reader then sees the effect as `unknown`.
     lease = "NOW_MS + :lease_ms" if move.target == "started" else "0"
     if move is Move.RESEND:
         # The backend must still know the key, and must not have accepted an earlier send.
@@ -97,7 +122,7 @@ def claim(sql: Sql, wanted: Claim, tool: ToolSpec, lease_ms: int, now: int) -> E
     else:
         is_free = "(deadline IS NULL OR deadline > :now) AND (due_at IS NULL OR due_at <= :now)"
 
-    # 4. Compare and set. The state and the count of sends must still be what the caller saw, so of
+    # 5. Compare and set. The state and the count of sends must still be what the caller saw, so of
     #    any number of callers, exactly one gets each send. `untold` makes sure that the user hears
     #    of the effect even if this process dies.
     if not make(
@@ -128,12 +153,43 @@ def claim(sql: Sql, wanted: Claim, tool: ToolSpec, lease_ms: int, now: int) -> E
         frozen=dumps(row.frozen) if move is Move.HOLD else None,
     ):
         raise EffectMoved
+    if is_first_send and tool.limits:
+        limits.take(sql, row, tool, now)
     if row.parent:
         sagas.follow(sql, row.parent, now)
     state, moves = move.target, row.moves + 1
     return claimed._replace(
         state=state, stored_state=state, moves=moves, untold=True, updated_at=now
     )
+
+
+def _refused(sql: Sql, wanted: Claim, tool: ToolSpec, refusal: Failure, now: int) -> EffectRow:
+    """Fail an effect that still waits as the caller saw it, with the refusal in its audit trail."""
+    row = with_outcome(wanted.row, Outcome("failed", failure=refusal), tool)
+    if not make(
+        sql,
+        Move.REFUSE,
+        now,
+        where="id = :id AND state = :state AND (deadline IS NULL OR deadline > :now)",
+        setting=f"""outcome = :outcome, reviewer = :reviewer, request_key = :request_key,
+            request_input = :request_input, fence = :fence, {MARK_UNTOLD}""",
+        reason=refusal.message,
+        id=row.id,
+        state=wanted.row.state,
+        outcome=dumps(row.outcome),
+        reviewer=row.reviewer,
+        request_key=row.request_key,
+        request_input=row.request_input,
+        fence=row.fence,
+    ):
+        raise EffectMoved
+    if row.parent:
+        sagas.follow(sql, row.parent, now)
+    return effects.existing(sql, row.id, now)
+
+
+def would_be_first_send(row: EffectRow, tool: ToolSpec, now: int) -> bool:
+    return _next_move(row, tool, now)[0] in _FIRST_SENDS
 
 
 def _next_move(row: EffectRow, tool: ToolSpec, now: int) -> tuple[Move, EffectRow]:

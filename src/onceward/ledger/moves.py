@@ -32,7 +32,7 @@ class Move(Enum):
     """Each move: the states that it starts from, the state that it ends in, and why it is made."""
 
     PROPOSE = (), "proposed", "It was proposed."
-    REFUSE = ("proposed",), "failed", "A guard refused it before anything was sent."
+    REFUSE = WAITING, "failed", "A guard refused it before anything was sent."
     DECLINE = ("proposed",), "declined", "The user declined it, or went on without it."
     HOLD = ("proposed",), "awaiting_review", "It needs a review by staff."
     REJECT = ("awaiting_review",), "declined", "Staff declined it."

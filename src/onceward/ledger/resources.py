@@ -1,9 +1,10 @@
 """What the ledger is handed by the layers above it."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
 from onceward._base.background import BackgroundTasks
@@ -31,7 +32,9 @@ class Toolbox(Protocol):
             OncewardError: If the arguments are invalid, or the tool needs a conversation.
         """
 
-    async def read(self, tool: str, arguments: Json, scope: TurnContext) -> Outcome:
+    async def read(
+        self, tool: str, arguments: Json, scope: TurnContext, bindings: Json | None = None
+    ) -> Outcome:
         """Take a call of a read-only tool through its guards, and run it. Raise as `plan` does."""
 
     async def admit(self, tool: ToolSpec, scope: TurnContext) -> None:
@@ -70,6 +73,8 @@ class LedgerResources:
     """The app's own. With `ai`, a user is not shown what tools return."""
     tells_user: bool = True
     """Whether a state that a call for a user returns counts as having reached that user."""
+    refusals: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """How many actions each check and limit has refused in this process, by tool and rule."""
 
     @property
     def tools(self) -> Mapping[str, ToolSpec]:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from onceward.errors import ErrorCode, OncewardError
-from onceward.ledger import audit, effects, transitions
+from onceward.ledger import audit, effects, limits, transitions
 from onceward.ledger.moves import SETTLED, state_in
 from onceward.store.database import HERE, Sql
 
@@ -40,6 +40,7 @@ def erase(sql: Sql, owners: list[str], now: int) -> None:
         raise OncewardError(ErrorCode.TOOL_EXECUTION_UNCERTAIN, message, effects=ids)
     for owner in owners:
         _bury(sql, f"{HERE} AND owner = :owner", owner=owner)
+        limits.forget_owner(sql, owner)
 
 
 def anonymous_owners(sql: Sql, session_id: str) -> list[str]:

@@ -15,6 +15,7 @@ A saga is sent by taking each of its steps through the same three.
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from datetime import timedelta
 
 from onceward._base.json_values import copied
@@ -22,20 +23,22 @@ from onceward._base.logs import log
 from onceward.context import CallContext, TurnContext
 from onceward.definition.specs import LEAD, ToolSpec
 from onceward.errors import OncewardError
-from onceward.ledger import completions, effects, saga_steps, sagas, transitions
+from onceward.ledger import checks, completions, effects, limits, saga_steps, sagas, transitions
 from onceward.ledger.attempt import Attempt, attempt
 from onceward.ledger.claim import (
     FIRST_LOOK_MS,
     MAX_SENDS,
+    ChecksAreDue,
     Claim,
     EffectMoved,
     TwinIsOpen,
     claim,
     time_to_resend_ms,
+    would_be_first_send,
 )
 from onceward.ledger.effects import EffectRow
 from onceward.ledger.findings import Pending
-from onceward.ledger.outcome import Outcome, uncertain
+from onceward.ledger.outcome import Failure, Outcome, uncertain
 from onceward.ledger.resources import LedgerResources
 from onceward.ledger.stored_outcome import with_outcome
 from onceward.store.database import Duplicate, Sql
@@ -79,6 +82,11 @@ class Sender:
         """
         ledger, claimed = self._ledger, wanted.row
         tool, lease_ms = ledger.tools[claimed.tool], ledger.heartbeat.lease_ms
+        # The checks come before the claim. If they came after, and this process died in them, the
+        # effect would be `unknown`, and could then be sent again without ever having passed them.
+        is_due = tool.has_rules and not wanted.is_checked
+        if is_due and (wanted.is_new or would_be_first_send(claimed, tool, ledger.now())):
+            wanted = replace(wanted, is_checked=True, refusal=await self.refusal(claimed))
 
         def write(sql: Sql) -> None:
             nonlocal claimed
@@ -88,8 +96,31 @@ class Sender:
             await (commit or self._commit)(write)
         except Duplicate:
             raise TwinIsOpen from None
+        except ChecksAreDue:  # its time came while the claim waited
+            return await self.claim(wanted, commit)
+        if claimed.state == "failed":
+            self.count_refusal(claimed)
         self.sent[claimed.id] = claimed
         return claimed
+
+    async def refusal(self, row: EffectRow) -> Failure | None:
+        """Return why a check refuses an effect now, or why a limit is already known to."""
+        ledger, tool = self._ledger, self._ledger.tools[row.tool]
+        if not tool.has_rules:
+            return None
+        if failure := await checks.refusal(ledger, self._scope, row, tool):
+            return failure
+        at = max(ledger.now(), row.frozen.get("run_at", 0))
+
+        def first_refusal(sql: Sql) -> Failure | None:
+            found = (limits.refusal(sql, *part, at) for part in checks.parts(row, tool))
+            return next(filter(None, found), None)
+
+        return await ledger.database.read(first_refusal)
+
+    def count_refusal(self, row: EffectRow) -> None:
+        if rule := (row.outcome or {})["failure"]["details"].get("rule"):
+            self._ledger.refusals[row.tool, rule] += 1
 
     async def claim_and_send(self, wanted: Claim) -> EffectRow:
         """Send an effect, unless the claim is lost or held. Return the row as it then stands."""
@@ -164,7 +195,8 @@ class Sender:
             if not (wanted and self._is_admitted(wanted.row)):
                 return saga
             with suppress(EffectMoved, TwinIsOpen):  # Look again at what is next.
-                await sender.send(await sender.claim(wanted), agent)
+                if (step := await sender.claim(wanted)).is_to_send:
+                    await sender.send(step, agent)
 
     def _is_admitted(self, step: EffectRow) -> bool:
         """Return whether a step's tool can be called now. If not, the worker tries again later."""

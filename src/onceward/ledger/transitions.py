@@ -55,6 +55,7 @@ def propose(sql: Sql, row: EffectRow) -> bool:
 def refuse(sql: Sql, row: EffectRow, now: int) -> None:
     """Fail a proposal with `row.outcome`, which says why a guard refused it."""
     values: dict[str, Any] = {"id": row.id, "outcome": dumps(row.outcome)}
+    values["reason"] = ((row.outcome or {}).get("failure") or {}).get("message")
     make(sql, Move.REFUSE, now, where="id = :id", setting="outcome = :outcome", **values)
 
 

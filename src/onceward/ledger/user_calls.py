@@ -146,7 +146,9 @@ class UserCall:
         if isinstance(planned, Outcome):
             return await self._store(row, refusal=planned)
         if not is_approved:
-            return await self._store(await self._with_warnings(row, action))
+            row = await self._with_warnings(row, action)
+            refusal = await self._sender.refusal(row)
+            return await self._store(row, Outcome("failed", failure=refusal) if refusal else None)
         twins = self._twins(row, tool, others)
         await ledger.toolbox.admit(tool, self._scope)
         return await self._start(Claim(row, reason=_APPROVED_ELSEWHERE, is_new=True, twins=twins))
@@ -189,6 +191,8 @@ class UserCall:
 
         if not await ledger.database.write(store):
             raise EffectMoved
+        if refusal and refusal.failure:
+            self._sender.count_refusal(row)
         return await reread(ledger, row) if refusal else row
 
     def _check_is_repeat(self, row: EffectRow, tool: str, given: Json, key: str) -> None:

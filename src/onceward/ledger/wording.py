@@ -5,7 +5,7 @@ from datetime import datetime
 from onceward._base.json_values import Json, as_text
 from onceward.errors import ErrorCode
 from onceward.ledger.effects import EffectRow
-from onceward.ledger.outcome import Failure
+from onceward.ledger.outcome import Failure, Outcome
 from onceward.result_text import beyond_preview, one_line
 
 MAX_VALUE = 200
@@ -142,6 +142,14 @@ def blocked(tool: str, twins: list[EffectRow]) -> Failure:
     )
     details = {"effects": [twin.id for twin in twins]}
     return Failure(ErrorCode.TOOL_EXECUTION_UNCERTAIN, message, details)
+
+
+def not_run(tool: str, outcome: Outcome) -> str:
+    """Say that a call was not run. Why it was invalid is for the model, and is left out."""
+    if outcome.state == "declined":
+        return f"{tool} {_ENDINGS['declined']}"
+    reason = outcome.failure.message if outcome.failure and outcome.state == "failed" else ""
+    return one_line(f"{tool} was not run. {reason}".strip())
 
 
 def _short(text: str) -> str:

@@ -4,7 +4,16 @@ from collections.abc import Callable
 
 from onceward._base.json_values import Json
 from onceward.errors import ErrorCode, OncewardError, input_error
-from onceward.ledger import audit, changes, completions, effects, outbox, retention, transitions
+from onceward.ledger import (
+    audit,
+    changes,
+    completions,
+    effects,
+    limits,
+    outbox,
+    retention,
+    transitions,
+)
 from onceward.ledger.effects import EffectRow
 from onceward.ledger.records import effect_view
 from onceward.memory import records as memory
@@ -154,7 +163,8 @@ class Admin:
         engine, now = self._engine, self._engine.now()
         while await engine.database.write(lambda sql: sessions.sweep(sql, now)):
             pass
-        sweeps = [transitions.sweep, retention.sweep_orphans, memory.sweep, attachments.sweep]
+        sweeps = [transitions.sweep, retention.sweep_orphans, limits.sweep]
+        sweeps += [memory.sweep, attachments.sweep]
         sweeps += [rates.sweep, outbox.sweep, engine.tokens.sweep]
         await engine.database.write(lambda sql: [sweep(sql, now) for sweep in sweeps])
         if days := engine.definition.effects.retention_days:

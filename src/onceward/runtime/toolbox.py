@@ -40,8 +40,11 @@ class GuardedTools:
         guards, given = self._guards_of(tool), dict(allowed.arguments)
         return await standalone.plan(guards, self._admission, tool, given, scope)
 
-    async def read(self, tool: str, arguments: Json, scope: TurnContext) -> Outcome:
-        planned = await standalone.plan(self._guards, self._admission, tool, arguments, scope)
+    async def read(
+        self, tool: str, arguments: Json, scope: TurnContext, bindings: Json | None = None
+    ) -> Outcome:
+        guards, admission = self._guards, self._admission
+        planned = await standalone.plan(guards, admission, tool, arguments, scope, bindings)
         if isinstance(planned, Outcome):
             return planned
         if planned.tool.admit:

@@ -1,8 +1,12 @@
 """Serves Prometheus metrics. Counters cover this process, and open effects the whole database."""
 
+from collections.abc import Iterator
+
 from fastapi import Response
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily
 from prometheus_client.exposition import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.registry import Collector
 
 from onceward.ledger.ledger import Ledger
 from onceward.results import StreamEvent
@@ -22,6 +26,7 @@ class Metrics:
         self._models = Counter("onceward_model_calls", "Model calls", registry=here)
         self._tokens = Counter("onceward_tokens", "Tokens", ["direction"], registry=here)
         self._tools = Counter("onceward_tool_calls", "Tool calls", ["tool", "state"], registry=here)
+        here.register(_Refusals(ledger))
         self._open = Gauge("onceward_open_effects", "Unsettled effects", ["state"], registry=here)
         self._oldest = Gauge(
             "onceward_oldest_open_effect_seconds",
@@ -61,3 +66,17 @@ class Metrics:
         for target, count in (await self._ledger.internal.undelivered()).items():
             self._undelivered.labels(target).set(count)
         return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
+
+
+class _Refusals(Collector):
+    """Reads the ledger's own count, which also has the refusals that no turn has seen."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._counts = ledger.internal.resources.refusals
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        about = "Actions that a check or a limit refused"
+        family = CounterMetricFamily("onceward_refused_actions", about, labels=["tool", "rule"])
+        for labels, count in self._counts.copy().items():
+            family.add_metric(labels, count)
+        yield family

@@ -424,6 +424,28 @@ ALTER TABLE onceward_attachments ADD COLUMN sha256 TEXT;
 ALTER TABLE onceward_attachments ADD COLUMN original TEXT
 """
 
+_LIMITS = """
+CREATE TABLE onceward_pools (
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    pool TEXT NOT NULL,
+    PRIMARY KEY (app, environment, pool)
+);
+CREATE TABLE onceward_uses (
+    effect TEXT NOT NULL,
+    pool TEXT NOT NULL,
+    app TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    owner TEXT NOT NULL,
+    amount BIGINT NOT NULL,
+    at BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    PRIMARY KEY (effect, pool)
+);
+CREATE INDEX onceward_uses_by_pool ON onceward_uses (app, environment, pool, at);
+CREATE INDEX onceward_uses_by_owner ON onceward_uses (app, environment, owner, pool, at)
+"""
+
 Step = str | Callable[[Sql], None]
 """A migration step: SQL statements separated by semicolons, or a function."""
 MIGRATIONS: tuple[Step, ...] = (
@@ -441,6 +463,7 @@ MIGRATIONS: tuple[Step, ...] = (
     _ACCESS,
     _OWNERS,
     _ORIGINALS,
+    _LIMITS,
 )
 
 

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property, partial
+from inspect import Parameter
 from itertools import islice
 from typing import Any, Self
 
@@ -66,7 +67,7 @@ class PythonFunction:
     def convert(self, name: str, given: Any) -> Any:
         """Return an input as Pydantic would write it, such as 5 for "5", or else unchanged."""
         with suppress(ValueError, LookupError):
-            model = self._single_inputs[name]
+            model = self._single_inputs.get(name) or self._single_inputs[""]
             value = model.model_validate({name: given})
             options: Json = {"by_alias": True, "exclude_unset": True, "warnings": False}
             written = orjson.loads(value.model_dump_json(round_trip=True, **options))
@@ -114,9 +115,8 @@ class PythonFunction:
         named |= {name: Context.current() for name in signature.context_names}
         parameters = signature.all_parameters
         rest = next((named.pop(p.name, ()) for p in parameters if p.kind is p.VAR_POSITIONAL), ())
-        last = (
-            inspect.Parameter.POSITIONAL_OR_KEYWORD if rest else inspect.Parameter.POSITIONAL_ONLY
-        )
+        by_position = rest or hasattr(self.function, "dispatch")  # as `singledispatch` needs
+        last = Parameter.POSITIONAL_OR_KEYWORD if by_position else Parameter.POSITIONAL_ONLY
         leading = [named.pop(each.name) for each in parameters if each.kind <= last]
         return partial(self.function, *leading, *rest, **named)
 
@@ -151,9 +151,10 @@ class PythonFunction:
 
     @cached_property
     def _single_inputs(self) -> dict[str, type[BaseModel]]:
-        """A model for each input alone, since the others may still be missing or wrong."""
+        """A model for each input alone, since the others may be missing. `""` is for `**kwargs`."""
         config, fields = self._model.model_config, self._model.model_fields.values()
-        return {
+        rest = [each for each in self.signature.parameters if each.kind is each.VAR_KEYWORD]
+        return {"": model_of(rest, self.signature.hints)} | {
             each.alias or "": create_model(
                 "Input", __config__=config, it=(each.annotation or Any, each)
             )

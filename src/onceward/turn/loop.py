@@ -62,7 +62,7 @@ class TurnLoop:
         scope.remarks.files = [f | {"id": original_id(f["id"])} for f in self.state.files.values()]
         result = self.reporter.result(draft, is_reply=True, by_agent=bool(agent_text))
         await self._commit(result)
-        if agent_text and scope.streamed and result.notices:  # the stream must match the message
+        if agent_text and scope.streamed and result.message != agent_text:  # they must match
             scope.emit("text", text=(result.message or "").removeprefix(agent_text))
         return result
 
@@ -89,6 +89,8 @@ class TurnLoop:
         self.reporter.note_reply(failure)
         failure = failure and with_successes(failure, self._runner.effects.started)
         draft, agent_text = draft_of(state, failure), None if failure else state.turn.reply
+        if agent_text:
+            draft.message = self.reporter.with_unsent_actions(agent_text)
         self._scope.remarks.typed = bool(state.turn.typed_reply)
         if self._scope.for_customer:
             withhold_data(draft, state.turn, self._engine.definition.tools)

@@ -36,12 +36,15 @@ class OutcomeReporter:
         self._runner = runner
         self._named: Collection[str] = ()
         """The ids of the effects whose outcome the turn's own reply gives."""
+        self._is_by_agent = False
+        """Whether that reply is in an agent's words, which may say anything."""
         self._told: list[tuple[str, str]] = []
 
     def note_reply(self, failure: Failure | None) -> None:
         """Work out which of this turn's outcomes the reply is about. Those need no notice."""
         state, effect_of = self._session.journal.state, self._runner.effect_of
         turn = state.turn
+        self._is_by_agent = bool(turn.reply and not failure)
         if failure:
             named = [each for each in turn.results if is_named_by(failure, each.outcome)]
         elif turn.reply:
@@ -54,6 +57,24 @@ class OutcomeReporter:
         else:
             named = [last for last in turn.results[-1:] if not _is_silent(last.outcome)]
         self._named = {effect_of[each.call_id] for each in named if each.call_id in effect_of}
+
+    def with_unsent_actions(self, reply: str) -> str:
+        """Return an agent's reply, and a sentence for each action that ended before the ledger.
+
+        Only a tool's last call counts, since a model may have corrected an earlier one.
+        """
+        state, tools = self._session.journal.state, self._engine.definition.tools
+        last = {each.tool: each for each in state.turn.results}
+        last.pop(state.pause.call.tool if state.pause else "", None)
+        sentences = [
+            wording.not_run(name, each.outcome)
+            for name, each in last.items()
+            if name in tools
+            and (tools[name].is_declared_effect or tools[name].needs_confirmation)
+            and each.outcome.state != "succeeded"
+            and each.call_id not in self._runner.effect_of
+        ]
+        return "\n\n".join(filter(None, (reply, "\n".join(sentences))))
 
     def result(self, draft: Draft, *, is_reply: bool = False, by_agent: bool = False) -> Result:
         """Complete a result with its effects, and with a notice for each outcome that it omits.
@@ -113,8 +134,9 @@ class OutcomeReporter:
         """Whether a reply about an effect could pass for a plain success, when it is not one."""
         if row.state in PARKED or (row.is_saga and row.state == "started"):
             return True
-        is_in_our_words = row.state != "succeeded" and not self._session.journal.state.turn.reply
-        return not (is_in_our_words or row.is_open) and bool(wording.steps_text(row))
+        if row.state == "succeeded":
+            return bool(wording.steps_text(row))
+        return self._is_by_agent
 
     def _effects(self) -> list[Effect]:
         session, runner = self._session, self._runner

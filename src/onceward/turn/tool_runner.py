@@ -75,7 +75,7 @@ class ToolRunner:
         self._journal.append(e.Asked(question, self._state.queue[0].tool))
 
     async def _propose(self, action: Action) -> None:
-        """Freeze the action and ask the user to approve it, unless an open twin blocks it."""
+        """Freeze the action and ask the user to approve it, unless a twin or a rule blocks it."""
         tool, state, now = action.tool, self._state, self._engine.now()
         expires_at = proposal.expiry(action, now)
         row = self.effects.freeze(action, expires_at)
@@ -89,6 +89,13 @@ class ToolRunner:
         # one that guarantees safety is made when the effect starts.
         if blockers := self.effects.open_twins(row, rows):
             self._block(state.queue[0], blockers)
+            return
+        async with self._cancel_scope.cancellable():
+            refusal = await self.effects.sender.refusal(row)
+        if refusal:  # It is stored all the same, so that the audit trail has the refusal.
+            call, row = state.queue[0], row._replace(deadline=None)
+            refused = await self.effects.start(row, call.id, is_approved=False, refusal=refusal)
+            self._conclude_effect(call, refused)
             return
         still_open = [r for r in rows if r.tool == tool.name and r.is_open and r.exclusion]
         warnings = wording.warnings(still_open, is_repeat=is_repeat)

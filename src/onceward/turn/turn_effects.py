@@ -15,6 +15,7 @@ from onceward.ledger import proposal
 from onceward.ledger.action import Action
 from onceward.ledger.claim import Claim, EffectMoved
 from onceward.ledger.effects import EffectRow
+from onceward.ledger.outcome import Failure
 from onceward.ledger.sender import Sender
 from onceward.session import events
 from onceward.session.journal import Write
@@ -61,8 +62,12 @@ class TurnEffects:
         tool, still_open = self._engine.definition.tools[row.tool], (e for e in among if e.is_open)
         return proposal.twins(row, still_open, tool, self._engine.guards.twin_key)
 
-    async def start(self, row: EffectRow, call_id: str, *, is_approved: bool) -> EffectRow:
+    async def start(
+        self, row: EffectRow, call_id: str, *, is_approved: bool, refusal: Failure | None = None
+    ) -> EffectRow:
         """Claim the effect's first send, or submit it for review, and return the stored row.
+
+        With a `refusal`, the effect is stored as failed instead.
 
         Raises:
             TwinIsOpen: If the same action is still open.
@@ -85,6 +90,8 @@ class TurnEffects:
             reason=None if is_approved else "It needs no approval by the user.",
             is_new=not is_approved,
             twins=[twin.id for twin in twins],
+            is_checked=bool(refusal),
+            refusal=refusal,
         )
 
         async def commit(claim: Write) -> None:

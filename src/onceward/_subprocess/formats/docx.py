@@ -39,8 +39,12 @@ def docx(data: bytes) -> Reading:
     if not any(name.startswith("word/") for name in files):
         raise Unreadable("it is a ZIP file, but not a Word document")
     parser = etree.XMLParser(resolve_entities=False)
+    styles = etree.fromstring(files.get("word/styles.xml", b"<none/>"), parser)
+    hidden = {_attribute(each, "styleId") for each in styles if _hides(each)}
     parts = {
-        n: _as_seen(etree.fromstring(files[n], parser)) for n in files if _TEXT_PARTS.fullmatch(n)
+        n: _as_seen(etree.fromstring(files[n], parser), hidden)
+        for n in files
+        if _TEXT_PARTS.fullmatch(n)
     }
     with zipfile.ZipFile(seen := io.BytesIO(), "w") as package:
         for name, content in (files | {n: etree.tostring(p) for n, p in parts.items()}).items():
@@ -64,16 +68,38 @@ def docx(data: bytes) -> Reading:
     return Reading([*body.sections, ("header and footer", "\n".join(lines))], gaps)
 
 
-def _as_seen(part: Any) -> Any:
+def _attribute(element: Any, name: str) -> str | None:
+    """Return an attribute, whose namespace is that of its element."""
+    return None if element is None else element.get(f"{{{etree.QName(element).namespace}}}{name}")
+
+
+def _hides(holder: Any) -> bool | None:
+    """Return whether a run or a style hides its text, or None if it does not say."""
+    mark = holder.find("{*}rPr/{*}vanish")
+    return None if mark is None else _attribute(mark, "val") not in ("0", "false", "off")
+
+
+def _as_seen(part: Any, hidden_styles: set[str | None]) -> Any:
     """Remove hidden text from a part, and rewrite what Word shows and Mammoth would leave out."""
     word = f"{{{etree.QName(part).namespace}}}"
-    for mark in part.findall(f".//{word}r/{word}rPr/{word}vanish"):
-        if mark.get(f"{word}val") not in ("0", "false", "off"):
-            (run := mark.getparent().getparent()).getparent().remove(run)
+    for run in list(part.iter(f"{word}r")):
+        styles = run.find("{*}rPr/{*}rStyle"), run.getparent().find("{*}pPr/{*}pStyle")
+        by_style = any(_attribute(each, "val") in hidden_styles - {None} for each in styles)
+        if by_style if _hides(run) is None else _hides(run):
+            run.getparent().remove(run)
+    for page_break in part.iter(f"{word}br"):
+        page_break.attrib.clear()
+    for gap in part.findall(f".//{word}trPr/{word}gridBefore"):
+        for _ in range(min(int(_attribute(gap, "val") or 0), 63)):
+            gap.getparent().addnext(etree.Element(f"{word}tc"))
+    for name, sign in (("den", "/"), ("sup", "^")):
+        for first in part.findall(f".//{{*}}oMath//{{*}}{name}/{{*}}r[1]/{{*}}t"):
+            first.text = sign + (first.text or "")
     for element in part.iter(*(word + name for name in _RENAMED)):
         element.tag = word + _RENAMED[etree.QName(element).localname]
     for formula in [*part.iter("{*}oMathPara"), *part.iter("{*}oMath")]:
         text = " ".join(each.text or "" for each in formula.iter("{*}t"))
+        text = text.replace(" /", "/").replace(" ^", "^")
         formula.clear()
         formula.tag = f"{word}r"
         etree.SubElement(formula, f"{word}t").text = text

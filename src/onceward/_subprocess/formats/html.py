@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from bs4 import BeautifulSoup, Tag
@@ -12,20 +13,29 @@ from onceward._subprocess.formats.text import split_at_headings
 
 MAX_SPAN = 100
 MAX_DEPTH = 250
+MAX_RULES = 1000
 
 _NOT_CONTENT = ("title", "nav", "script", "style", "template", "noscript", "datalist")
-_HIDING = re.compile(r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.IGNORECASE)
+_STYLE = re.compile(r"(?:^|;)\s*(display|visibility|text-decoration)[\w-]*\s*:\s*([^;!]*)", re.I)
+_AT_RULE_OR_COMMENT = re.compile(
+    r"/\*.*?\*/|@[^{};]*+(?:;|\{(?:[^{}]++|\{[^{}]*+\})*+\})", re.DOTALL
+)
+_AS_WINDOWS_1252 = {code: bytes([code]).decode("cp1252", "replace") for code in range(128, 160)}
+"""Browsers read a page that declares ISO 8859-1 so, and it thus has a euro sign."""
 _BLOCKS = "address aside center details fieldset figure footer form header legend main summary"
 _HEADINGS = [f"h{level}" for level in range(1, 7)]
 
 
 def html(data: bytes | str) -> Reading:
     page = BeautifulSoup(data, "lxml", huge_tree=True)
+    _apply_style_sheets(page)
     waiting: list[tuple[Tag, int]] = [(page, 0)]
+    hidden = 0
     for element, depth in waiting:  # the list grows during the loop
         if depth > MAX_DEPTH:
             raise Unreadable(f"it nests more than {MAX_DEPTH} deep")
         if _is_unseen(element):
+            hidden += len(element.get_text(strip=True)) * (element.name not in _NOT_CONTENT)
             element.extract()
         else:
             _simplify(element)
@@ -36,37 +46,62 @@ def html(data: bytes | str) -> Reading:
         escape_asterisks=False,
         escape_underscores=False,
     )
-    text = converter.convert_soup(page).replace("\N{SOFT HYPHEN}", "")
-    is_framed = page.find(["iframe", "frame"], src=True)
-    return Reading(
-        split_at_headings(text), ["what it shows in frames is elsewhere"] * bool(is_framed)
-    )
+    text = converter.convert_soup(page).replace("\N{SOFT HYPHEN}", "").translate(_AS_WINDOWS_1252)
+    gaps = {
+        "what it shows in frames is elsewhere": page.find(["iframe", "frame"], src=True),
+        "much of its text is hidden, as that of closed tabs is": hidden > max(len(text) / 4, 200),
+    }
+    return Reading(split_at_headings(text), [gap for gap, is_so in gaps.items() if is_so])
+
+
+def _apply_style_sheets(page: BeautifulSoup) -> None:
+    """Copy the page's own rules on what is shown into each element's style. A later rule wins."""
+    sheets = _AT_RULE_OR_COMMENT.sub("", "".join(each.get_text() for each in page("style")))
+    rules = [rule.split("{") for rule in sheets.split("}") if rule.count("{") == 1]
+    for selector, body in reversed([rule for rule in rules if _STYLE.search(rule[1])][:MAX_RULES]):
+        with suppress(Exception):  # a selector that only a browser knows
+            for element in page.select(selector):
+                element["style"] = f"{body};{element.get('style', '')}"
+
+
+def _style(element: Tag, name: str) -> str:
+    declared = _STYLE.findall(str(element.get("style", "")).lower())
+    return str(dict(declared).get(name, "")).strip()
 
 
 def _is_unseen(element: Tag) -> bool:
-    is_hidden = (
-        element.get("hidden") not in (None, "until-found") or element.get("type") == "hidden"
-    )
     return (
-        element.name in _NOT_CONTENT or is_hidden or bool(_HIDING.search(str(element.get("style"))))
+        element.name in _NOT_CONTENT
+        or element.get("hidden") not in (None, "until-found")
+        or element.get("type") == "hidden"
+        or (element.name == "dialog" and not element.has_attr("open"))
+        or _style(element, "display") == "none"
+        or _style(element, "visibility") == "hidden"
     )
 
 
 def _simplify(element: Tag) -> None:
     """Rewrite an element that the converter would lose, or would run into its neighbours."""
+    if _style(element, "display").endswith(("flex", "grid")):
+        for child in element.find_all(recursive=False):
+            child.insert_after(" ")
     if element.name in _BLOCKS.split() or (element.name == "table" and _is_layout(element)):
         for part in (
             (*_own(element, "td", "th"), *_own(element, "tr")) if element.name == "table" else ()
         ):
             part.name = "div"
         element.name = "div"
-    elif element.name == "strike" or "line-through" in str(element.get("style")):
+    elif element.name == "strike" or "line-through" in _style(element, "text-decoration"):
         for text in element.find_all(string=re.compile(r"\S")):
             text.wrap(Tag(name="del"))
     elif element.name == "input" and element.get("type") != "password":
         is_box = element.get("type") in ("checkbox", "radio")
         shown = "[x]" if element.has_attr("checked") else "[ ]"
         element.insert_after(f" {shown if is_box else element.get('value', '')} ")
+    elif element.name == "select" and (chosen := element("option", selected=True)):
+        element.string = f" {', '.join(each.get_text(strip=True) for each in chosen)} "
+    elif element.name == "img" and element.find_parent("td"):  # such as a tick that means yes
+        element.insert_after(f" {element.get('alt', '')} ")
     elif element.name in ("option", "button", "label", "textarea"):
         element.insert_before(" ")
         element.insert_after(" ")
@@ -85,7 +120,8 @@ def _is_layout(element: Tag) -> bool:
     if element.get("role") == "presentation" or max(widths, default=0) < 2:
         return True
     has_headers = bool(_own(element, "th"))
-    return not has_headers and len(widths) < 3 and bool(element.find([*_HEADINGS, "table"]))
+    holds = [*_HEADINGS, "table"] if len(widths) == 1 else _HEADINGS
+    return not has_headers and len(widths) < 3 and bool(element.find(holds))
 
 
 class _Converter(MarkdownConverter):

@@ -4,16 +4,19 @@ import io
 import re
 import unicodedata
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import pdfplumber
 import pypdfium2
 from pypdfium2 import raw
 
 from onceward._subprocess.formats import Reading, Unreadable, table
+from onceward._subprocess.formats.pdf_characters import Characters
 
 MAX_TABLE_PAGES = 100
 """The most pages on which tables are looked for, which is slow. Later rows are read as lines."""
+MAX_STAMP = 400
+"""A scan may have this much text of its own, such as a stamp or a footer."""
 
 Box = tuple[float, float, float, float]
 Cells = list[list[Box | None]]
@@ -26,15 +29,14 @@ _HYPHEN = re.compile("[\2\ufffe]")
 def pdf(data: bytes) -> Reading:
     document = _opened(data)
     document.init_forms()
-    geometry, searched, sections = None, 0, []
-    header: list[str] = []
+    geometry, searched, sections, runs_over = None, 0, [], None
     unread = defaultdict[str, list[str]](list)
     for number in range(1, len(document) + 1):
         page, tables = _flattened(document, number - 1), []
         if searched < MAX_TABLE_PAGES and not page.get_rotation() and _has_rules(page):
             geometry, searched = geometry or pdfplumber.open(io.BytesIO(data)), searched + 1
             tables = _tables(geometry.pages[number - 1])
-        text, header = _text(page.get_textpage(), tables, header)
+        text, runs_over = _text(page, tables, runs_over)
         if problem := _problem(page, text):
             unread[problem].append(str(number))
         sections.append((f"page {number}", "" if problem == _GARBLED else text))
@@ -85,38 +87,49 @@ def _tables(page: Any) -> list[Cells]:
     ]
 
 
-def _text(characters: Any, tables: list[Cells], header: list[str]) -> tuple[str, list[str]]:
+class _Header(NamedTuple):
+    """The header of a table that reaches the foot of its page, and where its columns start."""
+
+    texts: list[str]
+    edges: list[int]
+
+
+def _text(page: Any, tables: list[Cells], before: _Header | None) -> tuple[str, _Header | None]:
     """Return a page's text with its tables, and the header of a table that may go on overleaf.
 
-    `header` is that of the page before. It is put over a table at the top with as many columns.
+    `before` is that of the page before. It is put over a table at the top with the same columns.
     """
+    characters = Characters(page.get_textpage())
     if not tables:
-        return _tidy(characters.get_text_range()), []
+        return _tidy("".join(characters.texts)), None
     flow, in_cells = _sorted_into(tables, characters)
-    blocks: list[str] = []
+    blocks, after, height = [], None, page.get_height()
     for each in flow:
         if isinstance(each, str):
             blocks.append(_tidy(each))
-            header = header if _is_margin(each) else []
             continue
-        rows = _rows(tables[each], in_cells)
-        goes_on = len(header) == len(rows[0]) and rows[0] != header and each == 0
-        header = (rows := [header, *rows] if goes_on else rows)[0]
+        rows, boxes = _rows(tables[each], in_cells), [b for row in tables[each] for b in row if b]
+        edges = sorted({round(box[0] / 3) for box in boxes})
+        is_at_top = max(box[3] for box in boxes) > 0.85 * height
+        if before and is_at_top and edges == before.edges and rows[0] != before.texts:
+            rows.insert(0, before.texts)
+        if min(box[1] for box in boxes) < 0.2 * height:
+            after = _Header(rows[0], edges)
         blocks.append(table(rows))
-    return "\n\n".join(filter(None, blocks)), header
+    return "\n\n".join(filter(None, blocks)), after
 
 
-def _sorted_into(tables: list[Cells], characters: Any) -> tuple[list[str | int], dict[Box, str]]:
+def _sorted_into(
+    tables: list[Cells], characters: Characters
+) -> tuple[list[str | int], dict[Box, str]]:
     """Return the page as stretches of text and positions in `tables`, and each cell's text."""
     boxes = {box: at for at, rows in enumerate(tables) for row in rows for box in row if box}
     in_cells, cell = defaultdict[Box, str](str), None
     flow: list[Any] = [""]
-    for index in range(characters.count_chars()):
-        if not (character := chr(raw.FPDFText_GetUnicode(characters, index))).isspace():
-            left, bottom, right, top = characters.get_charbox(index)
-            point = (left + right) / 2, (bottom + top) / 2
-            if not (cell and _holds(cell, *point)):
-                cell = next((box for box in boxes if _holds(box, *point)), None)
+    for index, character in enumerate(characters.texts):
+        if character.strip() and not (cell and _holds(cell, *characters.centre(index))):
+            point = characters.centre(index)
+            cell = next((box for box in boxes if _holds(box, *point)), None)
         if cell:
             in_cells[cell] += character
             flow += [] if boxes[cell] in flow else [boxes[cell], ""]
@@ -140,12 +153,8 @@ def _holds(box: Box, x: float, y: float) -> bool:
     return box[0] <= x <= box[2] and box[1] <= y <= box[3]
 
 
-def _is_margin(text: str) -> bool:
-    """Return whether text is no more than a page's number would be."""
-    return len(text.strip()) < 12
-
-
 def _tidy(text: str) -> str:
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # pairs come in two
     return _HYPHEN.sub("-", text.replace("\r\n", "\n").replace("\N{SOFT HYPHEN}", "")).strip()
 
 
@@ -156,7 +165,7 @@ def _problem(page: Any, text: str) -> str | None:
     )
     if unknown > len(text) / 5:
         return _GARBLED
-    if len(text) >= 100:
+    if len(text) >= MAX_STAMP:
         return None
     pictures = [each.get_bounds() for each in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])]
     area = sum((right - left) * (top - bottom) for left, bottom, right, top in pictures)

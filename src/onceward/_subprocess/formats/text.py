@@ -6,7 +6,7 @@ import json as objects
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from functools import partial
 from typing import Any
 
 from onceward._subprocess.formats import Reading, Unreadable, table
@@ -60,28 +60,34 @@ def csv(data: bytes) -> Reading:
     """Read a spreadsheet's export as a table. Rows above its header, such as a title, are text."""
     text = re.sub(r"\Asep=.\n", "", decoded(data))
     spreadsheets.field_size_limit(len(text) + 1)
-    delimiter = max(",;\t|", key=lambda each: _evenness(list(islice(_rows(text, each), 100))))
-    rows = list(_rows(text, delimiter))
+    delimiter = max("\t;|,", key=lambda each: _evenness(_rows(text, each)))
+    rows = _rows(text, delimiter)
     filled = [sum(map(bool, row)) for row in rows[:100]]
-    # A header may lack a name for its first column, but a title or a row of groups lacks more.
-    named = [count + (not row[0]) for count, row in zip(filled, rows, strict=False)]
+    rows_of_two = [at for at, count in enumerate(filled) if count > 1]
+    # A header may lack a name for its first or last column. A title lacks more.
+    named = [count + (not row[0] or all(row)) for count, row in zip(filled, rows, strict=False)]
     usual = Counter(filled).most_common(1)[0][0] if filled else 0
-    start = next((at for at, count in enumerate(named) if count >= usual and filled[at] > 1), 0)
+    start = next((at for at in rows_of_two if named[at] >= usual), 0)
     width = max((at + 1 for row in rows for at, cell in enumerate(row) if cell), default=0)
     rows = [row[:width] for row in rows]
     above = "\n".join(" ".join(filter(None, row)) for row in rows[:start])
     return Reading([("", f"{above}\n\n{table(rows[start:])}")])
 
 
-def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
-    rows = spreadsheets.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    return ([cell.strip() for cell in row] for row in rows if any(map(str.strip, row)))
+def _rows(text: str, delimiter: str) -> list[list[str]]:
+    """Return the rows that are not empty. If quotes do not pair up, they are taken as text."""
+    read = partial(spreadsheets.reader, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        rows = list(read(io.StringIO(text)))
+    except spreadsheets.Error:
+        rows = list(read(io.StringIO(text), quoting=spreadsheets.QUOTE_NONE))
+    return [[cell.strip() for cell in row] for row in rows if any(map(str.strip, row))]
 
 
-def _evenness(rows: list[list[str]]) -> tuple[int, int]:
-    """Return how many rows have the most common width above one column, and that width."""
+def _evenness(rows: list[list[str]]) -> float:
+    """Return the share of the rows that have the most common width above one column."""
     widths = Counter(len(row) for row in rows if len(row) > 1)
-    return max(((count, width) for width, count in widths.items()), default=(0, 0))
+    return max(widths.values(), default=0) / max(len(rows), 1)
 
 
 class _Written(str):

@@ -1,9 +1,10 @@
 """Compiling each type of `Tool` into a `ToolSpec`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from onceward._base.json_schema import Shapes, with_defaults
 from onceward._base.json_values import Json
@@ -11,6 +12,7 @@ from onceward._base.leniency import converted
 from onceward.app.compile.toolset import Toolset
 from onceward.app.tool import CodeType, Tool, ToolType
 from onceward.definition import rules, sagas, validation
+from onceward.definition.business_rules import RuleCheck
 from onceward.definition.declaration import IN_CODE, Effect, given
 from onceward.definition.specs import Parsed, Run, ToolSpec
 from onceward.search.embeddings import DEFAULT_MODEL
@@ -23,6 +25,7 @@ from onceward.tools.inline.python import Python
 from onceward.tools.inline.tool import TIME_TO_REPORT, Inline
 from onceward.tools.knowledge.tool import Knowledge
 from onceward.tools.mcp.tool import Links, McpBackend
+from onceward.tools.signature import name_of
 
 
 class RemoteCode(Protocol):
@@ -32,7 +35,7 @@ class RemoteCode(Protocol):
         """Return the fields of a `ToolSpec` that say how the tool runs."""
 
     def hook(self, tool: Tool, name: str) -> Run:
-        """Return a callable that runs the tool's `prepare`, `review_if` or `reconcile` hook."""
+        """Return a callable that runs one of those that `ToolCompiler.hooks` names."""
 
 
 class ToolCompiler:
@@ -71,7 +74,7 @@ class ToolCompiler:
 
         Give `run` for a tool whose code is not the app's, such as another framework's.
         """
-        declared = tool.spec_fields() | self.hooks(tool)
+        declared = tool.spec_fields() | self._hook_fields(tool)
         if request := tool.request:
             timeout_ms = tool.timeout and max(1, round(tool.timeout * 1000))
             own = given(timeout_ms=timeout_ms, retry=_retry(tool, request.retry))
@@ -92,12 +95,22 @@ class ToolCompiler:
         assert declared.open
         spec = await declared.open(spec)
         listed = tool.model_copy(update={"input_schema": spec.input_schema})
-        return replace(spec, **self.hooks(listed))
+        return replace(spec, **self._hook_fields(listed))
+
+    def _hook_fields(self, tool: Tool) -> Json:
+        hooks = self.hooks(tool)
+        checks = [
+            RuleCheck(_rule_name(each, position), hooks.pop(f"check {position}"))
+            for position, each in enumerate(tool.check or (), 1)
+        ]
+        return hooks | {"checks": tuple(checks)}
 
     def hooks(self, tool: Tool) -> Json:
-        """Return the `prepare`, `review_if` and `reconcile` fields of the tool's spec."""
+        """Return the tool's `prepare`, `review_if`, `reconcile`, and `check 1` and so on."""
         hooks: Json = {}
         declared = {"prepare": tool.prepare, "review_if": tool.review, "reconcile": tool.reconcile}
+        for position, each in enumerate(tool.check or (), 1):
+            declared[f"check {position}"] = each if callable(each) else "code"
         for name, function in declared.items():
             if callable(function):
                 is_of_inputs = name != "reconcile"
@@ -186,6 +199,11 @@ def _parsing_fields(tool: Tool) -> Json:
         "check": inexact_inputs if is_javascript else None,
         "convert": partial(converted, tool.input_schema or {}) if tool.has_typed_inputs else None,
     }
+
+
+def _rule_name(check: Callable[..., Any] | str, position: int) -> str:
+    name = name_of(check) if callable(check) else check.partition(":")[2]
+    return f"number {position}" if name == "<lambda>" else name
 
 
 def _retry(tool: Tool, otherwise: rules.Retry) -> rules.Retry:

@@ -104,6 +104,8 @@ class Toolset:
             base = pins.registration(name)
         own = {field: value for field, value in listed if value is not None and field != "type"}
         own = {k: v for k, v in own.items() if v != IN_CODE or not callable(getattr(base, k))}
+        if base.check and not any(map(callable, listed.check or ())):
+            own.pop("check", None)  # they are only the names of the registered tool's checks
         if schema := _schema(listed):
             own["input_schema"] = schema
         try:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import timedelta
 from decimal import Decimal
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 from pydantic import BaseModel, JsonValue
 
@@ -92,6 +92,29 @@ class Review(Options):
             expires: How long staff have to decide.
         """
         return cls(when=Threshold(path, limit), expires=expires)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Limit(Options):
+    """A cap on a tool's actions in a sliding window. Give either `count`, or `total` and `of`.
+
+    An action takes room when it is first sent, and gives it back only if it has `failed`.
+
+    Args:
+        per: The length of the window.
+        count: How many actions may be sent in it.
+        total: How much they may add up to.
+        of: The input to add up, or a field of what `prepare` returns.
+        scope: Whether each user has a limit of their own, or all of the app's users share one.
+        name: The rule's name. Tools whose limits have the same name count together.
+    """
+
+    per: timedelta
+    count: int | None = None
+    total: float | Decimal | None = None
+    of: str | None = None
+    scope: Literal["user", "app"] = "user"
+    name: str | None = None
 
 
 @dataclass(frozen=True)

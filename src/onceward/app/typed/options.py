@@ -48,6 +48,11 @@ class SagaOptions(_Listing, total=False):
     a saga or one of its steps."""
     confirm: bool | g.Confirm
     review: bool | g.Review
+    check: Callable[..., Any] | Sequence[Callable[..., Any]]
+    """A read-only function, or several, that raises `ToolError` to refuse an action. It takes any
+    of the tool's inputs by name, and a `Context`. It runs before the proposal, and again just
+    before the action is sent."""
+    limits: Sequence[g.Limit]
     allow_guests: bool
     """Whether guests may use it, although it is not read-only."""
     version: int | str
@@ -88,6 +93,7 @@ _UNCHANGED = (
     "handoff",
     "allow_guests",
     "reconcile",
+    "check",
     "run_at",
 )
 
@@ -102,6 +108,7 @@ def tool_fields(
     fields = given(
         **{name: options.get(name) for name in _UNCHANGED},
         timeout=timeout_ms and timeout_ms / 1000,
+        limits=list(map(_limit, options.get("limits", ()))) or None,
         grace_ms=milliseconds("grace", options.get("grace")),
         trigger_hints=texts("trigger_hints", options.get("trigger_hints")),
         namespaces=texts("namespaces", options.get("namespaces")),
@@ -161,6 +168,13 @@ def _review(review: g.Review) -> Json:
     if isinstance(review.when, g.Threshold):
         rule = {"when": {"path": _path(review.when.path), "above": review.when.limit}}
     return given(review=rule, review_ttl_ms=milliseconds("expires", review.expires))
+
+
+def _limit(limit: g.Limit) -> Json:
+    if not isinstance(limit, g.Limit):
+        raise TypeError(f"limits must list Limit(...), not {type(limit).__name__}.")
+    fields = {name: value for name, value in vars(limit).items() if name != "per"}
+    return given(**fields, per_ms=milliseconds("per", limit.per))
 
 
 def _idempotent(idempotent: g.Idempotent) -> Json:

@@ -165,6 +165,9 @@ class FunctionTool(TypedTool, Generic[P, R_co]):
             options["confirm"] = replace(confirm, prepare=self._as_seen_from_here(confirm.prepare))
         if isinstance(review := options.get("review"), Review):
             options["review"] = replace(review, when=self._as_seen_from_here(review.when))
+        if checks := options.get("check"):
+            listed = [checks] if callable(checks) else checks
+            options["check"] = [self._as_seen_from_here(each) for each in listed]
         if "reconcile" in options:
             options["reconcile"] = self._as_seen_from_here(options["reconcile"])
         return Tool(name=self.name, **tool_fields(options, guards, name_of)).run_by(function)

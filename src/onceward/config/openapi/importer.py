@@ -224,9 +224,15 @@ class _Importer:
     def _inputs(self, operation: _Operation, auth: Auth) -> Inputs:
         _, path, item, own = operation
         follow, (path, in_query) = self._references.follow, _without_query_placeholders(path)
-        inputs = Inputs(self._schemas, path)
         written = (self._references.followed(each.get("parameters")) or () for each in (item, own))
         by_place = {(p["in"], p["name"]): p for listed in written for p in map(follow, listed)}
+        for place, name in by_place:  # as web frameworks write it
+            path = (
+                re.sub(f"/:{re.escape(str(name))}(?!\\w)", f"/{{{name}}}", path)
+                if place == "path"
+                else path
+            )
+        inputs = Inputs(self._schemas, path)
         for name, placeholder in in_query.items():
             known = by_place.pop(("path", placeholder), {"required": True, "type": "string"})
             by_place.setdefault(("query", name), known | {"in": "query", "name": name})
@@ -241,9 +247,11 @@ class _Importer:
         }
         for parameter in sorted(parameters, key=lambda each: each["in"] != "path"):
             place, name = parameter["in"], str(parameter["name"])
-            if (place, name.lower()) in taken or (place == "path" and f"{{{name}}}" not in path):
+            if (place, name.lower()) in taken:
                 continue
-            if (place, name.lower()) == ("header", "authorization"):
+            if place == "path" and f"{{{name}}}" not in path:
+                inputs.left_out.append(f"the path parameter {name}, which the path does not have")
+            elif (place, name.lower()) == ("header", "authorization"):
                 inputs.left_out.append(f"the header {name}, which no model may fill. Set auth")
             else:
                 inputs.add_parameter(parameter)

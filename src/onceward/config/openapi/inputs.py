@@ -4,8 +4,9 @@ from typing import Any
 
 from onceward._base import json_path
 from onceward._base.json_values import Json
+from onceward.config.openapi.keywords import required_in
 from onceward.config.openapi.references import Unsupported
-from onceward.config.openapi.schemas import Schemas, required_in
+from onceward.config.openapi.schemas import Schemas
 
 _PARTS = {"path": "path", "query": "query", "header": "headers", "cookie": "cookies"}
 _JOINED = {"spaceDelimited": "space", "pipeDelimited": "pipe", "tabDelimited": "tab"}

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from onceward._base.json_values import Json, dumps
+from onceward._base.json_values import Json, as_text, dumps
 from onceward._base.schemas import Schema
 
 _ONE = {"items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"}
@@ -34,10 +34,11 @@ def modern(schema: Json) -> Json:
             new[flag] = new.pop(bound)
     if isinstance(kind := new.get("type"), str):
         new |= {"type": "string", "format": "binary"} if kind == "file" else {"type": kind.lower()}
+    if new.get("type") == "string" and isinstance(new.get("enum"), list):  # YAML without quotes
+        new["enum"] = [each if each is None else as_text(each) for each in new["enum"]]
     if "discriminator" in new and "oneOf" in new and "anyOf" not in new:
         new["anyOf"] = new.pop("oneOf")  # the branches may overlap, as a field tells them apart
-    if isinstance(new.get("required"), list):
-        new["required"] = list(dict.fromkeys(map(str, new["required"])))
+    new["required"] = required_in(schema)
     for keyword in (*LISTS, "required"):
         if not isinstance(new.get(keyword), list) or not new[keyword]:
             new.pop(keyword, None)
@@ -45,6 +46,14 @@ def modern(schema: Json) -> Json:
 
 
 _KNOWN = {*_ONE, *LISTS, *_NAMED, *_OTHERS, "$ref"}
+
+
+def required_in(schema: Json) -> list[str]:
+    """Return an object's required fields, also those that say so themselves, as in draft 3."""
+    listed = schema["required"] if isinstance(schema.get("required"), list) else []
+    fields = (schema.get("properties") or {}).items()
+    own = [name for name, each in fields if isinstance(each, dict) and each.get("required") is True]
+    return list(dict.fromkeys([*map(str, listed), *own]))
 
 
 def with_subschemas(schema: Json, change: Callable[[Any], Any]) -> Json:

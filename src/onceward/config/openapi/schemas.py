@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from typing import Any
 
-from onceward._base.json_values import Json
+from onceward._base.json_values import Json, dumps
 from onceward.config.openapi import keywords
+from onceward.config.openapi.keywords import required_in
 from onceward.config.openapi.references import References
 
 INLINE_DEPTH = 6
@@ -92,7 +93,8 @@ class Schemas:
                 return node if isinstance(node, bool) else {}
             own = self._modern(node, is_inputs=node is schema)
             own = keywords.with_subschemas(own, lambda inner: convert(inner, depth))
-            ignored.update(invalid := keywords.invalid_keywords(own))
+            invalid = keywords.invalid_keywords(own)
+            ignored.update(f"{key} {dumps(own[key])[:60]}" for key in invalid)
             own = {key: value for key, value in own.items() if key not in invalid}
             if isinstance(reference := own.pop("$ref", None), str):
                 own = _beside(referred(reference, depth), own)
@@ -133,10 +135,6 @@ class Schemas:
                     uses[reference] += 1
                     waiting += [self._references.target(reference)] if uses[reference] == 1 else []
         return uses
-
-
-def required_in(schema: Json) -> list[str]:
-    return listed if isinstance(listed := schema.get("required"), list) else []
 
 
 def _fields(schema: Json) -> Json:

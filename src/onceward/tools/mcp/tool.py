@@ -128,11 +128,11 @@ class McpBackend:
             headers["idempotency-key"] = call.idempotency_key
         result = await on_background_loop(self._call(arguments, headers))
         if result.is_error:  # the tool may have failed halfway, as with any exception
-            raise ToolRaised(as_text(_content(result)))
+            raise ToolRaised(as_text(content_of(result)))
         images: list[Any] = [block for block in result.content if _is_shown(block)][:MAX_IMAGES]
         kept = call.request.images if call.images is None else call.images
         kept += [f"data:{each.mime_type};base64,{each.data}" for each in images]
-        return _content(result, images)
+        return content_of(result, images)
 
     async def _authenticating(self, token: str | None) -> dict[str, str]:
         parts = await self._credentials.parts(token)
@@ -173,7 +173,7 @@ def _is_shown(block: Any) -> bool:
     return is_image and len(block.data) <= MAX_IMAGE_CHARS
 
 
-def _content(result: "CallToolResult", images: Sequence[Any] = ()) -> Any:
+def content_of(result: "CallToolResult", images: Sequence[Any] = ()) -> Any:
     """Return a result's structured content, or else its text, parsed if the text is JSON."""
     texts = [
         getattr(getattr(block, "resource", block), "text", None)
