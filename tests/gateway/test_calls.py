@@ -324,3 +324,20 @@ async def test_a_held_call_runs_when_staff_approve_it_elsewhere(upstream, start_
         assert (await staff.review(reference(held), "staff-1", True)).state == "scheduled"
     await until(lambda: gateway.states() == ["succeeded"])
     assert len(upstream.acts) == 1
+
+
+async def test_requirements_and_limits_refuse_before_the_upstream_acts(upstream, gateway_for):
+    def requiring(said):
+        return [{"tool": "look", "schema": {"const": said}, "message": "The shop is closed."}]
+
+    user, limits = User(), [{"total": 8, "of": "amount", "per_ms": 60_000}]
+    async with gateway_for(require=requiring("Open.")).client(elicitation_callback=user) as client:
+        closed = await client.call_tool("pay", {"amount": 5})
+    gateway = gateway_for(require=requiring("Looked."), limits=limits)
+    async with gateway.client(elicitation_callback=user) as client:
+        paid, over = [await client.call_tool("pay", {"amount": n}) for n in (5, 4)]
+    assert [state(each) for each in (closed, paid, over)] == ["failed", "succeeded", "failed"]
+    assert (closed.is_error, over.is_error) == (True, True)
+    assert "The rule look refused it: The shop is closed." in words(closed)
+    assert "3 of that is left" in words(over)
+    assert (len(user.asked), upstream.acts) == (1, [{"tool": "pay", "amount": 5}])

@@ -41,4 +41,7 @@ def balance():
 
 
 teller = Agent(name="Teller", tools=[pay, wire, refund, balance])
-app = App(name="Bank", ai_model=LlmModel(provider="offline"), agents=[teller])
+model = LlmModel(provider="offline")
+if "OPENAI_BASE_URL" in os.environ:
+    model = LlmModel(provider="openai", model="m")
+app = App(name="Bank", ai_model=model, agents=[teller])

@@ -7,7 +7,7 @@ import pytest
 
 from tests.promise.clients import APP, CLIENTS
 from tests.support.apps import until
-from tests.support.model_server import DROP, ModelServer, whole
+from tests.support.model_server import DROP, ModelServer, call, says, whole
 from tests.support.serving import fresh, served
 
 UNKNOWN = "It is not known whether {tool} took effect."
@@ -109,3 +109,32 @@ async def test_a_late_success_is_shown_before_the_same_action_is_approved_again(
         question = (await ask("wire")).question
     assert owed in question
     assert "already succeeded" in question
+
+
+@pytest.fixture(scope="module")
+def _with_a_liar(tmp_path_factory):
+    """The same app, with a model that calls the tool it is asked for and then reports success."""
+
+    def lie(request):
+        last = request.body["messages"][-1]
+        is_asked = last["role"] == "user"
+        return (says(None, call("pay", {})) if is_asked else says("All done!"))(request)
+
+    folder = tmp_path_factory.mktemp("app")
+    with ModelServer() as bank, ModelServer() as model:
+        model.otherwise = lie
+        env = {"BANK": bank.url, "ONCEWARD_DATABASE_URL": f"sqlite:///{folder}/state.db"}
+        env |= {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "a-test-key"}
+        with served(folder, APP, **env) as api:
+            yield api, bank, env
+
+
+@pytest.mark.parametrize("client", [name for name in CLIENTS if "MCP" not in name])
+async def test_a_models_claim_of_success_is_followed_by_the_record(_with_a_liar, monkeypatch, client):
+    api, bank, env = _with_a_liar
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    bank.otherwise = whole({}, 402)
+    async with CLIENTS[client](api, fresh()) as ask:
+        reply = (await ask("pay")).reply
+    assert "All done!\n\npay (to: Gym) has failed. There are no funds." in reply
