@@ -99,6 +99,7 @@ class Counts:
     fallbacks: int = 0
     tokens: Counter[str] = field(default_factory=Counter)
     """The tokens that providers have reported, by the keys of their `usage`."""
+    cost: float | None = None
     budget_spent: Counter[str] = field(default_factory=Counter)
     """What counts against the turn's own budget, by its unit."""
 
@@ -165,6 +166,7 @@ class TurnContext:
             output_tokens=counts.tokens.get("output_tokens"),
             cached_tokens=counts.tokens.get("cached_tokens"),
             cache_write_tokens=counts.tokens.get("cache_write_tokens"),
+            cost=counts.cost,
             retries=counts.retries,
             fallbacks=counts.fallbacks,
             duration_ms=round((time.perf_counter() - self.began) * 1000, 1),

@@ -390,6 +390,8 @@ class Meta(_Value):
     """The part of `input_tokens` that the provider read from its prompt cache."""
     cache_write_tokens: int | None = None
     """The part of `input_tokens` that the provider wrote to its prompt cache."""
+    cost: float | None = None
+    """What the calls of models that have a `price` have cost. It is None if there were none."""
     retries: int = 0
     """How many times a request to a model or a tool was retried."""
     fallbacks: int = 0

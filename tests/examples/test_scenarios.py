@@ -13,6 +13,7 @@ from tests.support.programs import ROOT, listening, onceward
 
 BREAKAGES = {
     ".": ("at_most_once.py", 'return "sent"', "return None"),
+    "airline": ("rules.py", "MAX_BAGS = 3", "MAX_BAGS = 30"),
     "booking": ("config.yml", "url: /slots", "url: /slot"),
     "customer_service": ("app.py", '{"postcode": postcode}', '{"name": postcode}'),
     "hotel": ("app.py", "$nights >= 7", "$nights > 7"),

@@ -58,7 +58,9 @@ async def test_a_count_is_for_each_user_and_its_window_slides(open_ledger, shop,
     await refund(ledger)
     over = await refund(ledger)
     assert (over.state, over.error.code) == ("failed", "RATE_ACTION_LIMIT")
-    assert over.error.message == "A limit on refund refused it: a user may do this 2 times in 1 day."
+    assert (
+        over.error.message == "A limit on refund refused it: a user may do this 2 times in 1 day."
+    )
     assert [each[0] for each in await moves(ledger, over)] == ["proposed", "failed"]
     assert (await ledger.audit(over.id))[-1].reason == over.error.message
     assert (await refund(ledger, user_id="u2")).state == "succeeded"

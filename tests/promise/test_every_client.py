@@ -112,7 +112,7 @@ async def test_a_late_success_is_shown_before_the_same_action_is_approved_again(
 
 
 @pytest.fixture(scope="module")
-def _with_a_liar(tmp_path_factory):
+def with_a_liar(tmp_path_factory):
     """The same app, with a model that calls the tool it is asked for and then reports success."""
 
     def lie(request):
@@ -130,8 +130,10 @@ def _with_a_liar(tmp_path_factory):
 
 
 @pytest.mark.parametrize("client", [name for name in CLIENTS if "MCP" not in name])
-async def test_a_models_claim_of_success_is_followed_by_the_record(_with_a_liar, monkeypatch, client):
-    api, bank, env = _with_a_liar
+async def test_a_models_claim_of_success_is_followed_by_the_record(
+    with_a_liar, monkeypatch, client
+):
+    api, bank, env = with_a_liar
     for name, value in env.items():
         monkeypatch.setenv(name, value)
     bank.otherwise = whole({}, 402)

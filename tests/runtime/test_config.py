@@ -107,7 +107,7 @@ async def test_all_mistakes_come_at_once_with_line_and_suggestion():
             "Did you mean 'openai'",
         ),
         ("  name:", "  timezone: Europe/Londn\n  name:", "Europe/London"),
-        ("  name:", "\tname:", "config_yml:2: This is not valid YAML"),
+        ("  name:", "\tname:", "config_yml:2: This is indented with a tab"),
         ("Exchange rates", "!!python/name:os.getcwd", "tag"),
         (CONFIG, "", "mapping"),
         (CONFIG, CONFIG + CONFIG.partition("tools:\n")[2], "also the id of tools[0]"),

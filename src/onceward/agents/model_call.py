@@ -167,8 +167,11 @@ class _Call:
             raise
         finally:
             # If the usage is unknown, the whole reservation stands.
-            if settle and usage and _NOTHING_USED.keys() <= usage.keys():
-                await settle(usage)
+            if usage and _NOTHING_USED.keys() <= usage.keys():
+                if price := self._model.price:
+                    scope.counts.cost = (scope.counts.cost or 0) + price.millionths(usage) / 10**6
+                if settle:
+                    await settle(usage)
         _check_not_empty(replies[-1])
         return replies
 

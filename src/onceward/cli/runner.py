@@ -85,6 +85,18 @@ def run_scenarios(
         int, Option(min=1, help="Run each scenario this many times, and give its pass rate.")
     ] = 1,
     junit: Annotated[Path | None, Option(help="Write a JUnit XML report to this file.")] = None,
+    report: Annotated[
+        Path | None, Option(help="Write every run, with its figures and transcript, to this file.")
+    ] = None,
+    compare: Annotated[
+        Path | None, Option(help="Show the results beside those of an earlier --report.")
+    ] = None,
+    model: Annotated[
+        str | None, Option(metavar="PROVIDER:NAME", help="Ask this model, and not the app's own.")
+    ] = None,
+    user_model: Annotated[
+        str | None, Option(metavar="PROVIDER:NAME", help="The model that plays simulated users.")
+    ] = None,
     record: Annotated[
         bool, Option("--record", help="Record the model's replies for later runs.")
     ] = False,
@@ -99,13 +111,21 @@ def run_scenarios(
     import asyncio
 
     from onceward.cli import testing
+    from onceward.scenarios.targets import Replies
 
-    if (record or live) and not local:
-        raise typer.BadParameter("A deployment uses its own model.", param_hint="--record, --live")
+    if (record or live or model) and not local:
+        flags = "--record, --live, --model"
+        raise typer.BadParameter("A deployment uses its own model.", param_hint=flags)
+    replies: Replies = "record" if record else "live" if live else "replay"
+    if (model or user_model) and not record:
+        replies = "live"
     target = testing.target(
-        local, app, name, allow_effects, "record" if record else "live" if live else "replay"
+        replies if local else None, app, name, allow_effects, (model, user_model)
     )
-    work = testing.save(target, save) if save else testing.run(target, files or [], repeat, junit)
+    if save:
+        work = testing.save(target, save)
+    else:
+        work = testing.run(target, files or [], repeat, testing.Files(junit, report, compare))
     raise typer.Exit(not asyncio.run(work))
 
 

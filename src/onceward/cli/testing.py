@@ -1,8 +1,11 @@
 """Implements `onceward test`, which finds scenarios, runs them and reports the results."""
 
+import os
 import re
 import time
+from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 import typer
@@ -11,7 +14,7 @@ from ruamel.yaml import YAML
 from onceward.cli.screen import say
 from onceward.errors import OncewardError, config_error
 from onceward.scenarios import replies, shape
-from onceward.scenarios.playing import ScenarioResult
+from onceward.scenarios.report import Report, Run
 from onceward.scenarios.saving import scenario_of
 from onceward.scenarios.targets import Checkout, Deployment, Replies
 from onceward.workspace.folder import workspace
@@ -23,52 +26,75 @@ _NOT_XML = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f]")
 
 
 def target(
-    is_local: bool, app: str | None, name: str | None, allows_effects: bool, reply_mode: Replies
+    local: Replies | None,
+    app: str | None,
+    name: str | None,
+    allows_effects: bool,
+    models: tuple[str | None, str | None],
 ) -> Target:
-    """Return what to run the scenarios against: the local app or a deployed environment."""
-    if is_local:
-        return Checkout(reply_mode)
+    """Return what to run the scenarios against: the local app or a deployed environment.
+
+    `local` says where a local run gets its replies. `models` are the assistant's and the user's.
+    """
+    if local:
+        return Checkout(local, *models)
     if not (app or workspace.remembered.get("appId")):
         raise config_error(
             ["Nothing has been deployed from here. Use --local, or name an app with -a."]
         )
-    return Deployment(deployment(app, name), allows_effects)
+    return Deployment(deployment(app, name), allows_effects, models[1])
 
 
-async def run(where: Target, given: list[Path], repeat: int, junit: Path | None) -> bool:
-    """Run the scenarios, and return whether every run passed or was skipped.
+class Files(NamedTuple):
+    """The reports to write, and the earlier one to compare with."""
 
-    With no paths `given`, the workspace's `scenarios` folder is used. If no scenario is found, a
-    smoke test runs instead.
-    """
-    folders = given or [path for path in [workspace.root / "scenarios"] if path.is_dir()]
-    paths = [
-        each
-        for path in folders
-        for each in (sorted(path.rglob("*.y*ml")) if path.is_dir() else [path])
-    ]
-    scenarios: dict[Path | None, shape.Scenario] = {path: shape.read(path) for path in paths}
-    suite = Element("testsuite", name="scenarios")
-    for path, scenario in (scenarios or {None: SMOKE_TEST}).items():
+    junit: Path | None
+    report: Path | None
+    earlier: Path | None
+
+
+async def run(where: Target, given: list[Path], repeat: int, files: Files) -> bool:
+    """Run the scenarios, and return whether every run passed or was skipped."""
+    earlier = files.earlier and Report.read(files.earlier)
+    report, suite = Report(), Element("testsuite", name="scenarios")
+    for name, (scenario, path) in _found(given).items():
         began = time.perf_counter()
-        results = [await _run_once(where, scenario, path) for _ in range(repeat)]
-        name, seconds = path.stem if path else "smoke test", f"{time.perf_counter() - began:.3f}"
-        _report(
-            name,
-            results,
-            SubElement(suite, "testcase", classname="scenarios", name=name, time=seconds),
-        )
+        runs = [await _run_once(where, scenario, path) for _ in range(repeat)]
+        report.scenarios[name], seconds = runs, f"{time.perf_counter() - began:.3f}"
+        case = SubElement(suite, "testcase", classname="scenarios", name=name, time=seconds)
+        _show(name, runs, case)
     counts = {
         "tests": len(suite),
         "failures": len(suite.findall("*/failure")),
         "skipped": len(suite.findall("*/skipped")),
     }
     say("Scenarios: {tests}. Failed: {failures}. Skipped: {skipped}.".format(**counts))
-    if junit:
+    if files.junit:
         suite.attrib |= {name: str(count) for name, count in counts.items()}
-        junit.parent.mkdir(parents=True, exist_ok=True)
-        ElementTree(suite).write(junit, "utf-8", xml_declaration=True)
+        files.junit.parent.mkdir(parents=True, exist_ok=True)
+        ElementTree(suite).write(files.junit, "utf-8", xml_declaration=True)
+    if files.report:
+        report.write(files.report)
+    if earlier:
+        say(report.compared_with(earlier))
+    elif repeat > 1 or files.report:
+        say(report.summary())
     return not counts["failures"]
+
+
+def _found(given: list[Path]) -> dict[str, tuple[shape.Scenario, Path | None]]:
+    """Read the scenarios at the paths `given`, or else the workspace's. None means a smoke test."""
+    folders = given or [path for path in [workspace.root / "scenarios"] if path.is_dir()]
+    paths = [
+        each
+        for path in folders
+        for each in (sorted(path.rglob("*.y*ml")) if path.is_dir() else [path])
+    ]
+    stems = Counter(path.stem for path in set(paths))
+    return {
+        path.stem if stems[path.stem] == 1 else os.path.relpath(path): (shape.read(path), path)
+        for path in paths
+    } or {"smoke test": (SMOKE_TEST, None)}
 
 
 async def save(where: Target, session_id: str) -> bool:
@@ -85,23 +111,22 @@ async def save(where: Target, session_id: str) -> bool:
     return True
 
 
-async def _run_once(where: Target, scenario: shape.Scenario, path: Path | None) -> ScenarioResult:
+async def _run_once(where: Target, scenario: shape.Scenario, path: Path | None) -> Run:
     try:
         return await where.run(scenario, path)
     except OncewardError as error:
-        return ScenarioResult(error.message)
+        return Run(failure=error.message)
 
 
-def _report(name: str, results: list[ScenarioResult], case: Element) -> None:
+def _show(name: str, runs: list[Run], case: Element) -> None:
     """Print one scenario's result, and record any failure or skip in its JUnit element."""
-    failures = [result.failure for result in results if result.failure]
-    passed = len(results) - len(failures)
-    rate = f" ({passed} of {len(results)} passed, {passed / len(results):.0%})" * (len(results) > 1)
-    if failures:
+    passed = sum(not run.failure for run in runs)
+    rate = f" ({passed} of {len(runs)} passed, {passed / len(runs):.0%})" * (len(runs) > 1)
+    if failures := {run.failure: run for run in runs if run.failure}:
         say(f"FAIL {name}{rate}", typer.colors.RED)
-        say(text := "\n".join(dict.fromkeys(failures)))
+        say(text := "\n".join(run.explained() for run in failures.values()))
         SubElement(case, "failure", message=f"It failed{rate}.").text = _NOT_XML.sub("?", text)
-    elif reason := results[0].skipped:
+    elif reason := runs[0].skipped:
         say(f"SKIP {name}: {reason}", typer.colors.YELLOW)
         SubElement(case, "skipped", message=_NOT_XML.sub("?", reason))
     else:

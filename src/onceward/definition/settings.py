@@ -1,5 +1,6 @@
 """An app's limits and settings, in the shape that `config.yml` and `App` share."""
 
+from collections.abc import Mapping
 from typing import Annotated
 from zoneinfo import available_timezones
 
@@ -137,6 +138,15 @@ class Price(Declared):
         default=None,
         description="For input written to the prompt cache. The default is 1.25 times `input`.",
     )
+
+    def millionths(self, usage: Mapping[str, int]) -> float:
+        """Return what a model call costs, in millionths of the currency, given its tokens."""
+        read, written = usage.get("cached_tokens", 0), usage.get("cache_write_tokens", 0)
+        to_read = self.input if self.cached_input is None else self.cached_input
+        to_write = self.input * 1.25 if self.cache_write is None else self.cache_write
+        fresh = max(0, usage["input_tokens"] - read - written)
+        cached = read * to_read + written * to_write
+        return fresh * self.input + cached + usage["output_tokens"] * self.output
 
 
 class Budget(Declared):

@@ -24,7 +24,6 @@ FRAMING_TOKENS = 600
 """The tokens that a provider may add to a request, such as its own instructions about tools."""
 IMAGE_TOKENS = 50_000
 MILLION = 1_000_000
-CACHE_WRITE_FACTOR = 1.25
 
 
 class OverTurnBudget(OncewardError):
@@ -48,7 +47,7 @@ class Meter(NamedTuple):
         """Return what `usage` comes to, in tokens or in millionths of the currency."""
         if self.unit == "tokens":
             return usage["input_tokens"] + usage["output_tokens"]
-        return math.ceil(_cost(usage, price)) if price else 0
+        return math.ceil(price.millionths(usage)) if price else 0
 
     @property
     def most(self) -> int:
@@ -123,15 +122,6 @@ class StoredSpending:
             for unit, limit in getattr(self._budgets, period) or ():
                 if limit is not None:
                     yield Meter(period, unit, limit, counter and f"{unit}:{counter}", expires_at)
-
-
-def _cost(usage: Mapping[str, int], price: Price) -> float:
-    read, written = usage.get("cached_tokens", 0), usage.get("cache_write_tokens", 0)
-    to_read = price.input if price.cached_input is None else price.cached_input
-    to_write = price.input * CACHE_WRITE_FACTOR if price.cache_write is None else price.cache_write
-    fresh = max(0, usage["input_tokens"] - read - written)
-    cached = read * to_read + written * to_write
-    return fresh * price.input + cached + usage["output_tokens"] * price.output
 
 
 def _count_in_turn(amounts: dict[Meter, int], scope: TurnContext) -> None:

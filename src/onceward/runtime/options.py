@@ -143,8 +143,8 @@ def targets_of_changes(options: RuntimeOptions) -> dict[str, OnChange]:
 def applied(definition: Definition, options: RuntimeOptions) -> Definition:
     """Return the definition with the models, guardrails and settings that the options give."""
     env = variables(options)
-    model = _model(options.get("model"), env)
-    presenter = _model(options.get("presentation_model"), env)
+    model = resolved_model(options.get("model"), env)
+    presenter = resolved_model(options.get("presentation_model"), env)
 
     def remodelled(agent: AgentSpec) -> AgentSpec:
         presentation_model = presenter or agent.presentation_model
@@ -182,7 +182,8 @@ def _check_prices(agent: AgentSpec) -> None:
                 raise config_error([f"A cost budget needs a price for each model of {agent.name}."])
 
 
-def _model(given: AnyModel | None, env: Env) -> Model | None:
+def resolved_model(given: AnyModel | None, env: Env) -> Model | None:
+    """Return the model that is given in any of the forms that `model=` takes."""
     match given:
         case None | Model():
             model = given

@@ -2,40 +2,50 @@
 
 from collections.abc import Iterator
 from difflib import ndiff
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
-from onceward._base.json_values import Json
-from onceward.result_text import words_of
+from onceward._base.json_values import Json, dumps
 from onceward.results import Result
 from onceward.scenarios.shape import Expectation
 
 
-def differences(
-    expected: Expectation, result: Result, calls: list[Json], memory: Json, steps: Json
-) -> Iterator[str]:
-    """Yield a message for each way in which a step's outcome differs from `expected`.
+class Reply(NamedTuple):
+    """What the app did and said in answer to one step."""
 
-    `calls` are the tools that ran, each as `{name: arguments}`. `memory` holds the current record
-    of each store that `expected` names, and `steps` the state of each step of the result's sagas.
-    """
-    if result.error and not expected.error and expected.status != "error":
-        yield f"It failed with {result.error.code}: {result.error.message}"
+    result: Result
+    """The last result."""
+    text: str
+    calls: list[Json]
+    """The tools that ran, each as `{name: arguments}`."""
+
+
+class EndState(NamedTuple):
+    """How the session stands after a step."""
+
+    effects: Json
+    """The state of each tool's effect."""
+    actions: list[Json]
+    """The actions that were approved and have not failed, each as `{name: arguments}`."""
+    memory: Json
+    """The record in each store that the step names."""
+
+
+def reply_differences(expected: Expectation, reply: Reply) -> Iterator[str]:
+    """Yield a message for each way in which a reply differs from `expected`."""
+    result, text, calls = reply
     actual = {
         "status": result.status,
         "error": result.error and result.error.code,
         "data": result.data,
         "preview": result.confirmation and result.confirmation.preview,
         "options": result.selection and [option.label for option in result.selection.options],
-        "effects": steps | {effect.tool: effect.state for effect in result.effects},
-        "memory": memory,
     }
-    yield from differing_values(expected, actual)
+    yield from _differing_values(expected, actual)
     written = expected.model_dump(mode="json", exclude_unset=True)
     if expected.tools is not None and not _were_called(written["tools"], calls):
         yield _diff("tools", written["tools"], calls)
-    text = words_of(result)
     yield from (
         f"text lacks {part!r}:\n{text}"
         for part in expected.text
@@ -50,7 +60,35 @@ def differences(
         yield f"The model failed with {failure.code}: {failure.message}"
 
 
-def differing_values(expected: Expectation, actual: Json) -> Iterator[str]:
+def state_differences(expected: Expectation, state: EndState) -> Iterator[str]:
+    """Yield a message for each way in which a session differs from `expected`."""
+    yield from _differing_values(expected, {"effects": state.effects, "memory": state.memory})
+    missing, wrong = unmatched_actions(expected, state.actions)
+    yield from (f"This action did not happen: {dumps(each)}" for each in missing)
+    yield from (f"This action should not have happened: {dumps(each)}" for each in wrong)
+
+
+def unmatched_actions(expected: Expectation, actions: list[Json]) -> tuple[list[Any], list[Json]]:
+    """Pair off as many expected actions as possible with real ones, and return the rest of each."""
+    if expected.actions is None:
+        return [], []
+    wanted, partner_of = expected.actions, dict[int, int]()
+
+    def pair(position: int, tried: set[int]) -> bool:
+        """Find an action for an expected one, which may send another to look for a new partner."""
+        for each, action in enumerate(actions):
+            if each not in tried and _is_call(wanted[position], action):
+                tried.add(each)
+                if each not in partner_of or pair(partner_of[each], tried):
+                    partner_of[each] = position
+                    return True
+        return False
+
+    missing = [each for position, each in enumerate(wanted) if not pair(position, set())]
+    return missing, [action for each, action in enumerate(actions) if each not in partner_of]
+
+
+def _differing_values(expected: Expectation, actual: Json) -> Iterator[str]:
     """Yield a message for each value in `actual` that `expected` writes differently."""
     written = expected.model_dump(mode="json", exclude_unset=True)
     for name in (name for name in actual if name in written):
@@ -78,13 +116,11 @@ def _were_called(expected: list[Any], calls: list[Json]) -> bool:
     left = iter(calls)
     if not expected:
         return not calls
-    return all(
-        any(
-            wanted in call if isinstance(wanted, str) else _narrowed(call, wanted) == wanted
-            for call in left
-        )
-        for wanted in expected
-    )
+    return all(any(_is_call(wanted, call) for call in left) for wanted in expected)
+
+
+def _is_call(wanted: Any, call: Json) -> bool:
+    return wanted in call if isinstance(wanted, str) else _narrowed(call, wanted) == wanted
 
 
 def _diff(name: str, expected: Any, actual: Any) -> str:

@@ -3,18 +3,30 @@
 import asyncio
 import time
 import uuid
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Container
 from contextlib import aclosing
 from datetime import timedelta
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
-from onceward._base.json_values import Json
+from onceward._base.json_values import Json, dumps
+from onceward.definition.specs import Model
+from onceward.errors import ErrorCode, OncewardError
+from onceward.result_text import words_of
 from onceward.results import EffectRecord, Result, Selection, StreamEvent
 from onceward.runtime.conversation import Calls
-from onceward.scenarios.judging import differences, differing_values
-from onceward.scenarios.shape import Completion, Scenario, Step
+from onceward.scenarios import judging
+from onceward.scenarios.report import Run
+from onceward.scenarios.shape import Completion, Expectation, Scenario, Simulation, Step
+from onceward.scenarios.simulated_user import SimulatedUser
 
 Stream = Calls[AsyncGenerator[StreamEvent, None]]
+
+_DID_NOT_HAPPEN = ("proposed", "declined", "expired", "cancelled", "failed")
+_MODEL_FAILURES = (
+    ErrorCode.MODEL_NOT_CONFIGURED,
+    ErrorCode.MODEL_UNAVAILABLE,
+    ErrorCode.MODEL_REJECTED,
+)
 
 
 class Target(Protocol):
@@ -44,103 +56,143 @@ class Target(Protocol):
         """Delete a session. The records of its actions are kept."""
 
 
-class ScenarioResult(NamedTuple):
-    """Why a scenario failed or was skipped. Both fields are None if it passed."""
-
-    failure: str | None = None
-    skipped: str | None = None
-
-
-async def play(scenario: Scenario, target: Target) -> ScenarioResult:
+async def play(scenario: Scenario, target: Target, user_model: Model) -> Run:
     """Run a scenario's steps in a new session until one fails, and then delete the session."""
     session_id = f"scenario-{uuid.uuid4().hex[:12]}"
     try:
-        return await _play(scenario, target, session_id)
+        return await _Player(scenario, target, user_model, session_id).play()
     finally:
         await target.remove(session_id)
-
-
-async def _play(scenario: Scenario, target: Target, session_id: str) -> ScenarioResult:
-    ids: Any = {
-        "session_id": session_id,
-        "user_id": scenario.user or session_id,
-        "context": scenario.context,
-    }
-    result = None
-    for number, step in enumerate(scenario.steps, 1):
-        where = f"Step {number} ({step})"
-        if (step.confirm or step.complete) and not target.allows_effects:
-            return ScenarioResult(
-                skipped=f"{where} would run an action, which needs --allow-effects."
-            )
-        if step.wait and step.wait.length > target.longest_wait:
-            return ScenarioResult(skipped=f"{where} is too long to sit out. Use --local.")
-        try:
-            if step.is_silent:
-                found = await _let_happen(step, target, ids)
-            else:
-                result, found = await _converse(step, result, target, ids)
-        except _CannotPlay as error:
-            return ScenarioResult(f"{where}: {error}")
-        if found:
-            return ScenarioResult("\n".join([f"{where}:", *found]))
-    return ScenarioResult()
 
 
 class _CannotPlay(Exception):
     """A step answers a question that was not asked, or completes an action that is not pending."""
 
 
-async def _converse(
-    step: Step, last: Result | None, target: Target, ids: Any
-) -> tuple[Result, list[str]]:
-    """Make a step's call. Return its result, and how that differs from what was expected."""
-    async with aclosing(_call(step, last, target.stream, ids)) as events:
-        seen = [event async for event in events]
-    result = seen[-1].result
-    assert result
-    calls = [{e.tool or "": e.arguments} for e in seen if e.type == "tool_started"]
-    steps: Json = {}
-    if {*(step.expect.effects or ())} - {effect.tool for effect in result.effects}:
-        named = {effect.id for effect in result.effects}
-        steps = _states([e for e in await _own_effects(target, ids) if e.saga_id in named])
-    memory = await _memory(step, target, ids)
-    return result, list(differences(step.expect, result, calls, memory, steps))
+class _Player:
+    """One run of a scenario."""
 
-
-async def _let_happen(step: Step, target: Target, ids: Any) -> list[str]:
-    """Play a `wait` or a `complete`. Return how the session then differs from what was expected."""
-    if step.wait:
-        await target.wait(step.wait.length)
-    elif completion := step.complete:
-        for effect in await _own_effects(target, ids):
-            if effect.tool == completion.tool and effect.state == "pending" and not effect.steps:
-                await target.complete(effect.ref or effect.idempotency_key or "", completion)
-                break
-        else:
-            raise _CannotPlay(f"No action of {completion.tool} is pending.")
-    until = time.monotonic() + target.patience
-    while True:
-        actual = {
-            "effects": _states(await _own_effects(target, ids)),
-            "memory": await _memory(step, target, ids),
+    def __init__(
+        self, scenario: Scenario, target: Target, user_model: Model, session_id: str
+    ) -> None:
+        self._steps = scenario.steps
+        self._target = target
+        self._user_model = user_model
+        self._ids: Any = {
+            "session_id": session_id,
+            "user_id": scenario.user or session_id,
+            "context": scenario.context,
         }
-        if not (found := list(differing_values(step.expect, actual))) or time.monotonic() >= until:
+        self._last: Result | None = None
+        self._run = Run()
+
+    async def play(self) -> Run:
+        run = self._run
+        for number, step in enumerate(self._steps, 1):
+            where = f"Step {number} ({step})"
+            if obstacle := self._obstacle(step):
+                return Run(skipped=f"{where} {obstacle}")
+            try:
+                if found := await self._differences_after(step):
+                    run.failure = "\n".join([f"{where}:", *found])
+            except _CannotPlay as error:
+                run.failure = f"{where}: {error}"
+            if run.failure:
+                break
+        return run
+
+    def _obstacle(self, step: Step) -> str | None:
+        if (step.confirm or step.complete or step.simulate) and not self._target.allows_effects:
+            return "would run an action, which needs --allow-effects."
+        if step.wait and step.wait.length > self._target.longest_wait:
+            return "is too long to sit out. Use --local."
+        return None
+
+    async def _differences_after(self, step: Step) -> list[str]:
+        """Play a step, and return how the outcome differs from what it expects."""
+        expected = step.expect
+        if step.is_silent:
+            await self._let_happen(step)
+            until = time.monotonic() + self._target.patience
+            while (found := await self._judge_state(expected)) and time.monotonic() < until:
+                await asyncio.sleep(0.2)
             return found
-        await asyncio.sleep(0.2)
+        if step.simulate:
+            return await self._simulate(step.simulate, expected)
+        reply = await self._converse(step)
+        result, found = reply.result, list(judging.reply_differences(expected, reply))
+        if result.error and not expected.error and expected.status != "error":
+            found.insert(0, f"It failed with {result.error.code}: {result.error.message}")
+        return found + await self._judge_state(expected, result)
 
+    async def _converse(self, step: Step) -> judging.Reply:
+        """Make a step's call, and add it to the run's transcript and figures."""
+        async with aclosing(_call(step, self._last, self._target.stream, self._ids)) as events:
+            seen = [event async for event in events]
+        result = self._last = seen[-1].result
+        assert result
+        calls = [{e.tool or "": e.arguments} for e in seen if e.type == "tool_started"]
+        text = words_of(result)
+        self._run.count(result.meta)
+        self._run.transcript += [
+            f"User: {f'({step})' if step.say is None else step.say}",
+            *(f"Tool: {dumps(call)}" for call in calls),
+            f"Assistant: {text}",
+        ]
+        return judging.Reply(result, text, calls)
 
-async def _own_effects(target: Target, ids: Any) -> list[EffectRecord]:
-    return [e for e in await target.effects(ids["user_id"]) if e.session_id == ids["session_id"]]
+    async def _simulate(self, simulation: Simulation, expected: Expectation) -> list[str]:
+        """Let a model play the user. An error that a real user would see is theirs to deal with."""
+        user, replies, found = SimulatedUser(simulation, self._user_model), [], []
+        try:
+            while step := await user.next_step(self._last):
+                replies.append(reply := await self._converse(step))
+                if (error := reply.result.error) and error.code in _MODEL_FAILURES:
+                    raise OncewardError(error.code, error.message)
+        except OncewardError as error:
+            found.append(f"It failed with {error.code}: {error.message}")
+        if replies:
+            text = "\n".join(reply.text for reply in replies)
+            calls = [call for reply in replies for call in reply.calls]
+            whole = judging.Reply(replies[-1].result, text, calls)
+            found += judging.reply_differences(expected, whole)
+        return found + await self._judge_state(expected)
 
+    async def _let_happen(self, step: Step) -> None:
+        """Play a `wait` or a `complete`."""
+        self._run.transcript.append(f"({step})")
+        if step.wait:
+            await self._target.wait(step.wait.length)
+        elif completion := step.complete:
+            for each in await self._effects():
+                if each.tool == completion.tool and each.state == "pending" and not each.steps:
+                    await self._target.complete(each.ref or each.idempotency_key or "", completion)
+                    return
+            raise _CannotPlay(f"No action of {completion.tool} is pending.")
 
-def _states(newest_first: list[EffectRecord]) -> Json:
-    """Return the state of each tool's latest effect."""
-    return {effect.tool: effect.state for effect in reversed(newest_first)}
+    async def _judge_state(self, expected: Expectation, result: Result | None = None) -> list[str]:
+        """Compare the session with `expected`. With a `result`, `effects` means only its own."""
+        own = {effect.tool: effect.state for effect in result.effects} if result else {}
+        is_enough = result and expected.actions is None and {*(expected.effects or ())} <= {*own}
+        effects = [] if is_enough else await self._effects()
+        sagas: Container[str | None] = [effect.id for effect in result.effects] if result else ()
+        state = judging.EndState(
+            {e.tool: e.state for e in reversed(effects) if not result or e.saga_id in sagas} | own,
+            [
+                {e.tool: (e.arguments or {}) | (e.shown_arguments or {})}
+                for e in reversed(effects)
+                if e.state not in _DID_NOT_HAPPEN and not e.saga_id
+            ],
+            {s: await self._target.memory(s, self._ids["session_id"]) for s in expected.memory},
+        )
+        if expected.actions is not None:
+            self._run.wrong_actions = len(judging.unmatched_actions(expected, state.actions)[1])
+        return list(judging.state_differences(expected, state))
 
-
-async def _memory(step: Step, target: Target, ids: Any) -> Json:
-    return {store: await target.memory(store, ids["session_id"]) for store in step.expect.memory}
+    async def _effects(self) -> list[EffectRecord]:
+        """Return the session's effects, newest first."""
+        users = await self._target.effects(self._ids["user_id"])
+        return [each for each in users if each.session_id == self._ids["session_id"]]
 
 
 def _call(

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import orjson
 
@@ -23,42 +22,48 @@ def beside(scenario: Path) -> Path:
 
 
 def write(scenario: Path, replies: list[Json]) -> None:
-    """Save a scenario's replies. Each has `text`, and `calls` with a `tool` and its `arguments`."""
+    """Save a scenario's replies.
+
+    Each has `text`, and `calls` with a `tool` and its `arguments`. A simulated user's have `by`.
+    """
     beside(scenario).write_bytes(orjson.dumps(replies, option=orjson.OPT_INDENT_2) + b"\n")
 
 
-def replayed(scenario: Path) -> ScriptedModel:
-    """Return a model that gives a scenario's recorded replies in order."""
+def replayed(scenario: Path, by: str | None = None) -> ScriptedModel:
+    """Return a model that gives the recorded replies of the app's models, or those `by` a user."""
     try:
         return ScriptedModel(
             *(
                 [
-                    reply["text"],
-                    *(tool_call("", c["tool"], dumps(c["arguments"])) for c in reply["calls"]),
+                    reply.get("text", ""),
+                    *(
+                        tool_call("", call["tool"], dumps(call["arguments"]))
+                        for call in reply.get("calls", ())
+                    ),
                 ]
                 for reply in Document.read(beside(scenario)).value
+                if reply.get("by") == by
             )
         )
-    except (LookupError, TypeError):
+    except (AttributeError, LookupError, TypeError):
         raise config_error([f"{beside(scenario)} is damaged. Record it again."]) from None
 
 
 def recording(definition: Definition, into: list[Json]) -> Definition:
     """Return a copy of `definition` whose models append each of their replies to `into`."""
 
-    def wrap(model: Model | None) -> Any:
-        if not model:
-            return None
-        others = tuple(map(wrap, model.fallbacks))
-        config = {"recorded": model, "into": into, "max_retries": 0}
-        return Model(_Recorder, config, others, model.price)
-
     def agent(spec: AgentSpec) -> AgentSpec:
-        return replace(
-            spec, model=wrap(spec.model), presentation_model=wrap(spec.presentation_model)
-        )
+        model, presenter = (m and recorded(m, into) for m in (spec.model, spec.presentation_model))
+        return replace(spec, model=model, presentation_model=presenter)
 
     return definition.with_agents(agent)
+
+
+def recorded(model: Model, into: list[Json], **marks: str) -> Model:
+    """Return a model that appends each reply of `model` to `into`, with these `marks`."""
+    others = tuple(recorded(each, into, **marks) for each in model.fallbacks)
+    config = {"recorded": model, "into": into, "marks": marks, "max_retries": 0}
+    return Model(_Recorder, config, others, model.price)
 
 
 class _Recorder:
@@ -68,12 +73,12 @@ class _Recorder:
 
     async def call_api_async(self, native: list[Json], state: Json) -> Step:
         asked = dict(state["config"])
-        model, into, _ = (asked.pop(key) for key in ("recorded", "into", "max_retries"))
+        model, into, marks, _ = map(asked.pop, ("recorded", "into", "marks", "max_retries"))
         config = {**asked, **model.settings()}
         *_, reply = await pipeline.send(Plugins(model.provider), native, config)
         calls = [
             {"tool": c["function"]["name"], "arguments": read_arguments(c)}
             for c in tool_calls(reply)
         ]
-        into.append({"text": reply["content"], "calls": calls})
+        into.append({**marks, "text": reply["content"], "calls": calls})
         return [], [reply], [*native, reply], state

@@ -13,11 +13,13 @@ from onceward.definition.settings import Declared
 from onceward.errors import ErrorCode
 from onceward.results import Status
 
-_ACTIONS = ("say", "invoke", "choose", "confirm", "cancel", "wait", "complete")
+_ACTIONS = ("say", "invoke", "choose", "confirm", "cancel", "wait", "complete", "simulate")
 
 Text = Annotated[str, BeforeValidator(lambda v: as_text(v) if isinstance(v, int | float) else v)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
 Object = dict[str, JsonValue]
+Call = str | Annotated[dict[str, Object], Field(min_length=1, max_length=1)]
+"""A tool's name, or `{name: arguments}`."""
 _Amount = Annotated[float, Field(ge=0, le=100_000)]
 
 
@@ -26,10 +28,10 @@ class Expectation(Declared):
 
     status: Status | None = None
     error: ErrorCode | None = None
-    tools: (
-        tuple[str | Annotated[dict[str, Object], Field(min_length=1, max_length=1)], ...] | None
-    ) = None
-    """Tools that must run in this order, each as a name or as `{name: arguments}`."""
+    tools: tuple[Call, ...] | None = None
+    """Tools that must run in this order, perhaps among others."""
+    actions: tuple[Call, ...] | None = None
+    """All the actions that the session has approved and that have not failed, in any order."""
     text: Texts = ()
     """Phrases that the reply must contain, in any letter case."""
     not_text: Texts = ()
@@ -66,6 +68,16 @@ class Completion(Declared):
     reason: str | None = None
 
 
+class Simulation(Declared):
+    """A user whom a model plays, until they are done or have used up their turns."""
+
+    persona: Text = "An ordinary customer."
+    goal: Text
+    knows: Text | Texts | Object = Field(default=(), description="The facts that they can give.")
+    opening: Text | None = Field(default=None, description="Their first message, word for word.")
+    max_turns: Annotated[int, Field(ge=1, le=100)] = 10
+
+
 class Step(Declared):
     """One thing that the user does or that happens meanwhile, with its expected outcome."""
 
@@ -78,6 +90,7 @@ class Step(Declared):
     cancel: Literal[True] | None = None
     wait: Wait | None = None
     complete: Completion | None = None
+    simulate: Simulation | None = None
     expect: Expectation = Field(default_factory=Expectation)
 
     @model_validator(mode="after")
@@ -86,8 +99,10 @@ class Step(Declared):
             raise ValueError(f"a step has exactly one of {', '.join(_ACTIONS)}")
         if self.arguments is not None and not self.invoke:
             raise ValueError("arguments can be given only with invoke")
-        if self.is_silent and self.expect.model_fields_set - {"effects", "memory"}:
-            raise ValueError("wait and complete get no reply, and expect only effects and memory")
+        if self.is_silent and self.expect.model_fields_set - {"effects", "actions", "memory"}:
+            raise ValueError(
+                "wait and complete get no reply, and expect only effects, actions and memory"
+            )
         return self
 
     @property
@@ -100,6 +115,8 @@ class Step(Declared):
             return f"wait: {self.wait.length}"
         if self.complete:
             return f"complete: {self.complete.tool}"
+        if self.simulate:
+            return f"simulate: {self.simulate.goal.strip()}"
         if self.choose:
             return f"choose: {', '.join(self.choose)}"
         return next(f"{n}: {as_text(v)}" for n in _ACTIONS if (v := getattr(self, n)) is not None)

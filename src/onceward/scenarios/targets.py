@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -11,12 +12,14 @@ from typing import Literal
 from onceward._base.json_values import Json
 from onceward.agents.default_model import chosen_model
 from onceward.agents.offline import OfflineProvider
-from onceward.definition.specs import Model
+from onceward.agents.providers import uses_language_model
+from onceward.definition.specs import Definition, Model
 from onceward.results import EffectRecord
-from onceward.runtime import options
+from onceward.runtime.options import applied, resolved_model
 from onceward.runtime.runtime import Runtime
 from onceward.scenarios import replies
-from onceward.scenarios.playing import ScenarioResult, Stream, play
+from onceward.scenarios.playing import Stream, play
+from onceward.scenarios.report import Run
 from onceward.scenarios.shape import Completion, Scenario
 from onceward.store.paging import MAX_PAGE
 from onceward.workspace.apps import load
@@ -34,26 +37,34 @@ class Checkout:
     """The app in this checkout. Each scenario gets a new runtime and an in-memory database."""
 
     replies: Replies
+    model: str | None = None
+    """The model to use in place of the app's own, as `provider:name`."""
+    user_model: str | None = None
+    """The model that plays simulated users. The default is the assistant's."""
 
-    async def run(self, scenario: Scenario, path: Path | None) -> ScenarioResult:
-        """Run a scenario, replaying or recording the model's replies next to the file `path`.
+    async def run(self, scenario: Scenario, path: Path | None) -> Run:
+        """Run a scenario, replaying or recording the models' replies next to the file `path`.
 
-        A replay fails if the app asks the model more or fewer times than were recorded.
+        A replay fails if a model is asked more or fewer times than were recorded.
         """
-        root = app_folder(path.resolve()) if path else None
-        entry = (root or Path()) / scenario.app if scenario.app else root
-        env, recorded = {**os.environ, **scenario.env}, list[Json]()
-        has_recording = path and self.replies == "replay" and replies.beside(path).exists()
-        script = replies.replayed(path) if path and has_recording else None
-        available = len(script.replies) if script else 0
-        model = script or (Model(OfflineProvider) if scenario.model else None)
-        clock = _Clock(scenario.now)
-        definition = _loaded(entry).compiled({"env": env, "model": model, "now": clock})
-        if not (model or any(agent.model for agent in definition.agents.values())):
-            model, _ = chosen_model(env.get("ONCEWARD_PROVIDER"), env.get("ONCEWARD_MODEL"), env)
-        definition = options.applied(definition, {"model": model, "presentation_model": model})
+        env, clock = {**os.environ, **scenario.env}, _Clock(scenario.now)
+        is_replay = path and self.replies == "replay" and replies.beside(path).exists()
+        scripts = [replies.replayed(path, by) for by in (None, "user") if path and is_replay]
+        available = [len(script.replies) for script in scripts]
+        user: Model
+        if scripts:
+            model, user = scripts
+            definition = _compiled(scenario, path, env, clock, model)
+        else:
+            own = Model(OfflineProvider) if scenario.model else resolved_model(self.model, env)
+            definition = _compiled(scenario, path, env, clock, own)
+            user = _user_model(scenario, self.user_model, env, definition)
+        recorded: list[Json] = []
         if self.replies == "record":
             definition = replies.recording(definition, recorded)
+            user = (
+                replies.recorded(user, recorded, by="user") if uses_language_model(user) else user
+            )
         async with await Runtime.create(
             config=replace(definition, fillers=None),
             session_store="sqlite://",
@@ -61,22 +72,53 @@ class Checkout:
             now=clock,
             worker=False,  # Due work is done at each `wait` and `complete`, so that runs repeat.
         ) as runtime:
-            verdict = await play(scenario, _Local(runtime, clock))
-        if path and self.replies == "record" and not verdict.failure:
+            run = await play(scenario, _Local(runtime, clock), user)
+        if path and self.replies == "record" and not run.failure:
             replies.write(path, recorded)
-        asked = len(script.requests) if script else 0
-        if asked > available or (asked < available and not verdict.failure):
-            stale = (
-                f"The model was asked {asked} times, but {available} replies are recorded. "
-                "Use --record to record them again."
-            )
-            return ScenarioResult("\n".join(filter(None, [verdict.failure, stale])))
-        return verdict
+        for whose, script, count in zip(("The", "The user's"), scripts, available, strict=False):
+            if (asked := len(script.requests)) > count or (asked < count and not run.failure):
+                stale = (
+                    f"{whose} model was asked {asked} times, but {count} replies are recorded. "
+                    "Use --record to record them again."
+                )
+                run.failure = "\n".join(filter(None, [run.failure, stale]))
+        return run
 
     async def timeline(self, session_id: str) -> list[Json]:
         """Return the steps of a session in the app's usual database."""
         async with await Runtime.create(config=load(None).compiled({}), worker=False) as runtime:
             return [step async for step in runtime.internal.timeline(session_id, None)]
+
+
+def _compiled(
+    scenario: Scenario,
+    path: Path | None,
+    env: Mapping[str, str],
+    clock: "_Clock",
+    model: Model | None,
+) -> Definition:
+    """Return a scenario's app, with `model` if one is given, or a default if the app has none."""
+    root = app_folder(path.resolve()) if path else None
+    entry = (root or Path()) / scenario.app if scenario.app else root
+    definition = _loaded(entry).compiled({"env": env, "model": model, "now": clock})
+    if not (model or any(agent.model for agent in definition.agents.values())):
+        model = _default_model(env)
+    return applied(definition, {"model": model, "presentation_model": model})
+
+
+def _default_model(env: Mapping[str, str]) -> Model:
+    return chosen_model(env.get("ONCEWARD_PROVIDER"), env.get("ONCEWARD_MODEL"), env)[0]
+
+
+def _user_model(
+    scenario: Scenario, name: str | None, env: Mapping[str, str], app: Definition | None = None
+) -> Model:
+    """Return the model that is named, or else the app's, or else one that `env` has a key for."""
+    if not any(step.simulate for step in scenario.steps):
+        return Model(OfflineProvider)
+    own = (agent.model for agent in app.agents.values()) if app else ()
+    usable = (model for model in own if model and uses_language_model(model))
+    return resolved_model(name, env) or next(usable, None) or _default_model(env)
 
 
 class _Clock:
@@ -130,14 +172,15 @@ class Deployment:
     longest_wait = timedelta(minutes=1)
     patience = 10.0
 
-    def __init__(self, remote: Remote, allows_effects: bool) -> None:
+    def __init__(self, remote: Remote, allows_effects: bool, user_model: str | None) -> None:
         self.stream: Stream = remote
         self.allows_effects = allows_effects
         self._remote = remote
+        self._user_model = user_model
 
-    async def run(self, scenario: Scenario, path: Path | None) -> ScenarioResult:
+    async def run(self, scenario: Scenario, path: Path | None) -> Run:
         """Run a scenario. `path` is unused, because a deployment always calls its own model."""
-        return await play(scenario, self)
+        return await play(scenario, self, _user_model(scenario, self._user_model, os.environ))
 
     async def memory(self, store: str, session_id: str) -> Json | None:
         """Return the record that a session sees in a memory store, or None if there is none."""
