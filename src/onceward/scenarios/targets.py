@@ -15,7 +15,7 @@ from onceward.agents.offline import OfflineProvider
 from onceward.agents.providers import uses_language_model
 from onceward.definition.specs import Definition, Model
 from onceward.results import EffectRecord
-from onceward.runtime.options import applied, resolved_model
+from onceward.runtime.options import AnyModel, applied, resolved_model
 from onceward.runtime.runtime import Runtime
 from onceward.scenarios import replies
 from onceward.scenarios.playing import Stream, play
@@ -37,9 +37,9 @@ class Checkout:
     """The app in this checkout. Each scenario gets a new runtime and an in-memory database."""
 
     replies: Replies
-    model: str | None = None
-    """The model to use in place of the app's own, as `provider:name`."""
-    user_model: str | None = None
+    model: AnyModel | None = None
+    """The model to use in place of the app's own."""
+    user_model: AnyModel | None = None
     """The model that plays simulated users. The default is the assistant's."""
 
     async def run(self, scenario: Scenario, path: Path | None) -> Run:
@@ -111,7 +111,7 @@ def _default_model(env: Mapping[str, str]) -> Model:
 
 
 def _user_model(
-    scenario: Scenario, name: str | None, env: Mapping[str, str], app: Definition | None = None
+    scenario: Scenario, name: AnyModel | None, env: Mapping[str, str], app: Definition | None = None
 ) -> Model:
     """Return the model that is named, or else the app's, or else one that `env` has a key for."""
     if not any(step.simulate for step in scenario.steps):
