@@ -108,6 +108,8 @@ async def test_all_mistakes_come_at_once_with_line_and_suggestion():
         ),
         ("  name:", "  timezone: Europe/Londn\n  name:", "Europe/London"),
         ("  name:", "\tname:", "config_yml:2: This is indented with a tab"),
+        ("  name:", "\xa0\xa0name:", "config_yml:2: This has a no-break space"),
+        (CONFIG, f"```yaml\n{CONFIG}```\n", "config_yml:1: This is a Markdown fence"),
         ("Exchange rates", "!!python/name:os.getcwd", "tag"),
         (CONFIG, "", "mapping"),
         (CONFIG, CONFIG + CONFIG.partition("tools:\n")[2], "also the id of tools[0]"),
