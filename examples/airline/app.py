@@ -12,13 +12,13 @@ import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Any
 
 import rules
 from airline import Airline
-from pydantic import Field
+from pydantic import PositiveInt
 
-from onceward import Agent, App, Confirm, Context, Limit, tool
+from onceward import Agent, App, Confirm, Context, Limit, ToolError, tool
 
 
 def guarded_by(*checks: Callable[..., None], limit: Limit | None = None) -> dict[str, Any]:
@@ -77,6 +77,8 @@ async def cancel_booking(ctx: Context[Airline], booking: str) -> str:
 async def change_flight(ctx: Context[Airline], booking: str, flight: str) -> str:
     """Move a booking to another flight."""
     old, new = rules.flight_of(ctx, booking), rules.flight_named(ctx, flight)
+    if new is old:
+        raise ToolError(f"{booking} is on {flight} already.")
     old.free_seats += 1
     new.free_seats -= 1
     ctx.deps.bookings[booking].flight = flight
@@ -84,7 +86,7 @@ async def change_flight(ctx: Context[Airline], booking: str, flight: str) -> str
 
 
 @tool(effect="side-effect", **guarded_by(rules.not_flown, rules.bag_allowance))
-async def add_bags(ctx: Context[Airline], booking: str, bags: Annotated[int, Field(gt=0)]) -> str:
+async def add_bags(ctx: Context[Airline], booking: str, bags: PositiveInt) -> str:
     """Add bags to a booking."""
     found = rules.booking_named(ctx, booking)
     found.bags += bags
@@ -92,7 +94,7 @@ async def add_bags(ctx: Context[Airline], booking: str, bags: Annotated[int, Fie
 
 
 @tool(effect="side-effect", **guarded_by(rules.delayed_flight, limit=rules.VOUCHER_BUDGET))
-async def issue_voucher(ctx: Context[Airline], booking: str, amount: int) -> str:
+async def issue_voucher(ctx: Context[Airline], booking: str, amount: PositiveInt) -> str:
     """Give the customer a voucher for a booking."""
     rules.booking_named(ctx, booking)
     ctx.deps.vouchers.append((booking, amount))

@@ -140,6 +140,8 @@ class TurnContext:
     granted: frozenset[str] = frozenset()
     """The access tokens that tools have got for themselves, which are secrets too."""
     listeners: tuple[Callable[[StreamEvent], object], ...] = ()
+    is_followed: bool = True
+    """Whether a client or `on_event` gets the events as they happen."""
     streamed: bool = False
     shown: list[str] = field(default_factory=list)
     """The pieces of text that have been streamed, and that `retract` would take back."""

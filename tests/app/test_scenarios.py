@@ -143,4 +143,6 @@ def test_time_passes_and_only_a_pending_action_can_be_completed(project):
     report = project.run("test --local scenarios/later.yaml").stdout
     assert "Step 5 (complete: refund): No action of refund is pending." in report
     project.edit("scenarios/later.yaml", "failed}}", "failed}, expect: {text: hello}}")
-    assert "expect only effects, actions and memory" in project.refused("test --local scenarios/later.yaml")
+    assert "expect only effects, actions and memory" in project.refused(
+        "test --local scenarios/later.yaml"
+    )

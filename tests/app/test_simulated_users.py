@@ -94,7 +94,10 @@ def test_repeats_report_pass_k_cost_turns_and_transcripts(project, script):
     assert (done.returncode, "FAIL pay (2 of 4 passed, 50%)" in shown) == (1, True), shown
     assert 'This action should not have happened: {"pay":{"amount":400,"account":2}}' in shown
     assert 'This action did not happen: {"pay":{"amount":40,"account":2}}' in shown
-    assert "| User: (confirm: false) | Assistant: That is that. | | pay was declined" in shown
+    assert (
+        "| User: **No**, stop. (confirm: false) | Assistant: That is that. | | pay was declined"
+        in shown
+    )
     assert shown.endswith(
         "Runs passed 2 of 4 pass^1 0.50 pass^2 0.17 pass^4 0.00 Wrong actions 1 in 4 runs "
         "Turns per run 3.0 Tokens per run 36 Cost per run 0.050000"
@@ -121,6 +124,37 @@ def test_a_model_that_fails_cannot_pass_for_a_refusal(project, server, player):
     player.otherwise = whole({}, 400)
     assert "plays the user failed" in project.run(f"test --local {USER}").stdout
     assert "needs a language model" in project.run("test --local --user-model offline").stdout
+
+
+@pytest.mark.parametrize("answer", ["Yes, but make it 50.", "No problem, go ahead."])
+def test_an_answer_that_is_not_plain_presses_no_button(project, script, answer):
+    script(answer=answer)
+    shown = project.run(f"test --local {USER}").stdout
+    assert f"| User: {answer}\n" in shown
+    assert "did not happen" in shown
+
+
+def test_a_user_who_says_nothing_fails_the_step(project, player):
+    project.edit("scenarios/pay.yaml", "[pay: {amount: 40, account: 2}]", "[]")
+    player.reply(says("[DONE]"))
+    assert "left without saying anything" in project.run(f"test --local {USER}").stdout
+
+
+def test_a_broken_call_is_recorded_as_it_came(project, script, server):
+    server.reply(says(None, call("pay", '{"amount": 4')))
+    script()
+    assert "PASS pay" in project.ok(f"test --local --record {USER}")
+    assert "Replayed, with no model asked  2 of 2" in project.ok("test --local --repeat 2")
+
+
+def test_mistakes_that_would_check_nothing_are_refused(project):
+    (project.folder / "empty").mkdir()
+    assert "no scenario in empty" in project.refused("test --local empty")
+    assert "src/app.py/x" in project.refused("test --local --report src/app.py/x")
+    project.write("scenarios/pay.replies.json", '[{"call": []}]')
+    assert "Did you mean 'calls'" in project.run("test --local").stdout
+    project.edit("scenarios/pay.yaml", "[pay: {amount: 40, account: 2}]", "")
+    assert "write [] to expect none" in project.refused("test --local")
 
 
 @given(st.lists(st.integers(0, 2), max_size=5), st.randoms())

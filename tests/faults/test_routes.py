@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from onceward.store.database import TIME_LIMIT
+from onceward.store.scheduler import TIME_LIMIT
 from tests.faults.routes import ROUTES, Conversation, Run
 from tests.faults.torture import KINDS, torture
 from tests.faults.trial import check_trail, trial

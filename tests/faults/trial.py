@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from onceward import ErrorCode, OncewardError
 from onceward.ledger.moves import Move
-from onceward.store.database import TIME_LIMIT
+from onceward.store.scheduler import TIME_LIMIT
 from tests.faults.routes import Conversation
 from tests.faults.worker import REVIEWED, TOOLS, Worker, processes
 

@@ -277,7 +277,7 @@ def _main(world, calls, fate, barrier, pipe):
 def _stepping(transact, step, counts_reads):
     """The ledger alone claims on the strength of a read, so a freeze there must be tried too."""
 
-    def stepping(self, work, *, write):
+    def stepping(self, work, *, write, **how):
         def counted(name):
             if not _chore.is_in_hand:
                 step(name)
@@ -289,7 +289,7 @@ def _stepping(transact, step, counts_reads):
                 counted("after a read")
             return result
 
-        result = transact(self, lambda: (work(), counted("before a commit"))[0], write=True)
+        result = transact(self, lambda: (work(), counted("before a commit"))[0], write=True, **how)
         counted("after a commit")
         return result
 
@@ -304,9 +304,9 @@ Counting them would give each step another number, and could freeze the call ins
 
 
 def _noting_renewals(renew):
-    def noting(*arguments):
+    def noting(*arguments, **named):
         _chore.is_in_hand = True
-        return renew(*arguments)
+        return renew(*arguments, **named)
 
     return noting
 

@@ -2,14 +2,19 @@
 
 import asyncio
 from datetime import datetime, timedelta
+from enum import Enum
+from typing import Annotated
 
 import pytest
+from pydantic import AfterValidator
 
 from onceward import Agent, App, Confirm, Context, Ledger, Runtime, Saga, Step, ToolError, tool
 from onceward.testing import ScriptedModel, call
 from tests.ledger.helpers import A7, ME, moves, refused
 from tests.support.model_server import whole
 
+Cents = Annotated[int, AfterValidator(lambda euros: euros * 100)]
+Fare = Enum("Fare", {"BASIC": "basic"})
 REFUSAL = "The rule not_shipped refused it: The order has shipped."
 
 
@@ -160,7 +165,7 @@ tools:
       require:
         - tool: order
           name: not_shipped
-          schema: {required: [status], properties: {status: {const: open}}}
+          schema: {properties: {status: {const: open}}}
           message: The order has shipped.
       limits: [{count: 1, per_ms: 60000}]
 """
@@ -180,6 +185,7 @@ async def test_yaml_requires_a_read_only_tools_result_and_sets_limits(tmp_path, 
 
         assert (await refund("A", whole({"status": "shipped"}))).error.message == REFUSAL
         assert (await refund("B", whole({}))).error.message == REFUSAL
+        assert (await refund("L", whole([{"status": "open"}]))).error.message == REFUSAL
         assert "order failed" in (await refund("C", whole({"status": "open"}, 500))).summary
         assert (await refund("D", whole({"status": "open"}))).state == "succeeded"
         assert (await refund("E", whole({"status": "open"}))).error.code == "RATE_ACTION_LIMIT"
@@ -192,6 +198,8 @@ async def test_yaml_requires_a_read_only_tools_result_and_sets_limits(tmp_path, 
         ("- tool: order", "- tool: ordr", "Did you mean 'order'"),
         ("- tool: order", "- tool: refund", "must be read-only"),
         ("{const: open}", "{type: opn}", "schema"),
+        ("{const: open}", "{cosnt: open}", "Did you mean 'const'"),
+        ("{properties: {status: {const: open}}}", "{status: open}", "keyword"),
         ("count: 1", "total: 1, of: amount", "amount"),
     ],
 )
@@ -207,3 +215,25 @@ async def test_a_check_must_fit_its_tool(shop):
         (shop.refund(check=broken, effect="read-only"), "Only a declared effect"),
     ]:
         await refused(Ledger.open("sqlite://", tools=[made]), "CONFIG_INVALID", words)
+
+
+async def test_a_check_gets_the_values_that_the_tool_gets(open_ledger):
+    seen = []
+
+    def note(order, cents: Cents, fare):
+        seen.append((order, cents, fare))
+
+    @tool(effect="side-effect", check=[note, lambda arguments: seen.append(arguments["order"])])
+    def refund(order: Annotated[str, AfterValidator(str.upper)], cents: Cents, fare: Fare):
+        seen.append((order, cents, fare))
+
+    given = {"order": "a7", "cents": 5, "fare": "basic"}
+    await (await open_ledger(refund)).run("refund", given, key="k", **ME)
+    assert seen == [("A7", 500, Fare.BASIC), "A7", ("A7", 500, Fare.BASIC)]
+
+
+async def test_a_sagas_own_check_takes_inputs_by_name(open_ledger, shop, shipped, not_shipped):
+    saga = Saga("take_back", steps=[Step(shop.refund())], description="Back.", check=not_shipped)
+    shipped.add("A7")
+    effect = await (await open_ledger(saga)).run("take_back", A7, key="k", **ME)
+    assert effect.error.message == REFUSAL

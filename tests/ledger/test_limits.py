@@ -115,6 +115,7 @@ async def test_staff_cannot_approve_past_a_limit(open_ledger, shop):
     held = [await refund(ledger) for _ in "ab"]
     ends = [await ledger.review(each.id, reviewer_id="rita", approve=True) for each in held]
     assert [each.state for each in ends] == ["succeeded", "failed"]
+    assert (await moves(ledger, held[1]))[-1] == ("failed", "staff", "rita")
     assert len(shop.refunded) == 1
 
 
@@ -165,13 +166,38 @@ async def test_a_saga_is_not_begun_if_a_step_has_no_room(open_ledger, shop):
         ({}, "give either count or total"),
         ({"count": 1, "total": 1, "of": "amount"}, "give either count or total"),
         ({"total": 1}, "total goes together with of"),
-        ({"total": 1, "of": "amont"}, "amont"),
-        ({"count": -1}, "count"),
-        ({"count": 1, "scope": "team"}, "scope"),
+        ({"count": -1}, "count: Input should be greater"),
+        ({"count": 1, "scope": "team"}, "scope: Input should be 'user' or 'app'"),
+        ({"count": 1, "per": timedelta()}, "per"),
     ],
 )
-async def test_a_mistaken_limit_is_named(shop, limit, words):
-    async def opening():
-        await Ledger.open("sqlite://", tools=[shop.refund(limits=[Limit(per=DAY, **limit)])])
+def test_a_mistaken_limit_is_named(limit, words):
+    with pytest.raises(ValueError, match=words):
+        Limit(**{"per": DAY} | limit)
 
-    await refused(opening(), "CONFIG_INVALID", words)
+
+async def test_limits_that_could_not_be_kept_are_refused_at_the_start(shop):
+    def cap(of="amount", per=DAY):
+        return Limit(name="cap", total=1, of=of, per=per)
+
+    monthly = shop.refund(name="credit", limits=cap(per=30 * DAY))
+    for tools, words in [
+        ([shop.refund(limits=cap("amont"))], "amont"),
+        ([shop.refund(limits=[cap(), cap("order")])], "two limits named cap"),
+        ([shop.refund(limits=cap()), monthly], "same size, window and scope as refund's"),
+    ]:
+        await refused(Ledger.open("sqlite://", tools=tools), "CONFIG_INVALID", words)
+
+
+@pytest.mark.parametrize(("quoted", "given"), [(1, 20), (20, 1), ("1 EUR", 20)])
+async def test_the_larger_of_an_input_and_its_quote_counts(open_ledger, shop, quoted, given):
+    confirm = Confirm(prepare=lambda: {"amount": quoted})
+    made = shop.refund(confirm=confirm, limits=Limit(total=15, of="amount", per=DAY))
+    assert "15 of that is left" in (await refund(await open_ledger(made), given)).summary
+
+
+async def test_a_sagas_steps_are_added_up_before_it_begins(open_ledger, shop):
+    limit = Limit(name="out", total=15, of="amount", per=DAY)
+    steps = [Step(shop.refund(name=name, limits=limit)) for name in ("refund", "credit")]
+    ledger = await open_ledger(Saga("both", steps=steps, description="Do both."))
+    assert ((await refund(ledger, name="both")).state, shop.refunded) == ("failed", [])

@@ -9,7 +9,7 @@ import pytest
 
 from onceward.server.app import Service
 from onceward.session.store import JOURNAL_PAGE
-from onceward.store import database
+from onceward.store import database, scheduler
 from onceward.store import postgres as postgres_store
 from tests.support.apps import RENT, User, code, states
 from tests.support.stores import connect, query
@@ -27,7 +27,7 @@ async def test_waits_for_a_locked_database_do_not_add_up(start, bank, store, mon
             other.execute("UPDATE onceward_sessions SET seq = seq")
         else:
             other.execute("LOCK TABLE onceward_sessions")
-        patch.setattr(database, "TIME_LIMIT", 1)
+        patch.setattr(scheduler, "TIME_LIMIT", 1)
         # One after another, these waits would outlast the test's own time limit.
         results = await asyncio.gather(*(user.confirm(asked) for user in users))
     assert ({code(result) for result in results}, bank.received) == ({UNAVAILABLE}, [])
@@ -55,7 +55,7 @@ async def test_a_server_that_stops_answering_is_given_up_on(start, bank, postgre
         user = User(await start(*bank.tools, session_store=url))
         asked = await user.invoke("transfer", RENT)
         with monkeypatch.context() as patch:
-            patch.setattr(database, "TIME_LIMIT", 1)
+            patch.setattr(scheduler, "TIME_LIMIT", 1)
             flowing.clear()
             refused = await user.confirm(asked)
         assert (code(refused), "127.0.0.1" in refused.error.message) == (UNAVAILABLE, False)
@@ -122,8 +122,8 @@ def fill(store, table, **columns):
 
 def rows_read(connection, statement, values):
     """About how many rows the database goes through, for a statement whose effect is undone."""
+    connection.execute("SAVEPOINT counting", {})
     db = connection._db
-    db.execute("SAVEPOINT counting")
     if isinstance(connection, postgres_store.PostgresConnection):
         plan = str(connection.execute(f"EXPLAIN ANALYZE {statement}", values).fetchall())
         count = sum(map(int, re.findall(r"(?:Removed by \w+: |\) \(actual .*? rows=)(\d+)", plan)))
@@ -156,7 +156,7 @@ async def test_everyday_work_reads_few_rows_of_a_large_store(start, bank, store,
 
         return run
 
-    for name in ("all", "change"):
+    for name in ("all", "change", "add"):
         monkeypatch.setattr(database.Sql, name, watched(getattr(database.Sql, name)))
     await User(runtime, "busy", "0").do("transfer", RENT)  # who owns half of the effects
     await User(runtime, "visit", None).do("transfer", RENT)

@@ -8,7 +8,7 @@ import pytest
 from agent_runtime import AgentRuntimeError
 from agenticai_core.designtime.models import MemoryStore, Tool
 from agenticai_core.runtime.sessions.request_context import RequestContext
-from onceward.store import database
+from onceward.store import scheduler
 from onceward.turn.request import Attachment
 from tests.support.apps import RENT, Bank, Hold, User, states
 from tests.support.stores import connect, everything_in, query
@@ -29,7 +29,7 @@ async def test_erasure_says_so_while_a_backup_keeps_the_old_pages(
     with closing(connect(store)) as backup, monkeypatch.context() as patch:
         backup.execute("BEGIN")
         backup.execute("SELECT * FROM onceward_journal").fetchall()
-        patch.setattr(database, "TIME_LIMIT", 1)
+        patch.setattr(scheduler, "TIME_LIMIT", 1)
         with pytest.raises(AgentRuntimeError, match="Erase it again"):
             await user.runtime.erase_user("u1")
     await user.runtime.erase_user("u1")

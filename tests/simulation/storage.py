@@ -40,6 +40,7 @@ class SimulatedDatabase(Database):
 
     def __init__(self, chance):
         self._chance, self._keys, self.signals = chance, KEYS, Signals()
+        self._is_shared = True
         self.connection = _Connection(chance)
         self.on_commit = None
         self.is_gone = False

@@ -6,32 +6,13 @@ results are shortened. Shortening or dropping old exchanges leaves room to spare
 of the request then stays the same for many turns.
 """
 
-from collections.abc import Iterable
-
 from onceward._base.json_values import Json
-from onceward.llm.calls import tool_calls
 from onceward.session.events import Compacted
-from onceward.session.model_history import ModelHistory, byte_length, shortened
+from onceward.session.model_history import ModelHistory, shortened
+from onceward.session.sizes import size_of, size_of_part
 
 OLD_RESULT = 400
 """The number of characters that are kept of an old tool result."""
-IMAGE_SIZE = 6000
-"""The bytes that an image is counted as, whatever its real size."""
-_FRAMING = 30
-"""The bytes that a wire format adds to each message."""
-
-
-def size_of(messages: Iterable[Json]) -> int:
-    """Return an estimate of the bytes that these messages add to a request."""
-    size = 0
-    for message in messages:
-        size += _FRAMING + byte_length(message["content"])
-        for call in tool_calls(message):
-            size += 2 * _FRAMING + byte_length(call["function"]["arguments"])
-        size += sum(map(_size_of_part, message.get("multipart_content", ())))
-        if "updates" in message:
-            size += sum(_FRAMING + byte_length(text) for text, _ in message["updates"].values())
-    return size
 
 
 def leave_out_files(history: ModelHistory, messages: list[Json], room: int) -> Compacted | None:
@@ -45,7 +26,7 @@ def leave_out_files(history: ModelHistory, messages: list[Json], room: int) -> C
     if size_of(messages[start:]) <= room:
         return None
     sizes = {
-        reference["id"]: _size_of_part(part)
+        reference["id"]: size_of_part(part)
         for stored, sent in zip(history.messages[start:], messages[start:], strict=True)
         if "attachments" in stored
         for reference, part in zip(stored["attachments"], sent["multipart_content"], strict=True)
@@ -90,7 +71,3 @@ def _result_limit(messages: list[Json], room: int) -> int | None:
         limit = max(OLD_RESULT, limit * 4 // 5)
     is_cut = limit < longest and any(shortened(each, limit) is not each for each in messages)
     return limit if is_cut else None
-
-
-def _size_of_part(part: Json) -> int:
-    return byte_length(part["text"]) if "text" in part else IMAGE_SIZE

@@ -25,7 +25,8 @@ from onceward.policies.attachments import AttachmentService
 from onceward.policies.budgets import OverTurnBudget
 from onceward.policies.limits import Limits
 from onceward.session.events import Compacted, Recapped, ViewChange
-from onceward.session.model_history import ModelHistory, byte_length, notice, with_updates
+from onceward.session.model_history import ModelHistory, notice, with_updates
+from onceward.session.sizes import byte_length, size_of
 from onceward.session.state import State
 from onceward.turn.ports import Record
 
@@ -168,7 +169,7 @@ class ContextWindow:
         history is kept only if the agent's previous request needed the same retry, and the model's
         window is never learned from this.
         """
-        history_size = compaction.size_of(refused.messages)
+        history_size = size_of(refused.messages)
         if history_size < LONG_HISTORY or refusal.has_streamed:
             raise refusal
         trial, is_kept = _Draft(draft.history), draft.history.had_trial
@@ -188,14 +189,14 @@ class ContextWindow:
         for passes_left in range(_MAX_PASSES, -1, -1):
             draft.change(await self._prompt.change(history, scope))
             system = await self._prompt.message(history, scope)
-            room = limit - self._size_of_tools(step.tools) - compaction.size_of([system])
+            room = limit - self._size_of_tools(step.tools) - size_of([system])
             if history.recap is None or byte_length(history.recap) > max(0, room // 3):
                 recap = await self._recap.text(state, scope.request, room // 3)
                 draft.change(Recapped(recap) if recap != history.recap else None)
             lead_in = [*_about_the_past(history), *state.reminder(history, room // 4)]
-            room -= compaction.size_of(lead_in)
+            room -= size_of(lead_in)
             messages = await self._attachments.spelled_out(history.messages)
-            excess = compaction.size_of(messages) - room
+            excess = (history.size if messages is history.messages else size_of(messages)) - room
             is_too_many = self._max_messages and len(messages) > self._max_messages
             if not passes_left or not (excess > 0 or is_too_many):
                 break

@@ -126,7 +126,11 @@ class ModelAgent:
     ) -> Json:
         """Ask the model for a plan, with the tools described but not callable."""
         messages = [await self._planning.message(history, scope), *conversation]
-        config: Json = {"tools": tools, "tool_choice": "none" if tools else None}
+        config: Json = {
+            "tools": tools,
+            "memo": history.memo,
+            "tool_choice": "none" if tools else None,
+        }
         reply = await ask(model, messages, scope.request, **config)
         if reply["content"].strip():
             scope.request.emit("thought", text=reply["content"])
@@ -144,11 +148,12 @@ class ModelAgent:
         """Ask the model for its next message, in the agent's output type if there is one."""
         system = await self._prompt.message(history, scope)
         if not self._output:
+            config: Json = {"tools": tools, "memo": history.memo}
             return await ask(
-                model, [system, *conversation], scope.request, shown_as=shown_as, tools=tools
+                model, [system, *conversation], scope.request, shown_as=shown_as, **config
             )
         system["content"] += f"\n\n{self._output.instruction}"
-        quietly = partial(ask, model, scope=scope.request)
+        quietly = partial(ask, model, scope=scope.request, memo=history.memo)
         return await self._output.answer(quietly, [system, *conversation], tools)
 
     def _model(self, state: State) -> Model:

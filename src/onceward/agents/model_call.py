@@ -12,7 +12,7 @@ from onceward.agents.providers import uses_language_model
 from onceward.context import TurnContext
 from onceward.definition.specs import Model, TextEvent
 from onceward.errors import ErrorCode, OncewardError
-from onceward.llm import ConfigError, ProviderError, pipeline
+from onceward.llm import ConfigError, ProviderError, pipeline, plugins
 from onceward.llm.calls import tool_calls
 from onceward.llm.errors import ProviderCrash
 from onceward.llm.profiles import REASONING_TOKENS, profile_of
@@ -98,6 +98,8 @@ async def _ask(
 ) -> Json:
     try:
         config = {**model.settings(), **config}
+        if not model.provider.__module__.startswith(plugins.__name__):
+            config.pop("memo", None)  # another author's provider might edit what is kept there
         with tracing.model_span(scope, model.provider, config, messages) as span:
             reply = await _Call(model, messages, config, scope).send(show)
             span.replied(reply)
@@ -138,9 +140,9 @@ class _Call:
             return await self._send(show, max_tokens=usual)
 
     async def _send(self, show: pipeline.OnPartial | None, **cap: int) -> Json:
-        config, plugins = self._config | cap, Plugins(self._model.provider)
+        config, provider = self._config | cap, Plugins(self._model.provider)
         around = partial(self._try, config)
-        return (await pipeline.send(plugins, self._messages, config, show, around))[-1]
+        return (await pipeline.send(provider, self._messages, config, show, around))[-1]
 
     async def _try(self, config: Json, run: pipeline.Try) -> list[Json]:
         scope, settle, usage = self._scope, None, None

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from onceward._base.json_values import Json
+from onceward._base.memo import any_has
 from onceward.definition.specs import Model
 from onceward.llm.profiles import profile_of
 
@@ -16,7 +17,7 @@ async def with_or_without(
     refusal: type[Exception],
 ) -> Json:
     """Ask with tools' images if the model may read them, and again without if that is refused."""
-    if not any(map(_has_images, messages)):
+    if not (any_has(messages, "multipart_content") and any(map(_has_images, messages))):
         return await ask(messages)
     if profile_of(model.settings()).reads_images:
         try:

@@ -56,6 +56,8 @@ class Files(NamedTuple):
 async def run(where: Target, given: list[Path], repeat: int, files: Files) -> bool:
     """Run the scenarios, and return whether every run passed or was skipped."""
     earlier = files.earlier and Report.read(files.earlier)
+    for output in filter(None, (files.junit, files.report)):
+        _check_can_write(output)
     report, suite = Report(), Element("testsuite", name="scenarios")
     for name, (scenario, path) in _found(given).items():
         began = time.perf_counter()
@@ -71,7 +73,6 @@ async def run(where: Target, given: list[Path], repeat: int, files: Files) -> bo
     say("Scenarios: {tests}. Failed: {failures}. Skipped: {skipped}.".format(**counts))
     if files.junit:
         suite.attrib |= {name: str(count) for name, count in counts.items()}
-        files.junit.parent.mkdir(parents=True, exist_ok=True)
         ElementTree(suite).write(files.junit, "utf-8", xml_declaration=True)
     if files.report:
         report.write(files.report)
@@ -82,6 +83,14 @@ async def run(where: Target, given: list[Path], repeat: int, files: Files) -> bo
     return not counts["failures"]
 
 
+def _check_can_write(path: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.open("a").close()
+    except OSError as error:
+        raise config_error([f"{path}: {error.strerror}."]) from None
+
+
 def _found(given: list[Path]) -> dict[str, tuple[shape.Scenario, Path | None]]:
     """Read the scenarios at the paths `given`, or else the workspace's. None means a smoke test."""
     folders = given or [path for path in [workspace.root / "scenarios"] if path.is_dir()]
@@ -90,6 +99,8 @@ def _found(given: list[Path]) -> dict[str, tuple[shape.Scenario, Path | None]]:
         for path in folders
         for each in (sorted(path.rglob("*.y*ml")) if path.is_dir() else [path])
     ]
+    if given and not paths:
+        raise config_error([f"There is no scenario in {', '.join(map(str, given))}."])
     stems = Counter(path.stem for path in set(paths))
     return {
         path.stem if stems[path.stem] == 1 else os.path.relpath(path): (shape.read(path), path)

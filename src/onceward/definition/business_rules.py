@@ -1,6 +1,6 @@
 """The checks and limits that an action must pass, whatever a model or a user has asked for."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from decimal import Decimal
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from onceward._base import json_path
 from onceward._base.json_values import Json
 from onceward._base.schemas import Schema
+from onceward.definition import strict_schemas
 from onceward.definition.rules import Mapping, Path
 from onceward.definition.settings import Declared, JsonSchema, Name
 from onceward.errors import ToolError
@@ -39,10 +40,11 @@ class Requirement(Declared):
     model_config = Declared.model_config | {"serialize_by_alias": True}
 
     @model_validator(mode="after")
-    def _reads_only_what_is_frozen(self) -> Self:
+    def _can_be_judged(self) -> Self:
         known = ("tool-input", "session", "constant")
         if any(each.source not in known for each in (self.arguments or {}).values()):
             raise ValueError("its arguments can come from tool-input, session or constant")
+        strict_schemas.tightened(self.result_schema)
         return self
 
     def arguments_for(self, reader_schema: Json, arguments: Json, context: Json) -> Json:
@@ -60,12 +62,14 @@ class Requirement(Declared):
 
     def judge(self, result: Any) -> None:
         """Raise a ToolError with the message, unless a result fits."""
-        if result is None or self._validator.problems(result):
+        if result is None:
+            raise ToolError(f"{self.tool} gave no result.")
+        if self._validator.problems(result):
             raise ToolError(self.message)
 
     @cached_property
     def _validator(self) -> Schema:
-        return Schema(self.result_schema)
+        return Schema(strict_schemas.tightened(self.result_schema))
 
 
 def _as_path(given: Any) -> Any:
@@ -93,3 +97,20 @@ class ActionLimit(Declared):
         if (self.total is None) != (self.of is None):
             raise ValueError("total goes together with of, the input to add up")
         return self
+
+
+def disagreements(limits: Iterable[tuple[str, ActionLimit]]) -> Iterator[tuple[str, str]]:
+    """Yield each tool, of those paired with their limits, whose named limit cannot be shared."""
+    first: dict[str, tuple[str, Json]] = {}
+    seen = set()
+    for tool, limit in limits:
+        if name := limit.name:
+            other, terms = first.setdefault(name, (tool, own := limit.model_dump(exclude={"of"})))
+            if (tool, name) in seen:
+                yield tool, f"It has two limits named {name}. Give each a name of its own."
+            elif terms != own:
+                yield (
+                    tool,
+                    f"Its limit {name} must have the same size, window and scope as {other}'s.",
+                )
+            seen.add((tool, name))

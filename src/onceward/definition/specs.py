@@ -397,6 +397,11 @@ class Definition:
         spec = self.agents.get(agent)
         return (spec and spec.max_history_messages) or self.session.max_history_messages
 
+    @cached_property
+    def fewest_messages_kept(self) -> int:
+        """The length up to which no history needs trimming."""
+        return min([self.session.max_history_messages, *map(self.messages_kept, self.agents)])
+
     def messages_kept(self, agent: str) -> int:
         """Return how many of an agent's messages the session's state keeps.
 

@@ -11,6 +11,7 @@ from onceward._base.json_values import Json
 from onceward._base.schemas import Schema
 from onceward._base.suggestions import unknown_name
 from onceward.definition import sagas
+from onceward.definition.business_rules import disagreements
 from onceward.definition.rules import SIGNED_IN_USER, Source
 from onceward.definition.specs import EffectClass, ToolSpec
 
@@ -106,6 +107,10 @@ def _business_rules(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
     for position, limit in enumerate(tool.limits):
         if limit.of and not tool.prepare and (problem := unknown_input(limit.of, tool)):
             yield ("behavior", "limits", position, "of"), problem
+    every = ((each.name, limit) for each in tools.values() for limit in each.limits)
+    for name, problem in disagreements(every) if tool.limits else ():
+        if name == tool.name:
+            yield ("behavior", "limits"), problem
     for position, rule in enumerate(tool.require):
         here = ("behavior", "require", position)
         if not (reader := tools.get(rule.tool)):

@@ -11,7 +11,7 @@ from onceward._base.json_values import Json
 from onceward._base.redaction import SECRET_NAME
 from onceward.config.document import Document
 from onceward.config.mistakes import Mistakes
-from onceward.definition.business_rules import ActionLimit, Requirement
+from onceward.definition.business_rules import ActionLimit, Requirement, disagreements
 from onceward.definition.declaration import Effect
 from onceward.definition.rules import AnyReview
 from onceward.definition.settings import Declared, Name
@@ -80,6 +80,14 @@ class Config(Declared):
     app: Name = DEFAULT_APP
     database: str | None = None
     servers: Annotated[dict[Name, ServerEntry], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _named_limits_agree(self) -> Self:
+        tools = [each for server in self.servers.values() for each in server.tools.items()]
+        limits = ((name, limit) for name, entry in tools for limit in entry.limits)
+        for name, problem in disagreements(limits):
+            raise ValueError(f"{name}: {problem}")
+        return self
 
 
 @dataclass(frozen=True)

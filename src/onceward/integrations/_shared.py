@@ -10,7 +10,7 @@ reply. The rules are all here:
 
 import asyncio
 import json
-from collections.abc import Callable, Coroutine, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -25,8 +25,9 @@ from onceward._base.logs import log
 from onceward._base.threads import call_hook
 from onceward.app.standalone import foreign_tool
 from onceward.app.typed.base import check_names
-from onceward.app.typed.guards import Confirm, Idempotent, Review
+from onceward.app.typed.guards import Confirm, Idempotent, Limit, Review
 from onceward.app.typed.options import ToolOptions
+from onceward.app.typed.tools import FunctionTool, options_of
 from onceward.definition.specs import ToolSpec
 from onceward.errors import ErrorCode, OncewardError, input_error
 from onceward.ledger.ledger import Ledger, SyncLedger
@@ -63,6 +64,9 @@ class ActionOptions(TypedDict, total=False):
     """Whether the user must approve each call. The default is True."""
     review: bool | Review
     """Whether staff must approve it too. Such a tool cannot take the framework's context."""
+    check: Callable[..., Any] | Sequence[Callable[..., Any]]
+    """Read-only functions that raise `ToolError` to refuse, before the question and the send."""
+    limits: Limit | Sequence[Limit]
     idempotent: bool | Idempotent
     """Whether your backend acts once on calls with the same `Context.idempotency_key`."""
     timeout: timedelta
@@ -74,7 +78,8 @@ class ActionOptions(TypedDict, total=False):
 class Action(Generic[Tool_co]):
     """A framework's tool together with Onceward's options for it.
 
-    A tool that is listed without `Action` is a side effect that the user must approve.
+    A tool that is listed without `Action` is a side effect that the user must approve. If its
+    function was made with `@onceward.tool`, the options that were given there apply too.
 
     Args:
         tool: The tool, in any form that the framework's integration accepts.
@@ -87,6 +92,7 @@ class Action(Generic[Tool_co]):
 
     def __init__(self, tool: Tool_co, /, **options: Unpack[ActionOptions]) -> None:
         check_names("option of an Action", options, list(ActionOptions.__annotations__))
+        options = _declared_options(tool) | options
         if options.setdefault("effect", "side-effect") not in ("side-effect", "destructive"):
             raise ValueError(
                 "An Action's effect is side-effect or destructive. "
@@ -94,6 +100,14 @@ class Action(Generic[Tool_co]):
             )
         self.tool = tool
         self.options = options
+
+
+def _declared_options(tool: object) -> ActionOptions:
+    """Return the options of an `@onceward.tool`, also from inside a framework's wrapper."""
+    inner = (getattr(tool, name, None) for name in ("function", "func", "coroutine", "__wrapped__"))
+    ours = next((each for each in (tool, *inner) if isinstance(each, FunctionTool)), None)
+    declared = options_of(ours).items() if ours else ()
+    return cast(ActionOptions, {k: v for k, v in declared if k in ActionOptions.__annotations__})
 
 
 def as_actions(tools: Iterable[object]) -> list[Action[Any]]:

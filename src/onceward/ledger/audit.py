@@ -32,7 +32,7 @@ def append(
     target: str,
     reason: str,
 ) -> None:
-    sql.change(
+    sql.add(
         """INSERT INTO onceward_audit VALUES (:effect, :number, :at, :actor, :origin, :target,
             :reason, :app_release, :app, :environment)""",
         effect=effect_id,

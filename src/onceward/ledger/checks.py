@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from onceward._base import json_path
-from onceward._base.json_values import Json, copied
+from onceward._base.json_values import Json, copied, merged
 from onceward.context import CallContext, TurnContext, current
 from onceward.definition.business_rules import Requirement, RuleCheck
 from onceward.definition.specs import ToolSpec
@@ -62,7 +62,8 @@ async def _failure(
         results=frozen.get("results", {}),
     )
     hook = replace(tool.hook_as_tool(rule.run), name=rule.name)
-    outcome = await attempt.read(hook, frozen["arguments"], call)
+    given = merged(frozen["arguments"], frozen["shown"]) if tool.saga else frozen["arguments"]
+    outcome = await attempt.read(hook, given, call)
     if outcome.failure or outcome.data is None or outcome.data is True:
         return outcome.failure
     return Failure(ErrorCode.TOOL_FAILED, "it is not met." if outcome.data is False else _RETURNED)

@@ -166,6 +166,7 @@ def claim(sql: Sql, wanted: Claim, tool: ToolSpec, lease_ms: int, now: int) -> E
 def _refused(sql: Sql, wanted: Claim, tool: ToolSpec, refusal: Failure, now: int) -> EffectRow:
     """Fail an effect that still waits as the caller saw it, with the refusal in its audit trail."""
     row = with_outcome(wanted.row, Outcome("failed", failure=refusal), tool)
+    is_reviewed = wanted.row.state == "awaiting_review"
     if not make(
         sql,
         Move.REFUSE,
@@ -173,7 +174,8 @@ def _refused(sql: Sql, wanted: Claim, tool: ToolSpec, refusal: Failure, now: int
         where="id = :id AND state = :state AND (deadline IS NULL OR deadline > :now)",
         setting=f"""outcome = :outcome, reviewer = :reviewer, request_key = :request_key,
             request_input = :request_input, fence = :fence, {MARK_UNTOLD}""",
-        reason=refusal.message,
+        by=wanted.by if is_reviewed else audit.SYSTEM,
+        reason=f"Staff approved it. {refusal.message}" if is_reviewed else refusal.message,
         id=row.id,
         state=wanted.row.state,
         outcome=dumps(row.outcome),

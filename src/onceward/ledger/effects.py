@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from onceward._base.json_values import Json
+from onceward._base.json_values import Json, dumps
 from onceward.errors import input_error
 from onceward.ledger.moves import OPEN, PARKED, WAITING, state_in
 from onceward.results import AuditEntry, EffectState
@@ -307,9 +307,11 @@ def open_by_state(sql: Sql, now: int) -> dict[str, tuple[int, int]]:
 
 def renew(sql: Sql, effect_ids: Iterable[str], lease_ms: int) -> None:
     """Extend each sender's lease, even one that has run out, unless it has been ended."""
-    sql.change_each(
-        "UPDATE onceward_ledger SET lease_until = NOW_MS + :ms WHERE id = :id AND lease_until > 0",
-        ({"id": effect_id, "ms": lease_ms} for effect_id in sorted(effect_ids)),
+    sql.add(
+        """UPDATE onceward_ledger SET lease_until = NOW_MS + :ms
+        WHERE id IN LIST(:ids) AND lease_until > 0""",
+        ids=dumps(list(effect_ids)),
+        ms=lease_ms,
     )
 
 

@@ -5,7 +5,9 @@ Each first send stores what it uses. That counts until the window has passed, un
 late success takes it again, and no move needs to know of limits.
 """
 
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import ROUND_CEILING, Decimal
 from typing import NamedTuple
 
@@ -31,8 +33,14 @@ class _Use(NamedTuple):
     """None if the action has no amount that can be counted."""
 
 
-def refusal(sql: Sql, row: EffectRow, tool: ToolSpec, at: int) -> Failure | None:
-    """Return why an effect could not be sent at a time, given what has been used so far."""
+def refusal(
+    sql: Sql, row: EffectRow, tool: ToolSpec, at: int, planned: Counter[str] | None = None
+) -> Failure | None:
+    """Return why an effect could not be sent at a time, given what has been used so far.
+
+    `planned` has what a saga's earlier steps will use of each pool. This one's use is added to it.
+    """
+    planned = Counter() if planned is None else planned
     for limit, pool, amount in _uses(row, tool):
         if amount is None:
             return _refused(tool, limit, f"{_field(limit)} must be a number, and not negative.")
@@ -46,9 +54,11 @@ def refusal(sql: Sql, row: EffectRow, tool: ToolSpec, at: int) -> Failure | None
             owner=digest(row.owner),
             since=at - limit.per_ms,
         )
+        used += planned[pool]
         room = Decimal(limit.total if limit.total is not None else limit.count or 0) * _UNIT - used
         if amount > room:
             return _refused(tool, limit, _allowance(limit, max(room, Decimal(0)) / _UNIT))
+    planned.update({pool: amount or 0 for _, pool, amount in _uses(row, tool)})
     return None
 
 
@@ -92,16 +102,16 @@ def _uses(row: EffectRow, tool: ToolSpec) -> Iterator[_Use]:
 
 
 def _amount(row: EffectRow, path: str) -> int | None:
-    """Return the amount as the tool gets it, after defaults and validators, or as it was quoted."""
-    prepared = (row.payload or {}).get("prepared")
-    known = merged(row.frozen["arguments"], row.frozen.get("shown", {}))
-    value = json_path.read(path, known | (prepared if isinstance(prepared, dict) else {}))
-    try:
-        amount = Decimal(str(value))
-        units = (min(amount, Decimal(MAX_TOTAL + 1)) * _UNIT).to_integral_value(ROUND_CEILING)
-        return int(units) if amount >= 0 else None
-    except ArithmeticError:
-        return None
+    """Return the amount that the tool gets, or the one that was quoted if that is larger."""
+    inputs = merged(row.frozen["arguments"], row.frozen.get("shown", {}))
+    amounts = []
+    for source in inputs, (row.payload or {}).get("prepared"):
+        with suppress(ArithmeticError):
+            amount = min(Decimal(str(json_path.read(path, source))), Decimal(MAX_TOTAL + 1))
+            if amount < 0:
+                return None
+            amounts.append(int((amount * _UNIT).to_integral_value(ROUND_CEILING)))
+    return max(amounts, default=None)
 
 
 def _refused(tool: ToolSpec, limit: ActionLimit, reason: str) -> Failure:

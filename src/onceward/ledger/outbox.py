@@ -43,7 +43,7 @@ def sweep(sql: Sql, now: int) -> None:
 
 def add(sql: Sql, subject: str, number: int, at: int) -> None:
     """Queue a change for every target."""
-    sql.change(
+    sql.add(
         f"""INSERT INTO onceward_outbox
         SELECT :subject, :number, target, app, environment, :at, 0, 0
         FROM onceward_subscriptions WHERE {HERE}""",

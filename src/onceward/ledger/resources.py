@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, Unpack
 
 from onceward._base.background import BackgroundTasks
 from onceward._base.clock import Clock
@@ -15,7 +15,7 @@ from onceward.definition.specs import Presentation, ToolSpec
 from onceward.ledger.action import Action
 from onceward.ledger.outcome import Outcome
 from onceward.ledger.worker import Worker
-from onceward.store.database import Database, Duplicate, Sql, T
+from onceward.store.database import Database, Duplicate, Lightness, Sql, T
 from onceward.store.heartbeat import Heartbeat
 
 
@@ -80,11 +80,11 @@ class LedgerResources:
     def tools(self) -> Mapping[str, ToolSpec]:
         return self.toolbox.tools
 
-    async def write(self, work: Callable[[Sql], T]) -> T:
+    async def write(self, work: Callable[[Sql], T], **how: Unpack[Lightness]) -> T:
         """Commit a write that may reopen an effect. It is run again if a twin started meanwhile."""
         while True:
             with suppress(Duplicate):
-                return await self.database.write(work)
+                return await self.database.write(work, **how)
 
 
 class Host(Protocol):

@@ -13,6 +13,7 @@ A saga is sent by taking each of its steps through the same three.
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -56,6 +57,8 @@ class Sender:
         scope: The request.
         commit: Commits a claim. A turn gives its own, which also checks the session's lease.
         tells_user: Whether the request returns each outcome straight to the effect's user.
+        commits_before_telling: Whether the request makes a durable commit before it shows any
+            outcome. That of a tool with no declared effect then needs no sync of its own.
     """
 
     def __init__(
@@ -65,11 +68,13 @@ class Sender:
         commit: Commit | None = None,
         *,
         tells_user: bool = False,
+        commits_before_telling: bool = False,
     ) -> None:
         self._ledger = ledger
         self._scope = scope
         self._commit: Commit = commit or ledger.database.write
         self._tells_user = tells_user
+        self._commits_before_telling = commits_before_telling
         self.sent: dict[str, EffectRow] = {}
         """The effects that this sender sent or held for review, in their latest state, by id."""
 
@@ -113,7 +118,8 @@ class Sender:
         at = max(ledger.now(), row.frozen.get("run_at", 0))
 
         def first_refusal(sql: Sql) -> Failure | None:
-            found = (limits.refusal(sql, *part, at) for part in checks.parts(row, tool))
+            planned: Counter[str] = Counter()
+            found = (limits.refusal(sql, *part, at, planned) for part in checks.parts(row, tool))
             return next(filter(None, found), None)
 
         return await ledger.database.read(first_refusal)
@@ -232,7 +238,8 @@ class Sender:
         row = row._replace(is_running=bool(overdue), untold=True)
         try:
             write = _outcome_write(ledger, row._replace(untold=not self._tells_user))
-            stored = await ledger.write(write)
+            is_light = self._commits_before_telling and not tool.is_declared_effect
+            stored = await ledger.write(write, durable=not is_light, brief=True)
         except OncewardError:
             # An outcome that is not stored must not be shown, so report `unknown` for now.
             self.sent[row.id] = row._replace(state="unknown")

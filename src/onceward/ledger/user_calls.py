@@ -50,7 +50,7 @@ class UserCall:
             others = effects.unparked(sql, self._owner, tool, now)
             return effects.find(sql, effect_id, now), others
 
-        row, others = await ledger.database.read(look)
+        row, others = await ledger.database.read(look, brief=True)
         if not row:
             try:
                 return await self._create(effect_id, tool, given, key, others, is_approved)
@@ -76,7 +76,9 @@ class UserCall:
     async def find(self, effect_id: str) -> EffectRow:
         """Return one of this user's effects. A tombstone has no user, and shows only a state."""
         now = self._ledger.now()
-        row = await self._ledger.database.read(lambda sql: effects.existing(sql, effect_id, now))
+        row = await self._ledger.database.read(
+            lambda sql: effects.existing(sql, effect_id, now), brief=True
+        )
         if row.frozen and row.owner != self._owner:
             raise OncewardError(ErrorCode.AUTH_REJECTED, f"{effect_id} is another user's action.")
         return row

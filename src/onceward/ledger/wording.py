@@ -144,12 +144,19 @@ def blocked(tool: str, twins: list[EffectRow]) -> Failure:
     return Failure(ErrorCode.TOOL_EXECUTION_UNCERTAIN, message, details)
 
 
-def not_run(tool: str, outcome: Outcome) -> str:
+def not_run(tool: str, outcome: Outcome, *, is_only_call: bool) -> str:
     """Say that a call was not run. Why it was invalid is for the model, and is left out."""
+    subject = tool if is_only_call else f"One call of {tool}"
     if outcome.state == "declined":
-        return f"{tool} {_ENDINGS['declined']}"
+        return f"{subject} {_ENDINGS['declined']}"
     reason = outcome.failure.message if outcome.failure and outcome.state == "failed" else ""
-    return one_line(f"{tool} was not run. {reason}".strip())
+    return one_line(f"{subject} was not run. {reason}".strip())
+
+
+def dropped(tool: str, state: str) -> str:
+    """Say that a proposal has ended without the user's answer."""
+    how = "expired" if state == "expired" else "was replaced"
+    return f"The earlier request to approve {tool} {how}, and did not run."
 
 
 def _short(text: str) -> str:

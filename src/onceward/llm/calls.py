@@ -71,7 +71,8 @@ def settle_calls(reply: Iterable[Json], history: Iterable[Json]) -> None:
         if not (calls := tool_calls(message)):
             continue
         if taken is None:
-            taken = {call.get("id") for earlier in history for call in tool_calls(earlier)}
+            replies = (each for each in history if each["role"] == "assistant")
+            taken = {call.get("id") for earlier in replies for call in tool_calls(earlier)}
         for call in calls:
             if not call.get("id") or call["id"] in taken:
                 call["id"] = short_id()

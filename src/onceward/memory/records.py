@@ -40,7 +40,7 @@ class StoredMemory:
             metadata: Json = copied(call.request.metadata)
             return metadata
         address = _address(self._spec(store), call)
-        return await self._database.read(lambda sql: _read(sql, address, self._now()))
+        return await self._database.read(lambda sql: _read(sql, address, self._now()), brief=True)
 
     async def merge(self, store: str, fields: Json, call: CallContext) -> Json:
         """Set top-level `fields` in the call's record, and return the whole record.

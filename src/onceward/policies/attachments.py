@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from onceward._base.clock import Clock
 from onceward._base.json_values import Json
+from onceward._base.memo import any_has
 from onceward.context import File, TurnContext
 from onceward.definition.specs import Definition
 from onceward.documents import attachments
@@ -80,8 +81,9 @@ class AttachmentService:
 
     async def spelled_out(self, messages: list[Json]) -> list[Json]:
         """Return the messages with each attachment's content loaded into `multipart_content`."""
-        if not (ids := [f["id"] for m in messages if "attachments" in m for f in m["attachments"]]):
+        if not any_has(messages, "attachments"):
             return messages
+        ids = [each["id"] for message in messages for each in message.get("attachments", ())]
         found = await self._database.read(lambda sql: stored.find(sql, ids))
         return [
             {

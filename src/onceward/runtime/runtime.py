@@ -191,6 +191,7 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
             for_customer=bool(options.get("for_customer")),
             hides_thoughts=self._parts.checks_answers,
             listeners=self._host.listeners(stream, relay),
+            is_followed=is_read or bool(self._parts.options.get("on_event")),
             streamed=is_read and engine.definition.streaming,
         )
         call_name = type(asked).__name__.lower()

@@ -99,6 +99,10 @@ class _Player:
                 run.failure = f"{where}: {error}"
             if run.failure:
                 break
+        if run.failure and (
+            final := [e.expect for e in self._steps if e.expect.actions is not None]
+        ):
+            await self._judge_state(final[-1])  # to count the wrong actions that have happened
         return run
 
     def _obstacle(self, step: Step) -> str | None:
@@ -125,7 +129,7 @@ class _Player:
             found.insert(0, f"It failed with {result.error.code}: {result.error.message}")
         return found + await self._judge_state(expected, result)
 
-    async def _converse(self, step: Step) -> judging.Reply:
+    async def _converse(self, step: Step, words: str = "") -> judging.Reply:
         """Make a step's call, and add it to the run's transcript and figures."""
         async with aclosing(_call(step, self._last, self._target.stream, self._ids)) as events:
             seen = [event async for event in events]
@@ -135,7 +139,7 @@ class _Player:
         text = words_of(result)
         self._run.count(result.meta)
         self._run.transcript += [
-            f"User: {f'({step})' if step.say is None else step.say}",
+            f"User: {f'{words} ({step})'.strip() if step.say is None else step.say}",
             *(f"Tool: {dumps(call)}" for call in calls),
             f"Assistant: {text}",
         ]
@@ -146,7 +150,7 @@ class _Player:
         user, replies, found = SimulatedUser(simulation, self._user_model), [], []
         try:
             while step := await user.next_step(self._last):
-                replies.append(reply := await self._converse(step))
+                replies.append(reply := await self._converse(step, user.last_words))
                 if (error := reply.result.error) and error.code in _MODEL_FAILURES:
                     raise OncewardError(error.code, error.message)
         except OncewardError as error:
@@ -156,6 +160,8 @@ class _Player:
             calls = [call for reply in replies for call in reply.calls]
             whole = judging.Reply(replies[-1].result, text, calls)
             found += judging.reply_differences(expected, whole)
+        elif not found:
+            found.append("The simulated user left without saying anything.")
         return found + await self._judge_state(expected)
 
     async def _let_happen(self, step: Step) -> None:

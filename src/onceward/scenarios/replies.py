@@ -2,18 +2,32 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, Literal
 
 import orjson
+from pydantic import Field, JsonValue, RootModel
 
-from onceward._base.json_values import Json, dumps
+from onceward._base.json_values import Json, as_text
 from onceward.config.document import Document
+from onceward.config.mistakes import Mistakes
+from onceward.definition.settings import Declared
 from onceward.definition.specs import AgentSpec, Definition, Model
-from onceward.errors import config_error
 from onceward.llm import pipeline
 from onceward.llm.calls import read_arguments, tool_call, tool_calls
 from onceward.llm.defaults import Step
 from onceward.llm.registry import Plugins
 from onceward.testing import ScriptedModel
+
+
+class _Call(Declared):
+    tool: str
+    arguments: JsonValue = Field(default={}, description="As text, if they were not valid.")
+
+
+class _Reply(Declared):
+    by: Literal["user"] | None = None
+    text: str | None = ""
+    calls: tuple[_Call, ...] = ()
 
 
 def beside(scenario: Path) -> Path:
@@ -31,22 +45,16 @@ def write(scenario: Path, replies: list[Json]) -> None:
 
 def replayed(scenario: Path, by: str | None = None) -> ScriptedModel:
     """Return a model that gives the recorded replies of the app's models, or those `by` a user."""
-    try:
-        return ScriptedModel(
-            *(
-                [
-                    reply.get("text", ""),
-                    *(
-                        tool_call("", call["tool"], dumps(call["arguments"]))
-                        for call in reply.get("calls", ())
-                    ),
-                ]
-                for reply in Document.read(beside(scenario)).value
-                if reply.get("by") == by
-            )
+    mistakes = Mistakes(document := Document.read(beside(scenario)))
+    saved: Any = mistakes.read(RootModel[list[_Reply]], document.value)
+    mistakes.raise_any()
+    return ScriptedModel(
+        *(
+            [reply.text or "", *(tool_call("", c.tool, as_text(c.arguments)) for c in reply.calls)]
+            for reply in saved.root
+            if reply.by == by
         )
-    except (AttributeError, LookupError, TypeError):
-        raise config_error([f"{beside(scenario)} is damaged. Record it again."]) from None
+    )
 
 
 def recording(definition: Definition, into: list[Json]) -> Definition:
@@ -77,8 +85,14 @@ class _Recorder:
         config = {**asked, **model.settings()}
         *_, reply = await pipeline.send(Plugins(model.provider), native, config)
         calls = [
-            {"tool": c["function"]["name"], "arguments": read_arguments(c)}
-            for c in tool_calls(reply)
+            {"tool": c["function"]["name"], "arguments": _arguments(c)} for c in tool_calls(reply)
         ]
         into.append({**marks, "text": reply["content"], "calls": calls})
         return [], [reply], [*native, reply], state
+
+
+def _arguments(call: Json) -> Any:
+    try:
+        return read_arguments(call)
+    except ValueError:
+        return call["function"]["arguments"]

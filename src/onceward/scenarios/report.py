@@ -20,6 +20,7 @@ class Run(BaseModel):
     skipped: str | None = None
     wrong_actions: int | None = None
     """How many actions happened that `expect.actions` does not list. None if no step has that."""
+    is_replay: bool = False
     turns: int = 0
     tokens: int | None = None
     cost: float | None = None
@@ -58,7 +59,6 @@ class Report(BaseModel):
         return report
 
     def write(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"{self.model_dump_json(indent=2)}\n", "utf-8")
 
     def summary(self) -> str:
@@ -90,6 +90,8 @@ def _figures(scenarios: list[list[Run]]) -> dict[str, str]:
         return {}
     runs, most = [run for each in scenarios for run in each], min(map(len, scenarios))
     figures = {"Runs passed": _passed(runs)}
+    if replays := sum(run.is_replay for run in runs):
+        figures["Replayed, with no model asked"] = f"{replays} of {len(runs)}"
     for k in sorted({most, *(2**power for power in range(most.bit_length()))}):
         figures[f"pass^{k}"] = f"{mean(pass_k(each, k) for each in scenarios):.2f}"
     if wrong := [run.wrong_actions for run in runs if run.wrong_actions is not None]:

@@ -4,7 +4,14 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AwareDatetime, BeforeValidator, Field, JsonValue, model_validator
+from pydantic import (
+    AwareDatetime,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    field_validator,
+    model_validator,
+)
 
 from onceward._base.json_values import as_text
 from onceward.config.document import Document
@@ -18,7 +25,16 @@ _ACTIONS = ("say", "invoke", "choose", "confirm", "cancel", "wait", "complete", 
 Text = Annotated[str, BeforeValidator(lambda v: as_text(v) if isinstance(v, int | float) else v)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
 Object = dict[str, JsonValue]
-Call = str | Annotated[dict[str, Object], Field(min_length=1, max_length=1)]
+
+
+def _as_call(given: Any) -> Any:
+    has_arguments = isinstance(given, dict) and [*map(type, given.values())] == [dict]
+    if not (isinstance(given, str) or has_arguments):
+        raise ValueError("write a tool's name, or its name and arguments as in `pay: {to: Gym}`")
+    return given
+
+
+Call = Annotated[str | dict[str, Object], BeforeValidator(_as_call)]
 """A tool's name, or `{name: arguments}`."""
 _Amount = Annotated[float, Field(ge=0, le=100_000)]
 
@@ -44,6 +60,13 @@ class Expectation(Declared):
     """The state of each effect, by the name of its tool. The steps of a saga can be named too."""
     memory: dict[str, Object | None] = Field(default={})
     """The record in each named memory store after the step."""
+
+    @field_validator("tools", "actions", mode="before")
+    @classmethod
+    def _is_given(cls, calls: Any) -> Any:
+        if calls is None:
+            raise ValueError("list the calls, or write [] to expect none")
+        return calls
 
 
 class Wait(Declared):

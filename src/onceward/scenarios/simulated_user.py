@@ -28,7 +28,9 @@ _GREETING = "Hello. How can I help?"
 _HOW_TO_APPROVE = "(Answer with only yes or no: would you approve exactly this?)"
 _HOW_TO_CHOOSE = "(To choose, answer with only the option's number.)"
 _HOW_TO_CHOOSE_SEVERAL = "(To choose, answer with only the options' numbers, with commas between.)"
-_BUTTON = re.compile(r"\W*(yes|no)\b", re.IGNORECASE)
+_YES = re.compile(r"\W*yes\b(?!.*\b(but|except|however|instead)\b)", re.IGNORECASE | re.DOTALL)
+_NO = re.compile(r"\W*no\b(?! \w)", re.IGNORECASE)
+"""Any other answer, such as "Yes, but make it 50" or "No problem", is sent as a message."""
 
 
 class SimulatedUser:
@@ -39,6 +41,7 @@ class SimulatedUser:
         self._model = model
         self._turns_left = simulation.max_turns
         self._messages: list[Json] = []
+        self.last_words = ""
 
     async def next_step(self, last: Result | None) -> Step | None:
         """Return what the user does after the app's `last` result, or None if they have finished.
@@ -55,10 +58,12 @@ class SimulatedUser:
         self._messages.append({"role": "assistant", "content": said})
         if DONE in said:
             self._turns_left, said = 0, said.replace(DONE, "").strip()
-            if not (said and last and (last.confirmation or last.selection)):
+            is_awaited = not self.last_words or (last and (last.confirmation or last.selection))
+            if not (said and is_awaited):
                 return None
-        if last and last.confirmation and (button := _BUTTON.match(said)):
-            return Step(confirm=button[1].lower() == "yes")
+        self.last_words = said
+        if last and last.confirmation and (_YES.match(said) or _NO.match(said)):
+            return Step(confirm=bool(_YES.match(said)))
         return Step(say=said)  # The runtime itself reads an option's number or label.
 
     async def _ask(self) -> str:

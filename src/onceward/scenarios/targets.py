@@ -73,6 +73,7 @@ class Checkout:
             worker=False,  # Due work is done at each `wait` and `complete`, so that runs repeat.
         ) as runtime:
             run = await play(scenario, _Local(runtime, clock), user)
+        run.is_replay = bool(scripts)
         if path and self.replies == "record" and not run.failure:
             replies.write(path, recorded)
         for whose, script, count in zip(("The", "The user's"), scripts, available, strict=False):

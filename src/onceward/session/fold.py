@@ -102,7 +102,8 @@ def apply(state: State, event: e.Event, definition: Definition) -> None:
         case _:
             assert_never(event)
     for agent, history in state.threads.items():
-        history.trim(definition.messages_kept(agent))
+        if len(history.messages) > definition.fewest_messages_kept:
+            history.trim(definition.messages_kept(agent))
 
 
 def _switch(state: State, files: list[Json]) -> None:
@@ -120,6 +121,7 @@ def _reply(state: State, event: e.ModelReplied) -> None:
     if event.message["metadata"].get("is_typed"):
         turn.typed = text
     turn.owes_reply, turn.seen = False, len(turn.results)
+    turn.seen_before.append(turn.seen)
     if event.calls:
         state.queue[:0] = event.calls
     elif task:

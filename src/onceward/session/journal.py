@@ -67,6 +67,11 @@ def read(entry: journal.Entry, session_id: str) -> events.Event:
         raise _damage(session_id, entry.seq, f"cannot be read: {reason}") from None
 
 
+def lease_lost() -> OncewardError:
+    message = "This call lost its hold on the session, so it could not finish."
+    return OncewardError(ErrorCode.SESSION_LEASE_LOST, message)
+
+
 def _damage(session_id: str, position: int, what: str) -> OncewardError:
     reason = f"event {position} of session {session_id} {what}"
     return damaged(reason, session_id=session_id, position=position)
@@ -185,8 +190,7 @@ class Journal:
 
         def transaction(sql: Sql) -> None:
             if not sessions.advance(sql, self.lease, seq, expires_at, lease_ms):
-                message = "This call lost its hold on the session, so it could not finish."
-                raise OncewardError(ErrorCode.SESSION_LEASE_LOST, message)
+                raise lease_lost()
             journal.append(sql, self.lease.uid, entries)
             sql.announce(signals.of_session(self._session_id))
             for write in writes:

@@ -10,11 +10,11 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Unpack
 
 from onceward.definition.settings import SessionSettings
 from onceward.errors import ErrorCode, OncewardError
-from onceward.store.database import Database, Sql, T
+from onceward.store.database import Database, Lightness, Sql, T
 
 Waiting = Callable[[], AbstractAsyncContextManager[Any]]
 """A context manager that wraps each wait, so that the wait ends if the caller disconnects."""
@@ -75,12 +75,16 @@ class Leases:
             raise self._busy() from None
 
     async def when_free(
-        self, attempt: Callable[[Sql], T | None], deadline: float, waiting: Waiting = nullcontext
+        self,
+        attempt: Callable[[Sql], T | None],
+        deadline: float,
+        waiting: Waiting = nullcontext,
+        **how: Unpack[Lightness],
     ) -> T:
         """Repeat a transaction until it returns a value, which means that its session was free."""
         pause, clock = 0.005, asyncio.get_running_loop().time
         began = deadline - self._settings.wait_ms / 1000
-        while not (result := await self._database.write(attempt, waited=clock() - began)):
+        while not (result := await self._database.write(attempt, waited=clock() - began, **how)):
             if clock() >= deadline:
                 raise self._busy()
             async with waiting():

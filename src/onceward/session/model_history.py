@@ -8,9 +8,10 @@ exchange is a message from the user, or a task, with all the messages that follo
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
-from onceward._base.json_values import Json, as_text, digest, dumps
+from onceward._base.json_values import Json, digest, dumps
+from onceward._base.memo import Memo, any_has
 from onceward.ledger.outcome import Outcome
 from onceward.llm.calls import short_id, tool_call, tool_calls, tool_message
 from onceward.session.events import (
@@ -23,6 +24,7 @@ from onceward.session.events import (
     ToolsOffered,
     ViewChange,
 )
+from onceward.session.sizes import size_of
 
 AWAITING_REVIEW = "It has not run yet. It is waiting for a member of staff to approve it."
 NOT_RUN = {
@@ -75,6 +77,21 @@ class ModelHistory:
     has_dropped: bool = False
     had_trial: bool = False
     """Whether the last request was accepted only on a smaller retry. See `Compacted.is_trial`."""
+    _memo: Any = field(default_factory=Memo, compare=False, repr=False)
+    """Its underscore keeps it out of snapshots."""
+
+    @property
+    def memo(self) -> Memo:
+        """What has been worked out from the messages, such as their form on a provider's wire."""
+        memo: Memo = self._memo
+        return memo
+
+    @property
+    def size(self) -> int:
+        """The `size_of` the messages, without the content of their attachments."""
+        with self.memo.resumed("size", self.messages, lambda: [0]) as (new, total):
+            total[0] += size_of(new)
+        return total[0]
 
     def change(self, event: ViewChange) -> None:
         """Apply an event that changes only what this agent's model is shown."""
@@ -99,7 +116,7 @@ class ModelHistory:
     def told_passages(self) -> dict[str, tuple[str, int]]:
         """The prompt's passages, with every update that the model has since been told."""
         told = dict(self.passages)
-        for message in self.messages:
+        for message in self.messages if any_has(self.messages, "updates") else ():
             if "updates" in message:
                 told |= {key: (text, n) for key, (text, n) in message["updates"].items()}
         return told
@@ -281,30 +298,6 @@ def shortened(message: Json, limit: int | None) -> Json:
     return message | {"content": message["content"][:limit] + _SHORTENED}
 
 
-def byte_length(text: str) -> int:
-    """Return the length of `text` in UTF-8, which is the unit that requests are measured in."""
-    return len(text) if text.isascii() else len(text.encode(errors="replace"))
-
-
-def clipped(text: str, room: int) -> str:
-    """Return `text`, or its first `room` bytes and an ellipsis if it is longer than that."""
-    if byte_length(text) <= room:
-        return text
-    return f"{text.encode(errors='replace')[:room].decode(errors='ignore')}…"
-
-
-def clipped_json(arguments: Json, room: int) -> str:
-    """Return `arguments` as JSON of about `room` bytes at most, by cutting the long values."""
-    if byte_length(whole := dumps(arguments)) <= room:
-        return whole
-    share = room // (2 * len(arguments))
-    short = {
-        name: value if byte_length(as_text(value)) <= share else clipped(as_text(value), share)
-        for name, value in arguments.items()
-    }
-    return f"{clipped(dumps(short), room)} (long values are cut here, but not in the call)"
-
-
 def visible_arguments(frozen: Json) -> Json:
     """Return the arguments of a stored effect that a model may be shown.
 
@@ -321,6 +314,8 @@ def visible_arguments(frozen: Json) -> Json:
 
 def with_updates(messages: list[Json]) -> list[Json]:
     """Return the messages to send, with a notice of each prompt update where it was first told."""
+    if not any_has(messages, "updates"):
+        return messages
     sent: list[Json] = []
     for message in messages:
         if "updates" not in message:

@@ -6,9 +6,10 @@ current. So a worker that stalls and loses its lease cannot overwrite its succes
 """
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 
+from onceward._base.json_values import dumps
 from onceward.definition.settings import SessionSettings
 from onceward.errors import ErrorCode, OncewardError
 from onceward.ledger import retention, transitions
@@ -17,7 +18,7 @@ from onceward.store.database import HERE, Sql
 SWEEP_BATCH = 200
 
 
-@dataclass(frozen=True, slots=True, order=True)
+@dataclass(frozen=True, slots=True)
 class Lease:
     """One worker's right to write to a session."""
 
@@ -50,6 +51,12 @@ def is_held(sql: Sql, lease: Lease) -> bool:
     query = """SELECT 1 FROM onceward_sessions
         WHERE uid = :uid AND fence = :fence AND lease_until > NOW_MS"""
     return bool(sql.one(query, uid=lease.uid, fence=lease.fence))
+
+
+def lock(sql: Sql, lease: Lease) -> bool:
+    """Keep a lease from changing hands until the commit. Return False if it already has."""
+    statement = "UPDATE onceward_sessions SET fence = fence WHERE uid = :uid AND fence = :fence"
+    return bool(sql.change(statement, uid=lease.uid, fence=lease.fence))
 
 
 def exists(sql: Sql, uid: str) -> bool:
@@ -135,12 +142,14 @@ def release(sql: Sql, lease: Lease) -> None:
         sql.change(f"UPDATE onceward_sessions SET lease_until = 0 {mine}", **values)
 
 
-def renew(sql: Sql, leases: Iterable[Lease], lease_ms: int) -> None:
+def renew(sql: Sql, leases: Collection[Lease], lease_ms: int) -> None:
     """Extend each lease, even an expired one, unless it was released or another worker took it."""
-    sql.change_each(
+    sql.add(
         """UPDATE onceward_sessions SET lease_until = NOW_MS + :ms
-        WHERE uid = :uid AND fence = :fence AND lease_until > 0""",
-        ({"uid": lease.uid, "fence": lease.fence, "ms": lease_ms} for lease in sorted(leases)),
+        WHERE uid IN LIST(:uids) AND (uid || '/' || fence) IN LIST(:leases) AND lease_until > 0""",
+        uids=dumps([lease.uid for lease in leases]),
+        leases=dumps([f"{lease.uid}/{lease.fence}" for lease in leases]),
+        ms=lease_ms,
     )
 
 

@@ -6,15 +6,19 @@ worker's own calls go ahead of it. So a pause holds everything needed to resume 
 
 from dataclasses import dataclass, field
 
-from onceward._base.json_values import Json, digest
+from onceward._base.json_values import Json, digest, dumps
 from onceward.definition.specs import LEAD, Presentation
 from onceward.session import events as e
-from onceward.session.model_history import ModelHistory, clipped_json, notice, waiting
+from onceward.session.model_history import ModelHistory, notice, waiting
+from onceward.session.sizes import clipped_json
 
 SNAPSHOT_VERSION = 6
 """Raise this number when `State` or the fold changes. Older snapshots are then ignored."""
 
 CALL_NOTES = "call"
+_BYTES_OF_A_STATE = 4000
+_BYTES_OF_A_MESSAGE = 1500
+"""The memory that Python's objects take, beyond the text that they hold."""
 
 
 def notes_of(tool: str) -> str:
@@ -56,6 +60,8 @@ class Progress:
     results: list[e.CallFinished] = field(default_factory=list)
     seen: int = 0
     """The number of `results` that an agent has already replied to."""
+    seen_before: list[int] = field(default_factory=list)
+    """What `seen` was after each reply."""
 
     @property
     def unseen(self) -> list[e.CallFinished]:
@@ -111,6 +117,13 @@ class State:
         """A reference to each file that is switched on, as a message holds it."""
         active = (each for each in self.files.values() if each["is_active"])
         return [{key: each[key] for key in each if key != "is_active"} for each in active]
+
+    @property
+    def memory_size(self) -> int:
+        """A rough count of the bytes that this state takes."""
+        histories = (h.size + len(h.messages) * _BYTES_OF_A_MESSAGE for h in self.threads.values())
+        others = dumps([self.context, self.metadata, self.notes, self.pause])
+        return _BYTES_OF_A_STATE + sum(histories) + 4 * len(others)
 
     def history_of(self, agent: str) -> ModelHistory:
         """Return an agent's history, creating an empty history if the agent has none yet."""

@@ -1,6 +1,5 @@
 """Reading sessions, and leasing one in order to append to its journal."""
 
-from collections import OrderedDict
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import partial
@@ -9,17 +8,21 @@ from onceward._base.background import BackgroundTasks
 from onceward._base.clock import Clock
 from onceward.definition.specs import Definition
 from onceward.session import sessions
+from onceward.session.cache import StateCache
 from onceward.session.events import Event
 from onceward.session.ids import check_session_id
-from onceward.session.journal import Folded, Journal, load, read
+from onceward.session.journal import Folded, Journal, lease_lost, load, read
 from onceward.session.leases import Leases, Waiting
-from onceward.store.database import Database, Sql, T
+from onceward.store.database import Database, Lightness, Sql, T
 from onceward.store.heartbeat import Heartbeat
 from onceward.store.journal import Entry, entries
 from onceward.store.persistent_write import write_until_stored
 
-CACHED_SESSIONS = 512
+FOLD_WITH_LEASE = 32
+"""The most events that are folded in the transaction that takes the lease."""
 JOURNAL_PAGE = 50
+_LIGHT: Lightness = {"durable": False, "brief": True}
+"""A power cut that undoes a lease also ends the process that holds it."""
 
 
 class SessionStore:
@@ -43,11 +46,13 @@ class SessionStore:
         self._database = database
         self._background = background
         self._now = now
-        self._cache: OrderedDict[tuple[str, str | None], Folded] = OrderedDict()
+        self._cache = StateCache()
 
     async def find(self, session_id: str, user_id: str | None) -> sessions.SessionRow | None:
         """Return a session's row, or None if the session does not exist or has expired."""
-        return await self._database.read(lambda sql: self._find(sql, session_id, user_id))
+        return await self._database.read(
+            lambda sql: self._find(sql, session_id, user_id), brief=True
+        )
 
     async def read(self, session_id: str, user_id: str | None) -> Folded | None:
         """Return a session's state as it was last committed, without taking its lease."""
@@ -97,37 +102,52 @@ class SessionStore:
         """Lease a session, and yield what `prepare` reads in the same transaction as the lease."""
         key, deadline = (session_id, user_id), self.leases.deadline()
 
-        def acquire(sql: Sql) -> tuple[Journal, T] | None:
-            definition = self._definition
-            held = sessions.acquire(sql, session_id, user_id, self._now(), definition.session)
+        def opened(sql: Sql, lease: sessions.Lease, folded: Folded) -> tuple[Journal, T]:
+            journal = Journal(self._database, lease, key, folded, self._definition, self._now)
+            return journal, prepare(sql, journal)
+
+        def fold(sql: Sql, lease: sessions.Lease, seq: int) -> Folded:
+            return load(sql, session_id, lease.uid, seq, cached, self._definition)
+
+        def acquire(sql: Sql) -> tuple[sessions.Lease, int, tuple[Journal, T] | None] | None:
+            """Take the lease. Unless that leaves much to fold, also open the journal."""
+            held = sessions.acquire(sql, session_id, user_id, self._now(), self._definition.session)
             if not held:
                 return None
             lease, seq = held
-            folded = load(sql, session_id, lease.uid, seq, cached, definition)
-            journal = Journal(self._database, lease, key, folded, definition, self._now)
-            return journal, prepare(sql, journal)
+            known = cached.seq if cached and cached.uid == lease.uid else 0
+            is_near = 0 <= seq - known <= FOLD_WITH_LEASE
+            return lease, seq, opened(sql, lease, fold(sql, lease, seq)) if is_near else None
+
+        async def open_later(lease: sessions.Lease, seq: int) -> tuple[Journal, T]:
+            """Fold without the lock on writing, and then check that the lease still stands."""
+            folded = await self._database.read(lambda sql: fold(sql, lease, seq))
+
+            def if_held(sql: Sql) -> tuple[Journal, T]:
+                if not sessions.lock(sql, lease):
+                    raise lease_lost()
+                return opened(sql, lease, folded)
+
+            return await self._database.write(if_held, **_LIGHT)
 
         async with self.leases.in_line(key, deadline, waiting):
             # The state leaves the cache while in use, so a failed turn cannot leave a wrong one.
-            cached = self._cache.pop(key, None)
-            journal, prepared = await self.leases.when_free(acquire, deadline, waiting)
+            cached, journal = self._cache.take(key), None
+            lease, seq, ready = await self.leases.when_free(acquire, deadline, waiting, **_LIGHT)
             try:
-                with self._heartbeat.renewing(sessions.renew, journal.lease):
+                with self._heartbeat.renewing(sessions.renew, lease):
+                    journal, prepared = ready or await open_later(lease, seq)
                     yield prepared
             finally:
-                if not journal.is_released:
-                    release = partial(sessions.release, lease=journal.lease)
+                if not (journal and journal.is_released):
+                    release = partial(sessions.release, lease=lease)
                     self._background.spawn(write_until_stored(self._database, release))
                 elif journal.is_current:
-                    self._cache[key] = journal.folded
-                    if len(self._cache) > CACHED_SESSIONS:
-                        self._cache.popitem(last=False)
+                    self._cache.put(key, journal.folded)
 
     def evict(self, uids: set[str]) -> None:
         """Remove deleted sessions from this process's cache."""
-        for key, folded in list(self._cache.items()):
-            if folded.uid in uids:
-                self._cache.pop(key, None)
+        self._cache.evict(uids)
 
     def close(self) -> None:
         self._cache.clear()

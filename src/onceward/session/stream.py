@@ -86,7 +86,7 @@ class SessionStreams:
         def find(sql: Sql) -> Version | None:
             return updates.versions(sql, [session_id], ledger.now()).get(session_id)
 
-        if not (found := await ledger.database.read(find)):
+        if not (found := await ledger.database.read(find, brief=True)):
             return None
         if user_id is not None:
             check_owner(found.user_id, user_id)

@@ -40,16 +40,15 @@ class Version(NamedTuple):
 
 def versions(sql: Sql, session_ids: Collection[str], now: int) -> dict[str, Version]:
     """Return the version of each of these sessions that has begun and has not expired."""
-    ids = {f"id{number}": each for number, each in enumerate(session_ids)}
     rows = sql.all(
         f"""SELECT id, uid, user_id, seq,
             (SELECT CAST(COALESCE(SUM({effects.REVISION} - ({_PLACED})), 0) AS BIGINT)
                 FROM onceward_ledger e WHERE {HERE} AND session = s.uid AND {effects.OF_A_SESSION}),
             (SELECT COUNT(*) FROM onceward_updates WHERE session = s.uid)
-        FROM onceward_sessions s WHERE {HERE} AND id IN ({", ".join(f":{name}" for name in ids)})
+        FROM onceward_sessions s WHERE {HERE} AND id IN LIST(:ids)
             AND seq > 0 AND (expires_at + 0 > :now OR lease_until > NOW_MS)""",
         now=now,
-        **ids,
+        ids=dumps(list(session_ids)),
     )
     return {id: Version(*rest) for id, *rest in rows}
 

@@ -6,10 +6,12 @@ from pathlib import Path
 from onceward.errors import OncewardError, config_error, missing_extra
 from onceward.store.database import Database
 from onceward.store.migrations import RUNTIME, Migrations
+from onceward.store.scheduler import Pool, SingleWriter
 from onceward.store.sqlite import SqliteConnection
 
 DEFAULT_URL = "sqlite:///.onceward/state.db"
 POSTGRES_CONNECTIONS = 8
+SQLITE_READERS = 2
 
 
 async def open_database(url: str, app: str, environment: str, *more: Migrations) -> Database:
@@ -42,16 +44,17 @@ async def open_database(url: str, app: str, environment: str, *more: Migrations)
 
 def _database(url: str, keys: dict[str, str]) -> Database:
     if url in ("sqlite://", "sqlite:///:memory:"):
-        return Database(partial(SqliteConnection, None), 1, keys)
+        return Database(SingleWriter(SqliteConnection(None), None), keys)
     if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")):
-        return Database(partial(SqliteConnection, Path(path).expanduser().absolute()), 1, keys)
+        to_file = partial(SqliteConnection, Path(path).expanduser().absolute())
+        return Database(SingleWriter(to_file(), Pool(to_file, SQLITE_READERS)), keys)
     if url.startswith(("postgresql://", "postgres://")):
         try:
             from onceward.store import postgres
             from onceward.store.postgres_channel import PostgresChannel
         except ImportError:
             raise missing_extra("PostgreSQL", "postgres") from None
-        database = Database(connect := postgres.connector(url), POSTGRES_CONNECTIONS, keys)
+        database = Database(Pool(connect := postgres.connector(url), POSTGRES_CONNECTIONS), keys)
         database.signals.channel = PostgresChannel(database, connect())
         return database
     raise config_error(

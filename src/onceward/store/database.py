@@ -1,34 +1,13 @@
-"""Schedules transactions. Each is a plain function, run in a thread that owns a connection.
+"""The database as the rest of the package sees it: transactions that are plain functions of `Sql`.
 
-Every transaction has one deadline, which covers its time in the queue, its wait for locks and the
-database's answer. A transaction that misses the deadline fails with `SESSION_STORE_UNAVAILABLE` and
-is rolled back, unless its commit had already been sent.
-
-Why not `psycopg_pool`: that library lends out PostgreSQL connections in order of arrival, and its
-timeout covers only the wait for a connection. The deadline above, the priority of lease renewals
-and everything for SQLite, including group commit, would still need this scheduler. The async pool
-would also need an async copy of every transaction function. The library would close idle and old
-connections, which this module does not, but it saved no CPU time when measured. Per transaction,
-its sync pool (called through a thread pool) used 1.1 times as much CPU time as this module, and its
-async pool 1.3 times.
-
-Method: 32 concurrent callers shared 8 connections and ran the same BEGIN, UPDATE, SELECT, INSERT
-and COMMIT each way, with psycopg_pool 3.3.4 and a local PostgreSQL 15 on a busy two-core machine.
-Each figure is the median ratio of the client's `time.process_time()` over nine interleaved rounds
-of 480 transactions, and was the same in two runs. Single rounds ranged from 0.86 to 1.40 (sync) and
-from 1.05 to 1.58 (async). Latency and throughput were not measured.
+`onceward.store.scheduler` decides when and in which thread each one runs.
 """
 
 import asyncio
-import threading
-import time
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
-from queue import SimpleQueue
-from typing import Any, Literal, TypedDict, TypeVar, Unpack
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Literal, Protocol, TypedDict, TypeVar, Unpack
 
 from onceward._base.json_values import Json
 from onceward.errors import ErrorCode, OncewardError
@@ -39,11 +18,6 @@ Row = tuple[Any, ...]
 
 HERE = "app = :app AND environment = :environment"
 """The SQL condition that limits a statement to the rows of the current app and environment."""
-
-TIME_LIMIT = 10.0
-"""The seconds allowed between submitting a transaction and receiving its result."""
-BULK_TIME_LIMIT = 3600.0
-"""The extra seconds allowed for a bulk transaction, such as a migration, that has begun."""
 
 
 class Locked(Exception):
@@ -58,7 +32,8 @@ class Connection(ABC):
     """The adapter for one kind of database.
 
     Statements write parameters as `:name`, and use `NOW_MS` for the database's clock in
-    milliseconds since 1970. Only `interrupt` may be called from outside the connection's thread.
+    milliseconds since 1970. `IN LIST(:name)` looks in a parameter that is a JSON array of strings.
+    One thread at a time uses a connection, but any other may call `interrupt`.
     """
 
     @abstractmethod
@@ -67,14 +42,21 @@ class Connection(ABC):
 
     @abstractmethod
     def execute_many(self, statement: str, values: list[Json]) -> None:
-        """Run a statement once for each set of values."""
+        """Run a statement once for each set of values. An error may come only at a later call."""
 
     @abstractmethod
-    def transact(self, work: Callable[[], T], *, write: bool) -> T:
+    def transact(self, work: Callable[[], T], *, write: bool, durable: bool = True) -> T:
         """Run `work` in a transaction, which is committed unless `work` raises.
 
         Driver errors are raised as `Locked`, `Duplicate` or `OncewardError`.
         """
+
+    def undone_alone(self) -> AbstractContextManager[list[Exception]]:
+        """Within a transaction, undo only this block if it raises, and add the error to the list.
+
+        Without this, an error fails the whole transaction.
+        """
+        return nullcontext([])
 
     @abstractmethod
     def has_table(self, name: str) -> bool: ...
@@ -128,19 +110,33 @@ class Sql:
         """Run a write, and return how many rows it changed."""
         return int(self.connection.execute(statement, values | self._keys).rowcount)
 
+    def add(self, statement: str, /, **values: Any) -> None:
+        """Run a write whose count of rows is not needed, without waiting for PostgreSQL."""
+        self.connection.execute_many(statement, [values | self._keys])
+
     def change_each(self, statement: str, values: Iterable[Json]) -> None:
-        """Run a write once for each set of values."""
+        """Run a write once for each set of values. PostgreSQL is not waited for."""
         if rows := [each | self._keys for each in values]:
             self.connection.execute_many(statement, rows)
 
 
 Kind = Literal["read", "write", "bare"]
 """How a job is run. A `bare` job is given its connection outside any transaction."""
-MAX_GROUP = 64
-"""The largest number of jobs that share one commit."""
 
 
-class Scheduling(TypedDict, total=False):
+class Lightness(TypedDict, total=False):
+    """Options that make a job cheaper on SQLite."""
+
+    durable: bool
+    """With False, SQLite does not sync the commit. It then survives the death of any process, but a
+    power cut can undo it until the next durable commit. Give False only if nothing is sent or shown
+    before that one."""
+    brief: bool
+    """The job touches a few rows by their keys. If it needs no sync and SQLite is idle, it runs at
+    once in the caller's thread, which costs far less than waking another."""
+
+
+class Scheduling(Lightness, total=False):
     """Options for how a job is queued and timed."""
 
     urgent: bool
@@ -155,58 +151,40 @@ class Scheduling(TypedDict, total=False):
     """
 
 
-@dataclass(slots=True, eq=False)
-class _Job:
-    """A function that is queued or running, and the future that receives its result."""
+class Scheduler(Protocol):
+    """Runs jobs on some connections."""
 
-    run: Callable[[Connection], Any]
-    kind: Kind
-    future: "asyncio.Future[Any]"
-    is_bulk: bool
-    timer: asyncio.TimerHandle | None = None
-    has_begun: bool = False
-    is_late: bool = False
-    """The caller has been told that the deadline passed, so the job must not be committed."""
-    connection: Connection | None = None
-    """The connection that is running the job now. Only the first job of a group has this set."""
+    def submit(
+        self, run: Callable[[Connection], T], kind: Kind, how: Scheduling
+    ) -> "asyncio.Future[T]": ...
+
+    async def close(self) -> None: ...
 
 
 class Database:
-    """Runs queued transactions on up to `size` connections, each of which has its own thread.
+    """One app's view of a database.
 
-    With a single connection, as on SQLite, a write and the jobs queued behind it share one commit
-    (group commit), so a busy store needs fewer disk syncs. If one job fails, the group is rolled
-    back and each job is run again alone. Jobs are also retried after a lock conflict or a deadlock.
-    A transaction function must therefore be safe to run again after a rollback.
+    A transaction can be retried after a lock conflict or a deadlock, so its function must be safe
+    to run again after a rollback.
     """
 
-    def __init__(self, connect: Callable[[], Connection], size: int, keys: Json) -> None:
-        self._connect = connect
-        self._size = size
+    def __init__(self, scheduler: Scheduler, keys: Json, owner: "Database | None" = None) -> None:
+        self._scheduler = scheduler
         self._keys = keys
-        self.signals = Signals()
-        self._jobs: deque[_Job] = deque()
-        self._wakeups: SimpleQueue[None] = SimpleQueue()
-        """Holds one item for each queued job, and after `close` one more for each thread."""
-        self._unfinished: set[_Job] = set()
-        self._threads: list[threading.Thread] = []
-        self._interrupting = threading.Lock()
-        self._is_locked = False
-        self._is_stalled = False
-        """True if a deadline has passed and no write has been committed since."""
-        self._closed = False
+        self._is_shared = bool(owner)
+        self.signals: Signals = owner.signals if owner else Signals()
 
     def shared(self, app: str, environment: str) -> "Database":
         """Return a view for another app's rows. Closing the view leaves the connections open."""
-        return _Shared(self, {"app": app, "environment": environment})
+        return Database(self._scheduler, {"app": app, "environment": environment}, self)
 
     def set_release(self, release: str | None) -> None:
         """Name the app's running version, which statements read as `:app_release`."""
         self._keys = self._keys | {"app_release": release}
 
-    def read(self, work: Callable[[Sql], T]) -> "asyncio.Future[T]":
+    def read(self, work: Callable[[Sql], T], **how: Unpack[Scheduling]) -> "asyncio.Future[T]":
         """Queue `work` as a read transaction, and return a future for its result."""
-        return self.submit(lambda connection: work(Sql(connection, self._keys)), "read")
+        return self.submit(lambda connection: work(Sql(connection, self._keys)), "read", **how)
 
     def write(self, work: Callable[[Sql], T], **how: Unpack[Scheduling]) -> "asyncio.Future[T]":
         """Queue `work` as a write transaction, and return a future for its result."""
@@ -221,7 +199,10 @@ class Database:
             if topics:
                 self.signals.send([self._qualified(topic) for topic in topics.copy()])
 
-        (future := self.submit(run, "write", **how)).add_done_callback(announce)
+        if (future := self.submit(run, "write", **how)).done():
+            announce(future)
+        else:
+            future.add_done_callback(announce)
         return future
 
     def listening(self, topic: str, wake: Wake) -> AbstractContextManager[None]:
@@ -242,148 +223,13 @@ class Database:
             OncewardError: `SESSION_STORE_UNAVAILABLE`, if the database is closed or `waited` has
                 already used up the deadline.
         """
-        if self._closed:
-            raise unavailable("the runtime has been disposed")
-        if (seconds := TIME_LIMIT - how.get("waited", 0) * self._is_stalled) <= 0:
-            raise self._timed_out()
-        loop = asyncio.get_running_loop()
-        job = _Job(run, kind, loop.create_future(), how.get("bulk", False))
-        job.timer = loop.call_later(seconds, self._expire, job)
-        self._unfinished.add(job)
-        self._enqueue(job, how.get("urgent", False))
-        if len(self._threads) < min(self._size, len(self._unfinished)):
-            thread = threading.Thread(target=self._work, name="onceward-store", daemon=True)
-            self._threads.append(thread)
-            thread.start()
-        return job.future
+        return self._scheduler.submit(run, kind, how)
 
     async def close(self) -> None:
         """Finish what is queued, then close every connection."""
-        self.signals.close()
-        self._closed = True
-        for _ in self._threads:
-            self._wakeups.put(None)
-        while self._threads:
-            await asyncio.to_thread(self._threads.pop().join)
-
-    def _enqueue(self, job: _Job, urgent: bool = False) -> None:
-        (self._jobs.appendleft if urgent else self._jobs.append)(job)
-        self._wakeups.put(None)
-
-    def _expire(self, job: _Job) -> None:
-        """Fail a job whose deadline has passed, or extend the deadline of a running bulk job."""
-        if job.is_bulk and job.has_begun:
-            job.is_bulk = False
-            job.timer = job.future.get_loop().call_later(BULK_TIME_LIMIT, self._expire, job)
-            return
-        job.is_late = self._is_stalled = True
-        with self._interrupting:  # so that the connection cannot have moved on to another job
-            if job.connection:
-                job.connection.interrupt()
-        _deliver(job, None, self._timed_out())
-
-    def _timed_out(self) -> OncewardError:
-        cause = "another process kept it locked" if self._is_locked else "it gave no answer"
-        return unavailable(f"{cause} for {TIME_LIMIT:g} s")
-
-    def _work(self) -> None:
-        connection = self._connect()
-        while group := self._next_group():
-            self._run_group(connection, group)
-        connection.close()
-
-    def _next_group(self) -> list[_Job]:
-        """Wait for the next jobs to run together. Return [] once closed with no work left."""
-        self._wakeups.get()
-        try:
-            group = [self._jobs.popleft()]
-        except IndexError:
-            return []
-        if self._size == 1 and group[0].kind == "write":
-            while self._jobs and self._jobs[0].kind != "bare" and len(group) < MAX_GROUP:
-                self._wakeups.get()
-                group.append(self._jobs.popleft())
-        return group
-
-    def _run_group(self, connection: Connection, group: list[_Job]) -> None:
-        self._unfinished.difference_update(job for job in group if job.is_late)
-        if not (group := [job for job in group if not job.is_late]):
-            return
-        is_write = any(job.kind == "write" for job in group)
-        try:
-            results = self._transact(connection, group, is_write)
-        except Locked:
-            self._is_locked = True
-            for job in group:
-                if is_write and job.kind == "read":  # a writer's lock does not keep readers out
-                    self._run_group(connection, [job])
-                else:
-                    self._enqueue(job)
-            time.sleep(0.001)
-        except Exception as error:
-            if len(group) == 1:
-                self._finish(group[0], None, error)
-            else:  # run each job alone, so that one failure does not fail the others
-                for job in group:
-                    self._run_group(connection, [job])
-        else:
-            if is_write:
-                self._is_locked = self._is_stalled = False
-            for job, result in zip(group, results, strict=True):
-                self._finish(job, result, None)
-
-    def _transact(self, connection: Connection, group: list[_Job], is_write: bool) -> list[Any]:
-        def check_deadlines() -> None:
-            if any(job.is_late for job in group):
-                raise self._timed_out()
-
-        def work() -> list[Any]:
-            check_deadlines()
-            for job in group:
-                job.has_begun = True
-            results = [job.run(connection) for job in group]
-            check_deadlines()
-            return results
-
-        group[0].connection = connection
-        try:
-            return work() if group[0].kind == "bare" else connection.transact(work, write=is_write)
-        finally:
-            with self._interrupting:
-                group[0].connection = None
-
-    def _finish(self, job: _Job, result: Any, error: Exception | None) -> None:
-        self._unfinished.discard(job)
-        with suppress(RuntimeError):  # the caller's event loop has closed
-            job.future.get_loop().call_soon_threadsafe(_deliver, job, result, error)
-
-
-class _Shared(Database):
-    """A view of another `Database` that uses its connections for a different app's rows."""
-
-    def __init__(self, owner: Database, keys: Json) -> None:
-        self._owner = owner
-        self.signals = owner.signals
-        self._keys = keys
-
-    def submit(
-        self, run: Callable[[Connection], T], kind: Kind = "bare", **how: Unpack[Scheduling]
-    ) -> "asyncio.Future[T]":
-        return self._owner.submit(run, kind, **how)
-
-    async def close(self) -> None:
-        """Do nothing, because the connections belong to the owner."""
-
-
-def _deliver(job: _Job, result: Any, error: Exception | None) -> None:
-    if job.timer:
-        job.timer.cancel()
-    if job.future.done():
-        return
-    if error is None:
-        job.future.set_result(result)
-    else:
-        job.future.set_exception(error)
+        if not self._is_shared:
+            self.signals.close()
+            await self._scheduler.close()
 
 
 def unavailable(reason: str) -> OncewardError:

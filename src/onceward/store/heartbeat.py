@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from onceward._base.logs import log
@@ -74,11 +75,13 @@ class Heartbeat:
             self._schedule(held)
 
         if leases := list(held.leases):
-            renewal = self._database.write(lambda sql: self._renew(sql, leases), urgent=True)
+            renew = partial(self._renew, leases=leases)
+            renewal = self._database.write(renew, urgent=True, durable=False)
             renewal.add_done_callback(renewed)
         else:
             held.timer = None
 
     def _renew(self, sql: Sql, leases: list[tuple[Renew, Any]]) -> None:
         for renew in self._kinds:
-            renew(sql, [lease for kind, lease in leases if kind is renew], self.lease_ms)
+            if own := [lease for kind, lease in leases if kind is renew]:
+                renew(sql, own, self.lease_ms)

@@ -70,7 +70,7 @@ def snapshot(sql: Sql, uid: str) -> Snapshot | None:
 
 def save_snapshot(sql: Sql, uid: str, latest: Snapshot) -> None:
     """Store a snapshot in place of the session's previous snapshot."""
-    sql.change(
+    sql.add(
         """INSERT INTO onceward_snapshots VALUES (:uid, :seq, :version, :data)
         ON CONFLICT (session) DO UPDATE
         SET seq = excluded.seq, version = excluded.version, data = excluded.data""",
@@ -91,7 +91,7 @@ def request(sql: Sql, uid: str, key: str | None) -> RequestRow | None:
 
 def save_request(sql: Sql, uid: str, key: str, row: RequestRow) -> None:
     """Insert a request's record. If the record exists, update only its result."""
-    sql.change(
+    sql.add(
         """INSERT INTO onceward_requests VALUES (:uid, :key, :input, :result)
         ON CONFLICT (session, request_key) DO UPDATE SET result = excluded.result""",
         uid=uid,

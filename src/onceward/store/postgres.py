@@ -3,13 +3,17 @@
 A broken connection is replaced when it is next used. Settings and locks last for one transaction
 only, so a pooler in transaction mode, such as PgBouncer, can sit in front of the server.
 
-`onceward.store.database` pools these connections, and explains why `psycopg_pool` is not used.
+A statement whose answer is not needed is held back, and shares the next one's round trip.
+Every commit is durable. A server can crash while its clients live on, and one of those could
+otherwise hold a lease that the server has forgotten and gives out again.
+
+`onceward.store.scheduler` pools these connections, and explains why `psycopg_pool` is not used.
 """
 
 import re
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from typing import Any
 
@@ -21,12 +25,12 @@ from onceward.errors import config_error
 from onceward.store.database import Connection, Duplicate, T, damaged, unavailable
 
 _DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
-_SETTINGS = """
-    SET LOCAL idle_in_transaction_session_timeout = '5s'; -- a frozen worker loses its row locks
-    SET LOCAL lock_timeout = '8s';
-    SELECT set_config('synchronous_commit', 'on', true)
-    WHERE current_setting('synchronous_commit') = 'off'
-"""
+# The first setting makes a frozen worker lose its row locks.
+_SETTINGS = """SELECT set_config('idle_in_transaction_session_timeout', '5s', true),
+    set_config('lock_timeout', '8s', true),
+    CASE WHEN current_setting('synchronous_commit') = 'off'
+        THEN set_config('synchronous_commit', 'on', true) END"""
+_IDLE = psycopg.pq.TransactionStatus.IDLE
 _USES_BEFORE_PREPARING = 5
 _SCHEMA_LOCK = int.from_bytes(b"onceward")
 
@@ -48,14 +52,17 @@ class PostgresConnection(Connection):
     def __init__(self, options: Json) -> None:
         self._options = options
         self._is_interrupted = False
+        self._unsent: list[tuple[str, Json | None]] = []
+        self._has_begun = False
+        """Whether the server has answered in this transaction."""
 
     def execute(self, statement: str, values: Json) -> Any:
-        return self._db.execute(_translated(statement), values)
+        return self._send(_translated(statement), values)
 
     def execute_many(self, statement: str, values: list[Json]) -> None:
-        self._db.cursor().executemany(_translated(statement), values)
+        self._unsent += ((_translated(statement), each) for each in values)
 
-    def transact(self, work: Callable[[], T], *, write: bool) -> T:
+    def transact(self, work: Callable[[], T], *, write: bool, durable: bool = True) -> T:
         self._is_interrupted = False
         try:
             for _ in range(3):
@@ -75,31 +82,47 @@ class PostgresConnection(Connection):
             raise translated from error
 
     def _attempt(self, work: Callable[[], T], write: bool) -> T:
-        self._begin("READ COMMITTED" if write else "REPEATABLE READ")
+        isolation = "READ COMMITTED" if write else "REPEATABLE READ"
+        self._unsent = [(f"BEGIN ISOLATION LEVEL {isolation}", None), (_SETTINGS, None)]
+        self._has_begun = False
         try:
             result = work()
+            if not self._has_begun:  # A commit must never be in a batch that may be sent twice.
+                self._send(*self._unsent.pop())
+            self._send("COMMIT")
         except BaseException:
-            with suppress(psycopg.Error):
-                self._db.execute("ROLLBACK")
+            if hasattr(self, "_db") and self._db.info.transaction_status != _IDLE:
+                with suppress(psycopg.Error):
+                    self._db.execute("ROLLBACK")
             raise
-        self._db.execute("COMMIT")
         return result
 
-    def _begin(self, isolation: str) -> None:
-        """Begin a transaction, and connect first if the connection is missing or broken."""
-        begin = f"BEGIN ISOLATION LEVEL {isolation}; {_SETTINGS}"
+    def _send(self, statement: str, values: Json | None = None) -> Any:
+        """Run the unsent statements and then this one. Connect first if need be."""
+        batch, self._unsent = [*self._unsent, (statement, values)], []
         if hasattr(self, "_db"):
-            with suppress(psycopg.Error):  # no work has run yet, so reconnecting is safe
-                self._db.execute(begin, prepare=False)
-                return
-            self._db.close()
+            try:
+                return self._run(batch)
+            except psycopg.Error:
+                if self._has_begun or not self._db.closed:
+                    raise
+        self._connect()
+        return self._run(batch)
+
+    def _run(self, batch: list[tuple[str, Json | None]]) -> Any:
+        with self._db.pipeline() if batch[1:] else nullcontext():
+            for each in batch:
+                cursor = self._db.execute(*each)
+        self._has_begun = True
+        return cursor
+
+    def _connect(self) -> None:
         if self._is_interrupted:
             raise psycopg.OperationalError("The deadline has passed.")
         self._db = psycopg.connect(autocommit=True, client_encoding="utf8", **self._options)
         self._db.prepare_threshold = None
         if not self._is_pooled():  # prepared statements are tied to one server connection
             self._db.prepare_threshold = _USES_BEFORE_PREPARING
-        self._db.execute(begin, prepare=False)
 
     def _is_pooled(self) -> bool:
         """Detect a pooler, which gives its clients a process id that is not the server's."""
@@ -121,11 +144,11 @@ class PostgresConnection(Connection):
         return True
 
     def has_table(self, name: str) -> bool:
-        query = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = %s"
-        return bool(self._db.execute(query, [name]).fetchall())
+        query = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = :n"
+        return bool(self.execute(query, {"n": name}).fetchall())
 
     def lock_schema(self) -> None:
-        self._db.execute("SELECT pg_advisory_xact_lock(%s)", [_SCHEMA_LOCK])
+        self.execute("SELECT pg_advisory_xact_lock(:key)", {"key": _SCHEMA_LOCK})
 
     def prepare(self) -> None:
         """Do nothing, because the server's settings belong to its operator."""
@@ -150,4 +173,9 @@ class PostgresConnection(Connection):
 @cache
 def _translated(statement: str) -> str:
     clock = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
+    statement = re.sub(
+        r"IN LIST\((:\w+)\)",
+        r"= ANY(ARRAY(SELECT json_array_elements_text(CAST(\1 AS JSON))))",
+        statement,
+    )
     return re.sub(r":(\w+)", r"%(\1)s", statement).replace("NOW_MS", clock)

@@ -11,6 +11,7 @@ it has a status.
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from onceward._base.json_values import dumps
 from onceward.store.database import HERE, Sql
 
 _FIELDS = """id, request, callback, status, reply, attempts, kind, session, token, is_stopped = 1,
@@ -134,10 +135,9 @@ def claim(sql: Sql, id: str, lease_ms: int) -> RunRow | None:
 
 def renew(sql: Sql, ids: Iterable[str], ms: int) -> None:
     """Set these runs' leases to end in `ms`, unless they have been released."""
-    statement = (
-        "UPDATE onceward_runs SET lease_until = NOW_MS + :ms WHERE id = :id AND lease_until > 0"
-    )
-    sql.change_each(statement, ({"id": id, "ms": ms} for id in sorted(ids)))
+    statement = """UPDATE onceward_runs SET lease_until = NOW_MS + :ms
+        WHERE id IN LIST(:ids) AND lease_until > 0"""
+    sql.add(statement, ids=dumps(list(ids)), ms=ms)
 
 
 def finish(sql: Sql, id: str, status: str, reply: str, request: str) -> bool:

@@ -14,7 +14,7 @@ from typing import Any, get_origin
 from pydantic import BaseModel, TypeAdapter
 
 from onceward._base.json_schema import Shapes, with_defaults
-from onceward._base.json_values import Json
+from onceward._base.json_values import Json, merged
 from onceward._base.suggestions import unknown_name
 from onceward.definition.specs import Run
 from onceward.ledger.findings import Failed, Pending, Succeeded
@@ -25,11 +25,12 @@ from onceward.tools.signature import name_of
 _NAMES_FOR_ALL = ("arguments", "args", "inputs", "params", "parameters", "kwargs")
 
 
-def hook(function: Callable[..., Any], schema: Json) -> Run:
+def hook(function: Callable[..., Any], schema: Json, tool: PythonFunction | None = None) -> Run:
     """Return a callable that passes a tool's arguments to a hook function.
 
     The function gets the inputs that its parameters name. It gets all of them as one value if its
     only parameter is named `arguments` or the like, or is annotated as a dict or a model.
+    Given the `tool`'s own function, the inputs are what that would get, after its validators.
 
     Raises:
         ValueError: If the function is a generator, or has a parameter that matches no input and is
@@ -44,7 +45,12 @@ def hook(function: Callable[..., Any], schema: Json) -> Run:
     untaken = [name for name in inputs if name not in named]
     unmatched = [parameters[name] for name in named if name not in inputs]
     if len(parameters) == len(unmatched) == 1 and _asks_for_all(unmatched[0], inner, shapes):
-        return lambda given: inner.run({named[0]: with_defaults(given, shapes)})
+
+        def run_with_all(given: Json) -> Any:
+            whole = merged(given, tool.parse(given).shown) if tool else given
+            return inner.run({named[0]: with_defaults(whole, shapes)})
+
+        return run_with_all
 
     has_inputs = len(unmatched) < len(parameters)
     # An MCP tool's inputs may be unknown until its server lists them. It is bound again then.
@@ -54,8 +60,9 @@ def hook(function: Callable[..., Any], schema: Json) -> Run:
             raise ValueError(f"{problem} To take all inputs as a dict, name it `arguments`.")
 
     def run(given: Json) -> Any:
-        whole = with_defaults(given, shapes).items()
-        return inner.run({k: v for k, v in whole if len(named) < len(parameters) or k in named})
+        whole = with_defaults(given, shapes) | (tool.inputs(given) if tool else {})
+        own = {k: v for k, v in whole.items() if len(named) < len(parameters) or k in named}
+        return inner.run_with(own) if tool else inner.run(own)
 
     return run
 

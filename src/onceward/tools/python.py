@@ -96,23 +96,39 @@ class PythonFunction:
 
     async def run(self, arguments: Json) -> Any:
         """Validate the arguments and call the function, in a thread unless it is async."""
-        given, problems = self._validated(arguments)
-        # The arguments were valid at the proposal, so the time or the code has since changed. The
-        # function has not been called, so this is a definite failure.
-        if problems or not given:
-            raise ToolError("; ".join(map(str, problems)))
-        call = self._call_with(given)
+        return await self.run_with(self._by_parameter(self._valid(arguments)))
+
+    def inputs(self, arguments: Json) -> dict[str, Any]:
+        """Return the Python values that the function would get, by the names of its inputs."""
+        given = self._valid(arguments)
+        fields = self._model.model_fields
+        named = {fields[k].alias or k: v for k, v in vars(given).items() if v is not ABSENT}
+        return (given.model_extra or {}) | named
+
+    async def run_with(self, named: dict[str, Any]) -> Any:
+        """Call the function with these Python values as they are, by its parameters' names."""
+        call = self._call_with(named)
         result = (
             call() if inspect.iscoroutinefunction(self.function) else await _run_in_thread(call)
         )
         return await _finished(result)
 
-    def _call_with(self, given: BaseModel) -> Callable[[], Any]:
-        signature = self.signature
+    def _valid(self, arguments: Json) -> BaseModel:
+        given, problems = self._validated(arguments)
+        # The arguments were valid at the proposal, so the time or the code has since changed. The
+        # function has not been called, so this is a definite failure.
+        if problems or not given:
+            raise ToolError("; ".join(map(str, problems)))
+        return given
+
+    def _by_parameter(self, given: BaseModel) -> dict[str, Any]:
         more = (given.model_extra or {}).items()
-        named = {name: value for name, value in more if name not in signature.bound_names}
-        named |= {parameter_of(k): v for k, v in vars(given).items() if v is not ABSENT}
-        named |= {name: Context.current() for name in signature.context_names}
+        named = {name: value for name, value in more if name not in self.signature.bound_names}
+        return named | {parameter_of(k): v for k, v in vars(given).items() if v is not ABSENT}
+
+    def _call_with(self, named: dict[str, Any]) -> Callable[[], Any]:
+        signature = self.signature
+        named = named | {name: Context.current() for name in signature.context_names}
         parameters = signature.all_parameters
         rest = next((named.pop(p.name, ()) for p in parameters if p.kind is p.VAR_POSITIONAL), ())
         by_position = rest or hasattr(self.function, "dispatch")  # as `singledispatch` needs

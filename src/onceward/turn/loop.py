@@ -90,7 +90,11 @@ class TurnLoop:
         failure = failure and with_successes(failure, self._runner.effects.started)
         draft, agent_text = draft_of(state, failure), None if failure else state.turn.reply
         if agent_text:
-            draft.message = self.reporter.with_unsent_actions(agent_text)
+            draft.message = "\n\n".join(filter(None, (agent_text, self.reporter.unsent_actions())))
+        elif state.pause and not failure and (state.turn.steps or is_decline):
+            draft.message = "\n\n".join(
+                filter(None, (self.reporter.unsent_actions(), draft.message))
+            )
         self._scope.remarks.typed = bool(state.turn.typed_reply)
         if self._scope.for_customer:
             withhold_data(draft, state.turn, self._engine.definition.tools)

@@ -4,6 +4,7 @@ An effect's row has an `untold` flag. It is cleared only when a result that name
 committed for a caller who is still waiting. Until then, every result for that user repeats it.
 """
 
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -16,6 +17,7 @@ from onceward.ledger.outcome import Failure, Outcome
 from onceward.ledger.records import effect_summary
 from onceward.results import Effect, Notice, Result
 from onceward.session.events import CallFinished
+from onceward.session.state import State
 from onceward.turn.engine import Engine
 from onceward.turn.notices import add_notices, notice_of
 from onceward.turn.open_session import OpenSession
@@ -58,23 +60,28 @@ class OutcomeReporter:
             named = [last for last in turn.results[-1:] if not _is_silent(last.outcome)]
         self._named = {effect_of[each.call_id] for each in named if each.call_id in effect_of}
 
-    def with_unsent_actions(self, reply: str) -> str:
-        """Return an agent's reply, and a sentence for each action that ended before the ledger.
-
-        Only a tool's last call counts, since a model may have corrected an earlier one.
-        """
-        state, tools = self._session.journal.state, self._engine.definition.tools
-        last = {each.tool: each for each in state.turn.results}
-        last.pop(state.pause.call.tool if state.pause else "", None)
-        sentences = [
-            wording.not_run(name, each.outcome)
-            for name, each in last.items()
-            if name in tools
-            and (tools[name].is_declared_effect or tools[name].needs_confirmation)
+    def unsent_actions(self) -> str:
+        """Return a sentence for each action that has ended in this turn without being sent."""
+        journal, tools = self._session.journal, self._engine.definition.tools
+        results = journal.state.turn.results
+        calls = Counter(each.tool for each in results)
+        calls[journal.state.pause.call.tool if journal.state.pause else ""] += 1
+        answered = {each.tool for each in results if each.outcome.state in ("declined", "blocked")}
+        dropped = [
+            wording.dropped(each.tool, str(each.state))
+            for each in journal.closed_proposals
+            if each.state == "expired" or each.tool not in answered
+        ]
+        unsent = [
+            wording.not_run(each.tool, each.outcome, is_only_call=calls[each.tool] == 1)
+            for position, each in enumerate(results)
+            if (tool := tools.get(each.tool))
+            and (tool.is_declared_effect or tool.needs_confirmation)
             and each.outcome.state != "succeeded"
             and each.call_id not in self._runner.effect_of
+            and not _was_corrected(journal.state, position)
         ]
-        return "\n\n".join(filter(None, (reply, "\n".join(sentences))))
+        return "\n".join(dict.fromkeys([*dropped, *unsent]))
 
     def result(self, draft: Draft, *, is_reply: bool = False, by_agent: bool = False) -> Result:
         """Complete a result with its effects, and with a notice for each outcome that it omits.
@@ -142,6 +149,16 @@ class OutcomeReporter:
         session, runner = self._session, self._runner
         rows = *filter(is_news, session.effects.values()), *runner.effects.sent.values()
         return [*map(effect_summary, rows), *session.journal.closed_proposals, *runner.mentioned]
+
+
+def _was_corrected(state: State, position: int) -> bool:
+    """Whether a call was invalid, and its model saw that and then called the same tool again."""
+    turn = state.turn
+    result, seen_at = turn.results[position], [n for n in turn.seen_before if n > position]
+    if result.outcome.state != "invalid" or not seen_at:
+        return False
+    later = [each.tool for each in turn.results[seen_at[0] :]]
+    return result.tool in (*later, state.pause and state.pause.call.tool)
 
 
 def _is_silent(outcome: Outcome) -> bool:

@@ -84,7 +84,7 @@ class ToolRunner:
             is_repeat = proposal.has_recently_succeeded(sql, action, row.owner, now)
             return effects.outstanding(sql, row.owner, now), is_repeat
 
-        rows, is_repeat = await self._engine.database.read(look_back)
+        rows, is_repeat = await self._engine.database.read(look_back, brief=True)
         # Do not ask for an approval that could not be acted on. This check is only a courtesy: the
         # one that guarantees safety is made when the effect starts.
         if blockers := self.effects.open_twins(row, rows):

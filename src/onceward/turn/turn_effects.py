@@ -32,7 +32,12 @@ class TurnEffects:
         self._session = session
         self._journal = session.journal
         self._scope = scope
-        self.sender = Sender(engine.ledger, scope, partial(session.journal.commit, None))
+        self.sender = Sender(
+            engine.ledger,
+            scope,
+            partial(session.journal.commit, None),
+            commits_before_telling=not scope.is_followed,
+        )
         self.sent = self.sender.sent
 
     @property

@@ -112,13 +112,12 @@ class ToolCompiler:
         for position, each in enumerate(tool.check or (), 1):
             declared[f"check {position}"] = each if callable(each) else "code"
         for name, function in declared.items():
-            if callable(function):
-                is_of_inputs = name != "reconcile"
-                hooks[name] = (
-                    hook(function, tool.input_schema or {})
-                    if is_of_inputs
-                    else reconciler(function)
-                )
+            if callable(function) and name == "reconcile":
+                hooks[name] = reconciler(function)
+            elif callable(function):
+                own = tool.python_function if name.startswith("check") else None
+                schema = None if tool.steps else tool.input_schema  # a saga's comes from its steps
+                hooks[name] = hook(function, schema or {}, own)
             elif function == IN_CODE:
                 if not self._remote_code:
                     raise ValueError("It was saved with a function that is not registered here.")

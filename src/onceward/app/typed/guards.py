@@ -9,9 +9,10 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Any, Literal, Protocol, Self
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel, JsonValue, ValidationError
 
-from onceward.app.typed.base import Options
+from onceward.app.typed.base import Options, milliseconds
+from onceward.definition.business_rules import ActionLimit
 from onceward.tools.annotations import InputGuard
 
 
@@ -107,6 +108,9 @@ class Limit(Options):
         of: The input to add up, or a field of what `prepare` returns.
         scope: Whether each user has a limit of their own, or all of the app's users share one.
         name: The rule's name. Tools whose limits have the same name count together.
+
+    Raises:
+        ValueError: If an option is wrong.
     """
 
     per: timedelta
@@ -115,6 +119,21 @@ class Limit(Options):
     of: str | None = None
     scope: Literal["user", "app"] = "user"
     name: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            ActionLimit.model_validate(self.fields)
+        except ValidationError as error:
+            (first, *_) = error.errors()
+            option = "".join(f"{each}: ".replace("per_ms", "per") for each in first["loc"][:1])
+            problem = first["msg"].removeprefix("Value error, ")
+            raise ValueError(f"This Limit is wrong: {option}{problem}.") from None
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """The limit as `config.yml` would write it."""
+        written = {k: v for k, v in vars(self).items() if k != "per" and v is not None}
+        return written | {"per_ms": milliseconds("per", self.per)}
 
 
 @dataclass(frozen=True)

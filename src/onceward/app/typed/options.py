@@ -52,7 +52,7 @@ class SagaOptions(_Listing, total=False):
     """A read-only function, or several, that raises `ToolError` to refuse an action. It takes any
     of the tool's inputs by name, and a `Context`. It runs before the proposal, and again just
     before the action is sent."""
-    limits: Sequence[g.Limit]
+    limits: g.Limit | Sequence[g.Limit]
     allow_guests: bool
     """Whether guests may use it, although it is not read-only."""
     version: int | str
@@ -108,7 +108,7 @@ def tool_fields(
     fields = given(
         **{name: options.get(name) for name in _UNCHANGED},
         timeout=timeout_ms and timeout_ms / 1000,
-        limits=list(map(_limit, options.get("limits", ()))) or None,
+        limits=_limits(options.get("limits", ())) or None,
         grace_ms=milliseconds("grace", options.get("grace")),
         trigger_hints=texts("trigger_hints", options.get("trigger_hints")),
         namespaces=texts("namespaces", options.get("namespaces")),
@@ -170,11 +170,11 @@ def _review(review: g.Review) -> Json:
     return given(review=rule, review_ttl_ms=milliseconds("expires", review.expires))
 
 
-def _limit(limit: g.Limit) -> Json:
-    if not isinstance(limit, g.Limit):
-        raise TypeError(f"limits must list Limit(...), not {type(limit).__name__}.")
-    fields = {name: value for name, value in vars(limit).items() if name != "per"}
-    return given(**fields, per_ms=milliseconds("per", limit.per))
+def _limits(limits: g.Limit | Sequence[g.Limit]) -> list[Json]:
+    listed = [limits] if isinstance(limits, g.Limit) else list(limits)
+    if wrong := [each for each in listed if not isinstance(each, g.Limit)]:
+        raise TypeError(f"limits must list Limit(...), not {type(wrong[0]).__name__}.")
+    return [each.fields for each in listed]
 
 
 def _idempotent(idempotent: g.Idempotent) -> Json:

@@ -180,6 +180,11 @@ class FunctionTool(TypedTool, Generic[P, R_co]):
         return reference
 
 
+def options_of(tool: TypedTool) -> ToolOptions:
+    """Return the options that a tool was made with."""
+    return tool._options
+
+
 def _name_of(function: Callable[..., Any]) -> str:
     name = signature.name_of(function)
     if not re.fullmatch(r"\w+", name):

@@ -57,24 +57,27 @@ class AnthropicProvider(WireProvider):
 
     def to_native_messages(self, messages: list[Json], state: Json) -> list[Json]:
         """Convert core messages to Anthropic's format, merging consecutive turns of one role."""
-        ids = CallIds(r"[A-Za-z0-9_-]{1,64}")
-        system: list[Json] = []
-        turns: list[Json] = []
-        for message in messages:
-            if message["role"] == "system":
-                system.append({"role": "system", "content": message["content"]})
-                continue
-            if message["role"] == "assistant":
-                role, blocks = "assistant", self._assistant(message, ids, state)
-            elif message["role"] == "tool":
-                role, blocks = "user", [_result(message, ids)]
-            else:
-                role, blocks = "user", [_block(part) for part in parts(message)]
-            if turns and turns[-1]["role"] == role:
-                turns[-1]["content"] += blocks
-                turns[-1]["content"].sort(key=lambda block: block["type"] != "tool_result")
-            elif blocks:
-                turns.append({"role": role, "content": blocks})
+
+        def start() -> tuple[CallIds, BoundThinking, list[Json], list[Json]]:
+            return CallIds(r"[A-Za-z0-9_-]{1,64}"), state["thinking"], [], []
+
+        with self._converting(messages, state, start) as (new_messages, so_far):
+            ids, state["thinking"], system, turns = so_far
+            for message in new_messages:
+                if message["role"] == "system":
+                    system.append({"role": "system", "content": message["content"]})
+                    continue
+                if message["role"] == "assistant":
+                    role, blocks = "assistant", self._assistant(message, ids, state)
+                elif message["role"] == "tool":
+                    role, blocks = "user", [_result(message, ids)]
+                else:
+                    role, blocks = "user", [_block(part) for part in parts(message)]
+                if turns and turns[-1]["role"] == role:
+                    turns[-1]["content"] += blocks
+                    turns[-1]["content"].sort(key=lambda block: block["type"] != "tool_result")
+                elif blocks:
+                    turns.append({"role": role, "content": blocks})
         return system + turns
 
     def _assistant(self, message: Json, ids: CallIds, state: Json) -> list[Json]:

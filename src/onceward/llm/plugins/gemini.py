@@ -131,25 +131,30 @@ class GeminiProvider(WireProvider):
 
     def to_native_messages(self, messages: list[Json], state: Json) -> list[Json]:
         """Convert core messages to Gemini's format, keeping tool results in turns of their own."""
-        ids = CallIds(r".+")
-        echoed: set[str] = set()  # the call ids that Gemini itself gave, and so expects back
-        system: list[Json] = []
-        turns: list[Json] = []
-        for message in messages:
-            if message["role"] == "system":
-                system.append({"role": "system", "parts": [{"text": message["content"]}]})
-                continue
-            if message["role"] == "assistant":
-                role, new = "model", self._assistant(message, ids, echoed, state)
-            elif message["role"] == "tool":
-                role, new = "user", _result(message, ids, echoed)
-            else:
-                role, new = "user", [_part(part) for part in parts(message)]
-            last = turns[-1] if turns and turns[-1]["role"] == role else None
-            if last and _is_result(last["parts"][0]) == (message["role"] == "tool"):
-                last["parts"] = sorted(last["parts"] + new, key=lambda part: not _is_result(part))
-            elif new:
-                turns.append({"role": role, "parts": new})
+
+        def start() -> tuple[CallIds, set[str], list[Json], list[Json]]:
+            return CallIds(r".+"), set(), [], []
+
+        with self._converting(messages, state, start) as (new_messages, so_far):
+            # `echoed` has the call ids that Gemini itself gave, and so expects back.
+            ids, echoed, system, turns = so_far
+            for message in new_messages:
+                if message["role"] == "system":
+                    system.append({"role": "system", "parts": [{"text": message["content"]}]})
+                    continue
+                if message["role"] == "assistant":
+                    role, new = "model", self._assistant(message, ids, echoed, state)
+                elif message["role"] == "tool":
+                    role, new = "user", _result(message, ids, echoed)
+                else:
+                    role, new = "user", [_part(part) for part in parts(message)]
+                last = turns[-1] if turns and turns[-1]["role"] == role else None
+                if last and _is_result(last["parts"][0]) == (message["role"] == "tool"):
+                    last["parts"] = sorted(
+                        last["parts"] + new, key=lambda part: not _is_result(part)
+                    )
+                elif new:
+                    turns.append({"role": role, "parts": new})
         return system + turns
 
     def _assistant(self, message: Json, ids: CallIds, echoed: set[str], state: Json) -> list[Json]:

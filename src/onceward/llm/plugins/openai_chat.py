@@ -1,6 +1,7 @@
 """The provider for OpenAI's Chat Completions API, which many other servers also implement."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from onceward._base.json_values import Json
@@ -12,6 +13,16 @@ from onceward.llm.plugins.portable import CallIds, parts, replayable_text, wire_
 from onceward.llm.plugins.wire import WireProvider, declaration, functions, tool_choice
 
 AZURE_DOMAINS = (".azure.com", ".azure.us", ".azure.cn")
+
+
+@dataclass
+class _Chat:
+    """A conversation, as far as it has been converted."""
+
+    ids: CallIds
+    native: list[Json] = field(default_factory=list)
+    images: list[Json] = field(default_factory=list)
+    """A tool message holds only text, so the images of the latest ones wait to follow them."""
 
 
 class OpenAICompatibleProvider(WireProvider):
@@ -40,33 +51,30 @@ class OpenAICompatibleProvider(WireProvider):
 
     def to_native_messages(self, messages: list[Json], state: Json) -> list[Json]:
         """Convert core messages to chat messages, with call ids that the server accepts."""
-        mistral = self._is_mistral(state)
-        ids = CallIds(r"[A-Za-z0-9]{9}" if mistral else r".{1,40}")
-        native: list[Json] = []
-        attachments: list[Json] = []  # a tool message holds only text, so its images follow it
-        for message in messages:
-            role = message["role"]
-            if role == "tool":
-                call_id, _ = ids.of_result(message)
-                native.append(
-                    {"role": role, "tool_call_id": call_id, "content": message["content"]}
-                )
-                attachments += message.get("multipart_content") or ()
-                continue
-            if attachments:
-                native.append({"role": "user", "content": attachments})
-                attachments = []
-            if role == "assistant":
-                native.append(self._assistant(message, ids, state))
-                continue
-            # Mistral rejects a user message that directly follows a tool message.
-            if mistral and native and native[-1]["role"] == "tool":
-                native.append({"role": "assistant", "content": "OK"})
-            content = parts(message) if message.get("multipart_content") else message["content"]
-            native.append({"role": role, "content": content})
-        if attachments:
-            native.append({"role": "user", "content": attachments})
-        return native
+        pattern = r"[A-Za-z0-9]{9}" if self._is_mistral(state) else r".{1,40}"
+        with self._converting(messages, state, lambda: _Chat(CallIds(pattern))) as (new, chat):
+            for message in new:
+                self._add(message, chat, state)
+        return chat.native + [{"role": "user", "content": list(chat.images)}] * bool(chat.images)
+
+    def _add(self, message: Json, chat: _Chat, state: Json) -> None:
+        role, native = message["role"], chat.native
+        if role == "tool":
+            call_id, _ = chat.ids.of_result(message)
+            native.append({"role": role, "tool_call_id": call_id, "content": message["content"]})
+            chat.images += message.get("multipart_content") or ()
+            return
+        if chat.images:
+            native.append({"role": "user", "content": chat.images})
+            chat.images = []
+        if role == "assistant":
+            native.append(self._assistant(message, chat.ids, state))
+            return
+        # Mistral rejects a user message that directly follows a tool message.
+        if native and native[-1]["role"] == "tool" and self._is_mistral(state):
+            native.append({"role": "assistant", "content": "OK"})
+        content = parts(message) if message.get("multipart_content") else message["content"]
+        native.append({"role": role, "content": content})
 
     def _assistant(self, message: Json, ids: CallIds, state: Json) -> Json:
         native = {"role": "assistant", "content": message["content"]}

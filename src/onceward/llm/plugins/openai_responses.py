@@ -89,22 +89,25 @@ class OpenAIResponsesProvider(WireProvider):
 
     def to_native_messages(self, messages: list[Json], state: Json) -> list[Json]:
         """Convert core messages to the input items of the Responses API."""
-        ids = CallIds(r".{1,64}")
-        native: list[Json] = []
-        for message in messages:
-            content = message["content"]
-            if message.get("multipart_content"):
-                content = [_input_part(part) for part in parts(message)]
-            if message["role"] == "assistant":
-                native += self._assistant(message, ids, state)
-            elif message["role"] == "tool":
-                call_id, _ = ids.of_result(message)
-                native.append(
-                    {"type": "function_call_output", "call_id": call_id, "output": content}
-                )
-            else:
-                native.append({"type": "message", "role": message["role"], "content": content})
-        return native
+
+        def start() -> tuple[CallIds, list[Json]]:
+            return CallIds(r".{1,64}"), []
+
+        with self._converting(messages, state, start) as (new_messages, (ids, native)):
+            for message in new_messages:
+                content = message["content"]
+                if message.get("multipart_content"):
+                    content = [_input_part(part) for part in parts(message)]
+                if message["role"] == "assistant":
+                    native += self._assistant(message, ids, state)
+                elif message["role"] == "tool":
+                    call_id, _ = ids.of_result(message)
+                    native.append(
+                        {"type": "function_call_output", "call_id": call_id, "output": content}
+                    )
+                else:
+                    native.append({"type": "message", "role": message["role"], "content": content})
+        return list(native)
 
     def _assistant(self, message: Json, ids: CallIds, state: Json) -> list[Json]:
         calls = [

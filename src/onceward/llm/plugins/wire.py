@@ -7,12 +7,13 @@ the request body, and has a `Decoder` for the reply. Retries happen in the pipel
 import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Mapping
-from contextlib import aclosing
+from contextlib import AbstractContextManager, aclosing
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 from urllib.parse import urlsplit
 
 from onceward._base.json_values import Json
+from onceward._base.memo import Memo, any_has
 from onceward._base.sse import EventDecoder
 from onceward.llm import transport
 from onceward.llm.calls import tool_call
@@ -20,6 +21,8 @@ from onceward.llm.defaults import Step
 from onceward.llm.errors import ConfigError, ProviderError
 from onceward.llm.plugins.portable import own_name, wire_name
 from onceward.llm.profiles import profile_of
+
+T = TypeVar("T")
 
 
 class Decoder(ABC):
@@ -225,6 +228,25 @@ class WireProvider(ABC):
         body = _merged(body, config.get("extra_body") or {})
         how = config["timeout"], stream, self._authorizer(state), type(self).framing
         return transport.exchange(transport.WireRequest(url, state["headers"], body, *how))
+
+    def _converting(
+        self, messages: list[Json], state: Json, start: Callable[[], T]
+    ) -> AbstractContextManager[tuple[list[Json], T]]:
+        """Yield the messages that are still to be converted, and the conversion so far.
+
+        With a `Memo` in the config, that is only those which the last request did not have. Files
+        are too large to keep there, so a conversation that has any is converted whole.
+        """
+        config = state["config"]
+        basis = (
+            type(self),
+            state["url"],
+            state["profile"],
+            config["model"],
+            config.get("drops_thinking"),
+        )
+        memo = None if any_has(messages, "multipart_content") else config.get("memo")
+        return (memo or Memo()).resumed("wire", messages, start, basis)
 
     def _authorizer(self, state: Json) -> transport.Authorize | None:
         """Return a function that authenticates each request, if a fixed header is not enough."""
