@@ -56,7 +56,7 @@ def test_a_tool_is_hashed_by_the_field_names_of_its_rules():
 def test_the_fields_of_a_snapshot_change_only_with_its_version():
     found = [{f.name for f in fields(part)} for part in (State, Progress, Pause, ModelHistory)]
     assert (SNAPSHOT_VERSION, found) == (
-        6,
+        7,
         [
             names(
                 "context threads queue pause in_flight unsettled notes bindings is_handed_off turn "
@@ -64,9 +64,9 @@ def test_the_fields_of_a_snapshot_change_only_with_its_version():
             ),
             names(
                 "started_at presentation steps owes_reply detour reply typed has_asked approved "
-                "results seen"
+                "results seen seen_before"
             ),
             names("question calls presentation"),
-            names("messages passages facts tools summary recap has_dropped had_trial"),
+            names("messages passages facts tools summary recap has_dropped had_trial _memo"),
         ],
     )

@@ -62,14 +62,25 @@ async def stored(driver):
     return {"sqlite_ms": await cpu_ms(short, 10, 50), "sqlite_long_ms": await cpu_ms(long, 45, 10)}
 
 
+async def approved(driver):
+    async def action(i):
+        question = await driver.propose(PROMPT, session := f"action-{i // 5}")
+        assert not tool_runs, "the tool ran before it was approved"
+        check(await driver.approve(question, session), i % 5 * 4)
+
+    return {"approved_ms": await cpu_ms(action, 10, 30)}
+
+
 async def main(name, mode, base_url):
     with tempfile.TemporaryDirectory() as folder:
-        db = str(Path(folder, "sessions.db")) if mode == "sqlite" else None
+        db = str(Path(folder, "sessions.db")) if mode in ("sqlite", "approval") else None
         start = time.process_time()
-        driver = await importlib.import_module(f"drivers.{name}").build(base_url, db)
+        module = importlib.import_module(f"drivers.{name}")
+        driver = await module.build(base_url, db, approvals=mode == "approval")
         try:
             if mode != "cold":
-                return await (stored if db else streaming)(driver)
+                measures = {"sqlite": stored, "approval": approved, "stream": streaming}
+                return await measures[mode](driver)
             figures = {"cold_ms": (time.process_time() - start) * 1000, "cold_rss_mb": rss_mb()}
             check("".join([d async for d in driver.stream(PROMPT) if d]))  # catches lazy imports
             first_ms = (time.process_time() - start) * 1000

@@ -20,12 +20,14 @@ PEERS = ("pydantic_ai", "openai_agents", "langgraph", "agno")
 PACKAGES = {  # NAME_sqlite is for the stored turns only, so that it burdens no other figure
     "onceward": [f"onceward @ {ROOT.as_uri()}"],
     "floor": ["aiohttp", "orjson"],
+    "floor_commits": ["aiohttp", "orjson"],
     "pydantic_ai": ["pydantic-ai-slim[openai]"],
     "pydantic_ai_sqlite": ["pydantic-ai-slim[openai]", "pydantic-ai-harness>=0.81"],
     "openai_agents": ["openai-agents"],
     "langgraph": ["langgraph", "langchain", "langchain-openai", "langgraph-checkpoint-sqlite"],
     "agno": ["agno", "openai"],
     "agno_sqlite": ["agno[sqlite]", "openai"],
+    "agno_server": ["agno[os,sqlite]", "openai", "httptools", "uvloop"],  # for `make load`
 }
 # The drivers' whole environment, so that no key, proxy or tracing setting is inherited.
 # After a peer has been upgraded, check it for new telemetry.
@@ -39,10 +41,11 @@ QUIET = {
     "PYDANTIC_AI_NO_BANNER": "1",
     "PYDANTIC_AI_NO_VERSION_CHECK": "1",
 }
-ROUND = ("sqlite", "cold") * 3 + ("stream",)  # the short measurements vary the most
+ROUND = ("sqlite", "cold") * 3 + ("approval", "stream")  # the short measurements vary the most
 FIGURES = {
     "sqlite_ms": "Stored turn, ms",
     "sqlite_long_ms": "The same at 200 messages, ms",
+    "approved_ms": "Approved action, ms",
     "chunk_burst_us": "Chunk, back to back, µs",
     "chunk_paced_us": "Chunk, 1 ms apart, µs",
     "cold_ms": "Import and construct, ms",
@@ -82,7 +85,8 @@ def model_server(*arguments):
 
 
 def measure(name, mode, base_url):
-    home = f"{name}_{mode}" if f"{name}_{mode}" in PACKAGES else name
+    is_stored = mode in ("sqlite", "approval")
+    home = f"{name}_sqlite" if is_stored and f"{name}_sqlite" in PACKAGES else name
     command = [python(home), HERE / "measure.py", name, mode, base_url]
     env = {**QUIET, "OPENAI_BASE_URL": base_url}
     return json.loads(subprocess.check_output(command, env=env, timeout=300))
@@ -90,7 +94,7 @@ def measure(name, mode, base_url):
 
 def print_table(medians):
     peers = [name for name in medians if name in PEERS] if "onceward" in medians else []
-    heads = [name if name == "floor" else f"{name} {version(name)}" for name in medians]
+    heads = [name if name.startswith("floor") else f"{name} {version(name)}" for name in medians]
     heads += ["best peer / onceward"] * bool(peers)
     print("| Median |", " | ".join(heads), "|\n|---" + "|--:" * len(heads) + "|")
     for key, label in FIGURES.items():
@@ -102,7 +106,7 @@ def print_table(medians):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=["onceward", *PEERS, "floor"])
+    parser.add_argument("names", nargs="*", default=["onceward", *PEERS, "floor", "floor_commits"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--json", type=Path, help="also write every sample here")
     args = parser.parse_args()

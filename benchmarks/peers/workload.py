@@ -10,10 +10,19 @@ tool_runs: list[tuple[int, int]] = []
 
 
 class Driver(Protocol):
-    """`drivers/<name>.py` defines `async def build(base_url: str, db: str | None) -> Driver`."""
+    """`drivers/<name>.py` defines `async def build(base_url, db, approvals=False) -> Driver`.
+
+    With `approvals`, the tool `add` needs the user's approval.
+    """
 
     async def turn(self, prompt: str, session: str) -> str:
         """Run one turn in a session that is stored in `db`, and return the final text."""
+
+    async def propose(self, prompt: str, session: str) -> Any:
+        """Run a turn up to its question, store it, and return what a client would hold on to."""
+
+    async def approve(self, question: Any, session: str) -> str:
+        """Approve, as a later request would, and return the final text."""
 
     def stream(self, prompt: str) -> AsyncIterator[str]:
         """Run one turn, yielding each text delta."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -513,7 +514,7 @@ class StreamEvent:
 
     def to_dict(self) -> Json:
         """Return the fields that are set, as JSON-compatible data with camelCase keys."""
-        given = ((key, getattr(self, name)) for name, key in _EVENT_KEYS.items())
+        given = zip(_EVENT_KEYS.values(), _event_values(self), strict=True)
         fields = {key: value for key, value in given if value is not None}
         return fields | {"result": self.result.to_dict()} if self.result else fields
 
@@ -600,3 +601,4 @@ class SessionUpdate(_Value):
 
 
 _EVENT_KEYS = {name: to_camel(name) for name in StreamEvent.__slots__}
+_event_values = attrgetter(*_EVENT_KEYS)

@@ -292,7 +292,8 @@ async def test_requests_are_valid_at_every_history_limit(start, model, bank, lim
         asked = await user.chat("This much")
         model.add("Press the button", "Done")
         await user.chat("yes")
-        assert (await user.confirm(asked, approve=round != 1)).message == "Done"
+        ours = "\n\ntransfer was declined, and did not run." * (round == 1)
+        assert (await user.confirm(asked, approve=round != 1)).message == f"Done{ours}"
     assert bank.received == [("Landlord", 1), ("Landlord", 3)]
 
 

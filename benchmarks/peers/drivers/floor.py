@@ -35,7 +35,7 @@ class Floor:
     def __init__(self, base_url, db):
         self.url = f"{base_url}/chat/completions"
         self.client = aiohttp.ClientSession(headers=HEADERS, raise_for_status=True)
-        self.db = sqlite3.connect(db or ":memory:")
+        self.db = sqlite3.connect(db or ":memory:", check_same_thread=False)
         self.db.executescript(TABLES)
 
     def post(self, messages, **more):
@@ -43,19 +43,44 @@ class Floor:
         body = {"model": MODEL, "messages": [system, *messages], "tools": SCHEMAS, **more}
         return self.client.post(self.url, data=orjson.dumps(body))
 
-    async def turn(self, prompt, session):
+    def history(self, session):
         rows = self.db.execute("SELECT body FROM messages WHERE session=? ORDER BY seq", [session])
-        messages = [orjson.loads(body) for (body,) in rows]
-        stored = len(messages)
-        messages.append({"role": "user", "content": prompt})
-        while messages[-1]["role"] != "assistant":
-            async with self.post(messages) as response:
-                reply = orjson.loads(await response.read())["choices"][0]["message"]
-            messages += [reply, *[await run_tool(call) for call in reply.get("tool_calls", ())]]
-        new = [(session, i, orjson.dumps(m)) for i, m in enumerate(messages[stored:], stored)]
+        return [orjson.loads(body) for (body,) in rows]
+
+    def store(self, session, messages, first):
+        new = [(session, i, orjson.dumps(m)) for i, m in enumerate(messages[first:], first)]
         with self.db:
             self.db.executemany("INSERT INTO messages VALUES (?, ?, ?)", new)
+
+    async def ask(self, messages):
+        async with self.post(messages) as response:
+            messages.append(orjson.loads(await response.read())["choices"][0]["message"])
+
+    async def finish(self, messages):
+        while calls := messages[-1].get("tool_calls"):
+            messages += [await run_tool(call) for call in calls]
+            await self.ask(messages)
         return messages[-1]["content"]
+
+    async def turn(self, prompt, session):
+        stored = len(messages := self.history(session))
+        messages.append({"role": "user", "content": prompt})
+        await self.ask(messages)
+        text = await self.finish(messages)
+        self.store(session, messages, stored)
+        return text
+
+    async def propose(self, prompt, session):
+        stored = len(messages := self.history(session))
+        messages.append({"role": "user", "content": prompt})
+        await self.ask(messages)
+        self.store(session, messages, stored)
+
+    async def approve(self, question, session):
+        stored = len(messages := self.history(session))
+        text = await self.finish(messages)
+        self.store(session, messages, stored)
+        return text
 
     async def stream(self, prompt):
         messages = [{"role": "user", "content": prompt}]
@@ -76,5 +101,5 @@ class Floor:
         self.db.close()
 
 
-async def build(base_url, db):
+async def build(base_url, db, approvals=False):
     return Floor(base_url, db)

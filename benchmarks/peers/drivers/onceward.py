@@ -2,7 +2,7 @@
 
 from workload import API_KEY, MODEL, SYSTEM, TOOLS
 
-from onceward import Agent, App, SessionSettings
+from onceward import Agent, App, SessionSettings, tool
 
 
 class Onceward:
@@ -12,6 +12,12 @@ class Onceward:
 
     async def turn(self, prompt, session):
         return (await self.runtime.session(session).chat(prompt)).message
+
+    async def propose(self, prompt, session):
+        return (await self.runtime.session(session).chat(prompt)).confirmation.id
+
+    async def approve(self, question, session):
+        return (await self.runtime.session(session).confirm(question)).message
 
     async def stream(self, prompt):
         self.streams += 1
@@ -23,8 +29,9 @@ class Onceward:
         await self.runtime.dispose()
 
 
-async def build(base_url, db):
-    agent = Agent(name="Bench", model=f"openai:{MODEL}", instructions=SYSTEM, tools=TOOLS)
+async def build(base_url, db, approvals=False):
+    tools = [tool(TOOLS[0], effect="side-effect"), *TOOLS[1:]] if approvals else TOOLS
+    agent = Agent(name="Bench", model=f"openai:{MODEL}", instructions=SYSTEM, tools=tools)
     # The other frameworks send the whole history and write no summary, so this app does the same.
     session = SessionSettings(max_history_messages=1000, summarize=False)
     app = App(name="Bench", agents=[agent], session=session)

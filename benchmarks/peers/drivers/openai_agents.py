@@ -6,6 +6,7 @@ from agents import (
     Agent,
     OpenAIChatCompletionsModel,
     Runner,
+    RunState,
     SQLiteSession,
     function_tool,
     set_tracing_disabled,
@@ -15,11 +16,13 @@ from workload import API_KEY, MODEL, SYSTEM, TOOLS, Driver
 
 
 class OpenAIAgents:
-    def __init__(self, base_url: str, db: str | None) -> None:
+    def __init__(self, base_url: str, db: str | None, approvals: bool) -> None:
         set_tracing_disabled(True)
         self.client = AsyncOpenAI(base_url=base_url, api_key=API_KEY)
         model = OpenAIChatCompletionsModel(MODEL, self.client)
-        tools = [function_tool(tool) for tool in TOOLS]
+        tools = [
+            function_tool(tool, needs_approval=approvals and tool is TOOLS[0]) for tool in TOOLS
+        ]
         self.agent = Agent(name="bench", instructions=SYSTEM, model=model, tools=tools)
         self.db = db
         self.sessions: dict[str, SQLiteSession] = {}
@@ -28,6 +31,20 @@ class OpenAIAgents:
         if session not in self.sessions:
             self.sessions[session] = SQLiteSession(session, self.db)
         result = await Runner.run(self.agent, prompt, session=self.sessions[session])
+        return str(result.final_output)
+
+    async def propose(self, prompt: str, session: str) -> str:
+        """The SDK leaves it to the app to store a paused run. That write is not counted."""
+        if session not in self.sessions:
+            self.sessions[session] = SQLiteSession(session, self.db)
+        paused = await Runner.run(self.agent, prompt, session=self.sessions[session])
+        return paused.to_state().to_string()
+
+    async def approve(self, question: str, session: str) -> str:
+        state = await RunState.from_string(self.agent, question)
+        for each in state.get_interruptions():
+            state.approve(each)
+        result = await Runner.run(self.agent, state, session=self.sessions[session])
         return str(result.final_output)
 
     async def stream(self, prompt: str) -> AsyncIterator[str]:
@@ -42,5 +59,5 @@ class OpenAIAgents:
         await self.client.close()
 
 
-async def build(base_url: str, db: str | None) -> Driver:
-    return OpenAIAgents(base_url, db)
+async def build(base_url: str, db: str | None, approvals: bool = False) -> Driver:
+    return OpenAIAgents(base_url, db, approvals)

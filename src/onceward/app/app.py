@@ -1,6 +1,5 @@
 """`App`: an app's agents and settings, and the ways to run it."""
 
-import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from os import PathLike
@@ -203,8 +202,9 @@ class App(AppFields):
             asking.append(program)
             return
         from onceward.mcp.serving import serve
+        from onceward.server.serve import run
 
-        asyncio.run(serve(program.compiled(options), host, port, **options))
+        run(serve(program.compiled(options), host, port, **options))
 
     def save(
         self,

@@ -202,15 +202,14 @@ def start(
     has_worker: Annotated[
         bool, Option("--worker/--no-worker", help="Whether this process does the work that is due.")
     ] = True,
+    workers: Annotated[
+        int, Option(min=1, max=256, help="The number of processes that share the port.")
+    ] = 1,
 ) -> None:
     """Serve an app over HTTP and MCP. Callers must send ONCEWARD_API_KEY, if that is set."""
-    import asyncio
+    from onceward.cli.start import Start
 
-    from onceward.cli.chat import with_model
-    from onceward.mcp.serving import serve
-
-    definition, chosen = with_model(app, provider, model)
-    asyncio.run(serve(definition, host, port, model=chosen, worker=has_worker))
+    Start(app, provider, model, has_worker).serve(host, port, workers)
 
 
 @commands.command()

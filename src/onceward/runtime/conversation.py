@@ -2,6 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar, Unpack
 
@@ -77,19 +78,24 @@ class _Unread:
     """Buffers a turn's events. A reader that falls too far behind gets only the result."""
 
     def __init__(self) -> None:
-        self._queue: asyncio.Queue[StreamEvent | None] = asyncio.Queue()
+        self._events: deque[StreamEvent | None] = deque()
         self._size = 0
         self._has_overflowed = False
+        self._arrival: asyncio.Future[None] | None = None
 
     def put(self, event: StreamEvent | None) -> None:
         self._has_overflowed |= self._size > MAX_UNREAD
         if not (event and self._has_overflowed):
             self._size += _size(event)
-            self._queue.put_nowait(event)
+            self._events.append(event)
+            if self._arrival and not self._arrival.done():
+                self._arrival.set_result(None)
 
     async def get(self) -> StreamEvent | None:
-        event = await self._queue.get()
-        self._size -= _size(event)
+        if not self._events:
+            self._arrival = asyncio.get_running_loop().create_future()
+            await self._arrival
+        self._size -= _size(event := self._events.popleft())
         return event
 
 
@@ -118,14 +124,15 @@ async def stream_call(
     events = _Unread()
     result = turn = begin(asked, options, events.put)
     if isinstance(turn, Turn):
-        waiter = asyncio.create_task(turn.result())
+        waiter = asyncio.create_task(turn.result()) if options.get("timeout") else turn.task
         waiter.add_done_callback(lambda _: events.put(None))
         try:
             while event := await events.get():
                 if event.type != "result":  # after a timeout, the caller's result is another
                     yield event
         except BaseException:
-            waiter.cancel()
+            if waiter is not turn.task:
+                waiter.cancel()
             turn.abandon()
             raise
         result = waiter.result()

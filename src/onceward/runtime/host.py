@@ -130,7 +130,7 @@ class Host(Admin):
 
     def listeners(self, *own: Listener | None) -> tuple[Listener, ...]:
         every = *own, self._on_event and self._call_on_event, *self.watchers
-        return tuple(map(_on_this_loop, filter(None, every)))
+        return (_on_this_loop(*filter(None, every)),) if any(every) else ()
 
     def sweep_if_due(self) -> None:
         if (now := self._engine.now()) - self._swept_at >= SWEEP_EVERY_MS and not self._closing:
@@ -191,14 +191,15 @@ class Host(Admin):
         await self.tracing.close()
 
 
-def _on_this_loop(listener: Listener) -> Listener:
-    """Wrap a listener so that it runs on this loop, even if a blocking tool's thread emits."""
+def _on_this_loop(*listeners: Listener) -> Listener:
+    """Join listeners into one that runs on this loop, even if a blocking tool's thread emits."""
     loop, thread = asyncio.get_running_loop(), threading.get_ident()
 
     def listen(event: StreamEvent) -> None:
         if threading.get_ident() == thread:
-            listener(event)
+            for listener in listeners:
+                listener(event)
         elif not loop.is_closed():
-            loop.call_soon_threadsafe(listener, event)
+            loop.call_soon_threadsafe(listen, event)
 
     return listen

@@ -86,9 +86,9 @@ class RunQueue:
 
         def store(sql: Sql) -> None:
             if row.kind != "call":
-                runs.finish(sql, row.id, status, dumps(reply), row.request)
+                runs.finish(sql, row, status, dumps(reply), row.request)
             # No guardrail has seen a call's arguments, so only their hash is kept.
-            elif runs.finish(sql, row.id, status, dumps(reply), digest(row.request)):
+            elif runs.finish(sql, row, status, dumps(reply), digest(row.request)):
                 ending = {key: reply["result"][key] for key in ("requestId", "status", "error")}
                 session_id = reply["sessionInfo"]["sessionId"]
                 updates.add(sql, row.session, session_id, {"type": "finished", **ending})

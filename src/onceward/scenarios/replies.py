@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 import orjson
-from pydantic import Field, JsonValue, RootModel
+from pydantic import Field, JsonValue
 
 from onceward._base.json_values import Json, as_text
 from onceward.config.document import Document
 from onceward.config.mistakes import Mistakes
 from onceward.definition.settings import Declared
 from onceward.definition.specs import AgentSpec, Definition, Model
+from onceward.errors import config_error
 from onceward.llm import pipeline
 from onceward.llm.calls import read_arguments, tool_call, tool_calls
 from onceward.llm.defaults import Step
@@ -46,13 +47,15 @@ def write(scenario: Path, replies: list[Json]) -> None:
 def replayed(scenario: Path, by: str | None = None) -> ScriptedModel:
     """Return a model that gives the recorded replies of the app's models, or those `by` a user."""
     mistakes = Mistakes(document := Document.read(beside(scenario)))
-    saved: Any = mistakes.read(RootModel[list[_Reply]], document.value)
+    if not isinstance(document.value, list):
+        raise config_error([f"{beside(scenario)} is damaged. Record it again."])
+    saved = [mistakes.read(_Reply, each, n) for n, each in enumerate(document.value)]
     mistakes.raise_any()
     return ScriptedModel(
         *(
             [reply.text or "", *(tool_call("", c.tool, as_text(c.arguments)) for c in reply.calls)]
-            for reply in saved.root
-            if reply.by == by
+            for reply in saved
+            if reply and reply.by == by
         )
     )
 

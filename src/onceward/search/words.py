@@ -3,6 +3,8 @@
 import html
 import re
 import unicodedata
+from collections.abc import Callable
+from functools import cache, partial
 
 STOP_WORDS = frozenset(
     re.findall(
@@ -23,18 +25,24 @@ FUNCTION_WORDS = STOP_WORDS | frozenset(
 )
 """A longer stop list for searching prose. The extra words can matter in a tool's name."""
 
-_CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+
+def _when_needed(pattern: str) -> Callable[[], re.Pattern[str]]:
+    """Put off compiling a pattern. Those with wide ranges would slow down every import."""
+    return cache(partial(re.compile, pattern))
+
+
+_CAMEL_CASE_BOUNDARY = _when_needed(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _HAN = "\u3400-\u9fff\U00020000-\U0003134f"
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul do not put a space between all words.
 _RUNNING = f"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff{_HAN}"
-_UNSPACED = re.compile(f"[{_RUNNING}]+(?:\\n[{_RUNNING}]+)*|[\uac00-\ud7af]+")
-_WORD_BY_ITSELF = re.compile(f"[{_HAN}]|^[\uac00-\ud7af]")
-_HYPHEN = re.compile(r"[-\u2010\u2011](?:[ \t]*\n[ \t]*)?")
-_HYPHENATED = re.compile(rf"\b[^\W\d_]++(?:{_HYPHEN.pattern}[^\W\d_]++)+")
-_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
+_UNSPACED = _when_needed(f"[{_RUNNING}]+(?:\\n[{_RUNNING}]+)*|[\uac00-\ud7af]+")
+_WORD_BY_ITSELF = _when_needed(f"[{_HAN}]|^[\uac00-\ud7af]")
+_HYPHEN = r"[-\u2010\u2011](?:[ \t]*\n[ \t]*)?"
+_HYPHENATED = _when_needed(rf"\b[^\W\d_]++(?:{_HYPHEN}[^\W\d_]++)+")
+_ESCAPE = _when_needed(r"\\u([0-9a-fA-F]{4})")
 # Soft hyphens, joiners and direction marks; and the accents of Latin, Greek, Cyrillic, Hebrew and
 # Arabic, which people leave out. In other scripts a mark is part of a letter.
-_IGNORED = re.compile(
+_IGNORED = _when_needed(
     "(?:\u00ad\\n)|[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff\u0300-\u036f"
     "\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0610-\u061a\u0640\u064b-\u065f\u0670]"
 )
@@ -47,7 +55,7 @@ _PLAINER = str.maketrans(
 
 def terms(text: str) -> list[str]:
     """Return what a text is indexed or searched by: its words, and each hyphenated one as one."""
-    joined = (_HYPHEN.sub("", word) for word in _HYPHENATED.findall(_plain(text)))
+    joined = (re.sub(_HYPHEN, "", word) for word in _HYPHENATED().findall(_plain(text)))
     return [*words(text), *words(" ".join(joined))]
 
 
@@ -56,23 +64,23 @@ def words(text: str) -> list[str]:
 
     A script that puts no space between words gives overlapping pairs of characters.
     """
-    spaced = _UNSPACED.sub(_character_pairs, _plain(text))
+    spaced = _UNSPACED().sub(_character_pairs, _plain(text))
     found = "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in spaced).split()
     parts = [
         part
         for word in found
-        if _CAMEL_CASE_BOUNDARY.search(word)
-        for part in _CAMEL_CASE_BOUNDARY.split(word)
+        if _CAMEL_CASE_BOUNDARY().search(word)
+        for part in _CAMEL_CASE_BOUNDARY().split(word)
     ]
     return [word.casefold().translate(_PLAINER) for word in (*found, *parts)]
 
 
 def _plain(text: str) -> str:
-    text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), html.unescape(text))
-    return unicodedata.normalize("NFC", _IGNORED.sub("", unicodedata.normalize("NFKD", text)))
+    text = _ESCAPE().sub(lambda found: chr(int(found[1], 16)), html.unescape(text))
+    return unicodedata.normalize("NFC", _IGNORED().sub("", unicodedata.normalize("NFKD", text)))
 
 
 def _character_pairs(found: re.Match[str]) -> str:
     run = found[0].replace("\n", "")
     pairs = [run[at : at + 2] for at in range(len(run) - 1)]
-    return f" {' '.join([*pairs, *_WORD_BY_ITSELF.findall(run)]) or run} "
+    return f" {' '.join([*pairs, *_WORD_BY_ITSELF().findall(run)]) or run} "

@@ -1,8 +1,8 @@
 """Slow and streamed responses. If the client disconnects, their work is cancelled."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Coroutine
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
 import orjson
@@ -11,9 +11,6 @@ from starlette.types import Receive, Scope, Send
 
 HEARTBEAT = 15.0
 """Seconds between the comments that keep a proxy from closing a quiet stream."""
-MAX_READY = 32
-"""The most frames that are buffered for a slow client before the producer has to wait."""
-
 
 STREAMS: Any = {200: {"content": {"text/event-stream": {}}}}
 """The `responses` of a route that streams, for the OpenAPI document."""
@@ -35,10 +32,8 @@ class Later(Response):
         self._work = work
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def answer() -> None:
+        async with _while_connected(receive):
             await (await self._work)(scope, receive, send)
-
-        await _while_connected(answer(), receive)
 
 
 class EventStream(Response):
@@ -54,53 +49,39 @@ class EventStream(Response):
         self._frames = frames
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await _while_connected(self._send_frames(send), receive)
+        def write(body: bytes, *, more: bool = True) -> Awaitable[None]:
+            return send({"type": "http.response.body", "body": body, "more_body": more})
 
-    async def _send_frames(self, send: Send) -> None:
-        """Send the frames, joining those that are ready together so that fewer writes are made."""
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        ready: asyncio.Queue[bytes | None] = asyncio.Queue(MAX_READY)
-
-        async def fill() -> None:
-            async with aclosing(self._frames) as frames:
-                async for each in frames:
-                    await ready.put(each)
-            await ready.put(None)
-
-        async def beat() -> None:
-            while True:
-                await asyncio.sleep(HEARTBEAT)
-                await ready.put(b":\n\n")
-
-        async def take() -> list[bytes | None]:
-            return [await ready.get(), *(ready.get_nowait() for _ in range(ready.qsize()))]
-
-        async def write(taken: list[bytes | None], *, more: bool) -> None:
-            body = b"".join(filter(None, taken))
-            await send({"type": "http.response.body", "body": body, "more_body": more})
-
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(fill())
-            beating = tasks.create_task(beat())
-            while None not in (taken := await take()):
-                await write(taken, more=True)
-            beating.cancel()
-        await write(taken, more=False)
+        async with _while_connected(receive, lambda: write(b":\n\n")), aclosing(self._frames):
+            async for each in self._frames:
+                await write(each)
+        await write(b"", more=False)
 
 
-async def _while_connected(work: Coroutine[Any, Any, None], receive: Receive) -> None:
-    """Run `work` until it ends or the client disconnects."""
+@asynccontextmanager
+async def _while_connected(
+    receive: Receive, beat: Callable[[], Awaitable[None]] | None = None
+) -> AsyncIterator[None]:
+    """Cancel the block if the client disconnects. Until then, call `beat` at intervals."""
 
     async def watch() -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
-        task.cancel()
+        while True:
+            try:
+                async with asyncio.timeout(HEARTBEAT if beat else None):
+                    if (await receive())["type"] == "http.disconnect":
+                        return connection.reschedule(0)
+            except TimeoutError:
+                assert beat
+                await beat()
 
-    task, watcher = asyncio.create_task(work), asyncio.create_task(watch())
     try:
-        await task
-    except asyncio.CancelledError:
-        if not watcher.done():
+        async with asyncio.timeout(None) as connection:
+            watcher = asyncio.create_task(watch())
+            try:
+                yield
+            finally:
+                watcher.cancel()
+    except TimeoutError:
+        if not connection.expired():
             raise
-    finally:
-        watcher.cancel()

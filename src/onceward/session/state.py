@@ -12,7 +12,7 @@ from onceward.session import events as e
 from onceward.session.model_history import ModelHistory, notice, waiting
 from onceward.session.sizes import clipped_json
 
-SNAPSHOT_VERSION = 6
+SNAPSHOT_VERSION = 7
 """Raise this number when `State` or the fold changes. Older snapshots are then ignored."""
 
 CALL_NOTES = "call"

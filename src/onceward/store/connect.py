@@ -10,6 +10,7 @@ from onceward.store.scheduler import Pool, SingleWriter
 from onceward.store.sqlite import SqliteConnection
 
 DEFAULT_URL = "sqlite:///.onceward/state.db"
+IN_MEMORY = ("sqlite://", "sqlite:///:memory:")
 POSTGRES_CONNECTIONS = 8
 SQLITE_READERS = 2
 
@@ -43,7 +44,7 @@ async def open_database(url: str, app: str, environment: str, *more: Migrations)
 
 
 def _database(url: str, keys: dict[str, str]) -> Database:
-    if url in ("sqlite://", "sqlite:///:memory:"):
+    if url in IN_MEMORY:
         return Database(SingleWriter(SqliteConnection(None), None), keys)
     if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")):
         to_file = partial(SqliteConnection, Path(path).expanduser().absolute())

@@ -446,6 +446,10 @@ CREATE INDEX onceward_uses_by_pool ON onceward_uses (app, environment, pool, at)
 CREATE INDEX onceward_uses_by_owner ON onceward_uses (app, environment, owner, pool, at)
 """
 
+_RUNS_IN_LINE = """
+CREATE INDEX onceward_runs_in_line ON onceward_runs (session, position) WHERE reply IS NULL
+"""
+
 Step = str | Callable[[Sql], None]
 """A migration step: SQL statements separated by semicolons, or a function."""
 MIGRATIONS: tuple[Step, ...] = (
@@ -464,6 +468,7 @@ MIGRATIONS: tuple[Step, ...] = (
     _OWNERS,
     _ORIGINALS,
     _LIMITS,
+    _RUNS_IN_LINE,
 )
 
 

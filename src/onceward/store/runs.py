@@ -3,6 +3,9 @@
 A worker leases a run while working on it, and a run is deleted with its session. A run stays
 `is_due` until it has a result and its callback, if any, has been delivered or abandoned.
 
+Only the first unfinished run of a session is due. Those behind it have `is_due = 2`, so that a long
+line costs nothing to look past.
+
 A run's `kind` is `execute` for the Execute API, and `call` for a conversation's call that was
 answered with 202. A `sync` run is made by the request that asked for it, and is stored only so that
 it has a status.
@@ -18,6 +21,9 @@ _FIELDS = """id, request, callback, status, reply, attempts, kind, session, toke
     lease_until > NOW_MS"""
 _SESSION = (
     f"SELECT uid FROM onceward_sessions WHERE {HERE} AND id = :session_id AND user_id = :user"
+)
+_IN_LINE = (
+    "SELECT id FROM onceward_runs WHERE session = :session AND reply IS NULL AND position > 0"
 )
 
 
@@ -50,14 +56,21 @@ class NewRun(NamedTuple):
 def add(sql: Sql, run: NewRun) -> bool:
     """Queue a run behind its session's earlier runs. Return False if it was queued before."""
     sql.change("DELETE FROM onceward_runs WHERE id = :id AND kind = 'sync'", id=run.id)
+    _lock_line(sql, run.session)
     is_new = sql.change(
-        """INSERT INTO onceward_runs VALUES (:id, :app, :environment, :session,
+        f"""INSERT INTO onceward_runs VALUES (:id, :app, :environment, :session,
             (SELECT COALESCE(MAX(position), 0) + 1 FROM onceward_runs WHERE session = :session),
-            :request, :callback, 'pending', NULL, 0, 0, 1, :kind, :token, 0)
+            :request, :callback, 'pending', NULL, 0, 0,
+            CASE WHEN EXISTS ({_IN_LINE}) THEN 2 ELSE 1 END, :kind, :token, 0)
         ON CONFLICT DO NOTHING""",
         **run._asdict(),
     )
     return bool(is_new)
+
+
+def _lock_line(sql: Sql, session: str) -> None:
+    """Keep a run from joining the line unseen while the one ahead of it finishes."""
+    sql.add("UPDATE onceward_sessions SET fence = fence WHERE uid = :session", session=session)
 
 
 def note_sync(
@@ -103,7 +116,7 @@ def find(sql: Sql, id: str, user_id: str | None = None) -> RunRow | None:
 
 def unfinished(sql: Sql, user_id: str) -> int:
     """Count the queued runs in a user's sessions that have no result yet."""
-    query = f"""SELECT COUNT(*) FROM onceward_runs WHERE is_due = 1 AND reply IS NULL
+    query = f"""SELECT COUNT(*) FROM onceward_runs WHERE is_due > 0 AND reply IS NULL
         AND session IN (SELECT uid FROM onceward_sessions WHERE {HERE} AND user_id = :user)"""
     [(count,)] = sql.all(query, user=user_id)
     return int(count)
@@ -140,7 +153,7 @@ def renew(sql: Sql, ids: Iterable[str], ms: int) -> None:
     sql.add(statement, ids=dumps(list(ids)), ms=ms)
 
 
-def finish(sql: Sql, id: str, status: str, reply: str, request: str) -> bool:
+def finish(sql: Sql, run: RunRow, status: str, reply: str, request: str) -> bool:
     """Store a run's result and release its lease. Return False if the run already has a result.
 
     A run with a callback stays due, and `attempts` restarts from 0 to count the deliveries.
@@ -149,7 +162,13 @@ def finish(sql: Sql, id: str, status: str, reply: str, request: str) -> bool:
             token = NULL, attempts = 0, lease_until = 0,
             is_due = CASE WHEN callback IS NULL THEN 0 ELSE 1 END
         WHERE id = :id AND reply IS NULL"""
-    return bool(sql.change(statement, id=id, status=status, reply=reply, request=request))
+    _lock_line(sql, run.session)
+    is_first = sql.change(statement, id=run.id, status=status, reply=reply, request=request)
+    next_run = (
+        f"UPDATE onceward_runs SET is_due = 1 WHERE id = ({_IN_LINE} ORDER BY position LIMIT 1)"
+    )
+    sql.add(next_run, session=run.session)
+    return bool(is_first)
 
 
 def called_back(sql: Sql, id: str) -> None:

@@ -19,6 +19,8 @@ from pydantic.alias_generators import to_snake
 from onceward._base.json_values import Json
 from onceward.tools.annotations import InputGuard, is_context, split_guards
 
+_REST, _ANY_STYLE = docstring_parser.Style.REST, docstring_parser.Style.AUTO
+
 
 class Signature:
     """What a callable says about itself.
@@ -54,7 +56,9 @@ class Signature:
 
     @cached_property
     def doc(self) -> docstring_parser.Docstring:
-        return docstring_parser.parse(inspect.cleandoc(next(filter(None, self._texts()), "")))
+        text = inspect.cleandoc(next(filter(None, self._texts()), ""))
+        is_prose = not any(mark in text for mark in ":@\n")  # so there is no style to work out
+        return docstring_parser.parse(text, _REST if is_prose else _ANY_STYLE)
 
     @property
     def guards(self) -> dict[str, list[InputGuard]]:

@@ -4,64 +4,26 @@ A turn is two model calls with a tool between them, and its answer comes in 20 c
 conversation sends its next message as soon as it has an answer. Any error ends the run.
 """
 
-import argparse
 import asyncio
 import itertools
-import re
-import resource
 import statistics
-import tempfile
 import time
 import uuid
 from collections import Counter
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import NamedTuple
+from contextlib import ExitStack
 
 import aiohttp
 import orjson
 
+from benchmarks.load import servers
+from benchmarks.load.servers import cpu_seconds, megabytes, on_sqlite
 from benchmarks.peers.run import model_server
-from tests.support.platforms import ADMIN, Project, running_platform
-from tests.support.serving import KEY, served
-from tests.support.stores import running_postgres
 
-APP = Path(__file__).with_name("load_app.py")
 CHUNKS, TURNS_IN_A_SESSION = 20, 5
-
-
-class Target(NamedTuple):
-    urls: list[str]
-    pids: list[int]
-    key: str = KEY
 
 
 class Refused(Exception):
     """The server is at its capacity, and has said for how many seconds to wait."""
-
-
-@contextmanager
-def on_sqlite(folder, model, **env):
-    with served(folder, APP, OPENAI_BASE_URL=model, **env) as api:
-        yield Target([api.url], [api.process.pid])
-
-
-@contextmanager
-def on_postgres(folder, model):
-    with running_postgres() as postgres, ExitStack() as stack:
-        env = {"OPENAI_BASE_URL": model, "ONCEWARD_DATABASE_URL": postgres.new_store()}
-        apis = [stack.enter_context(served(folder, APP, **env)) for _ in range(2)]
-        yield Target([api.url for api in apis], [api.process.pid for api in apis])
-
-
-@contextmanager
-def on_the_platform(folder, model):
-    with running_platform(folder, "--allow-network", "127.0.0.1/32") as platform:
-        project = Project(folder / "app", platform)
-        project.write("src/app.py", APP.read_text())
-        project.write(".env/local", f"OPENAI_BASE_URL={model}")
-        url = platform.environment(project.deploy()["appId"]).url
-        yield Target([url], [platform.process.pid, *platform.descendants()], ADMIN)
 
 
 async def turn(client, url, session, number):
@@ -78,6 +40,15 @@ async def turn(client, url, session, number):
     assert stream.count(b"event: text") == CHUNKS
 
 
+async def agno_turn(client, url, session, number):
+    form = {"message": f"chunks {CHUNKS} 0", "session_id": session}
+    async with client.post(f"{url}/agents/adder/runs", data=form) as response:
+        stream = await response.read()
+    answer = orjson.loads(stream.rpartition(b"data: ")[2])["content"]
+    assert answer.startswith(f"sum=5 messages={4 * number + 3} "), answer
+    assert stream.count(b'"content":" tok"') == CHUNKS - 1
+
+
 async def converse(target, conversations, turns, refusals=None):
     """The seconds that each turn took. Turns alternate between the target's processes."""
     times = []
@@ -91,7 +62,9 @@ async def converse(target, conversations, turns, refusals=None):
             began = time.perf_counter()
             while True:
                 try:
-                    await turn(client, next(urls), session, number)
+                    await (agno_turn if target.is_agno else turn)(
+                        client, next(urls), session, number
+                    )
                     break
                 except Refused as refusal:
                     assert refusals is not None, "the server answered 503"
@@ -106,19 +79,15 @@ async def converse(target, conversations, turns, refusals=None):
     return times
 
 
-def megabytes(pid, field):
-    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
-
-
 def latency(folder):
     rows = ["| Server | At once | Turns a second | Added, median | Added, 99th | Peak MB |"]
     rows.append("|---|--:|--:|--:|--:|--:|")
     with model_server("1") as model:
-        for server in (on_sqlite, on_postgres, on_the_platform):
+        for server in (on_sqlite, servers.on_postgres, servers.on_the_platform, servers.on_agno):
             (here := folder / server.__name__).mkdir()
             with server(here, model) as target:
                 asyncio.run(converse(target, 10, 1))
-                for conversations in (100, 1000):
+                for conversations in (100,) if target.is_agno else (100, 1000):
                     times = asyncio.run(converse(target, conversations, 5))
                     added = statistics.quantiles([(each - 2) * 1000 for each in times], n=100)
                     cells = (
@@ -131,6 +100,26 @@ def latency(folder):
                     )
                     rows.append(f"| {' | '.join(map(str, cells))} |")
     print(*rows, sep="\n", flush=True)
+
+
+def cpu(folder, rounds=3):
+    """Turns for each second of the server's CPU. The servers take turns, so noise hits all alike."""
+    kinds = {"Onceward": on_sqlite, servers.FIRST_RELEASE: servers.on_the_first_release}
+    with model_server("1") as model, ExitStack() as stack:
+        targets = {}
+        for name, server in (kinds | {"Agno": servers.on_agno}).items():
+            (folder / name).mkdir()
+            targets[name] = stack.enter_context(server(folder / name, model))
+            asyncio.run(converse(targets[name], 10, 1))
+        for conversations, names in (25, targets), (100, kinds), (1000, kinds):
+            rates = {name: [] for name in names}
+            for _, name in itertools.product(range(rounds), names):
+                before = cpu_seconds(*targets[name].pids)
+                done = len(asyncio.run(converse(targets[name], conversations, 3)))
+                rates[name].append(done / (cpu_seconds(*targets[name].pids) - before))
+            ours, *_ = (medians := {k: statistics.median(v) for k, v in rates.items()}).values()
+            cells = (f"{name} {rate:.0f} ({ours / rate:.1f})" for name, rate in medians.items())
+            print(f"Turns a CPU second, {conversations} at once:", ", ".join(cells), flush=True)
 
 
 def memory(folder):
@@ -148,18 +137,3 @@ def capacity(folder):
         print(f"3,000 at once: {refusals['503']:,} refusals, and all answered. Peak {peak:.0f} MB")
         after = statistics.median(asyncio.run(converse(target, 100, 1))) - 2
         print(f"100 at once after that: no refusal, and a median of {after * 1000:.0f} ms added")
-
-
-def main():
-    parts = {part.__name__: part for part in (latency, memory, capacity)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default, all")
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65_536), most))
-    for name in parser.parse_args().parts or parts:
-        with tempfile.TemporaryDirectory() as folder:
-            parts[name](Path(folder))
-
-
-if __name__ == "__main__":
-    main()
