@@ -10,7 +10,7 @@ import uuid
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks.load_app import app
+from benchmarks.load.app import app
 from benchmarks.peers.run import model_server
 
 ROUNDS, TURNS = 9, 50

@@ -1,4 +1,4 @@
-"""The app that the load test talks to. Its tool declares no effect, so each call is recorded as one."""
+"""The load test's app. Its tool declares no effect, so each call is recorded as one."""
 
 from onceward import Agent, App, SessionSettings, tool
 

@@ -103,7 +103,7 @@ def latency(folder):
 
 
 def cpu(folder, rounds=3):
-    """Turns for each second of the server's CPU. The servers take turns, so noise hits all alike."""
+    """Turns for each second of the server's CPU. The servers alternate, so noise hits all alike."""
     kinds = {"Onceward": on_sqlite, servers.FIRST_RELEASE: servers.on_the_first_release}
     with model_server("1") as model, ExitStack() as stack:
         targets = {}

@@ -14,7 +14,10 @@ READY_FOR_QUERY = b"Z\0\0\0\5"
 
 def postgres(folder):
     with model_server() as model, running_postgres() as server:
-        url, main = server.new_store(), (server.folder / "postmaster.pid").read_text().split()[0]
+        url, main = (
+            server.new_store(),
+            next(server.folder.rglob("postmaster.pid")).read_text().split()[0],
+        )
 
         def its_cpu():
             children = Path(f"/proc/{main}/task/{main}/children").read_text().split()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, Unpack
 import orjson
 from pydantic import JsonValue
 
+from onceward._base.fast_loop import run_server
 from onceward._base.opening import Opening
 from onceward.app.agent import Agent
 from onceward.app.app_fields import CONFIG_FILE, AppFields, Lifespan, OrchestratorType
@@ -202,9 +203,8 @@ class App(AppFields):
             asking.append(program)
             return
         from onceward.mcp.serving import serve
-        from onceward.server.serve import run
 
-        run(serve(program.compiled(options), host, port, **options))
+        run_server(serve(program.compiled(options), host, port, **options))
 
     def save(
         self,

@@ -6,6 +6,7 @@ Each command imports what it needs when it runs, so that `--help` is quick.
 import logging
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -297,8 +298,8 @@ def main(app_module: str | None = None) -> None:
     run(commands)
 
 
-def run(program: typer.Typer) -> None:
-    """Run a Typer app. An error that the user can fix is printed as a message, not a traceback."""
+def run(program: Callable[[], object]) -> None:
+    """Run a command. An error that the user can fix is printed as a message, not a traceback."""
     os.environ.setdefault("LOG_LEVEL", "WARNING")
     progress = logging.getLogger("agent_runtime.knowledge")
     progress.setLevel(logging.INFO)

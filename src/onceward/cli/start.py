@@ -4,14 +4,18 @@ import os
 import socket
 import threading
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from onceward._base.fast_loop import run_server
+from onceward.cli import runner
 from onceward.cli.chat import with_model
-from onceward.errors import OncewardError, config_error
+from onceward.errors import config_error
 from onceward.mcp.serving import serve_on
 from onceward.server import processes
-from onceward.server.serve import api_key, bound, run
+from onceward.server.serve import api_key, bound
 from onceward.store.connect import IN_MEMORY
+from onceward.workspace.folder import workspace
 
 
 @dataclass(frozen=True)
@@ -31,14 +35,16 @@ class Start:
             if count == 1:
                 return self._serve_here(listener, None)
             os.environ["ONCEWARD_API_KEY"] = api_key(listener, os.environ)  # the same for all
-            return processes.supervise(self._serve_as_child, listener, count)
+            return processes.supervise(
+                partial(self._serve_as_child, workspace.root, workspace.entry), listener, count
+            )
 
     def _serve_here(self, listener: socket.socket, stop: threading.Event | None) -> None:
         definition, chosen = with_model(self.app, self.provider, self.model)
-        run(serve_on(listener, definition, stop, model=chosen, worker=self.has_worker))
+        run_server(serve_on(listener, definition, stop, model=chosen, worker=self.has_worker))
 
-    def _serve_as_child(self, listener: socket.socket, stop: threading.Event) -> None:
-        try:
-            self._serve_here(listener, stop)
-        except OncewardError as error:
-            raise SystemExit(f"Error: {error.message}") from None
+    def _serve_as_child(
+        self, root: Path, entry: Path | None, listener: socket.socket, stop: threading.Event
+    ) -> None:
+        workspace.root, workspace.entry = root, entry
+        runner.run(partial(self._serve_here, listener, stop))

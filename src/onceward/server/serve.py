@@ -1,15 +1,13 @@
 """Runs a server on a socket with uvicorn: binding, the API key, and graceful shutdown."""
 
-import asyncio
 import gc
 import os
 import secrets
 import socket
 import sys
 import threading
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -31,17 +29,6 @@ KEEP_ALIVE = 75
 
 This is longer than the usual proxy's timeout, so a connection is not closed as a proxy reuses it.
 """
-
-
-def run(main: Coroutine[Any, Any, None]) -> None:
-    """Run a server to its end, on uvloop where that exists."""
-    try:
-        from uvloop import new_event_loop
-    except ImportError:
-        asyncio.run(main)
-    else:
-        with asyncio.Runner(loop_factory=new_event_loop) as runner:
-            runner.run(main)
 
 
 def bound(host: str, port: int) -> socket.socket:
