@@ -107,11 +107,13 @@ def cpu(folder, rounds=3):
     kinds = {"Onceward": on_sqlite, servers.FIRST_RELEASE: servers.on_the_first_release}
     with model_server("1") as model, ExitStack() as stack:
         targets = {}
-        for name, server in (kinds | {"Agno": servers.on_agno}).items():
+        for name, server in (
+            kinds | {"bare": servers.on_a_bare_loop, "Agno": servers.on_agno}
+        ).items():
             (folder / name).mkdir()
             targets[name] = stack.enter_context(server(folder / name, model))
             asyncio.run(converse(targets[name], 10, 1))
-        for conversations, names in (25, targets), (100, kinds), (1000, kinds):
+        for conversations, names in (25, targets), (100, [*kinds, "bare"]), (1000, kinds):
             rates = {name: [] for name in names}
             for _, name in itertools.product(range(rounds), names):
                 before = cpu_seconds(*targets[name].pids)

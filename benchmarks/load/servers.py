@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -70,6 +71,13 @@ def on_agno(folder, model):
     env = peers.QUIET | {"OPENAI_BASE_URL": model}
     with listening(command, port, cwd=folder, env=env) as process:
         yield Target([f"http://127.0.0.1:{port}"], [process.pid], is_agno=True)
+
+
+@contextmanager
+def on_a_bare_loop(folder, model):
+    command = [sys.executable, peers.HERE / "floor_server.py", port := unused_port()]
+    with listening(command, port, cwd=folder, env={"OPENAI_BASE_URL": model}) as process:
+        yield Target([f"http://127.0.0.1:{port}"], [process.pid])
 
 
 def megabytes(pid, field):
