@@ -35,7 +35,7 @@ class Checks:
     def __init__(self, chance, connection):
         self._chance, self._connection = chance, connection
         self._seen = 0
-        self._by_key, self._sends = {}, Counter()
+        self._by_key, self._sends, self._told = {}, Counter(), {}
         self.effects, self.operations, self.violations = {}, {}, []
         self.approved, self.reviewed, self.withdrawn = set(), set(), set()
         """The ids that a user approved, that staff did, and that someone was told had ended."""
@@ -69,13 +69,14 @@ class Checks:
 
     def on_taken(self, operation):
         """The backend is about to act on a request."""
-        effect = self._by_key[operation.key]
-        if not operation.is_misreported:
+        effect = self._by_key.get(operation.key)  # `on_send` has complained if there is none
+        if effect and not operation.is_misreported:
             self.require(operation.status in (None, "failed"), effect, "it took effect twice")
             self.require(effect.state != "failed", effect, "it took effect after it had failed")
 
     def on_told(self, record):
         """A caller has been given a record."""
+        self._told[record.id] = record.state
         if record.state in NEVER_SENT:
             self.withdrawn.add(record.id)
             self.require(
@@ -103,6 +104,16 @@ class Checks:
             effect.state, effect.moved_at = move["to_state"], move["at"]
         for effect in dict.fromkeys(move["effect"] for move in moves):
             self._check_is_true(self.effects[effect], self.effects[effect].state)
+
+    def after_power_cut(self):
+        """Every send is still claimed, and whatever a caller was told has ended still has."""
+        rows = self._connection.rows("SELECT id, sends, state FROM onceward_ledger")
+        stored = {row["id"]: row for row in rows}
+        for id, sends in (+self._sends).items():
+            self.require(id in stored and stored[id]["sends"] >= sends, id, "its claim vanished")
+        for id, state in self._told.items():
+            was_kept = state not in SETTLED or stored[id]["state"] == self.effects[id].state
+            self.require(was_kept, id, f"a caller was told {state}, and that vanished")
 
     def at_the_end(self, records, inbox):
         """Faults have long stopped, and a worker of each version is running."""

@@ -67,6 +67,16 @@ MUTATIONS = {
     "an action that may have happened keeps its room": [
         ("limits.py", "state = 'failed'", "state IN ('failed', 'unknown', 'pending')"),
     ],
+    "a claim reaches the disk before its send": [
+        (
+            "sender.py",
+            "commit or ledger.database.write",
+            "commit or (lambda work: ledger.database.write(work, durable=False))",
+        ),
+    ],
+    "an outcome reaches the disk before it is told": [
+        ("sender.py", "durable=not is_light", "durable=False"),
+    ],
     "a partial saga goes to the inbox": [
         ("inbox.py", 'effects.state_conditions("partial")', "[]"),
     ],

@@ -76,6 +76,7 @@ class World:
         self.database = SimulatedDatabase(self.chance)
         self.checks = Checks(self.chance, self.database.connection)
         self.database.on_commit = self.checks.on_commit
+        self.database.on_power_cut = self._after_power_cut
         self.backend = Backend(self.chance, self.checks, self._send_webhook)
         self._processes, self._ledgers = [], {}
         self._version, self._keys = 1, itertools.count(1)
@@ -105,7 +106,12 @@ class World:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-        self.database.connection.close()
+        self.database.end()
+
+    def _after_power_cut(self):
+        for process in self._processes:
+            process.kill()
+        self.checks.after_power_cut()
 
     async def _supervise(self, place):
         """Keep one process running. In the calm, two of them run the app's two versions."""
