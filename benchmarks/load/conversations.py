@@ -26,10 +26,12 @@ class Refused(Exception):
     """The server is at its capacity, and has said for how many seconds to wait."""
 
 
-async def turn(client, url, session, number):
+async def turn(client, url, session, number, headers=None):
     """One turn, checked: the tool ran once, and the model saw the whole conversation."""
     body = {"message": f"chunks {CHUNKS} 0"}
-    async with client.post(f"{url}/v1/sessions/{session}/chat", json=body) as response:
+    async with client.post(
+        f"{url}/v1/sessions/{session}/chat", json=body, headers=headers
+    ) as response:
         if response.status == 503:
             raise Refused(float(response.headers["retry-after"]))
         stream = await response.read()

@@ -10,62 +10,72 @@ from contextlib import closing
 import aiohttp
 import orjson
 
-from benchmarks.load.conversations import CHUNKS, TURNS_IN_A_SESSION, turn
+from benchmarks.load.conversations import CHUNKS, turn
 from benchmarks.load.servers import cpu_seconds, megabytes, on_sqlite
 from benchmarks.peers.run import model_server
 from tests.support.serving import Api, execution
 
 STREAMS, TALKERS = 10_000, 500
-PAUSE = 16
-"""The most seconds that a customer takes to read an answer and write the next message."""
+TURNS_AT_A_PACE = 3
+PAUSES = 15, 8
+"""The mean seconds that a customer takes to read an answer and write again, at each pace."""
 
 
 def streams(folder):
     with model_server("1") as model, on_sqlite(folder, model) as target:
-        heard_at = asyncio.run(_talk_among_listeners(target))
-        peak = megabytes(target.pids[0], "VmHWM")
+        paces = asyncio.run(_talk_among_listeners(target))
+        print(f"Peak memory: {megabytes(target.pids[0], 'VmHWM'):.0f} MB")
     with closing(sqlite3.connect(folder / ".onceward/state.db")) as db:
         query = "SELECT effect, at FROM onceward_audit WHERE to_state = 'succeeded'"
-        delays = [heard_at[id] - at for id, at in db.execute(query) if id in heard_at]
-    assert len(delays) == TALKERS * (TURNS_IN_A_SESSION - 1), len(delays)
-    share = statistics.quantiles(delays, n=100)
-    print(f"Peak {peak:.0f} MB. From a stored outcome to its stream, of {len(delays):,}:", end=" ")
-    print(f"median {share[49]:.0f} ms, 99th {share[98]:.0f} ms, worst {max(delays):.0f} ms")
+        stored_at = dict(db.execute(query))
+    for pause, (busy, heard_at) in paces.items():
+        delays = [at - stored_at[id] for id, at in heard_at.items()]
+        assert len(delays) == TALKERS * TURNS_AT_A_PACE, len(delays)
+        share = statistics.quantiles(delays, n=100)
+        print(f"{TALKERS} talk with pauses of {pause} s: {busy:.0%} of a core.", end=" ")
+        print(f"From a stored outcome to its stream: median {share[49]:.0f} ms,", end=" ")
+        print(f"99th {share[98]:.0f} ms, worst {max(delays):.0f} ms")
 
 
 async def _talk_among_listeners(target):
-    """Return when each outcome reached its session's stream, in milliseconds since 1970."""
-    url, heard_at, opening = target.urls[0], {}, asyncio.Semaphore(200)
+    """For each pace, return the server's load and when each outcome reached its stream."""
+    url, tokens, heard_at, opening = target.urls[0], {}, {}, asyncio.Semaphore(200)
 
     async def open_stream(session):
-        """The session has had one call, and its stream is read up to the present."""
+        """Each customer has a token of their own and has had one call, which the stream gives."""
         async with opening:
-            call = {"tool": "add", "arguments": {"a": 2, "b": 3}}
+            async with client.post(f"{url}/v1/tokens", json={"userId": session}) as response:
+                own = tokens[session] = {"x-api-key": (await response.json())["token"]}
             if int(session) < TALKERS:
-                await turn(client, url, session, 0)
+                await turn(client, url, session, 0, own)
             else:
-                await (await client.post(f"{url}/v1/sessions/{session}/invoke", json=call)).read()
-            response = await client.get(f"{url}/v1/sessions/{session}/stream")
+                call = {"tool": "add", "arguments": {"a": 2, "b": 3}}
+                path = f"{url}/v1/sessions/{session}/invoke"
+                async with client.post(path, json=call, headers=own) as response:
+                    await response.read()
+            response = await client.get(f"{url}/v1/sessions/{session}/stream", headers=own)
             await response.content.readuntil(b": ready\n\n")
             return response
 
     async def listen(response):
         async for line in response.content:
-            if line.startswith(b'data: {"type":"effect"'):
+            if b'"type":"effect"' in line:
                 effect = orjson.loads(line[6:])["effect"]
                 if effect["state"] == "succeeded":
                     heard_at[effect["id"]] = time.time() * 1000
 
-    async def talk(session):
-        chance = random.Random(session)
-        for number in range(1, TURNS_IN_A_SESSION):
-            await asyncio.sleep(chance.uniform(0, PAUSE))
-            await turn(client, url, session, number)
+    async def talk(session, pause):
+        chance, first = random.Random(f"{session} {pause}"), 1 + len(paces) * TURNS_AT_A_PACE
+        for number in range(first, first + TURNS_AT_A_PACE):
+            await asyncio.sleep(chance.uniform(0, 2 * pause))
+            await turn(client, url, session, number, tokens[session])
 
+    paces = {}
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
         headers={"x-api-key": target.key, "accept": "text/event-stream"},
         timeout=aiohttp.ClientTimeout(),
+        raise_for_status=True,
     ) as client:
         responses = await asyncio.gather(*(open_stream(str(n)) for n in range(STREAMS)))
         listeners = [asyncio.create_task(listen(each)) for each in responses]
@@ -75,12 +85,17 @@ async def _talk_among_listeners(target):
         print(
             f"{STREAMS:,} idle streams: {(cpu_seconds(*target.pids) - before) / 15:.0%} of a core"
         )
-        await asyncio.gather(*(talk(str(n)) for n in range(TALKERS)))
-        await asyncio.sleep(2)
+        for pause in PAUSES:
+            before, began = cpu_seconds(*target.pids), time.monotonic()
+            await asyncio.gather(*(talk(str(n), pause) for n in range(TALKERS)))
+            busy = (cpu_seconds(*target.pids) - before) / (time.monotonic() - began)
+            await asyncio.sleep(2)
+            paces[pause] = busy, heard_at.copy()
+            heard_at.clear()
         assert not any(each.done() for each in listeners), "a stream was dropped"
         for each in listeners:
             each.cancel()
-    return heard_at
+    return paces
 
 
 def queue(folder):

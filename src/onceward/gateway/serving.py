@@ -25,7 +25,7 @@ from onceward.gateway.stdio import serve_stdio
 from onceward.ledger import Ledger
 from onceward.server import wire
 from onceward.server.access.limits import Capacity
-from onceward.server.access.middleware import AuthMiddleware, KeyCheck, admitting
+from onceward.server.access.middleware import AuthMiddleware, FixedKey, KeyCheck
 from onceward.server.ledger import LedgerService
 from onceward.server.serve import bound, listen, url_of
 from onceward.tools.http.message import is_loopback
@@ -100,7 +100,7 @@ def _client_check(env: Env, listener: socket.socket) -> KeyCheck | None:
     """Return the check of `onceward start`, which needs no key while only loopback can connect."""
     if is_loopback(listener.getsockname()[0]) and not env.get(CLIENT_KEY, "").strip():
         return None
-    return admitting(_key(env, CLIENT_KEY, "Other machines can reach this server"))
+    return FixedKey(_key(env, CLIENT_KEY, "Other machines can reach this server"))
 
 
 def _key(env: Env, variable: str, why_needed: str) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 from onceward.sandbox import protocol
 from onceward.sandbox.server import SandboxServer
 from onceward.server import serve
-from onceward.server.access.middleware import AuthMiddleware, admitting
+from onceward.server.access.middleware import AuthMiddleware, FixedKey
 
 
 def _listener(address: str) -> socket.socket:
@@ -39,7 +39,7 @@ def _exit_with_platform() -> None:
 
 async def _serve(scratch: Path) -> None:
     server = SandboxServer(scratch)
-    protected = AuthMiddleware(server.app, admitting(os.environ.pop(protocol.KEY)))
+    protected = AuthMiddleware(server.app, FixedKey(os.environ.pop(protocol.KEY)))
     try:
         async with server.running():
             await serve.listen(protected, _listener(os.environ[protocol.LISTEN]))

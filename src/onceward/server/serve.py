@@ -17,7 +17,7 @@ from onceward.ledger.ledger import Ledger
 from onceward.runtime.runtime import Runtime
 from onceward.server.access.limits import Capacity
 from onceward.server.access.logins import Logins
-from onceward.server.access.middleware import AuthMiddleware, admitting
+from onceward.server.access.middleware import AuthMiddleware, FixedKey
 from onceward.server.access.people import People
 from onceward.server.app import Mount, Service
 from onceward.tools.http.message import is_loopback
@@ -101,7 +101,7 @@ def behind_key(app: ASGIApp, key: str, ledger: Ledger, people: People) -> ASGIAp
     With no key, only this machine can use it.
     """
     logins = Logins(ledger.internal.resources.database, key)
-    return AuthMiddleware(app, admitting(key) if key else None, logins, people)
+    return AuthMiddleware(app, FixedKey(key) if key else None, logins, people)
 
 
 async def listen(
@@ -126,7 +126,7 @@ async def listen(
         timeout_keep_alive=KEEP_ALIVE,
         timeout_graceful_shutdown=TIME_TO_DRAIN,
     )
-    with _fewer_collections():
+    with _fewer_collections(), _quicker_switches():
         await _Server(config, on_stop, stop).serve([listener])
 
 
@@ -171,6 +171,21 @@ def _fewer_collections() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*usual)
+
+
+@contextmanager
+def _quicker_switches() -> Iterator[None]:
+    """Let a waiting thread run sooner.
+
+    The store's threads give up Python's lock for each statement. On a busy server, each would then
+    wait 5 ms to get it back.
+    """
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(min(usual, 0.0002))
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
 def _allow_many_sockets() -> None:

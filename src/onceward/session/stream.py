@@ -126,7 +126,9 @@ class _Cursor:
         """Yield the updates up to those of the event at `last_seq`."""
         while True:
             end = min(self._seq + PAGE, last_seq)
-            entries, stored = await self._database.read(partial(self._page, end=end))
+            entries, stored = await self._database.read(
+                partial(self._page, end=end), brief=end == last_seq
+            )
             found = [(at, type_adapter(SessionUpdate).validate_json(text)) for at, text in stored]
             for entry in entries:
                 given = self._translator.updates(entry, read(entry, self._session_id))

@@ -45,10 +45,10 @@ async def open_database(url: str, app: str, environment: str, *more: Migrations)
 
 def _database(url: str, keys: dict[str, str]) -> Database:
     if url in IN_MEMORY:
-        return Database(SingleWriter(SqliteConnection(None), None), keys)
+        return Database(SingleWriter(partial(SqliteConnection, None), 0), keys)
     if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")):
         to_file = partial(SqliteConnection, Path(path).expanduser().absolute())
-        return Database(SingleWriter(to_file(), Pool(to_file, SQLITE_READERS)), keys)
+        return Database(SingleWriter(to_file, SQLITE_READERS), keys)
     if url.startswith(("postgresql://", "postgres://")):
         try:
             from onceward.store import postgres

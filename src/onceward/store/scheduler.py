@@ -26,6 +26,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
@@ -203,52 +204,70 @@ class Pool:
                 loop.call_soon_threadsafe(_deliver, *ended)
 
 
-class SingleWriter(Pool):
-    """The scheduler for SQLite, which allows one writer at a time.
+class _Lendable:
+    """A connection that any thread may use, if it can do so without waiting."""
 
-    The writes that wait together share one commit (group commit), so a busy store needs fewer disk
-    syncs. Reads go to `readers`, so that a long one holds up no write, and a sync holds up no read.
-    An in-memory database has only the one connection, and so no `readers`.
-    """
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.in_use = threading.Lock()
 
-    def __init__(self, connection: Connection, readers: Pool | None) -> None:
-        super().__init__(lambda: connection, 1)
-        self._connection = connection
-        self._readers = readers
-        self._in_use = threading.Lock()
-
-    def submit(
-        self, run: Callable[[Connection], T], kind: Kind, how: Scheduling
-    ) -> "asyncio.Future[T]":
-        is_light = how.get("brief") and (kind == "read" or not how.get("durable", True))
-        if is_light and (done := self._at_once(run, kind)) is not None:
-            return done
-        if kind == "read" and self._readers:
-            return self._readers.submit(run, kind, how)
-        return super().submit(run, kind, how)
-
-    async def close(self) -> None:
-        if self._readers:
-            await self._readers.close()
-        await super().close()
-
-    def _at_once(self, run: Callable[[Connection], T], kind: Kind) -> "asyncio.Future[T] | None":
-        """Run a job in this thread, unless that would mean waiting for anything."""
-        if self._unfinished or self._closed or not self._in_use.acquire(blocking=False):
+    def run_at_once(self, run: Callable[[Connection], T], kind: Kind) -> "asyncio.Future[T] | None":
+        """Run a job in this thread with no sync, or return None if it would have to wait."""
+        if not self.in_use.acquire(blocking=False):
             return None
-        connection, done = self._connection, asyncio.get_running_loop().create_future()
+        done, work = asyncio.get_running_loop().create_future(), partial(run, self.connection)
         try:
-            result = connection.transact(
-                lambda: run(connection), write=kind == "write", durable=False
-            )
-            done.set_result(result)
+            done.set_result(self.connection.transact(work, write=kind == "write", durable=False))
         except Locked:
             return None
         except Exception as error:
             done.set_exception(error)
         finally:
-            self._in_use.release()
+            self.in_use.release()
         return done
+
+    def close(self) -> None:
+        with self.in_use:
+            self.connection.close()
+
+
+class SingleWriter(Pool):
+    """The scheduler for SQLite, which allows one writer at a time.
+
+    The writes that wait together share one commit (group commit), so a busy store needs fewer disk
+    syncs. Reads have connections of their own, so that a long one holds up no write, and a sync
+    holds up no read. An in-memory database has only the one connection, and so no `readers`.
+    """
+
+    def __init__(self, connect: Callable[[], Connection], readers: int) -> None:
+        self._writer = _Lendable(connect())
+        self._spare = _Lendable(connect()) if readers else None
+        """For brief reads while the writer is busy."""
+        self._readers = Pool(connect, readers) if readers else None
+        super().__init__(lambda: self._writer.connection, 1)
+
+    def submit(
+        self, run: Callable[[Connection], T], kind: Kind, how: Scheduling
+    ) -> "asyncio.Future[T]":
+        is_read, done = kind == "read", None
+        if how.get("brief") and (is_read or not how.get("durable", True)) and not self._closed:
+            if not self._unfinished:
+                done = self._writer.run_at_once(run, kind)
+            if done is None and is_read and self._spare:
+                done = self._spare.run_at_once(run, kind)
+        if done is not None:
+            return done
+        if is_read and self._readers:
+            return self._readers.submit(run, kind, how)
+        return super().submit(run, kind, how)
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._readers and self._spare:
+            await self._readers.close()
+            self._spare.close()
+        await super().close()
+        self._writer.close()
 
     def _next_group(self) -> list[_Job]:
         group = super()._next_group()
@@ -260,7 +279,7 @@ class SingleWriter(Pool):
         return group
 
     def _transact(self, connection: Connection, group: list[_Job]) -> list[_Ending]:
-        with self._in_use:
+        with self._writer.in_use:
             return super()._transact(connection, group)
 
 

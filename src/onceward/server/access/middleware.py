@@ -34,13 +34,14 @@ KeyCheck = Callable[[str, Request], Awaitable[bool]]
 """Takes a key and a request, and returns whether the key is a service's for what is requested."""
 
 
-def admitting(key: str) -> KeyCheck:
-    """Return a check that accepts only `key`, compared in constant time."""
+class FixedKey:
+    """A check that accepts only one key, compared in constant time."""
 
-    async def admits(given: str, _: Request) -> bool:
-        return hmac.compare_digest(given.encode(), key.encode())
+    def __init__(self, key: str) -> None:
+        self._key = key.encode()
 
-    return admits
+    async def __call__(self, given: str, _: Request) -> bool:
+        return hmac.compare_digest(given.encode(), self._key)
 
 
 class AuthMiddleware:
@@ -140,10 +141,17 @@ class AuthMiddleware:
                     app = await self._sign_in_or_out(self._logins, request, who)
             except (HTTPException, OncewardError) as error:
                 app, who = await wire.worded(request, error), ANONYMOUS
-            if scope["method"] == "GET" and who is not ANONYMOUS:
+            if scope["method"] == "GET" and self._can_end(who, request):
                 await self._while_valid(app, request, receive, send)
             else:
                 await app(scope, receive, send)
+
+    def _can_end(self, who: Principal, request: Request) -> bool:
+        """Return whether a credential can expire or be revoked while this process lives."""
+        is_fixed = self._key_check is None or isinstance(self._key_check, FixedKey)
+        if who is SERVICE and is_fixed:
+            return "cookie" in request.headers
+        return who is not ANONYMOUS
 
     async def _credential(self, request: Request) -> str | None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
