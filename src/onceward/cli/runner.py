@@ -3,10 +3,8 @@
 Each command imports what it needs when it runs, so that `--help` is quick.
 """
 
-import logging
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +13,7 @@ from typer import Argument, Option
 
 from onceward.cli import access, gateway, hosting, ledger, staff, worker
 from onceward.cli.common import AppId, Environment
+from onceward.cli.running import run
 
 SETTINGS: dict[str, Any] = {
     "no_args_is_help": True,
@@ -296,22 +295,3 @@ def main(app_module: str | None = None) -> None:
         module = workspace.root.joinpath(*app_module.split(".")).with_suffix(".py")
         workspace.entry = module if module.exists() else None
     run(commands)
-
-
-def run(program: Callable[[], object]) -> None:
-    """Run a command. An error that the user can fix is printed as a message, not a traceback."""
-    os.environ.setdefault("LOG_LEVEL", "WARNING")
-    progress = logging.getLogger("agent_runtime.knowledge")
-    progress.setLevel(logging.INFO)
-    progress.addHandler(logging.StreamHandler())
-    progress.propagate = False
-    try:
-        program()
-    except Exception as error:
-        from onceward.cli.screen import say
-        from onceward.errors import OncewardError
-
-        if not isinstance(error, OncewardError | OSError):
-            raise
-        say(f"Error: {error}", typer.colors.RED, err=True)
-        sys.exit(1)

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from onceward._base.fast_loop import run_server
-from onceward.cli import runner
 from onceward.cli.chat import with_model
+from onceward.cli.running import run
 from onceward.errors import config_error
 from onceward.mcp.serving import serve_on
 from onceward.server import processes
@@ -47,4 +47,4 @@ class Start:
         self, root: Path, entry: Path | None, listener: socket.socket, stop: threading.Event
     ) -> None:
         workspace.root, workspace.entry = root, entry
-        runner.run(partial(self._serve_here, listener, stop))
+        run(partial(self._serve_here, listener, stop))

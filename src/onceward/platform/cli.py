@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from onceward.cli.runner import SETTINGS, run
+from onceward.cli.runner import SETTINGS
+from onceward.cli.running import run
 
 if TYPE_CHECKING:
     from onceward.platform.sandboxes.base import Sandbox
