@@ -31,7 +31,7 @@ def problems_of(start):
         ("tools: {pay: {effect: read-only, review: true}}", "so it cannot have review"),
         ("tools: {pay: {effect: destructive, confirm: false}}", "is always confirmed"),
         ("tools: {pay: {timeout: 0}}", "pay.timeout: This should be greater than 0"),
-        ("tools: {pay: {limits: []}}", "Unknown key 'limits'"),
+        ("tools: {pay: {quota: []}}", "Unknown key 'quota'"),
         ("headers: {Authorization: Bearer written-out}", "write $ENV:NAME"),
         ("headers: {Authorization: Bearer $ENV:UNSET}", "variable UNSET is not set"),
         ("prefix: a b", "shop.prefix"),

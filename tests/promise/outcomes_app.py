@@ -41,7 +41,11 @@ def balance():
 
 
 teller = Agent(name="Teller", tools=[pay, wire, refund, balance])
-model = LlmModel(provider="offline")
-if "OPENAI_BASE_URL" in os.environ:
-    model = LlmModel(provider="openai", model="m")
-app = App(name="Bank", ai_model=model, agents=[teller])
+
+
+def create_app():
+    """The model is chosen on each call, because one test process loads this app many times."""
+    model = LlmModel(provider="offline")
+    if "OPENAI_BASE_URL" in os.environ:
+        model = LlmModel(provider="openai", model="m")
+    return App(name="Bank", ai_model=model, agents=[teller])
