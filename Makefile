@@ -4,16 +4,28 @@ UV := .tools/bin/uv
 RUN := $(UV) run --quiet --frozen
 PYTEST := $(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-full torture simulate bench bench-action bench-worker bench-staff bench-openapi load lint format model
+.PHONY: demo test test-heavy test-full bytecode docs torture simulate bench bench-action bench-worker bench-staff bench-openapi load lint format model
 
 demo: $(UV)
 	@$(RUN) --no-dev onceward demo
 
-test: $(UV)
+test: bytecode
 	$(PYTEST)
 
-test-full: $(UV)
+test-heavy: bytecode
+	$(PYTEST) -m "heavy and not slow"
+
+test-full: bytecode
 	$(PYTEST) -m ""
+
+# Where Python is told to keep no bytecode, each process that a test starts would compile Onceward.
+bytecode: $(UV)
+	@$(RUN) python -m compileall -q -x template src
+
+# Writes the pages under docs/reference from the code, and builds the searchable site in site/.
+docs: $(UV)
+	$(RUN) python -m docs.generate
+	$(RUN) --group docs mkdocs build --strict
 
 # Kills and freezes real workers at random steps, on both databases.
 TRIALS ?= 1500

@@ -34,6 +34,7 @@ def python(*arguments, typed="", **env):
     return done.stdout.splitlines()
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "python")])
 def test_python_examples(name, server):
     server.otherwise = says("Hello from the model.")
@@ -67,6 +68,7 @@ async def test_the_benchmark_can_pay_with_the_readmes_app():
     assert ending == "paid once"
 
 
+@pytest.mark.heavy
 def test_the_readmes_transcript():
     command, *shown = blocks("README.md", "console")[0].splitlines()
     assert python(ROOT / command.split()[-1]) == shown

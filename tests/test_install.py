@@ -24,6 +24,8 @@ from tests.support.platforms import ADMIN, Project, running_platform
 from tests.support.programs import ROOT, program
 from tests.support.serving import served
 
+pytestmark = pytest.mark.heavy
+
 SLIM = ROOT / "slim"
 MAX_SLIM_BYTES = 50_000_000
 

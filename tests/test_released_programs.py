@@ -35,6 +35,7 @@ def output(done):
     return done.stdout
 
 
+@pytest.mark.heavy
 def test_the_readmes_program(server):
     server.reply(says(None, call("transfer", {"to": "Landlord", "amount": 900})), says("Paid."))
     command = [sys.executable, shutil.copy(RELEASED / "readme.py", ".")]
@@ -44,6 +45,7 @@ def test_the_readmes_program(server):
     assert b"Sent 900.0 to Landlord." in server.last.raw
 
 
+@pytest.mark.heavy
 def test_the_workspace_chats_passes_its_scenarios_and_is_packaged():
     folder = copy("workspace")
     for name in ("env", "gitignore", "lib/gitkeep"):  # `onceward init` gave these a leading dot
@@ -58,6 +60,7 @@ def test_the_workspace_chats_passes_its_scenarios_and_is_packaged():
     assert Archive(project.archive()).manifest.variables == ("GREETING",)
 
 
+@pytest.mark.heavy
 def test_the_help_desk_routes_remembers_and_logs():
     typed = "hello\nI have moved\nBA1 1AA\nupgrade my plan\ngigabit\ny\nmy internet is down"
     shown = output(onceward("chat", copy("customer_service"), typed=typed))
@@ -67,6 +70,7 @@ def test_the_help_desk_routes_remembers_and_logs():
     assert "A cable is being repaired" in shown
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("example", "scenario"), [("hotel", "questions"), ("retail", "refunds")])
 def test_an_example_passes_its_scenario(example, scenario):
     done = onceward("test", "--local", cwd=copy(example))

@@ -64,6 +64,7 @@ async def test_on_change_and_the_export_have_every_move_and_act(store, clock, mo
         assert not any(each in everything_in(store) for each in (b"ann@", b"Ann is"))
 
 
+@pytest.mark.heavy
 async def test_a_change_is_given_again_until_it_is_taken_whichever_process_made_it(store):
     tries = []
 
@@ -104,6 +105,7 @@ async def test_an_undelivered_move_outlives_its_session_and_a_dropped_target_is_
     assert query(store, "SELECT * FROM onceward_outbox") == []
 
 
+@pytest.mark.heavy
 def test_webhooks_verify_and_none_is_lost_to_an_outage_or_a_kill(tmp_path, server):
     store = f"sqlite:///{tmp_path}/state.db"
     env = {"ONCEWARD_WEBHOOK_URL": server.url, "ONCEWARD_WEBHOOK_SECRET": f"{NEW} {OLD}"}
@@ -150,6 +152,7 @@ async def test_a_webhook_that_could_not_work_is_refused(url, secret, named):
         )
 
 
+@pytest.mark.heavy
 def test_the_route_and_the_command_export_the_same_and_cells_stay_text(api):
     id = helpers.approve(api, "s", "refund", "=1+1", order="A")
     reason = '\t@SUM(1), "quoted"\nand on'
@@ -188,6 +191,7 @@ def test_a_period_that_ends_before_it_begins_is_refused(api):
     assert "since is later than until" in api.get("/v1/audit", params=period).text
 
 
+@pytest.mark.heavy
 async def test_delivering_changes_does_not_take_a_sagas_steps_from_its_turn(monkeypatch):
     monkeypatch.setattr(worker, "POLL_SECONDS", 3600)
     async with shop().open(database="sqlite://", on_change=lambda change: None) as runtime:

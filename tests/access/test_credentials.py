@@ -203,6 +203,7 @@ def test_a_hand_off_keeps_its_place_in_the_inbox_while_the_user_writes(api):
     assert since() == first
 
 
+@pytest.mark.heavy
 def test_signing_out_ends_every_copy_of_the_cookie_and_its_streams(api):
     for key in ({}, staff(api, "viewer")):
         cookie = api.post("/v1/login", headers=key).headers["set-cookie"].partition(";")[0]
@@ -215,6 +216,7 @@ def test_signing_out_ends_every_copy_of_the_cookie_and_its_streams(api):
             assert "ready" in [event["type"] for event in stream]
 
 
+@pytest.mark.heavy
 def test_a_stream_ends_when_its_token_expires_or_its_key_is_revoked(api):
     api.call(session := fresh(), "invoke", tool="hours")
     key, path = staff(api, "viewer", session), f"/v1/sessions/{session}/stream"
@@ -259,6 +261,7 @@ def test_a_listed_origin_follows_the_logs_with_a_cookie_and_nothing_else(api):
         assert api.get("/notifications/message", headers=page | change).status_code == 401
 
 
+@pytest.mark.heavy
 def test_a_providers_keys_rotate_and_an_outage_is_not_a_bad_token(tmp_path, server):
     provider = Provider(server)
     with served(tmp_path, SHOP, **provider.env) as api:
@@ -281,6 +284,7 @@ def test_a_providers_keys_rotate_and_an_outage_is_not_a_bad_token(tmp_path, serv
         assert "admits no guests" in api.post("/v1/guests", headers=NOBODY).text
 
 
+@pytest.mark.heavy
 def test_each_user_and_guest_has_limits(tmp_path):
     limits = {"USER_MAX_STREAMS": "2", "USER_MAX_REQUESTS": "1", "GUESTS_PER_HOUR": "2"}
     limits |= {"GUEST_REQUESTS_PER_MINUTE": "3", "GUESTS": "1", "MAX_REQUESTS": "3"}
@@ -311,6 +315,7 @@ def test_each_user_and_guest_has_limits(tmp_path):
         assert [api.get("/v1/me", headers=guest).status_code for _ in range(4)] == [200] * 3 + [429]
 
 
+@pytest.mark.heavy
 def test_a_server_with_no_key_knows_tokens_and_personal_keys(tmp_path):
     with served(tmp_path, SHOP, key=None, ONCEWARD_ALLOWED_ORIGINS=ORIGIN) as api:
         added = onceward("staff", "add", "Sam", "--role", "support", "--app", SHOP, cwd=tmp_path)

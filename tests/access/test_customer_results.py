@@ -68,6 +68,7 @@ async def test_cancel_does_not_say_that_nothing_is_pending_beside_an_open_action
         assert "does not stop an action" in (await session.cancel()).message
 
 
+@pytest.mark.heavy
 def test_only_the_service_reads_what_the_provider_said(tmp_path, server):
     server.otherwise = lambda _: whole({"error": {"message": "Account 4711 is closed."}}, 400)
     with served(tmp_path, SHOP, OPENAI_BASE_URL=server.url, OPENAI_API_KEY="key") as api:

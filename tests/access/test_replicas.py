@@ -11,6 +11,8 @@ from tests.access.helpers import SHOP, approve, following, moved_to, of_type, st
 from tests.support.serving import eventually, execution, fresh, served
 from tests.support.stores import everything_in
 
+pytestmark = pytest.mark.heavy
+
 ASYNC = {"prefer": "wait=5, respond-async"}
 
 

@@ -9,6 +9,8 @@ from onceward.ledger.inbox import MAX_OF_A_KIND
 from tests.access.helpers import SHOP, approve, following, of_type, staff, up_to, user
 from tests.support.serving import fresh, served
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.fixture
 def shop(tmp_path, store):

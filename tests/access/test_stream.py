@@ -32,6 +32,7 @@ async def everything(runtime, session, after=None):
         return await up_to(updates, lambda u: u.message and u.message["content"] == marker)
 
 
+@pytest.mark.heavy
 async def test_an_outcome_updates_the_action_where_it_was_approved(store):
     async with shop().open(database=store) as one, shop().open(database=store) as two:
         session = one.session("s", user_id="u")
@@ -131,6 +132,7 @@ async def test_provisional_text_has_no_id_and_goes_only_to_the_sessions_user():
             await theirs
 
 
+@pytest.mark.heavy
 async def test_postgres_wakes_a_reader_without_a_poll(postgres, monkeypatch):
     monkeypatch.setattr(readers, "POLL_SECONDS", 3600)
     store = postgres.new_store()
@@ -152,6 +154,7 @@ async def test_postgres_wakes_a_reader_without_a_poll(postgres, monkeypatch):
                 gone += pids
 
 
+@pytest.mark.heavy
 async def test_the_poll_covers_a_pooler(pgbouncer):
     async with shop().open(database=pgbouncer) as one, shop().open(database=pgbouncer) as two:
         id = await approve_in(session := one.session("s", user_id="u"), "refund", order="A")

@@ -5,9 +5,13 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pytest
+
 from tests.support.model_server import call, says
 from tests.support.programs import ROOT, onceward, state_of
 from tests.support.serving import eventually
+
+pytestmark = pytest.mark.heavy
 
 
 def test_the_demo_asks_confirms_and_remembers_across_restarts():

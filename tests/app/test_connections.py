@@ -44,6 +44,7 @@ async def test_a_missing_key_names_the_variable(connected, provider, variable):
     assert variable in result.error.message
 
 
+@pytest.mark.heavy
 async def test_the_session_goes_on_after_each_failure(connected, server, store):
     user = await connected(env := {})
     asked = await user.invoke("transfer", RENT)

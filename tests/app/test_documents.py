@@ -77,6 +77,7 @@ INSIDE_A_PARAGRAPH = [
 ]
 
 
+@pytest.mark.heavy
 async def test_word_is_read_as_it_is_shown(read):
     for inside, expected in INSIDE_A_PARAGRAPH:
         document = docx.Document()
@@ -86,6 +87,7 @@ async def test_word_is_read_as_it_is_shown(read):
         assert text_of(await read("docx", saved(document))) == expected, inside
 
 
+@pytest.mark.heavy
 async def test_words_headers_tables_and_strict_files(read):
     document = docx.Document()
     document.sections[0].footer.paragraphs[0].text = "Prices include tax"
@@ -260,6 +262,7 @@ async def test_what_is_written_on_a_pdf_is_read(read):
 OLE = b"\xd0\xcf\x11\xe0"
 
 
+@pytest.mark.heavy
 async def test_a_file_that_cannot_be_read_is_named_with_its_true_cause(read):
     with zipfile.ZipFile(sheet := io.BytesIO(), "w") as package:
         package.writestr("xl/workbook.xml", "")
@@ -278,6 +281,7 @@ async def test_a_file_that_cannot_be_read_is_named_with_its_true_cause(read):
             await read(kind, data)
 
 
+@pytest.mark.heavy
 async def test_a_file_that_is_read_in_part_says_so_in_both_uses(start, model, caplog):
     Path("knowledge").mkdir()
     Path("knowledge/a.pdf").write_bytes(data := documents.pdf("Cover", None))

@@ -158,6 +158,7 @@ async def test_no_filler_follows_the_answer(start, model):
     await waiting.end()
 
 
+@pytest.mark.heavy
 async def test_a_dynamic_filler_that_is_late_is_skipped(start, model, server):
     server.reply(Raw([3]), says("Nearly there."))
     config = LlmModelConfig(temperature=1.0, max_tokens=30)

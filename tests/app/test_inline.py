@@ -64,6 +64,7 @@ async def test_a_built_tool_is_confirmed_and_its_arguments_stay_text(start):
     assert (result.data, states(result)) == (text, [("Echo", "succeeded")])
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("language", "func", "words"),
     [

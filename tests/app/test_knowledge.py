@@ -25,6 +25,7 @@ async def found(runtime, query):
     return (await User(runtime).invoke("search", {"query": query})).data
 
 
+@pytest.mark.heavy
 async def test_each_format_gives_passages_with_their_place(start, folder):
     (folder / "a.md").write_text(
         "# Fruit\n## Red\nCherries.\n```\n# no heading\n```\n## Blue\nSloes."
@@ -106,6 +107,7 @@ async def test_tools_can_be_retrieved_by_meaning():
     assert await HybridRetriever().retrieve("do I need an umbrella", tools, 1) == ["b"]
 
 
+@pytest.mark.heavy
 def test_the_hotel_example():
     done = onceward("chat", GUIDE.parent, typed="pets?\ndog\nquote a price\n7")
     assert "Indexing knowledge/rooms.md (7 of 7)" in done.stderr

@@ -12,6 +12,8 @@ from tests.support.apps import User, code, states, until
 from tests.support.model_server import call, says, unused_port, whole
 from tests.support.programs import ROOT, is_running, listening
 
+pytestmark = pytest.mark.heavy
+
 
 class Served:
     def __init__(self, transport, ledger, stack):

@@ -85,6 +85,7 @@ async def test_projections_reach_into_objects_and_lists(start):
     }
 
 
+@pytest.mark.heavy
 async def test_no_record_crosses_users_apps_or_environments(start, store):
     places = [("a", "b:c"), ("a:b", "c"), ("a", "b"), ("A", "b")]
     runtimes = [await start(remembering(app), environment=where) for app, where in places]

@@ -8,6 +8,8 @@ from tests.support.model_server import call, says
 from tests.support.platforms import Project, running_platform
 from tests.support.serving import BASKET
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.fixture
 def project():

@@ -12,6 +12,8 @@ from onceward.scenarios.shape import Expectation
 from tests.support.model_server import ModelServer, call, says, whole
 from tests.support.platforms import Project
 
+pytestmark = pytest.mark.heavy
+
 APP = """
 from typing import Annotated
 

@@ -59,6 +59,7 @@ def invoke(runtime, arguments=None, session_id="s"):
     return asyncio.run(runtime.invoke(tool="t", arguments=arguments, session_id=session_id))
 
 
+@pytest.mark.heavy
 def test_one_loop_after_another_and_then_several_at_once(case, caplog):
     tool, arguments, is_right = case
     runtime = runtime_with(tool)
@@ -112,6 +113,7 @@ def test_attachments_are_read_from_several_threads():
     assert texts == {"[page 1]\nHello"}
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("ending", ["asyncio.run(runtime.dispose())", ""])
 def test_a_script_ends_quietly_and_leaves_no_server(ending):
     script = f"""

@@ -17,6 +17,7 @@ def project():
     return Project("shop")
 
 
+@pytest.mark.heavy
 def test_a_new_workspace_runs_at_once_with_its_chosen_variables(project):
     assert "1 + 2 = 3" in project.run("chat", typed="add\n1\n2").stdout
     project.edit(".env/dev", "Hello", "Hey")
@@ -39,6 +40,7 @@ def test_fault_23_an_env_file_as_people_save_it():
     }
 
 
+@pytest.mark.heavy
 def test_an_archive_is_reproducible_and_holds_no_state(project):
     first = project.archive()
     for name in (".git/config", "venv/pyvenv.cfg", "shop.db", "prod.env", "src/__pycache__/x.pyc"):
@@ -56,6 +58,7 @@ def test_an_archive_is_reproducible_and_holds_no_state(project):
     assert (project.folder / "bin/app/application.config.json").exists()
 
 
+@pytest.mark.heavy
 def test_a_secret_from_env_is_never_packaged(project):
     project.write(".env/local", 'SHOP_TOKEN=t0"p-secret')
     project.edit("src/app.py", '"$env.GREETING"', 'os.environ["SHOP_TOKEN"]')
@@ -72,6 +75,7 @@ def test_a_platform_that_is_not_there_is_named(project):
     assert "gave no answer" in project.refused("status -a app -n prod")
 
 
+@pytest.mark.heavy
 def test_saved_conversations_are_not_packaged(project):
     project.write("scenarios/ada.yaml", "steps:\n  - say: My card is 4111\n")
     project.write("scenarios/ada.replies.json", '["Your card is 4111"]')
@@ -81,12 +85,14 @@ def test_saved_conversations_are_not_packaged(project):
     ]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("line", ["requests=>2", "-e .", "https://example.com/a.whl"])
 def test_a_malformed_requirement_is_refused_when_it_is_packaged(project, line):
     project.write("requirements.txt", f"\ufeff# ours\r\nrich>=13  # colours\r\n{line}\r\n")
     assert f"requirements.txt: {line!r} cannot be installed" in project.refused("package -o a")
 
 
+@pytest.mark.heavy
 def test_config_leaves_a_copy_as_the_default_and_loses_no_edits(project):
     env = project.folder / ".env"
     for name in ("dev", "staging"):

@@ -3,10 +3,14 @@
 import json
 from collections import deque
 
+import pytest
+
 from agenticai_core.designtime.models import Agent, App, LlmModel, Prompt, Tool
 from tests.support.apps import User
 from tests.support.model_server import assert_paired, says
 from tests.support.programs import conformance_data
+
+pytestmark = pytest.mark.heavy
 
 CHANGES_DATA = ("book_", "cancel_", "update_", "send_")
 END = "(The recording ends here.)"

@@ -23,6 +23,7 @@ REQUESTS = {
 }
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", REQUESTS)
 async def test_an_imported_document_sends_the_right_requests(start, backend, name):
     done = onceward(

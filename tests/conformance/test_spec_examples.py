@@ -188,6 +188,7 @@ async def test_a_provider():
     assert replies[-1]["content"] == "Response"
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("page", "line"), by_name(DEFINITIONS))
 async def test_a_definition_is_part_of_an_app_that_answers(page, line, start, model):
     for name in ("MyTool", "Get_Balance"):
@@ -259,6 +260,7 @@ async def test_a_library_tool_is_supplied_by_a_function_of_its_name(call_tool):
     assert (await call_tool(tool, arguments)).data == "5 from a to b"
 
 
+@pytest.mark.heavy
 async def test_the_examples_of_mistakes_fail_as_they_say():
     with pytest.raises(RuntimeError, match="RequestContext"):
         await run(REFERENCE, 749)

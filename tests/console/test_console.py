@@ -12,6 +12,8 @@ from tests.support.platforms import ADMIN, Project, invoke, running_platform
 from tests.support.programs import ROOT, listening
 from tests.support.serving import KEY, served
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.fixture
 def salon(tmp_path):

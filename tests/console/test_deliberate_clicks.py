@@ -9,6 +9,8 @@ from tests.support.model_server import DROP, call, says
 from tests.support.platforms import ADMIN, Project, running_platform
 from tests.support.serving import BASKET, KEY, served
 
+pytestmark = pytest.mark.heavy
+
 BANK = """
 from agenticai_core.designtime.models import *
 

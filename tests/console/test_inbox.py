@@ -11,6 +11,8 @@ from tests.support.platforms import invoke
 from tests.support.programs import ROOT
 from tests.support.serving import eventually, served
 
+pytestmark = pytest.mark.heavy
+
 
 async def choose(console, text):
     await console.page.locator(".rows a").filter(has_text=text).first.click()

@@ -14,6 +14,8 @@ from tests.console.steps import DESK, effects, sent
 from tests.support.platforms import Project, running_platform
 from tests.support.serving import served
 
+pytestmark = pytest.mark.heavy
+
 HOSTILE = """
 html { font-size: 50px }
 * { color: #900 !important; font: italic 44px/3 serif !important; letter-spacing: 9px !important;

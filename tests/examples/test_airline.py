@@ -3,7 +3,11 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.support.programs import ROOT, onceward
+
+pytestmark = pytest.mark.heavy
 
 BROKEN_RULES = ROOT / "examples/airline/scenarios/broken_rules"
 

@@ -114,6 +114,7 @@ async def test_a_changed_context_or_config_makes_a_question_stale(salon, user, s
     assert (await User(await start(config_yml=reworded)).confirm(asked)).status == "completed"
 
 
+@pytest.mark.heavy
 async def test_a_slot_taken_meanwhile_is_chosen_again(salon, user):
     rival = User(user.runtime, "s2", "u2")
     asked = await proposal(user)
@@ -125,6 +126,7 @@ async def test_a_slot_taken_meanwhile_is_chosen_again(salon, user):
     assert booked(salon) == [("cut", f"{FRIDAY}T10:00"), ("cut", f"{FRIDAY}T11:30")]
 
 
+@pytest.mark.heavy
 async def test_by_hand_in_the_terminal_with_no_model(salon):
     Path("config.yml").write_text(salon.config)
     typed = f"book\nnext week\n{FRIDAY}\n1\n2\ny\nshow my appointments\n"

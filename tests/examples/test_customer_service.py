@@ -1,4 +1,8 @@
+import pytest
+
 from tests.support.programs import ROOT, onceward
+
+pytestmark = pytest.mark.heavy
 
 EXAMPLE = ROOT / "examples/customer_service"
 

@@ -111,6 +111,7 @@ async def test_only_a_large_refund_waits_for_staff(user):
     assert payments()[1] == ("A2", None, -900)
 
 
+@pytest.mark.heavy
 def test_it_can_be_talked_to_with_no_model():
     typed = "sign in\none@example.com\ncancel\nA2\ny\nI want a human\nhello?"
     shown = onceward("chat", EXAMPLE, typed=typed).stdout
@@ -118,6 +119,7 @@ def test_it_can_be_talked_to_with_no_model():
         assert words in shown
 
 
+@pytest.mark.heavy
 async def test_a_signed_webhook_finishes_a_return(start, monkeypatch, tmp_path):
     service, hook = unused_port(), unused_port()
     store, url = f"sqlite:///{tmp_path}/state.db", f"http://127.0.0.1:{hook}/payments"

@@ -28,6 +28,7 @@ def test_no_example_is_left_out():
     assert folders - without_an_app - {"scenarios", "__pycache__"} <= BREAKAGES.keys()
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", BREAKAGES)
 def test_scenarios_notice_a_broken_tool(name):
     def edit(file, old, new):

@@ -13,6 +13,7 @@ from tests.support.apps import User, code, states
 from tests.support.stores import query
 
 
+@pytest.mark.heavy
 async def test_fifty_confirmations_from_four_processes_give_one_effect(world, runtime, backend):
     user = User(runtime)
     given = user.options | {"confirmation_id": (await user.chat("once:a")).confirmation.id}
@@ -35,6 +36,7 @@ async def test_fault_17_messages_from_two_processes_are_kept_whole(world, runtim
     assert len(set(refs)) == 10
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("tool", TOOLS)
 async def test_a_kill_at_every_step_never_gives_a_second_effect(world, runtime, backend, tool):
     verdicts = []

@@ -9,6 +9,8 @@ from tests.faults.trial import sends
 from tests.faults.worker import REVIEWED, Fate, Worker, together
 from tests.support.apps import User, until
 
+pytestmark = pytest.mark.heavy
+
 
 async def held(runtime, tool, ref):
     user = User(runtime, ref, ref)

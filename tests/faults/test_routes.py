@@ -12,6 +12,7 @@ from tests.faults.worker import Fate
 from tests.support.stores import query
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "store", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)], indirect=True
 )

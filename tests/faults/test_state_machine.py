@@ -21,6 +21,8 @@ from tests.faults.worker import TOOLS, Fate, Worker, World
 from tests.support.model_server import DROP, ModelServer, whole
 from tests.support.stores import query
 
+pytestmark = pytest.mark.heavy
+
 SESSIONS = st.sampled_from(["s1", "s2"])
 CRASHES = st.none() | st.integers(1, 12)
 WISHES = st.lists(

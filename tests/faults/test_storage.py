@@ -15,6 +15,7 @@ from tests.support.stores import connect, query, running_postgres
 UNAVAILABLE = "SESSION_STORE_UNAVAILABLE"
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 async def test_a_disk_that_fills_at_any_step(world, runtime, backend):
     for step in range(1, 11):
@@ -41,6 +42,7 @@ async def test_a_full_database_starts_nothing_and_the_question_stands(start, ban
     assert (await user.confirm(asked)).status == "completed"
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "store", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)], indirect=True
 )
@@ -66,6 +68,7 @@ async def test_a_corrupt_file_is_named_and_left_alone(start, bank, kept):
     assert path.read_bytes() == ruined
 
 
+@pytest.mark.heavy
 async def test_postgres_crashes_during_a_call_and_comes_back(start, bank):
     with running_postgres() as server:
         user = User(await start(*bank.tools, session_store=server.new_store()))

@@ -77,6 +77,7 @@ async def test_without_elicitation_staff_decide(upstream, gateway_for, mode):
     assert upstream.lines("keys") == [gateway.effects()[1]["idempotencyKey"]]
 
 
+@pytest.mark.heavy
 async def test_status_is_for_the_effects_own_user(upstream, gateway_for):
     gateway = gateway_for()
     async with gateway.client(user="u1") as own, gateway.client(user="u2") as other:
@@ -120,6 +121,7 @@ async def test_a_clients_key_names_its_action(upstream, gateway_for):
     assert len(upstream.acts) == 2
 
 
+@pytest.mark.heavy
 async def test_only_an_answer_from_a_client_that_was_asked_approves(upstream, gateway_for):
     gateway, given = gateway_for(), {"amount": 5}
     async with (
@@ -136,6 +138,7 @@ async def test_only_an_answer_from_a_client_that_was_asked_approves(upstream, ga
     assert upstream.acts == []
 
 
+@pytest.mark.heavy
 async def test_review_comes_after_the_users_approval(upstream, gateway_for):
     gateway, user = gateway_for(review={"when": {"path": "$.amount", "above": 10}}), User()
     async with gateway.client(elicitation_callback=user) as client:
@@ -155,12 +158,14 @@ async def test_identical_calls_at_once_are_one_action(upstream, gateway_for):
     assert len(upstream.acts) == 1
 
 
+@pytest.mark.heavy
 async def test_each_deliberate_repeat_runs(upstream, gateway_for):
     async with gateway_for(confirm=False).client() as client:
         ids = {reference(await client.call_tool("pay", {"amount": 5})) for _ in range(6)}
     assert len(ids) == len(upstream.acts) == 6
 
 
+@pytest.mark.heavy
 @both_clients
 async def test_a_client_that_left_gets_the_outcome_next_time(upstream, gateway_for, mode):
     gateway, given = gateway_for(confirm=False), {"amount": 5, "then": "wait"}
@@ -180,6 +185,7 @@ async def test_a_client_that_left_gets_the_outcome_next_time(upstream, gateway_f
     )
 
 
+@pytest.mark.heavy
 async def test_an_error_is_unknown_until_staff_resolve_it(upstream, gateway_for):
     gateway, given = gateway_for(), {"amount": 5, "then": "error"}
     async with gateway.client(elicitation_callback=User()) as client:
@@ -197,6 +203,7 @@ async def test_an_error_is_unknown_until_staff_resolve_it(upstream, gateway_for)
     assert len(upstream.acts) == 1
 
 
+@pytest.mark.heavy
 async def test_what_proves_that_nothing_happened(upstream, gateway_for):
     async with gateway_for(confirm=False, on_error="failed").client() as client:
         error = await client.call_tool("pay", {"amount": 5, "then": "error"})
@@ -215,6 +222,7 @@ async def test_what_proves_that_nothing_happened(upstream, gateway_for):
     assert len(upstream.acts) == 1
 
 
+@pytest.mark.heavy
 async def test_a_timeout_is_unknown(upstream, gateway_for):
     async with gateway_for(confirm=False, timeout=1.5).client() as client:
         result = await client.call_tool("pay", {"amount": 5, "then": "wait"})
@@ -230,6 +238,7 @@ async def test_only_an_idempotent_tool_is_sent_again(upstream, gateway_for):
     assert (len(upstream.acts), len(set(upstream.lines("keys")))) == (3, 1)
 
 
+@pytest.mark.heavy
 async def test_annotations_count_only_when_trusted(upstream, start_gateway):
     upstream.offer(
         plain_tool("wipe", destructiveHint=True),
@@ -251,6 +260,7 @@ async def test_annotations_count_only_when_trusted(upstream, start_gateway):
     assert len(gateway.effects()) == 4
 
 
+@pytest.mark.heavy
 @both_upstreams
 async def test_a_changed_definition_cancels_what_waits(upstream, gateway_for):
     upstream.offer(PAY, plain_tool("gone"), plain_tool("same"))
@@ -284,6 +294,7 @@ async def test_an_approval_never_runs_a_definition_that_changed_unannounced(
     assert upstream.acts == []
 
 
+@pytest.mark.heavy
 async def test_a_restart_keeps_what_waits_unless_it_has_changed(upstream, start_gateway, store):
     upstream.offer(PAY, plain_tool("same"))
     settings = {"servers": {"shop": {"url": upstream.url}}, "database": store, "app": "shop"}
@@ -297,6 +308,7 @@ async def test_a_restart_keeps_what_waits_unless_it_has_changed(upstream, start_
     assert upstream.acts == [{"tool": "same", "amount": 5}]
 
 
+@pytest.mark.heavy
 async def test_a_gateway_leaves_alone_what_waits_for_another(new_shop, start_gateway, store):
     first, second = new_shop("first"), new_shop("second")
     second.offer(plain_tool("book"))
@@ -316,6 +328,7 @@ async def test_a_validation_error_inside_the_tool_is_unknown(upstream, gateway_f
     assert len(upstream.acts) == 1
 
 
+@pytest.mark.heavy
 async def test_a_held_call_runs_when_staff_approve_it_elsewhere(upstream, start_gateway, tmp_path):
     database = f"sqlite:///{tmp_path / 'ledger.db'}"
     gateway = start_gateway({"shop": {"url": upstream.url}}, database=database)
@@ -326,6 +339,7 @@ async def test_a_held_call_runs_when_staff_approve_it_elsewhere(upstream, start_
     assert len(upstream.acts) == 1
 
 
+@pytest.mark.heavy
 async def test_requirements_and_limits_refuse_before_the_upstream_acts(upstream, gateway_for):
     def requiring(said):
         return [{"tool": "look", "schema": {"const": said}, "message": "The shop is closed."}]

@@ -18,6 +18,8 @@ from tests.gateway.support import (
     words,
 )
 
+pytestmark = pytest.mark.heavy
+
 
 async def every_page(list_page):
     pages = [await list_page()]

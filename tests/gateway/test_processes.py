@@ -30,6 +30,8 @@ from tests.support.model_server import unused_port
 from tests.support.programs import CACHE, is_running, listening, program, unavailable
 from tests.support.serving import Api, script
 
+pytestmark = pytest.mark.heavy
+
 slow = pytest.mark.slow
 
 

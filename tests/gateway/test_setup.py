@@ -94,6 +94,7 @@ def test_a_server_that_cannot_be_reached(start_gateway, tmp_path):
     assert all("The server could not be reached." in each for each in problems)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("key", [None, "the-key-of-the-clients"])
 async def test_a_client_cannot_review_its_own_call(upstream, start_gateway, key):
     gateway = start_gateway({"shop": upstream.url}, {"ONCEWARD_API_KEY": key or ""})
@@ -117,6 +118,7 @@ def test_the_two_keys_must_differ(start_gateway):
     assert "must differ" in problem
 
 
+@pytest.mark.heavy
 async def test_a_secret_reaches_only_the_upstream(
     upstream, start_gateway, tmp_path, monkeypatch, caplog
 ):

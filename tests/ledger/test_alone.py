@@ -192,6 +192,7 @@ async def test_a_proposal_that_has_ended_is_not_sent(open_ledger, shop, clock):
     ]
 
 
+@pytest.mark.heavy
 async def test_a_send_outlives_its_caller_and_its_lease_is_renewed(open_ledger, shop):
     ledger, done = await open_ledger(shop.refund(), lease=timedelta(seconds=1)), asyncio.Event()
     shop.then.append(done.wait)
@@ -428,6 +429,7 @@ async def test_a_wrong_option_is_named(option, value):
         await Ledger.open("sqlite://", **{option: value})
 
 
+@pytest.mark.heavy
 def test_the_worker_moves_to_a_new_event_loop(shop, tmp_path):
     url = f"sqlite:///{tmp_path / 'ledger.db'}"
 

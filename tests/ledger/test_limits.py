@@ -25,6 +25,7 @@ def refund(ledger, amount=10, *, name="refund", user_id="u1", how="run"):
     )
 
 
+@pytest.mark.heavy
 async def test_twenty_racing_payments_from_two_processes_never_pass_a_limit(store, open_ledger):
     ledger = await open_ledger(now=None)
     with ExitStack() as stack:

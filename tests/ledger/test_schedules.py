@@ -47,6 +47,7 @@ async def test_it_runs_once_at_its_time_with_its_quote(open_ledger, pay, paid, c
     ]
 
 
+@pytest.mark.heavy
 async def test_the_background_worker_starts_it(open_ledger, pay, paid):
     ledger = await open_ledger(pay(), worker=True, now=None)
     soon = (datetime.now(UTC) + timedelta(seconds=0.3)).isoformat()

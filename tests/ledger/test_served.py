@@ -2,9 +2,13 @@
 
 import asyncio
 
+import pytest
+
 from onceward import Ledger
 from tests.support.apps import until
 from tests.support.serving import Api, served
+
+pytestmark = pytest.mark.heavy
 
 
 async def test_staff_settle_the_actions_of_another_process(tmp_path, shop):

@@ -155,6 +155,7 @@ def our_reply(core, server, provider):
     return final["messages"]["content"], metadata.get("reasoning", ""), calls
 
 
+@pytest.mark.heavy
 @settings(max_examples=25)
 @given(thought=words, text=words, inputs=st.lists(objects, max_size=3), size=st.integers(1, 9))
 def test_anthropics_client_reads_a_stream_as_we_do(core, server, thought, text, inputs, size):
@@ -179,6 +180,7 @@ def test_anthropics_client_reads_a_stream_as_we_do(core, server, thought, text, 
     assert our_reply(core, server, "anthropic") == theirs
 
 
+@pytest.mark.heavy
 @settings(max_examples=25)
 @given(thought=words, texts=st.lists(words, max_size=3), inputs=st.lists(objects, max_size=3))
 def test_googles_client_reads_a_stream_as_we_do(core, server, thought, texts, inputs):

@@ -113,6 +113,7 @@ def test_throttling_is_not_taken_for_a_full_window():
     assert not reported_error({"error": body}).is_too_long
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("turns", "summarize"),
     [

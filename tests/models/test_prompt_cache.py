@@ -15,6 +15,7 @@ from tests.support.vendor import refuses
 from tests.support.wires import anthropic_message
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("provider", MODELS)
 async def test_most_of_each_request_repeats_the_one_before(provider):
     assert await repeated_share(provider) >= 0.85
@@ -149,6 +150,7 @@ async def test_cached_tokens_are_reported_and_priced(user_of, vendor, store, pri
     assert spent(store) == cost
 
 
+@pytest.mark.heavy
 async def test_each_try_is_counted_and_must_fit_the_budget(user_of, vendor, store):
     user = await user_of("openai", "m", budgets={"session": {"tokens": 3000}})
     vendor.server.reply(says(""), whole({}, 503, retry_after="0"))

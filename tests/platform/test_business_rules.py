@@ -1,6 +1,10 @@
 """Checks and limits of a deployed app. The checks run in the sandbox."""
 
+import pytest
+
 from tests.support.platforms import Project, invoke
+
+pytestmark = pytest.mark.heavy
 
 APP = """
 from datetime import timedelta

@@ -2,9 +2,13 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from tests.support.platforms import Project, invoke
 from tests.support.programs import ROOT
 from tests.support.serving import eventually
+
+pytestmark = pytest.mark.heavy
 
 SCENARIO = """
 steps:

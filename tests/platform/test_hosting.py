@@ -13,6 +13,8 @@ from tests.support.platforms import ADMIN, Project, invoke, probe, running_platf
 from tests.support.programs import ROOT
 from tests.support.serving import eventually, execution
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.fixture(scope="module")
 def deployed(platform, tmp_path_factory):

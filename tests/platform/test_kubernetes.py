@@ -19,6 +19,8 @@ from tests.support.platforms import Project
 from tests.support.programs import CACHE, ROOT, listening, program
 from tests.support.serving import eventually
 
+pytestmark = pytest.mark.heavy
+
 BIN = CACHE / "kubernetes/bin"
 KINDS = "deployments,services,secrets,networkpolicies"
 

@@ -2,6 +2,7 @@
 
 import base64
 
+import pytest
 from standardwebhooks import Webhook
 
 from tests.access.helpers import (
@@ -18,6 +19,8 @@ from tests.access.helpers import (
 from tests.support.model_server import whole
 from tests.support.platforms import Project
 from tests.support.serving import eventually
+
+pytestmark = pytest.mark.heavy
 
 SECRET = f"whsec_{base64.b64encode(b'k' * 32).decode()}"
 

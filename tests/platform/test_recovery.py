@@ -14,6 +14,8 @@ from tests.support.platforms import Project, invoke, probe, running_platform
 from tests.support.programs import is_running
 from tests.support.serving import eventually, fresh
 
+pytestmark = pytest.mark.heavy
+
 
 def test_releases_under_traffic_fail_no_request(platform):
     project = Project("steady", platform)

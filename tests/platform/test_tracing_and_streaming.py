@@ -9,6 +9,8 @@ from tests.support.model_server import Raw, call, says
 from tests.support.platforms import Project, invoke, running_platform
 from tests.support.serving import eventually, execution
 
+pytestmark = pytest.mark.heavy
+
 POEM = "The rain falls softly on the quiet town tonight."
 TRACED_TOOL = '''
 from agenticai_core.runtime.sessions.request_context import RequestContext

@@ -17,6 +17,7 @@ from tests.support.stores import connect, query
 UNAVAILABLE = "SESSION_STORE_UNAVAILABLE"
 
 
+@pytest.mark.heavy
 async def test_waits_for_a_locked_database_do_not_add_up(start, bank, store, monkeypatch):
     runtime = await start(*bank.tools)
     users = [User(runtime, f"s{n % 50}") for n in range(200)]
@@ -34,6 +35,7 @@ async def test_waits_for_a_locked_database_do_not_add_up(start, bank, store, mon
     assert states(await users[0].confirm(asked)) == [("transfer", "succeeded")]
 
 
+@pytest.mark.heavy
 async def test_a_server_that_stops_answering_is_given_up_on(start, bank, postgres, monkeypatch):
     flowing = asyncio.Event()
     flowing.set()
@@ -66,6 +68,7 @@ async def test_a_server_that_stops_answering_is_given_up_on(start, bank, postgre
     assert len(bank.received) == 1
 
 
+@pytest.mark.heavy
 async def test_behind_pgbouncer_turns_succeed_and_leave_no_setting(start, bank, pgbouncer):
     async def pay(runtime, n):
         user = User(runtime, f"s{n}", f"u{n}")

@@ -20,6 +20,7 @@ def rows_in(store):
     return str(query(store, "SELECT * FROM onceward_ledger"))
 
 
+@pytest.mark.heavy
 async def test_erasure_says_so_while_a_backup_keeps_the_old_pages(
     start, bank, tmp_path, monkeypatch
 ):

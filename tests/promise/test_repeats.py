@@ -73,6 +73,7 @@ async def test_an_http_tools_twins_are_read_by_its_schema(start, backend):
     assert code(twin) == "TOOL_EXECUTION_UNCERTAIN"
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("flags", "minutes", "sends"),
     [

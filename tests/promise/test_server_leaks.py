@@ -14,6 +14,8 @@ from tests.support.model_server import whole
 from tests.support.serving import KEY, eventually, fresh, served
 from tests.support.stores import everything_in
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.mark.parametrize("key", [KEY, None])
 def test_a_callback_token_is_never_stored_in_the_clear(tmp_path, store, backend, key):

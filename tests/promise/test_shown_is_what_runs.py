@@ -51,6 +51,7 @@ async def test_a_value_cannot_pose_as_another_line(start, bank):
     ]
 
 
+@pytest.mark.heavy
 @given(
     st.one_of(
         st.integers(-(2**80), 2**80).map(str),

@@ -7,6 +7,8 @@ from agenticai_core.designtime.models import Agent, App, LlmModel, LlmModelConfi
 from benchmarks.real_model import REQUESTS, measure
 from tests.support.apps import User
 
+pytestmark = pytest.mark.heavy
+
 
 def app(*tools):
     settings = LlmModelConfig(temperature=0, max_tokens=80)

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.wires import asking
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.mark.parametrize(
     ("provider", "path"),

@@ -62,6 +62,7 @@ async def test_a_body_can_be_one_path_or_a_form(using, backend):
     assert parse_qsl(backend.last.raw.decode()) == [("q", "a&b=c")]
 
 
+@pytest.mark.heavy
 @settings(max_examples=150)
 @given(
     st.lists(st.sampled_from([*"/\\?#&=@:%a é\r\n\0", "..", ".", "%2e", "{id}", "//x.test"])).map(
@@ -140,6 +141,7 @@ async def test_the_hosts_client_is_used_and_cannot_repeat_an_effect(using, backe
     assert [request.headers["x-via"] for request in backend.requests] == ["host", "host"]
 
 
+@pytest.mark.heavy
 async def test_no_connection_is_a_failure_and_no_answer_is_unknown(using, backend):
     nowhere = await using("POST", f"http://127.0.0.1:{unused_port()}/things")
     assert states(await nowhere.do("op")) == [("op", "failed")]

@@ -67,6 +67,7 @@ async def test_a_proxy_is_used_and_netrc_is_not(start, server, backend, monkeypa
     assert sent[0].path.startswith(server.url) != is_bypassed
 
 
+@pytest.mark.heavy
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the store is not a file")
 @pytest.mark.parametrize("is_installed", [False, True])
 def test_a_certificate_in_the_systems_store_is_trusted(is_installed):

@@ -68,6 +68,7 @@ def test_swaggers_server():
     }
 
 
+@pytest.mark.heavy
 async def test_a_description_in_several_files(start, backend):
     post = {"operationId": "add", "description": {"$ref": "../texts.yml#/add"}}
     files = {
@@ -193,6 +194,7 @@ def web_of_schemas(count):
     }
 
 
+@pytest.mark.heavy
 async def test_a_model_is_shown_less_of_a_huge_schema_and_all_of_it_is_checked(
     importing, backend, model
 ):
@@ -229,6 +231,7 @@ def test_an_abridged_schema_fits_and_allows_what_the_whole_does(limit):
     assert Schema(short).problems({"pick": {"a": ""}, "field299": 499}) == []
 
 
+@pytest.mark.heavy
 def test_a_description_past_a_limit_is_refused():
     with Path("big.json").open("wb") as file:
         file.truncate(65 * 2**20)

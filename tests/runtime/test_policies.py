@@ -198,6 +198,7 @@ asyncio.run(main(*sys.argv[1:]))
 """
 
 
+@pytest.mark.heavy
 def test_fifty_turns_from_two_processes_stay_within_a_budget(store, server):
     server.otherwise = lambda _: threading.Event().wait(0.3) or using(600, 200)
     config = json.dumps(budgeted(server.url, user_day={"tokens": 10_000}))

@@ -132,6 +132,7 @@ NAMES = st.text("ab[]_ é", min_size=1, max_size=4).filter(lambda name: name == 
 TEXTS = st.text(st.characters(exclude_categories=["Cs"]), max_size=8)
 
 
+@pytest.mark.heavy
 @given(st.dictionaries(NAMES, TEXTS | st.lists(TEXTS, max_size=2), min_size=1, max_size=3))
 def test_any_text_is_read_back_from_both_kinds_of_form(fields):
     expected = [(k, text) for k, v in fields.items() for text in (v if type(v) is list else [v])]

@@ -15,6 +15,7 @@ KEY = {"encryption_key": "a key that is long enough"}
 TOKEN = {"token": "tok-very-private"}
 
 
+@pytest.mark.heavy
 async def test_a_busy_session_is_waited_for_and_its_lease_renewed(start, model):
     settings = {"lease_ms": 600, "wait_ms": 1500}
     model.add(hold := Hold("First"), "Second")

@@ -95,6 +95,7 @@ async def test_what_cannot_be_reviewed(start, bank):
         await changed.review(unconfirmed.confirmation.id, "r1", True)
 
 
+@pytest.mark.heavy
 async def test_a_running_review_is_started_and_outlives_its_caller(start, store, bank):
     user = User(await start(*bank.tools, session={"lease_ms": 900}))
     _, id = await held(user)

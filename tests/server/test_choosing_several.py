@@ -15,6 +15,8 @@ from pydantic import TypeAdapter
 from onceward.turn.request import MAX_CHOICES
 from tests.support.serving import BASKET, KEY, eventually, execution, fresh, served
 
+pytestmark = pytest.mark.heavy
+
 CHOSEN = {"items": "Lamp, Vase"}
 MALFORMED = [[], ["7"] * (MAX_CHOICES + 1), [["7"]], [None], [True]]
 

@@ -66,6 +66,7 @@ def test_a_stream(api, mode):
     assert "".join(item["content"] for event in events for item in event["output"]) == "Sent tip."
 
 
+@pytest.mark.heavy
 def test_async_runs_keep_their_order_and_call_back(api, server):
     me = fresh()
     server.reply(whole({}, 500), whole({}))

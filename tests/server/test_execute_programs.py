@@ -26,6 +26,7 @@ def test_a_lone_session_reference_is_also_the_user(api):
     )
 
 
+@pytest.mark.heavy
 def test_a_stream_of_messages_is_busy_and_then_idle_with_the_answer(relay):
     api, _ = relay
     options = {"stream": {"enable": True, "streamMode": "messages"}}

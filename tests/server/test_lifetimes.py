@@ -13,6 +13,8 @@ from tests.support.model_server import whole
 from tests.support.programs import onceward
 from tests.support.serving import BANK, KEY, Api, eventually, fresh, served
 
+pytestmark = pytest.mark.heavy
+
 
 def holding(backend):
     """Return an event that must be set before the backend answers its next request."""

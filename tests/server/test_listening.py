@@ -1,6 +1,10 @@
 import socket
 
+import pytest
+
 from onceward.server.serve import bound
+
+pytestmark = pytest.mark.heavy
 
 
 def test_a_connection_sends_small_writes_at_once():

@@ -26,6 +26,7 @@ def client_of(api):
     return openai.OpenAI(base_url=f"{api.url}/v1", api_key=KEY)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("is_streamed", [False, True])
 def test_an_openai_client_must_answer_by_the_calls_id(api, sent, is_streamed):
     messages, me = [], fresh()
@@ -56,6 +57,7 @@ def test_an_openai_client_must_answer_by_the_calls_id(api, sent, is_streamed):
     assert len(sent.requests) == 1
 
 
+@pytest.mark.heavy
 def test_history_seeds_a_session_unless_one_is_named(tmp_path, server):
     server.otherwise = says("A streamed answer.")
     past = [
@@ -80,6 +82,7 @@ def test_history_seeds_a_session_unless_one_is_named(tmp_path, server):
         assert [m["content"] for m in server.last.body["messages"][1:]] == ["Who?"]
 
 
+@pytest.mark.heavy
 def test_files_are_passed_on_or_refused(tmp_path, server):
     text, png = (base64.b64encode(each).decode() for each in (b"marker", b"\x89PNG\r\n\x1a\n"))
 

@@ -35,6 +35,7 @@ def test_a_reply_that_is_passed_on_streams_once(relay, client):
     assert "".join(client(api)) == f"{RUDE}\n\nSorry."  # it broke its word, and its answer is last
 
 
+@pytest.mark.heavy
 def test_otherwise_only_clients_that_can_take_text_back_get_drafts(tmp_path, server):
     server.otherwise = says(RUDE)
     with served(tmp_path, RELAY, OPENAI_BASE_URL=server.url) as api:

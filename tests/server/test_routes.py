@@ -11,6 +11,7 @@ from tests.support.programs import ROOT, program
 from tests.support.serving import KEY, Api, fresh, served
 
 
+@pytest.mark.heavy
 def test_a_conversation_through_each_pause(api, sent):
     me = fresh()
     options = api.call(me, "chat", message="freeze")
@@ -169,6 +170,7 @@ def test_a_bad_body_is_refused(api, content, status, words):
     assert words in response.text
 
 
+@pytest.mark.heavy
 def test_a_keyless_server_and_the_walk_through(tmp_path):
     with served(tmp_path, ROOT / "examples/retail", key=None) as api:
         for headers in (

@@ -5,9 +5,13 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from tests.support.model_server import unused_port
 from tests.support.programs import onceward
 from tests.support.serving import Api, eventually, served
+
+pytestmark = pytest.mark.heavy
 
 APP = """
 import os

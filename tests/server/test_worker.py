@@ -5,9 +5,13 @@ import signal
 import subprocess
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from tests.support.platforms import invoke
 from tests.support.programs import ROOT, onceward
 from tests.support.serving import eventually, script, served
+
+pytestmark = pytest.mark.heavy
 
 APP = ROOT / "tests/support/later_app.py"
 

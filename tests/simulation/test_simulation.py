@@ -12,6 +12,7 @@ from tests.simulation.world import simulate
 from tests.support.programs import ROOT
 
 
+@pytest.mark.heavy
 def test_a_few_seeded_worlds_have_no_violation():
     reports = [simulate(seed) for seed in range(6)]
     assert {each.seed: each.violations for each in reports if each.violations} == {}
@@ -21,6 +22,7 @@ def test_a_few_seeded_worlds_have_no_violation():
     }
 
 
+@pytest.mark.heavy
 def test_a_seed_replays_exactly_in_another_process():
     command = [sys.executable, "-m", "tests.simulation", "--replay", "1"]
     env = os.environ | {"PYTHONHASHSEED": "7"}

@@ -236,6 +236,7 @@ async def test_a_key_alone_does_not_allow_a_second_send(talk, backend):
     assert [bool(request.headers["x-key"]) for request in backend.requests] == [True]
 
 
+@pytest.mark.heavy
 async def test_the_other_kinds_run_and_survive_saving(talk):
     Path("guide.md").write_text("# Pool\n\nThe pool opens at seven.")
     numbers = {"properties": {"a": {"type": "integer"}}}

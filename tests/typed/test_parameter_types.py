@@ -272,6 +272,7 @@ def around(inner):
 LEAF = st.sampled_from(list(LEAVES.items()))
 
 
+@pytest.mark.heavy
 @settings(max_examples=60)
 @given(st.data())
 def test_any_value_of_any_nested_type_arrives_as_it_was_sent(data):

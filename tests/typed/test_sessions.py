@@ -49,6 +49,7 @@ async def test_a_session_opens_only_for_its_own_user(store, other):
         assert await own.history() == []
 
 
+@pytest.mark.heavy
 async def test_watching_gives_what_any_runtime_stores_and_can_resume(store):
     model = ScriptedModel("Hi.")
     async with bank().open(database=store, model=model) as one, bank().open(database=store) as two:
@@ -113,6 +114,7 @@ def test_one_runtime_serves_one_event_loop_after_another(store):
     asyncio.run(runtime.dispose())
 
 
+@pytest.mark.heavy
 def test_event_loops_in_threads_wait_for_each_other_and_keep_their_leases(store):
     """The payment outlasts the lease, so the loop that sends it must renew that."""
     paid, limits = [], SessionSettings(lease_ms=900, wait_ms=15_000)

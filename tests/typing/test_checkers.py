@@ -37,6 +37,7 @@ def pyright(folder):
     return {(Path(each["file"]).name, each["range"]["start"]["line"] + 1) for each in found}
 
 
+@pytest.mark.heavy
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize("checker", [mypy, pyright])
 def test_a_checker_accepts_the_program_and_reports_each_mistake(checker, tmp_path):
@@ -47,6 +48,7 @@ def test_a_checker_accepts_the_program_and_reports_each_mistake(checker, tmp_pat
     assert checker(tmp_path) == marked
 
 
+@pytest.mark.heavy
 def test_the_program_runs(tmp_path):
     done = run(HERE / "bank.py", cwd=tmp_path)
     assert (done.stderr, done.stdout.splitlines()) == (

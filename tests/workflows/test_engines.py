@@ -13,6 +13,8 @@ import pytest
 from onceward import Ledger
 from tests.support.programs import ROOT
 
+pytestmark = pytest.mark.heavy
+
 WITHOUT_LEDGER = Path(__file__).with_name("without_ledger.py")
 SUCCEEDED = "The workflow ended: succeeded"
 

@@ -55,34 +55,52 @@ class Assistant(Declared):
     id: Name | None = Field(
         default=None, description="The key of the app's stored data. The default is `name`."
     )
-    name: Name = "assistant"
-    system_prompt: str = ""
-    presentation: Presentation = "raw"
+    name: Name = Field(default="assistant", description="What the assistant is called.")
+    system_prompt: str = Field(default="", description="The assistant's instructions.")
+    presentation: Presentation = Field(
+        default="raw",
+        description="`raw` returns a tool's data, `ai` the model's words for it, and `both` both.",
+    )
     language: str = Field(
         default="auto", description="The language of replies. `auto` is the user's."
     )
-    timezone: TimeZone = "UTC"
+    timezone: TimeZone = Field(
+        default="UTC",
+        description="The zone of the date that the model is told, such as Europe/Paris.",
+    )
     output_schema: JsonSchema | None = Field(
         default=None, description="A JSON Schema that the assistant's answers must fit."
     )
-    max_repairs: Repairs = 2
+    max_repairs: Repairs = Field(
+        default=2, description="How often the model may correct an answer that does not fit."
+    )
 
 
 class ModelEntry(Declared):
     """A language model, and how to reach it."""
 
-    provider: Annotated[str, AfterValidator(provider_name), Field(examples=list(PROVIDERS))]
-    model: str = ""
-    api_key: Annotated[str, AfterValidator(_reference)] | None = None
-    base_url: str | None = None
-    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
-    timeout_ms: Milliseconds = 30_000
-    max_tokens: Count | None = None
+    provider: Annotated[str, AfterValidator(provider_name), Field(examples=list(PROVIDERS))] = (
+        Field(description="Who serves the model, such as `openai`.")
+    )
+    model: str = Field(default="", description="The model's name. Only `offline` needs none.")
+    api_key: Annotated[str, AfterValidator(_reference)] | None = Field(
+        default=None, description="`$ENV:NAME`. The default is the provider's own variable."
+    )
+    base_url: str | None = Field(
+        default=None, description="Another address for the provider's API."
+    )
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = Field(
+        default=None, description="How random the replies are."
+    )
+    timeout_ms: Milliseconds = Field(default=30_000, description="How long one request may take.")
+    max_tokens: Count | None = Field(default=None, description="The most tokens in one reply.")
     profile: ProfileOverrides | None = Field(
         default=None, description="Overrides the built-in profile of the model's capabilities."
     )
     price: Price | None = None
-    fallbacks: tuple["ModelEntry", ...] = ()
+    fallbacks: tuple["ModelEntry", ...] = Field(
+        default=(), description="The models to try when this one is unavailable."
+    )
 
     @model_validator(mode="after")
     def _names_a_model(self) -> Self:
@@ -94,7 +112,9 @@ class ModelEntry(Declared):
 class Models(Declared):
     """The models to use. `routing` reads the user's messages and chooses tools."""
 
-    routing: ModelEntry | None = None
+    routing: ModelEntry | None = Field(
+        default=None, description="The model that holds the conversation."
+    )
     presentation: ModelEntry | None = Field(
         default=None, description="The model that puts tool results into words."
     )
@@ -103,12 +123,15 @@ class Models(Declared):
 class About(Declared):
     """What the tool is called, what it is for, and which inputs it takes."""
 
-    title: str | None = None
-    description: str
+    title: str | None = Field(default=None, description="The tool's name for people.")
+    description: str = Field(description="Tells the model when to use the tool.")
     version: Version | None = Field(
         default=None, description="Change this to void the tool's pending approvals and reviews."
     )
-    input_schema: dict[str, JsonValue] = Field(default={"type": "object", "properties": {}})
+    input_schema: dict[str, JsonValue] = Field(
+        default={"type": "object", "properties": {}},
+        description="The JSON Schema of the tool's inputs.",
+    )
     internal: bool = Field(default=False, description="Whether to hide the tool from the model.")
 
 
@@ -124,7 +147,9 @@ class Behavior(Declared):
     require: list[Requirement] | None = Field(
         default=None, description="What must hold before the proposal, and again before the send."
     )
-    limits: list[ActionLimit] | None = None
+    limits: list[ActionLimit] | None = Field(
+        default=None, description="Caps on how often and how much the tool may act."
+    )
     handoff: bool = Field(
         default=False, description="Whether a person takes over once the tool has run."
     )
@@ -145,7 +170,7 @@ class Behavior(Declared):
 class ToolEntry(Rules):
     """A tool that makes one HTTP request, or a saga of such tools, with its guards."""
 
-    id: Name
+    id: Name = Field(description="The tool's name, which must be unique in the file.")
     tool: About
     trigger_hints: tuple[str, ...] = Field(
         default=(), description="Requests that should find this tool."
@@ -190,7 +215,7 @@ class ToolEntry(Rules):
 class Config(Declared):
     """An assistant whose tools are HTTP requests."""
 
-    version: Literal["2", 2] = "2"
+    version: Literal["2", 2] = Field(default="2", description="The version of this file's format.")
     assistant: Assistant = Field(default_factory=Assistant)
     http: Defaults | None = None
     models: Models = Field(default_factory=Models)
@@ -199,13 +224,15 @@ class Config(Declared):
     effects: EffectSettings = Field(default_factory=EffectSettings)
     rate_limits: RateLimits = Field(default_factory=RateLimits)
     budgets: Budgets = Field(default_factory=Budgets)
-    guardrails: tuple[BuiltInGuardrail, ...] = ()
+    guardrails: tuple[BuiltInGuardrail, ...] = Field(
+        default=(), description="Checks on messages, calls, results and answers."
+    )
     schemas: dict[str, JsonValue] = Field(
         default={},
         exclude=True,
         description="JSON Schemas that any tool's input_schema can refer to, as #/$defs/NAME.",
     )
-    tools: tuple[ToolEntry, ...]
+    tools: tuple[ToolEntry, ...] = Field(description="What the assistant can do.")
 
 
 def json_schema() -> Json:

@@ -29,11 +29,13 @@ class RuleCheck(NamedTuple):
 class Requirement(Declared):
     """A check without code: the result of a read-only tool must fit a schema."""
 
-    tool: str
+    tool: str = Field(description="The read-only tool to call.")
     arguments: Mapping | None = Field(
         default=None, description="By default, the tool gets the action's inputs of the same names."
     )
-    result_schema: JsonSchema = Field(alias="schema")
+    result_schema: JsonSchema = Field(
+        alias="schema", description="The JSON Schema that its result must fit."
+    )
     message: str = Field(min_length=1, description="Why the action is refused if it does not fit.")
     name: Name | None = Field(default=None, description="The rule's name. The default is `tool`.")
 
@@ -79,13 +81,21 @@ def _as_path(given: Any) -> Any:
 class ActionLimit(Declared):
     """How many actions may be sent in a sliding window, or how much they may add up to."""
 
-    count: Annotated[int, Field(ge=0, le=MAX_TOTAL, strict=True)] | None = None
-    total: Annotated[Decimal, Field(ge=0, le=MAX_TOTAL, allow_inf_nan=False)] | None = None
+    count: Annotated[int, Field(ge=0, le=MAX_TOTAL, strict=True)] | None = Field(
+        default=None, description="The most actions. Give this or `total`."
+    )
+    total: Annotated[Decimal, Field(ge=0, le=MAX_TOTAL, allow_inf_nan=False)] | None = Field(
+        default=None, description="The most that they may add up to."
+    )
     of: Annotated[Path, BeforeValidator(_as_path)] | None = Field(
         default=None, description="The input that `total` adds up, or a field that `prepare` gives."
     )
-    per_ms: Annotated[int, Field(gt=0, le=MAX_WINDOW_MS)]
-    scope: Literal["user", "app"] = "user"
+    per_ms: Annotated[int, Field(gt=0, le=MAX_WINDOW_MS)] = Field(
+        description="The length of the window."
+    )
+    scope: Literal["user", "app"] = Field(
+        default="user", description="Whether to count for each user, or for all together."
+    )
     name: Name | None = Field(
         default=None, description="Tools whose limits have the same name count together."
     )

@@ -75,11 +75,11 @@ class Source(Declared):
         "result",
         "effect",
         "attachment",
-    ]
-    path: Path = "$"
-    tool: str = ""
-    value: JsonValue = None
-    generator: Literal["uuid"] = "uuid"
+    ] = Field(description="The kind of source.")
+    path: Path = Field(default="$", description="A JSONPath into the source.")
+    tool: str = Field(default="", description="The tool, for `dependency` and `result`.")
+    value: JsonValue = Field(default=None, description="The value, for `constant`.")
+    generator: Literal["uuid"] = Field(default="uuid", description="What to make, for `generated`.")
 
     @model_validator(mode="after")
     def _has_its_keys(self) -> Self:
@@ -116,16 +116,16 @@ Mapping = dict[str, Mapped]
 class Match(Declared):
     """Compares one of the tool's inputs with a field of each item, to choose without asking."""
 
-    input_path: Path
-    item_path: Path
+    input_path: Path = Field(description="The input that holds what the user said.")
+    item_path: Path = Field(description="The item's field to compare it with.")
 
 
 class Selection(Declared):
     """How a result becomes options for the user."""
 
-    items_path: Path = "$"
-    id_path: Path
-    label_path: Path
+    items_path: Path = Field(default="$", description="Where the result's list of items is.")
+    id_path: Path = Field(description="Where an item's id is.")
+    label_path: Path = Field(description="Where an item's text for the user is.")
     facts: dict[str, Path] = Field(default={}, description="More to show about each option.")
     id_sensitive: bool = Field(
         default=False, description="Show opaque ids in place of the backend's."
@@ -137,57 +137,71 @@ class Selection(Declared):
 class Dependency(Declared):
     """A read-only tool that runs first, and fills inputs that the model never sees."""
 
-    tool: str
-    when: Literal["always", "missing"] = "always"
-    arguments: Mapping = Field(default={})
+    tool: str = Field(description="The read-only tool to call.")
+    when: Literal["always", "missing"] = Field(
+        default="always", description="`missing` calls it only if your application gave no value."
+    )
+    arguments: Mapping = Field(
+        default={}, description="Where each of that tool's arguments comes from."
+    )
     select: Selection | None = None
-    map: dict[InputPath, Path] = Field(default={})
-    ttl_ms: Milliseconds = 300_000
+    map: dict[InputPath, Path] = Field(
+        default={}, description="For each input, a path into the result or the chosen item."
+    )
+    ttl_ms: Milliseconds = Field(default=300_000, description="How long the result is reused.")
 
 
 class Navigation(Declared):
     """The tool to call next, with the item that the user chooses from this tool's result."""
 
-    tool: str
-    arguments: Mapping = Field(default={})
-    map: dict[InputPath, Path]
+    tool: str = Field(description="The tool to start.")
+    arguments: Mapping = Field(default={}, description="Where its other arguments come from.")
+    map: dict[InputPath, Path] = Field(description="For each of its inputs, a path into the item.")
 
 
 class Publication(Declared):
     """Keeps a field of the chosen item under a name, for other tools to consume."""
 
-    name: str
-    path: Path
-    ttl_ms: Milliseconds = 600_000
+    name: str = Field(description="The name under which the value is kept.")
+    path: Path = Field(description="A path into the chosen item.")
+    ttl_ms: Milliseconds = Field(default=600_000, description="How long the value is kept.")
 
 
 class References(Declared):
     """Values that pass from a choice in one tool to the inputs of later calls."""
 
     publish: Publication | None = None
-    consume: dict[InputPath, str] = Field(default={})
+    consume: dict[InputPath, str] = Field(
+        default={}, description="For each input, the kept value to use when it is absent."
+    )
 
 
 class Confirmation(Declared):
     """Whether the user must approve a call, how long they have, and what they are shown."""
 
-    required: bool | None = None
-    ttl_ms: Milliseconds = 300_000
-    preview: Mapping = Field(default={})
+    required: bool | None = Field(
+        default=None, description="The default is true, unless the tool is read-only."
+    )
+    ttl_ms: Milliseconds = Field(default=300_000, description="How long the user has to answer.")
+    preview: Mapping = Field(
+        default={}, description="The values to show. The default is the visible inputs."
+    )
 
 
 class Threshold(Declared):
     """Requires review unless the value at `path` is a number no greater than `above`."""
 
-    path: Path
-    above: float
+    path: Path = Field(description="The input to compare.")
+    above: float = Field(description="The most that needs no review.")
 
 
 class Review(Declared):
     """Staff must approve the action too, after the user has."""
 
     when: Threshold | None = None
-    ttl_ms: Milliseconds = 3 * 86_400_000
+    ttl_ms: Milliseconds = Field(
+        default=3 * 86_400_000, description="How long staff have to decide."
+    )
 
 
 def _review_from_bool(given: Any) -> Any:
@@ -202,15 +216,19 @@ AnyReview = Annotated[
 class Recovery(Declared):
     """When the backend says that a choice is gone, fetch the options again and ask again."""
 
-    refresh_dependency: str
-    statuses: tuple[int, ...] = (409, 410)
+    refresh_dependency: str = Field(description="The dependency that gives the options.")
+    statuses: tuple[int, ...] = Field(
+        default=(409, 410), description="The HTTP statuses which mean that it is gone."
+    )
 
 
 class Statuses(Declared):
     """How to tell from a reply whether an action has finished. Any other status means not yet."""
 
-    status: Path | None = None
-    succeeded: tuple[str | int | bool, ...] = ()
+    status: Path | None = Field(default=None, description="Where the status is in the reply.")
+    succeeded: tuple[str | int | bool, ...] = Field(
+        default=(), description="The statuses that prove that the action is done."
+    )
     failed: tuple[str | int | bool, ...] = Field(
         default=(), description="The statuses that prove that nothing happened, and nothing will."
     )
@@ -235,15 +253,19 @@ class PendingReply(Statuses):
     """The tool's reply says only that the backend has accepted the action."""
 
     ref: Path | None = Field(default=None, description="The backend's own id for the action.")
-    expires_ms: Annotated[int, Field(gt=0, le=MAX_WAIT_MS)] = PENDING_MS
+    expires_ms: Annotated[int, Field(gt=0, le=MAX_WAIT_MS)] = Field(
+        default=PENDING_MS, description="How long to wait before the outcome is unknown."
+    )
 
 
 class Reconcile(Statuses):
     """A read-only tool that finds out what became of a pending or unknown action."""
 
-    tool: str
-    arguments: Mapping = Field(default={})
-    status: Path
+    tool: str = Field(description="The read-only tool to ask.")
+    arguments: Mapping = Field(
+        default={}, description="Where each of that tool's arguments comes from."
+    )
+    status: Path = Field(description="Where the status is in the reply.")
     not_found: Literal["unknown", "failed"] = Field(
         default="unknown",
         description="`failed` takes a 404 as proof that the action never arrived.",
@@ -253,42 +275,64 @@ class Reconcile(Statuses):
 class SagaStep(Declared):
     """One step of a saga, by the names of its tools."""
 
-    tool: str
-    undo: str | None = None
-    optional: bool = False
+    tool: str = Field(description="The tool to run.")
+    undo: str | None = Field(
+        default=None, description="The tool that reverses it, if a later step fails."
+    )
+    optional: bool = Field(
+        default=False, description="Whether the saga succeeds even if this step does not."
+    )
 
 
 class ModelView(Declared):
     """The part of a result that the model reads, and the limits at which it is cut."""
 
-    path: Path = "$"
-    max_items: Count = 20
-    max_chars: Count = 12_000
-    include: tuple[InputPath, ...] | None = None
+    path: Path = Field(default="$", description="The part of the result to show.")
+    max_items: Count = Field(default=20, description="The most items of a list.")
+    max_chars: Count = Field(default=12_000, description="The most characters in all.")
+    include: tuple[InputPath, ...] | None = Field(
+        default=None, description="The only fields to show."
+    )
 
 
 class Response(Declared):
     """How a tool's result is validated, which fields are private, and what the model reads."""
 
-    output_schema: dict[str, JsonValue] | None = None
-    private_fields: tuple[Path, ...] = ()
-    instructions: str | None = None
+    output_schema: dict[str, JsonValue] | None = Field(
+        default=None, description="A JSON Schema that the result must fit."
+    )
+    private_fields: tuple[Path, ...] = Field(
+        default=(), description="Fields that neither the user nor the model sees."
+    )
+    instructions: str | None = Field(
+        default=None, description="How the model is to present the result."
+    )
     model_view: ModelView = Field(default_factory=ModelView)
 
 
 class Retry(Declared):
     """How often a failed call is tried in all. Only read-only and idempotent tools can retry."""
 
-    attempts: Annotated[int, Field(ge=1, le=10)] = 1
-    backoff_ms: Annotated[int, Field(ge=0, le=60_000)] = 500
-    multiplier: Annotated[float, Field(ge=1, le=10)] = 2
-    idempotent: bool = False
+    attempts: Annotated[int, Field(ge=1, le=10)] = Field(
+        default=1, description="The most tries, counting the first."
+    )
+    backoff_ms: Annotated[int, Field(ge=0, le=60_000)] = Field(
+        default=500, description="The wait before the second try."
+    )
+    multiplier: Annotated[float, Field(ge=1, le=10)] = Field(
+        default=2, description="How much longer each later wait is."
+    )
+    idempotent: bool = Field(
+        default=False, description="Whether sending the request twice is harmless."
+    )
 
 
 class Rules(Declared):
     """A tool's guards. They work the same way for every kind of tool."""
 
-    depends_on: tuple[Dependency, ...] = ()
+    depends_on: tuple[Dependency, ...] = Field(
+        default=(), description="The tools that run first, to fill this one's inputs."
+    )
     selection: Selection | None = None
     navigates_to: Navigation | None = None
     references: References = Field(default_factory=References)

@@ -50,7 +50,7 @@ class Auth(Declared):
         description="The variable that holds the API key, the Bearer token, `user:password` for "
         "`basic`, or the OAuth client's secret.",
     )
-    header: HeaderName = "X-API-Key"
+    header: HeaderName = Field(default="X-API-Key", description="The header for an `api-key`.")
     query: str | None = Field(
         default=None, exclude_if=is_unset, description="The parameter for the key, if no header."
     )
@@ -63,7 +63,9 @@ class Auth(Declared):
     client_id_env: str | None = Field(
         default=None, exclude_if=is_unset, description="The variable that holds the client's id."
     )
-    scopes: tuple[str, ...] = Field(default=(), exclude_if=is_unset)
+    scopes: tuple[str, ...] = Field(
+        default=(), exclude_if=is_unset, description="The scopes that an OAuth client asks for."
+    )
     secret_in_body: bool = Field(
         default=False,
         exclude_if=is_unset,

@@ -36,12 +36,12 @@ class Map(Declared):
     path: Mapping = Field(
         default={}, description="A placeholder that is not listed takes the input of the same name."
     )
-    query: Mapping = Field(default={})
+    query: Mapping = Field(default={}, description="The query's parameters.")
     body: Annotated[
         Mapping, BeforeValidator(_body, json_schema_input_type=Mapping | Source | str)
     ] = Field(default={}, description="A mapping, or one path for the whole body.")
-    headers: Mapping = Field(default={})
-    cookies: Mapping = Field(default={}, exclude_if=is_unset)
+    headers: Mapping = Field(default={}, description="The request's headers.")
+    cookies: Mapping = Field(default={}, exclude_if=is_unset, description="The request's cookies.")
 
     @model_validator(mode="after")
     def _is_sendable(self) -> Self:
@@ -55,7 +55,9 @@ class Map(Declared):
 class Idempotency(Declared):
     """Declares that the backend acts only once on requests that carry the same key."""
 
-    header: HeaderName = "Idempotency-Key"
+    header: HeaderName = Field(
+        default="Idempotency-Key", description="The header that carries the key."
+    )
     window_ms: Milliseconds | None = Field(
         default=RESEND_WINDOW_MS,
         description="How long the backend keeps a key. With null, a request is never resent.",
@@ -66,17 +68,23 @@ class CircuitBreaker(Declared):
     """Pauses calls for `reset_ms` after the backend has failed repeatedly."""
 
     threshold: Count = Field(default=5, description="Failures in a row that stop further calls.")
-    reset_ms: Milliseconds = 30_000
+    reset_ms: Milliseconds = Field(default=30_000, description="How long the pause lasts.")
 
 
 class Operation(Declared):
     """The HTTP request that a tool sends."""
 
-    method: Annotated[Method, BeforeValidator(lambda v: v.upper() if isinstance(v, str) else v)]
-    url: str
-    timeout_ms: Milliseconds = 8000
-    max_response_bytes: Count = 1024 * 1024
-    allow_insecure_http: bool = False
+    method: Annotated[Method, BeforeValidator(lambda v: v.upper() if isinstance(v, str) else v)] = (
+        Field(description="The HTTP method.")
+    )
+    url: str = Field(description="A URL, or a path under `base_url`. It can have `{placeholders}`.")
+    timeout_ms: Milliseconds = Field(default=8000, description="How long one try may take.")
+    max_response_bytes: Count = Field(
+        default=1024 * 1024, description="The largest reply that is read."
+    )
+    allow_insecure_http: bool = Field(
+        default=False, description="Allows `http://` to a host other than loopback."
+    )
     encoding: Encoding = Field(
         default="json", description="`raw` sends one text or one attachment as the whole body."
     )
