@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 RUN := $(UV) run --quiet --frozen
 PYTEST := $(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-heavy test-full bytecode docs torture simulate bench bench-action bench-worker bench-staff bench-openapi load lint format model
+.PHONY: demo test test-heavy test-full bytecode docs reference torture simulate bench bench-action bench-worker bench-staff bench-openapi load lint format model
 
 demo: $(UV)
 	@$(RUN) --no-dev onceward demo
@@ -22,10 +22,13 @@ test-full: bytecode
 bytecode: $(UV)
 	@$(RUN) python -m compileall -q -x template src
 
-# Writes the pages under docs/reference from the code, and builds the searchable site in site/.
+# Builds the manual as a searchable site, in site/. A broken link or anchor is an error.
 docs: $(UV)
-	$(RUN) python -m docs.generate
-	$(RUN) --group docs mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(RUN) --group docs mkdocs build --strict
+
+# Writes the pages under docs/reference from the code.
+reference: $(UV)
+	$(RUN) python -m scripts.reference
 
 # Kills and freezes real workers at random steps, on both databases.
 TRIALS ?= 1500

@@ -26,7 +26,7 @@ REQUESTS = [
 
 def readme_app():
     readme = (Path(__file__).parents[1] / "README.md").read_text()
-    source = re.search(r"```python\n(.*?)async def main", readme, re.DOTALL)[1]
+    source = re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1]
     exec(source, names := {"__name__": "readme"})
     return names["app"]
 

@@ -221,7 +221,8 @@ def test_slim_is_small(slim):
 def test_slim_runs_the_readmes_program(slim, server):
     server.otherwise = says("Hello from the model.")
     source = re.search(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)[1]
-    Path("program.py").write_text(source)
+    talk = "with app.open_sync() as runtime: print(runtime.session('s1').chat('Hi').message)"
+    Path("program.py").write_text(source + talk)
     printed = ok(slim / "bin/python", "program.py", OPENAI_BASE_URL=server.url)
     assert printed == "Hello from the model.\n"
 

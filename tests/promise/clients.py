@@ -41,7 +41,7 @@ def asking(say, approve):
 
 
 def shown_of(result):
-    """What the README tells a host to show, from a result's wire form."""
+    """What docs/runtime.md tells a host to show, from a result's wire form."""
     text = result["error"]["message"] if result["error"] else result["message"] or result["data"]
     if not (asked := result["confirmation"]):
         return text, None

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from onceward.cli.common import AppId, AsJson, platform, show
 
@@ -14,6 +14,8 @@ connections = typer.Typer(
 )
 commands.add_typer(keys, name="keys")
 commands.add_typer(connections, name="connections")
+
+ConnectionName = Annotated[str, Argument(help="The connection's name.")]
 
 
 @keys.command("list")
@@ -26,7 +28,11 @@ def list_keys(app: AppId = None, as_json: AsJson = False) -> None:
 
 
 @keys.command("create")
-def create_key(label: str = "", app: AppId = None, as_json: AsJson = False) -> None:
+def create_key(
+    label: Annotated[str, Option(help="What the key is for.")] = "",
+    app: AppId = None,
+    as_json: AsJson = False,
+) -> None:
     """Create a key and print it. The key cannot be shown again."""
     from onceward.workspace.client import app_path
 
@@ -35,7 +41,9 @@ def create_key(label: str = "", app: AppId = None, as_json: AsJson = False) -> N
 
 
 @keys.command("revoke")
-def revoke_key(key_id: str, app: AppId = None) -> None:
+def revoke_key(
+    key_id: Annotated[str, Argument(help="An id from `keys list`.")], app: AppId = None
+) -> None:
     """Revoke the key with this id."""
     from onceward.workspace.client import app_path, segment
 
@@ -55,13 +63,15 @@ def list_connections(as_json: AsJson = False) -> None:
 
 @connections.command("set")
 def set_connection(
-    name: str,
-    api_key: Annotated[str, Option(prompt="The provider's key", hide_input=True)],
+    name: ConnectionName,
+    api_key: Annotated[
+        str, Option(prompt="The provider's key", hide_input=True, help="Asked for if not given.")
+    ],
     base_url: Annotated[
         str | None, Option(help="The API's URL. By default, the vendor's own.")
     ] = None,
 ) -> None:
-    """Store a key under the name that apps give as `connection_name`."""
+    """Store a key under the name that apps give as a model's `connection`."""
     from onceward.workspace.client import segment
 
     body = {"apiKey": api_key, "baseUrl": base_url}
@@ -69,7 +79,7 @@ def set_connection(
 
 
 @connections.command("delete")
-def delete_connection(name: str) -> None:
+def delete_connection(name: ConnectionName) -> None:
     """Delete a connection and its key."""
     from onceward.workspace.client import segment
 
@@ -78,7 +88,9 @@ def delete_connection(name: str) -> None:
 
 @connections.command()
 def grant(
-    name: str, app: AppId = None, revoke: Annotated[bool, Option("--revoke")] = False
+    name: ConnectionName,
+    app: AppId = None,
+    revoke: Annotated[bool, Option("--revoke", help="Withdraw the permission.")] = False,
 ) -> None:
     """Let an app use a connection. With --revoke, withdraw that permission."""
     from onceward.workspace.client import app_path, segment

@@ -16,6 +16,7 @@ from onceward.agents.default_model import chosen_model
 from onceward.agents.providers import uses_language_model
 from onceward.cli.screen import Screen, aside, say
 from onceward.definition.specs import Definition, Model
+from onceward.errors import ErrorCode, OncewardError
 from onceward.results import Result, StreamEvent
 from onceward.runtime.runtime import Runtime
 from onceward.turn.request import CallOptions
@@ -84,8 +85,9 @@ class _Chat:
         }
 
     def run(self) -> None:
+        pending = self._pending()
         aside(HELP)
-        if pending := self._pending():
+        if pending:
             Screen().show_result(pending)
         while (
             line := _read_approval() if pending and pending.confirmation else _read("> ")
@@ -113,7 +115,13 @@ class _Chat:
         return stream.chat(message=line, attachments=files, **self._call)
 
     def _pending(self) -> Result | None:
-        return block_on(self._runtime.pending(*self._session))
+        try:
+            return block_on(self._runtime.pending(*self._session))
+        except OncewardError as error:
+            if error.code != ErrorCode.AUTH_REJECTED:
+                raise
+            advice = "To talk as another user, name a new conversation with --session."
+            raise OncewardError(error.code, f"{error.message} {advice}") from None
 
 
 async def _show(events: AsyncIterator[StreamEvent]) -> None:

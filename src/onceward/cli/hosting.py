@@ -111,7 +111,9 @@ def deploy(
 def publish(
     name: Annotated[str, Option("--name", "-n", help="The environment.")],
     app: AppId = None,
-    description: Annotated[str | None, Option("--description", "-d")] = None,
+    description: Annotated[
+        str | None, Option("--description", "-d", help="What the environment is for.")
+    ] = None,
     env_file: EnvFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -170,7 +172,7 @@ def rollback(
 def logs(
     app: AppId = None,
     name: Environment = None,
-    follow: Annotated[bool, Option("--follow", "-f")] = False,
+    follow: Annotated[bool, Option("--follow", "-f", help="Go on printing new entries.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Print an environment's latest log entries, and its sandbox's output."""
@@ -192,8 +194,10 @@ def effects(
     state: Annotated[
         str | None, Option(help="List only this state, such as unknown or awaiting_review.")
     ] = None,
-    limit: int = 50,
-    resolve: Annotated[tuple[str, str] | None, Option(metavar="ID succeeded|failed")] = None,
+    limit: Annotated[int, Option(help="The most actions to list.")] = 50,
+    resolve: Annotated[
+        tuple[str, str] | None, Option(metavar="ID succeeded|failed", help="Record this outcome.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List an environment's actions, newest first, or settle one that is unknown or partial."""
@@ -216,7 +220,9 @@ def undeploy(
     file: Annotated[
         Path | None, Option("--file", "-f", help="The .kar that was deployed, or its folder.")
     ] = None,
-    app: Annotated[str | None, Option("--app", "-a")] = None,
+    app: Annotated[
+        str | None, Option("--app", "-a", help="The app's id, in place of --file.")
+    ] = None,
     purge: Annotated[bool, Option(help="Delete the app and all that it has stored.")] = False,
     as_json: AsJson = False,
 ) -> None:

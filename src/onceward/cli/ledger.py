@@ -18,7 +18,7 @@ def ledger(
     host: Annotated[
         str, Option("--host", "-H", help="Any address other than loopback needs an API key.")
     ] = "127.0.0.1",
-    port: Annotated[int, Option("--port", "-P")] = 8080,
+    port: Annotated[int, Option("--port", "-P", help="The port to listen on.")] = 8080,
 ) -> None:
     """Serve the inbox for actions from other frameworks. Callers must send any ONCEWARD_API_KEY."""
     import asyncio

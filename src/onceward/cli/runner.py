@@ -53,7 +53,7 @@ def load_variables(context: typer.Context) -> None:
 
 
 @commands.command()
-def init(folder: Path) -> None:
+def init(folder: Annotated[Path, Argument(help="A new or empty folder.")]) -> None:
     """Create a workspace with a small app that is ready to run."""
     from onceward.workspace.folder import create
 
@@ -196,7 +196,7 @@ def start(
     host: Annotated[
         str, Option("--host", "-H", help="Any address other than loopback needs an API key.")
     ] = "127.0.0.1",
-    port: Annotated[int, Option("--port", "-P")] = 8080,
+    port: Annotated[int, Option("--port", "-P", help="The port to listen on.")] = 8080,
     provider: Provider = None,
     model: ModelName = None,
     has_worker: Annotated[

@@ -38,7 +38,9 @@ Environment = Annotated[str | None, Option(help="By default, the app's own, or e
 @staff.command("add")
 def add_member(
     name: Annotated[str, Argument(help="The name that the audit trail records for their acts.")],
-    role: Annotated[Literal["viewer", "support", "reviewer", "admin"], Option()],
+    role: Annotated[
+        Literal["viewer", "support", "reviewer", "admin"], Option(help="What the member may do.")
+    ],
     user_id: Annotated[str | None, Option(help="Their id as a customer, if they are one.")] = None,
     app: App = None,
     database: Database = None,
@@ -101,7 +103,7 @@ Moment = Annotated[
 def audit(
     since: Moment = None,
     until: Moment = None,
-    format: Literal["jsonl", "csv"] = "jsonl",
+    format: Annotated[Literal["jsonl", "csv"], Option(help="The form of the output.")] = "jsonl",
     app: App = None,
     database: Database = None,
     environment: Environment = None,

@@ -34,8 +34,8 @@ def platform() -> None:
 
 @commands.command()
 def serve(
-    host: str = "127.0.0.1",
-    port: int = 8800,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(help="The port to listen on.")] = 8800,
     data: Annotated[Path, Option(help="The folder for its key, caches and SQLite file.")] = Path(
         ".onceward-platform"
     ),
@@ -45,7 +45,9 @@ def serve(
             envvar="ONCEWARD_DATABASE_URL", help="The database's URL. By default, SQLite in --data."
         ),
     ] = None,
-    sandbox: SandboxKind = SandboxKind.PROCESS,
+    sandbox: Annotated[
+        SandboxKind, Option(help="Where apps' own code runs.")
+    ] = SandboxKind.PROCESS,
     sandbox_memory: Annotated[
         int, Option(min=128, help="The memory limit of each app, in megabytes.")
     ] = 512,

@@ -42,6 +42,7 @@ def access_routes(supervisor: Supervisor) -> APIRouter:
 
     @routes.delete("/apps/{app_id}/keys/{key_id}", status_code=204, **admits())
     async def revoke_key(app_id: IdInPath, key_id: IdInPath) -> None:
+        """Revoke one of an app's keys."""
         _require_found(
             await database.write(lambda sql: access.revoke_key(sql, app_id, key_id)), "key"
         )
@@ -54,6 +55,7 @@ def access_routes(supervisor: Supervisor) -> APIRouter:
 
     @routes.put("/connections/{name}", status_code=204, **admits())
     async def put_connection(name: NameInPath, body: Connection) -> None:
+        """Store a provider's key under a name. Requires the admin key."""
         encrypted = supervisor.cipher.close(
             dumps([body.api_key, body.base_url and str(body.base_url)])
         )
@@ -62,6 +64,7 @@ def access_routes(supervisor: Supervisor) -> APIRouter:
 
     @routes.delete("/connections/{name}", status_code=204, **admits())
     async def delete_connection(name: NameInPath) -> None:
+        """Delete a connection and its key. Requires the admin key."""
         _require_found(
             await database.write(lambda sql: access.delete_connection(sql, name)), "connection"
         )

@@ -183,6 +183,7 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
 
     @routes.get("/api/v2/apps/{app_id}", **admits())
     async def app(request: Request, app_id: IdInPath) -> Json:
+        """Get an app, with its environments and its versions."""
         await newest(app_id)
         about = next(each for each in await list_apps(request) if each["id"] == app_id)
         return about | {"versions": await versions(app_id)}
@@ -194,6 +195,7 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
 
     @routes.get("/api/v2/apps/{app_id}/environments", **admits())
     async def environments(app_id: IdInPath) -> list[Json]:
+        """List an app's environments, each with its status."""
         return list(
             map(supervisor.status_of, await database.read(lambda q: apps.environments(q, app_id)))
         )
