@@ -61,7 +61,8 @@ if TYPE_CHECKING:
     )
     from onceward.app.typed.tools import FunctionTool, tool
     from onceward.app.variable import AppVariable
-    from onceward.definition.guardrails import Blocked, BuiltInGuardrail
+    from onceward.definition.built_in_guardrails import BuiltInGuardrail
+    from onceward.definition.guardrails import Blocked
     from onceward.definition.settings import (
         Budget,
         Budgets,
@@ -224,7 +225,8 @@ _NAMES_BY_MODULE = {
     "app.typed.saga": "Saga Step",
     "app.typed.tool_kinds": "HttpTool InlineTool KnowledgeTool LibraryTool McpTool",
     "app.typed.tools": "FunctionTool tool",
-    "definition.guardrails": "Blocked BuiltInGuardrail",
+    "definition.built_in_guardrails": "BuiltInGuardrail",
+    "definition.guardrails": "Blocked",
     "definition.settings": (
         "Budget Budgets EffectSettings Price RateLimits RoutingSettings SessionSettings "
     ),

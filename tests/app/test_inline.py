@@ -158,3 +158,10 @@ async def test_code_that_cannot_run_is_refused_at_the_start(start):
         await start(*tools, inline(JS, "1", "d", sources=["x"]))
     for words in ("a: SyntaxError", "b: SyntaxError", "must be awaited", "only for the type KNOW"):
         assert words in str(raised.value)
+
+
+async def test_a_default_behind_a_reference_is_both_shown_and_given_to_the_code(start):
+    schema = {"properties": {"n": {"$ref": "#/$defs/N"}}, "$defs": {"N": {"default": 5}}}
+    user = User(await start(inline(JS, "return $n;", input_schema=schema, effect="side-effect")))
+    assert (await user.invoke("t", {})).confirmation.arguments == {"n": 5}
+    assert (await user.do("t", {})).data == 5

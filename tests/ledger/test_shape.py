@@ -1,8 +1,9 @@
 """The ledger has one table of moves, one claim, and no tie to sessions."""
 
 import re
+from collections import defaultdict
 
-from onceward.ledger.moves import FOLLOWING, OPEN, SETTLED, WAITING, Move, diagram
+from onceward.ledger.moves import FOLLOWING, OPEN, SETTLED, WAITING, Move
 from onceward.results import EffectState
 from tests.support.programs import ROOT
 
@@ -38,3 +39,13 @@ def test_a_state_is_set_in_one_place_and_a_send_is_claimed_in_one():
 def test_only_the_ledger_changes_its_table_and_it_reads_no_session():
     assert all(name.startswith("ledger/") for name in files_with("(UPDATE|INTO) onceward_ledger"))
     assert not [name for name in files_with("onceward_sessions") if name.startswith("ledger/")]
+
+
+def diagram():
+    """Return the moves of an effect that is not a saga, as the Mermaid diagram in the docs."""
+    labels = defaultdict(list)
+    for move in (each for each in Move if not each.name.startswith("SAGA_")):
+        for origin in (each for each in move.origins or ("[*]",) if each != "partial"):
+            labels[origin, move.target].append(move.name.lower().replace("_", " "))
+    arrows = (f"    {a} --> {b}: {', '.join(names)}" for (a, b), names in labels.items() if a != b)
+    return "\n".join(["stateDiagram-v2", *arrows])

@@ -13,7 +13,7 @@ from agent_runtime import AgentRuntimeError, Attachment
 from agent_runtime.testing import call
 from agenticai_core.designtime.models import Agent, App, Blocked, Guardrail, LlmModel
 from agenticai_core.runtime.sessions.request_context import RequestContext
-from onceward.definition.guardrails import mask_identifiers
+from onceward.definition.built_in_guardrails import mask_identifiers
 from onceward.result_text import words_of
 from tests.support import model_server as wire
 from tests.support.apps import RENT, User, code, states

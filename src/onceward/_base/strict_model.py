@@ -39,3 +39,8 @@ def _with_suggestion(error: ErrorDetails, known: list[str]) -> InitErrorDetails:
     context = {**error.get("ctx", {}), "message": message}
     kind = PydanticCustomError(error["type"], "{message}", context)
     return {"type": kind, "loc": error["loc"], "input": error["input"]}
+
+
+def problems_in(error: ValidationError) -> list[str]:
+    """Return each of an error's problems as a line that begins with its field."""
+    return [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]

@@ -16,7 +16,7 @@ from onceward.definition.specs import Definition
 from onceward.ledger import effects
 from onceward.ledger.moves import OPEN
 from onceward.result_text import one_line
-from onceward.session.model_history import visible_arguments
+from onceward.session.model_wording import visible_arguments
 from onceward.session.sizes import byte_length, clipped
 from onceward.session.state import State
 from onceward.store.database import Database, Row

@@ -106,7 +106,8 @@ class Agent(AppModel):
         agent_config: Prompts that replace the runtime's own.
         prompt: A longer form of `instructions`, which is stored here.
         llm_model: A longer form of `model`, which is stored here.
-        metadata: Any JSON of your own. It is only stored, as are `icon` and `is_real_time_enabled`.
+        metadata: Any JSON of your own. It is only stored, as is `is_real_time_enabled`.
+        icon: How the console pictures the agent.
 
     Raises:
         pydantic.ValidationError: If an argument is unknown or wrong.

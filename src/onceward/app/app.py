@@ -25,7 +25,7 @@ from onceward.app.prompt import Prompt
 from onceward.app.tool_list import AnyTool
 from onceward.app.typed.model import Model
 from onceward.app.variable import AppVariable
-from onceward.definition.guardrails import BuiltInGuardrail
+from onceward.definition.built_in_guardrails import BuiltInGuardrail
 from onceward.definition.settings import (
     Budgets,
     EffectSettings,

@@ -85,10 +85,10 @@ class AppFields(AppModel):
             if alias in data and field not in data:
                 data = {field if key == alias else key: value for key, value in data.items()}
         app = validate(expanded(data, "ai_model"))
-        # Summaries cost model calls, so apps that were written before `model=` must opt in.
-        is_new = isinstance(data, dict) and (
+        # Summaries cost model calls, so only `model=` switches them on by default.
+        is_given_model = isinstance(data, dict) and (
             data.get("model") or any(agent._was_given_model for agent in app.agents)
         )
-        if is_new and "summarize" not in app.session.model_fields_set:
+        if is_given_model and "summarize" not in app.session.model_fields_set:
             app.session = app.session.model_copy(update={"summarize": True})
         return app

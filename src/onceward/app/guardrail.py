@@ -10,8 +10,9 @@ from pydantic import Discriminator, Field, Tag, field_serializer, model_validato
 
 from onceward._base.threads import call_hook
 from onceward.app.base import AppModel
+from onceward.definition.built_in_guardrails import BuiltInGuardrail
 from onceward.definition.declaration import IN_CODE, Hook
-from onceward.definition.guardrails import BuiltInGuardrail, Check, Stage
+from onceward.definition.guardrails import Check, Stage
 from onceward.tools.context import Context
 from onceward.tools.signature import Signature
 

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from onceward._base.clock import clock_from
 from onceward._base.json_values import Json
+from onceward._base.strict_model import problems_in
 from onceward.app.app_fields import AppFields
 from onceward.app.compile.program import Program
 from onceward.app.compile.tools import ToolCompiler
@@ -51,7 +52,7 @@ async def open_host(database: str | None, tools: Sequence[object], options: Ledg
             }
         )
     except ValidationError as error:
-        raise config_error([_by_option(each) for each in _problems_in(error)]) from None
+        raise config_error([_by_option(each) for each in problems_in(error)]) from None
     shared = {name: options.get(name) for name in _SHARED_OPTIONS}
     running = cast(RuntimeOptions, {"database": database, **shared})
     check_options(running)
@@ -76,7 +77,7 @@ def foreign_tool(
         tool = Tool(name=name, input_schema={"type": "object"} | input_schema, **fields)
         spec = _as_action(ToolCompiler(Network({}, clock_from(None), None), Path()).spec(tool, run))
     except ValidationError as error:
-        raise config_error([f"Tool {name}: {each}" for each in _problems_in(error)]) from None
+        raise config_error([f"Tool {name}: {each}" for each in problems_in(error)]) from None
     except ValueError as error:
         raise config_error([f"Tool {name}: {error}"]) from None
     flaws = (f"Tool {name}: {flaw.message}" for flaw in validation.flaws({name: spec}, set()))
@@ -93,10 +94,6 @@ def _as_action(tool: ToolSpec) -> ToolSpec:
 
 def _no_other_tools(_: object) -> str:
     raise ValueError("Its guards cannot call other tools.")
-
-
-def _problems_in(error: ValidationError) -> list[str]:
-    return [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
 
 
 def _by_option(problem: str) -> str:

@@ -56,7 +56,7 @@ class Property(TypedDict, total=False):
 
 
 class RegisterOptions(TypedDict, total=False):
-    """The fields that `Tool.register` takes. Newer options are on `onceward.tool` only."""
+    """The fields that `Tool.register` takes. `onceward.tool` takes more."""
 
     title: str
     version: int | str

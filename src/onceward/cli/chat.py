@@ -3,7 +3,6 @@
 The runtime has an event loop in another thread, so it keeps working while the user types.
 """
 
-import os
 import sys
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import suppress
@@ -11,16 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onceward._base.threads import block_on
-from onceward.agents import offline
-from onceward.agents.default_model import chosen_model
-from onceward.agents.providers import uses_language_model
 from onceward.cli.screen import Screen, aside, say
-from onceward.definition.specs import Definition, Model
 from onceward.errors import ErrorCode, OncewardError
 from onceward.results import Result, StreamEvent
 from onceward.runtime.runtime import Runtime
 from onceward.turn.request import CallOptions
-from onceward.workspace.apps import load
 
 if TYPE_CHECKING:
     from onceward.workspace.remote import Remote
@@ -30,23 +24,6 @@ HELP = (
 )
 
 _ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
-
-
-def with_model(
-    app: Path | None, provider: str | None, name: str | None
-) -> tuple[Definition, Model | None]:
-    """Load an app, and return its definition and the model to run it with.
-
-    The model is None if the app has its own, and neither `provider` nor `name` overrides it.
-    """
-    chosen, notice = chosen_model(provider, name, os.environ)
-    is_overridden = bool(provider or name)
-    definition = load(app).compiled({"model": chosen} if is_overridden else {})
-    models = (agent.model for agent in definition.agents.values())
-    own = None if is_overridden else next(filter(None, models), None)
-    if own is None or not uses_language_model(own):
-        aside(offline.NOTICE if own else notice)
-    return definition, None if own else chosen
 
 
 def talk(

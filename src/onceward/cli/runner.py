@@ -13,15 +13,8 @@ from typer import Argument, Option
 
 from onceward.cli import access, gateway, hosting, ledger, staff, worker
 from onceward.cli.common import AppId, Environment
-from onceward.cli.running import run
+from onceward.cli.running import SETTINGS, run
 
-SETTINGS: dict[str, Any] = {
-    "no_args_is_help": True,
-    "add_completion": False,
-    "pretty_exceptions_enable": False,
-    "rich_markup_mode": None,
-    "context_settings": {"help_option_names": ["-h", "--help"]},
-}
 commands = typer.Typer(
     help="Conversational agents that act for people. An approved action runs at most once.",
     **SETTINGS,
@@ -175,7 +168,8 @@ def chat(
     model: ModelName = None,
 ) -> None:
     """Talk to an app. ONCEWARD_USER_TOKEN is sent as the user's token."""
-    from onceward.cli.chat import talk, with_model
+    from onceward.cli.chat import talk
+    from onceward.cli.loading import with_model
     from onceward.runtime.runtime import Runtime
     from onceward.workspace.remote import Remote, deployment
 

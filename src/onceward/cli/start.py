@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from onceward._base.fast_loop import run_server
-from onceward.cli.chat import with_model
+from onceward.cli.loading import with_model
 from onceward.cli.running import run
 from onceward.errors import config_error
 from onceward.mcp.serving import serve_on

@@ -24,7 +24,7 @@ def worker(
     import signal
     from contextlib import suppress
 
-    from onceward.cli.chat import with_model
+    from onceward.cli.loading import with_model
     from onceward.cli.screen import say
     from onceward.runtime.runtime import Runtime
     from onceward.server.execute.async_runs import AsyncRuns

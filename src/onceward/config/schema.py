@@ -7,9 +7,9 @@ from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from onceward._base.json_values import Json
 from onceward.agents.providers import PROVIDERS, provider_name
+from onceward.definition.built_in_guardrails import BuiltInGuardrail
 from onceward.definition.business_rules import ActionLimit, Requirement
 from onceward.definition.declaration import MAX_STEPS, Effect, ToolDeclaration
-from onceward.definition.guardrails import BuiltInGuardrail
 from onceward.definition.rules import (
     AnyReview,
     Confirmation,

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from onceward._base import json_path
 from onceward._base.json_values import Json
 from onceward._base.schemas import Schema
 from onceward.definition import strict_schemas
@@ -54,12 +53,7 @@ class Requirement(Declared):
         if self.arguments is None:
             return {k: v for k, v in arguments.items() if k in reader_schema.get("properties", {})}
         known = {"tool-input": arguments, "session": context}
-        values = {
-            name: json_path.read(each.path, known[each.source])
-            if each.source in known
-            else each.value
-            for name, each in self.arguments.items()
-        }
+        values = {name: each.read(known) for name, each in self.arguments.items()}
         return {name: value for name, value in values.items() if value is not None}
 
     def judge(self, result: Any) -> None:

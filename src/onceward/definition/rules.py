@@ -89,6 +89,10 @@ class Source(Declared):
             raise ValueError("the value is too large a number to be held exactly. Put it in quotes")
         return self
 
+    def read(self, known: dict[str, Any]) -> Any:
+        """Return the value, given the data of each kind of source but `constant`."""
+        return json_path.read(self.path, known[self.source]) if self.source in known else self.value
+
     @model_serializer
     def _only_its_keys(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("source", *sorted(_NEEDS[self.source]))}

@@ -125,6 +125,10 @@ class AttachmentLimits(Declared):
     supported_types: tuple[str, ...] | None = None
     """The allowed extensions, media types or families such as `image/*`. None sets no limit."""
 
+    @property
+    def max_file_bytes(self) -> int:
+        return int(self.max_file_size * 2**20)
+
 
 class Price(Declared):
     """A model's price for a million tokens, in the same currency as the budgets."""

@@ -38,6 +38,9 @@ from onceward.definition.settings import (
     SessionSettings,
 )
 
+TOOL_TIMEOUT = 30.0
+"""The seconds that a call of a tool may take, unless the tool says."""
+
 TextOf = Callable[[str, bytes], Awaitable[str]]
 """Extracts the text of a document, given its type and its bytes."""
 
@@ -127,7 +130,7 @@ class ToolSpec:
     checks: tuple[RuleCheck, ...] = ()
     require: tuple[Requirement, ...] = ()
     limits: tuple[ActionLimit, ...] = ()
-    """Rules are not in the fingerprint. If they change, a waiting action meets the new ones."""
+    """Checks and limits are not in the fingerprint, so a waiting action meets the newest ones."""
     handoff: bool = False
     allow_guests: bool = False
     pending: PendingReply | bool = False
@@ -146,7 +149,7 @@ class ToolSpec:
     """A saga's spec as it was before its steps were linked."""
     retry: Retry = field(default_factory=Retry)
     resend_window_ms: int = RESEND_WINDOW_MS
-    timeout: float = 30.0
+    timeout: float = TOOL_TIMEOUT
     """The seconds that one send may take."""
     internal: bool = False
     return_direct: bool = False

@@ -88,7 +88,7 @@ async def accepted(
             listed = ", ".join(limits.supported_types or ()) if keeps else ", ".join(kinds)
             message = f"{file.name} is not of one of the supportedTypes: {listed}."
             raise _refusal(message, "supportedTypes")
-        if len(file.data) > limits.max_file_size * 2**20:
+        if len(file.data) > limits.max_file_bytes:
             message = (
                 f"{file.name} is larger than maxFileSize, which is {limits.max_file_size:g} MB."
             )

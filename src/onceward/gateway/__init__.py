@@ -6,7 +6,7 @@ A server behind the gateway is called an *upstream*.
 |---|---|
 | `config` | Reads the settings |
 | `upstream`, `watcher` | Send requests to one upstream, and follow its changes |
-| `catalogue` | Names the upstreams' tools and prompts, and makes each tool a `ToolSpec` |
+| `catalogue`, `tool` | Name the upstreams' tools and prompts, and make each tool a `ToolSpec` |
 | `calls`, `replies` | Take a tool call through the ledger, and put its state into a result |
 | `passthrough`, `notifications`, `relay` | Pass on everything else, in both directions |
 | `endpoint`, `serving` | Assemble the MCP server, and serve it with the console |

@@ -17,7 +17,7 @@ from onceward.definition.rules import AnyReview
 from onceward.definition.settings import Declared, Name
 from onceward.definition.variables import REFERENCE, Env, expanded, secret
 from onceward.tools.http.auth import HeaderName
-from onceward.tools.http.message import checked_url
+from onceward.tools.http.urls import checked_url
 from onceward.tools.mcp.server import Address
 
 DEFAULT_APP = "gateway"

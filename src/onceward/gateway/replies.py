@@ -52,8 +52,8 @@ def outcome(
     effect: EffectRecord,
     *,
     is_replay: bool,
-    output_schema: Json | None = None,
-    reason: str | None = None,
+    output_schema: Json | None,
+    reason: str | None,
 ) -> types.CallToolResult:
     """Return the result for an effect in any state.
 

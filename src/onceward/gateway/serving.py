@@ -27,8 +27,7 @@ from onceward.server import wire
 from onceward.server.access.limits import Capacity
 from onceward.server.access.middleware import AuthMiddleware, FixedKey, KeyCheck
 from onceward.server.ledger import LedgerService
-from onceward.server.serve import bound, listen, url_of
-from onceward.tools.http.message import is_loopback
+from onceward.server.serve import api_key, bound, listen, url_of
 
 DEFAULT_PORT = 8080
 CLIENT_KEY = "ONCEWARD_API_KEY"
@@ -98,9 +97,7 @@ def _listener(host: str, port: int | None, uses_stdio: bool) -> socket.socket:
 
 def _client_check(env: Env, listener: socket.socket) -> KeyCheck | None:
     """Return the check of `onceward start`, which needs no key while only loopback can connect."""
-    if is_loopback(listener.getsockname()[0]) and not env.get(CLIENT_KEY, "").strip():
-        return None
-    return FixedKey(_key(env, CLIENT_KEY, "Other machines can reach this server"))
+    return FixedKey(key) if (key := api_key(listener, env)) else None
 
 
 def _key(env: Env, variable: str, why_needed: str) -> str:

@@ -9,7 +9,7 @@ from onceward._base.json_values import Json, dumps
 from onceward._base.redaction import MASK
 from onceward._base.schemas import Problem
 from onceward._base.suggestions import unknown_name
-from onceward.definition.guardrails import placeholders_in
+from onceward.definition.built_in_guardrails import placeholders_in
 from onceward.definition.specs import Definition, Parsed, ToolSpec
 from onceward.errors import ErrorCode
 from onceward.guards import after_call, bindings, guests, prepare, schedule, steps, twins
@@ -18,7 +18,7 @@ from onceward.guards.inputs import Inputs
 from onceward.guards.result_views import ResultView
 from onceward.ledger.outcome import Failure, Outcome
 from onceward.session.events import Bound, Call, CallFinished, Event, Question
-from onceward.session.model_history import describe
+from onceward.session.model_wording import describe
 from onceward.session.state import State
 from onceward.turn.ports import Verdict
 

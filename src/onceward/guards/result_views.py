@@ -9,7 +9,7 @@ from onceward._base.schemas import Schema
 from onceward.definition.rules import ModelView
 from onceward.definition.specs import ToolSpec
 from onceward.ledger.outcome import Outcome, unusable
-from onceward.session.model_history import describe
+from onceward.session.model_wording import describe
 
 MAX_CHARS = 50_000
 """The most characters that the model reads of a result, if its tool declares no `response`."""

@@ -95,7 +95,7 @@ def _picked(rule: Selection, items: dict[str, Picked], keys: list[str]) -> Picke
 
 
 def _items(rule: Selection, source: ToolSpec, result: Any) -> dict[str, Picked]:
-    private = source.rules.response.private_fields if source.rules.response else ()
+    private = source.private_fields
     whole, shown = (_listed(rule, each) for each in (result, json_path.without(result, private)))
     items: dict[str, Picked] = {}
     for item, public in zip(whole, shown, strict=True):

@@ -11,16 +11,14 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import cache
 from ipaddress import IPv6Address
 from typing import Any
 from uuid import UUID
 
-from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from onceward._base.json_schema import Shapes
-from onceward._base.json_values import Json, digest
+from onceward._base.json_values import Json, digest, type_adapter
 from onceward.definition.specs import ToolSpec
 
 _FORMATS = {
@@ -99,10 +97,5 @@ def _typed(text: str, shapes: Shapes) -> Any:
     types = {n for each in shapes.said("type") for n in ([each] if isinstance(each, str) else each)}
     for kind in [*kinds, Decimal] if types & {"number", "integer"} else kinds:
         with suppress(ValueError):
-            return _reader(kind).validate_python(text)
+            return type_adapter(kind).validate_python(text)
     return text.casefold() if {"email", "hostname"} & {*formats} else text
-
-
-@cache
-def _reader(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)

@@ -22,6 +22,7 @@ from pydantic_core import to_jsonable_python
 
 from onceward._base.json_values import Json, digest
 from onceward._base.logs import log
+from onceward._base.strict_model import problems_in
 from onceward._base.threads import call_hook
 from onceward.app.standalone import foreign_tool
 from onceward.app.typed.base import check_names
@@ -196,8 +197,7 @@ class ForeignTool:
         try:
             values = self.validate(given) if values is None else values
         except ValidationError as error:
-            flaws = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-            raise input_error(f"Invalid arguments: {'; '.join(flaws)}") from None
+            raise input_error(f"Invalid arguments: {'; '.join(problems_in(error))}") from None
         dumped = to_jsonable_python(values, serialize_unknown=True)
         if len(dumped) == 1 and not dumped.keys() & self.schema.get("properties", {}):
             (lone,) = dumped.values()  # A framework may offer a lone model's fields as the inputs.

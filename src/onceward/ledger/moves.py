@@ -5,7 +5,6 @@ start from. If two workers race, only one changes the row. The same transaction 
 the effect's audit trail.
 """
 
-from collections import defaultdict
 from enum import Enum
 from functools import cache
 from typing import Any
@@ -143,13 +142,3 @@ def _changes(move: Move) -> str:
 def state_in(states: tuple[str, ...]) -> str:
     """Return an SQL condition on the stored state, spelt as the partial indexes spell it."""
     return f"state IN {states}" if len(states) > 1 else f"state = '{states[0]}'"
-
-
-def diagram() -> str:
-    """Return the moves of an effect that is not a saga, as the Mermaid diagram in the docs."""
-    labels = defaultdict(list)
-    for move in (each for each in Move if not each.name.startswith("SAGA_")):
-        for origin in (each for each in move.origins or ("[*]",) if each != "partial"):
-            labels[origin, move.target].append(move.name.lower().replace("_", " "))
-    arrows = (f"    {a} --> {b}: {', '.join(names)}" for (a, b), names in labels.items() if a != b)
-    return "\n".join(["stateDiagram-v2", *arrows])

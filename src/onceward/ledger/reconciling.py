@@ -6,7 +6,6 @@ and `not_found`. Anything else, and any error, means that the backend cannot tel
 
 from typing import Any
 
-from onceward._base import json_path
 from onceward._base.json_values import Json, copied
 from onceward._base.logs import log
 from onceward.context import CallContext, TurnContext
@@ -75,10 +74,7 @@ async def _look_up(
 ) -> Json | None:
     """Call the read-only tool that a rule names, and read the answer from its result."""
     known = {"effect": record, "tool-input": record["arguments"], "session": scope.context}
-    values = {
-        name: json_path.read(each.path, known[each.source]) if each.source in known else each.value
-        for name, each in rule.arguments.items()
-    }
+    values = {name: each.read(known) for name, each in rule.arguments.items()}
     # Without its ref, a lookup might find some other action.
     if any(values[name] is None for name, s in rule.arguments.items() if s.source == "effect"):
         return None

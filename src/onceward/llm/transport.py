@@ -10,7 +10,6 @@ import orjson
 from onceward._base import numbers, retry
 from onceward._base.json_values import Json
 from onceward._base.redaction import redact, secrets_in
-from onceward._base.sse import EventDecoder
 from onceward.llm import refusals
 from onceward.llm.errors import ConfigError, ProviderError
 
@@ -53,8 +52,8 @@ class WireRequest:
     body: Json
     timeout: float
     stream: bool
-    authorize: Authorize | None = None
-    framing: Callable[[], Framing] = EventDecoder
+    authorize: Authorize | None
+    framing: Callable[[], Framing]
 
     @property
     def origin(self) -> str:

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from onceward.cli.runner import SETTINGS
-from onceward.cli.running import run
+from onceward.cli.running import SETTINGS, run
 
 if TYPE_CHECKING:
     from onceward.platform.sandboxes.base import Sandbox

@@ -13,6 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from onceward._base.lifespan import Lifespan
 from onceward._base.redaction import redact
+from onceward._base.strict_model import problems_in
 from onceward.app.app import App
 from onceward.app.app_fields import CONFIG_FILE
 from onceward.app.compile.program import Program
@@ -137,7 +138,7 @@ class Release:
             try:
                 app = App.from_dict(archive.config)
             except ValidationError as error:
-                found = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
+                found = problems_in(error)[:10]
                 raise config_error([f"{CONFIG_FILE}: {each}" for each in found]) from None
             app.app_variables = [_overridden(each, variables) for each in app.app_variables]
             definition = Program(app, hosting=sandboxed).compiled({"env": variables})

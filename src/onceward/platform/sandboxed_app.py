@@ -11,7 +11,7 @@ from onceward._base.json_values import Json, plain
 from onceward.app.tool import Tool, ToolType
 from onceward.context import CallContext, current
 from onceward.definition.guardrails import Check, Stage
-from onceward.definition.specs import LEAD, AgentSpec, Respond, Run
+from onceward.definition.specs import LEAD, TOOL_TIMEOUT, AgentSpec, Respond, Run
 from onceward.definition.variables import Env
 from onceward.errors import ToolFault
 from onceward.llm.calls import tool_call, tool_calls
@@ -56,14 +56,14 @@ class SandboxedApp:
         """Return the `ToolSpec` fields that run `tool` in the sandbox, and add it to `tools`."""
         self.tools.append(tool.name)
         if tool.type is not ToolType.INLINE:
-            return {"run": partial(self._run, tool, "run", tool.timeout or 30)}
+            return {"run": partial(self._run, tool, "run", tool.timeout or TOOL_TIMEOUT)}
         seconds = (tool.timeout or Inline.seconds) + TIME_TO_REPORT
         run = partial(self._run, tool, "run", seconds)
         return {"run": run, "timeout": seconds, "target": [tool.func, tool.allowed_hosts]}
 
     def hook(self, tool: Tool, name: str) -> Run:
         """Return a function that runs the tool's hook `name` in the sandbox."""
-        return partial(self._run, tool, name, tool.timeout or 30)
+        return partial(self._run, tool, name, tool.timeout or TOOL_TIMEOUT)
 
     def check(self, position: int, stage: Stage) -> Check:
         """Return a check that runs one stage of the guardrail at `position` in the sandbox."""

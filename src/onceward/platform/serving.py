@@ -24,9 +24,9 @@ from onceward.platform.supervisor import Supervisor
 from onceward.runtime.options import MIN_KEY_LENGTH
 from onceward.server.access.limits import Capacity
 from onceward.server.access.logins import Logins
-from onceward.server.app import site
 from onceward.server.routes.console import console_routes
 from onceward.server.serve import listen, url_of
+from onceward.server.site import site
 from onceward.store.connect import open_database
 from onceward.store.credentials import hashed
 

@@ -46,7 +46,7 @@ class Admin:
         engine, history = self._engine, History()
         if not (session := await engine.sessions.find(session_id, user_id)):
             return []
-        async for entry, event in engine.sessions.events_of(session, session_id, 0):
+        async for entry, event in engine.sessions.events_of(session, session_id):
             history.add(entry, event)
 
         def moved(sql: Sql) -> list[EffectRow]:

@@ -1,7 +1,7 @@
 """The runtime's calls for Onceward's own servers and commands.
 
 They are not public, and may change in any release. They exist so that a protocol adapter only
-translates: it never reaches the database or appends to a journal itself.
+translates: it never appends to a journal itself.
 """
 
 from collections.abc import AsyncGenerator, Collection, Sequence

@@ -199,7 +199,7 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
         scope.trace_id = trace.id if trace else None
         with trace.within_turn() if trace else nullcontext():
             turn = Turn(engine, request, scope)
-        if engine.definition.fillers and (is_read or self._parts.options.get("on_event")):
+        if engine.definition.fillers and scope.is_followed:
             fill(engine.definition.fillers, engine.definition.agent.model, scope, turn.messages)
         if trace:
             turn.task.add_done_callback(trace.end)

@@ -1,21 +1,17 @@
 """Assembles one app's routes into a FastAPI application."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, FastAPI, Query, Request, Response
-from starlette.exceptions import HTTPException
+from fastapi import APIRouter, FastAPI, Query, Response
 
-from onceward._base.distribution import installed_version
-from onceward._base.json_values import Json
 from onceward.definition.variables import Env
 from onceward.runtime.runtime import Runtime
 from onceward.server import wire
-from onceward.server.access.logins import LOGIN
 from onceward.server.access.people import People
-from onceward.server.access.principals import ANYONE, STAFF, admits
+from onceward.server.access.principals import STAFF, admits
 from onceward.server.execute.async_runs import AsyncRuns
 from onceward.server.execute.routes import execute_routes
 from onceward.server.inbox_stream import InboxStream
@@ -30,16 +26,11 @@ from onceward.server.routes.conversation import conversation_routes
 from onceward.server.routes.effects import effect_routes
 from onceward.server.routes.inbox import inbox_routes
 from onceward.server.routes.openai import openai_routes
+from onceward.server.site import site
 from onceward.server.streaming import STREAMS, EventStream
 
 Mount = Callable[[FastAPI, Runtime], AbstractAsyncContextManager[Any]]
 """Adds another protocol's routes, which work for as long as the returned context is open."""
-Check = Callable[[], Awaitable[object]]
-
-_SECURITY_SCHEMES = {
-    "key": {"type": "apiKey", "in": "header", "name": "x-api-key"},
-    "bearer": {"type": "http", "scheme": "bearer"},
-}
 
 
 class Service:
@@ -47,7 +38,7 @@ class Service:
 
     `app` is the ASGI application. It checks no credential, so callers wrap it in `AuthMiddleware`,
     with `people`. `env` says whom it admits. `api_key` is used only to sign tokens, and to encrypt
-    stored callbacks.
+    stored callbacks and the tokens of queued calls.
     """
 
     def __init__(
@@ -117,63 +108,3 @@ class Service:
             self._metrics.page
         )
         return routes
-
-
-def site(title: str, check_database: Check, *routers: APIRouter) -> FastAPI:
-    """Return a FastAPI application with `routers`, the health checks and the login route."""
-    app = FastAPI(
-        title=title,
-        version=installed_version(),
-        docs_url=None,  # FastAPI's documentation pages load scripts from the internet
-        redoc_url=None,
-        openapi_url=None,  # `_common_routes` has it, as a route that says whom it admits
-        redirect_slashes=False,
-        max_body_size=wire.MAX_BODY,
-        exception_handlers={HTTPException: wire.worded},
-        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-    )
-    for router in (*routers, _common_routes(app, check_database)):
-        app.include_router(router)
-    default_openapi = app.openapi
-
-    def openapi_with_security() -> Json:
-        document = default_openapi()
-        document["components"]["securitySchemes"] = _SECURITY_SCHEMES
-        return document | {"security": [{name: []} for name in _SECURITY_SCHEMES]}
-
-    app.openapi = openapi_with_security  # type: ignore[method-assign]
-    return app
-
-
-def _common_routes(app: FastAPI, check_database: Check) -> APIRouter:
-    routes = wire.routes(tags=["Operations"])
-    public = admits(*ANYONE)
-
-    @routes.api_route(
-        "/openapi.json", methods=["GET", "HEAD"], include_in_schema=False, **admits(*STAFF)
-    )
-    async def openapi(request: Request) -> Response:
-        prefix = request.scope.get("root_path", "").rstrip("/")
-        return wire.json(app.openapi() | ({"servers": [{"url": prefix}]} if prefix else {}))
-
-    @routes.get("/healthz", **public)
-    async def health() -> Json:
-        """Check that the process is running."""
-        return {"status": "ok"}
-
-    @routes.get("/readyz", **public)
-    async def readiness() -> Json:
-        """Check that the server can reach its database."""
-        await check_database()
-        return {"status": "ok"}
-
-    # AuthMiddleware answers these requests. The routes put them in the OpenAPI document.
-    @routes.post(LOGIN, status_code=204, **admits(*STAFF))
-    async def login() -> None:
-        """Exchange the request's key for a same-site cookie."""
-
-    @routes.delete(LOGIN, status_code=204, **admits(*STAFF))
-    async def logout() -> None:
-        """End the request's cookie, so that no copy of it works."""
-
-    return routes

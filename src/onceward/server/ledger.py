@@ -3,7 +3,6 @@
 import os
 import socket
 import sys
-import threading
 from collections.abc import Mapping
 
 from fastapi import Response
@@ -15,7 +14,6 @@ from onceward.server import wire
 from onceward.server.access.limits import Capacity
 from onceward.server.access.people import People
 from onceward.server.access.principals import ADMINS, STAFF, admits
-from onceward.server.app import site
 from onceward.server.inbox_stream import InboxStream
 from onceward.server.metrics import Metrics
 from onceward.server.routes.access import access_routes
@@ -24,6 +22,7 @@ from onceward.server.routes.console import console_routes
 from onceward.server.routes.effects import effect_routes
 from onceward.server.routes.inbox import inbox_routes
 from onceward.server.serve import api_key, behind_key, listen, url_of
+from onceward.server.site import site
 from onceward.server.wire import NameInPath, Who
 
 
@@ -58,13 +57,8 @@ def _refuse_bindings(given: Json) -> None:
         raise input_error("Bindings belong to conversations, and this ledger has none.")
 
 
-async def serve_ledger(
-    ledger: Ledger,
-    listener: socket.socket,
-    env: Mapping[str, str] = os.environ,
-    stop: threading.Event | None = None,
-) -> None:
-    """Serve a ledger on `listener` until SIGTERM, Ctrl-C or `stop`. See `api_key` for the key."""
-    service = LedgerService(ledger, api_key(listener, env), env)
+async def serve_ledger(ledger: Ledger, listener: socket.socket) -> None:
+    """Serve a ledger on `listener` until SIGTERM or Ctrl-C. See `api_key` for the key."""
+    service = LedgerService(ledger, api_key(listener, os.environ), os.environ)
     print(f"Serving {service.app.title} at {url_of(listener)}", file=sys.stderr, flush=True)
-    await listen(service.guarded, listener, service.inbox.close, stop)
+    await listen(service.guarded, listener, service.inbox.close)

@@ -20,7 +20,7 @@ from onceward.server.access.logins import Logins
 from onceward.server.access.middleware import AuthMiddleware, FixedKey
 from onceward.server.access.people import People
 from onceward.server.app import Mount, Service
-from onceward.tools.http.message import is_loopback
+from onceward.tools.http.urls import is_loopback
 
 TIME_TO_DRAIN = 30
 """Seconds that requests get to finish at shutdown. A started effect is awaited without a limit."""

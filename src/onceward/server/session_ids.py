@@ -9,7 +9,12 @@ from onceward.server.wire import SESSION_PATTERN
 
 def id_for(name: str) -> str:
     """Return `name` if it is a valid session id, or else an id made from its hash."""
-    return name if re.fullmatch(SESSION_PATTERN, name) else f"ref-{digest(name)}"
+    return name if re.fullmatch(SESSION_PATTERN, name) else hashed(name)
+
+
+def hashed(name: str) -> str:
+    """Return the session id that is made from the hash of a name."""
+    return f"ref-{digest(name)}"
 
 
 def new_id(prefix: str, user_id: str | None, idempotency_key: str | None) -> str:

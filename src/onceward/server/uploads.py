@@ -9,9 +9,9 @@ from onceward.turn.request import Attachment
 
 def max_body(limits: AttachmentLimits, files: int) -> int:
     """Return the most bytes in a request that uploads this many files."""
-    return int(files * limits.max_file_size * 2**20) * limits.enabled + MAX_BODY
+    return files * limits.max_file_bytes * limits.enabled + MAX_BODY
 
 
 async def read(file: UploadFile, limits: AttachmentLimits) -> Attachment:
     # One byte past the limit is enough for the runtime to refuse a file that is too large.
-    return Attachment(file.filename or "", await file.read(int(limits.max_file_size * 2**20) + 1))
+    return Attachment(file.filename or "", await file.read(limits.max_file_bytes + 1))

@@ -7,7 +7,8 @@ from typing import assert_never
 from onceward._base.json_values import Json
 from onceward.definition.specs import LEAD, Definition
 from onceward.session import events as e
-from onceward.session.model_history import NOT_RUN, Marks, describe, waiting
+from onceward.session.model_history import NOT_RUN, Marks, waiting
+from onceward.session.model_wording import describe
 from onceward.session.state import Pause, Progress, State, notes_of
 
 _UNSETTLED = ("unknown", "awaiting_review", "scheduled", "pending", "partial")

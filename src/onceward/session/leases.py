@@ -12,6 +12,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from dataclasses import dataclass, field
 from typing import Any, Unpack
 
+from onceward._base.per_loop import PerLoop
 from onceward.definition.settings import SessionSettings
 from onceward.errors import ErrorCode, OncewardError
 from onceward.store.database import Database, Lightness, Sql, T
@@ -32,14 +33,7 @@ class Leases:
     def __init__(self, database: Database, settings: SessionSettings) -> None:
         self._database = database
         self._settings = settings
-        self._loops: dict[asyncio.AbstractEventLoop, _LoopState] = {}
-
-    def _here(self) -> _LoopState:
-        if (loop := asyncio.get_running_loop()) not in self._loops:
-            for closed in [each for each in self._loops.copy() if each.is_closed()]:
-                self._loops.pop(closed, None)
-            self._loops[loop] = _LoopState()
-        return self._loops[loop]
+        self._loops = PerLoop(_LoopState)
 
     def deadline(self) -> float:
         """Return the loop time at which a call that starts waiting now will give up."""
@@ -50,7 +44,7 @@ class Leases:
         self, key: Hashable, deadline: float, waiting: Waiting
     ) -> AsyncIterator[None]:
         """Queue the callers of one session in order, so that only the first polls the database."""
-        here = self._here()
+        here = self._loops.here()
         lock = here.locks.setdefault(key, asyncio.Lock())
         here.callers[key] += 1
         try:

@@ -12,7 +12,6 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from onceward._base.json_values import Json, digest, dumps
 from onceward._base.memo import Memo, any_has
-from onceward.ledger.outcome import Outcome
 from onceward.llm.calls import short_id, tool_call, tool_calls, tool_message
 from onceward.session.events import (
     Call,
@@ -26,7 +25,6 @@ from onceward.session.events import (
 )
 from onceward.session.sizes import size_of
 
-AWAITING_REVIEW = "It has not run yet. It is waiting for a member of staff to approve it."
 NOT_RUN = {
     "queued": "Not run yet. It is queued behind another call.",
     "interrupted": "Not run: the turn ended first.",
@@ -298,20 +296,6 @@ def shortened(message: Json, limit: int | None) -> Json:
     return message | {"content": message["content"][:limit] + _SHORTENED}
 
 
-def visible_arguments(frozen: Json) -> Json:
-    """Return the arguments of a stored effect that a model may be shown.
-
-    These are the arguments as the caller gave them. The effect's preview and final arguments are
-    not safe, since they can hold context values, private fields and inputs that guards filled in.
-    """
-    if "given" in frozen:
-        return dict(frozen["given"])
-    # Earlier releases did not store `given`. Their `shown` has no guard-filled inputs, and a value
-    # that differs from the one in `arguments` came from the tool's own validators or defaults.
-    sent = frozen.get("arguments", {})
-    return {k: v for k, v in frozen.get("shown", {}).items() if k in sent and sent[k] == v}
-
-
 def with_updates(messages: list[Json]) -> list[Json]:
     """Return the messages to send, with a notice of each prompt update where it was first told."""
     if not any_has(messages, "updates"):
@@ -359,27 +343,6 @@ def waiting(question: Question) -> tuple[str, Marks]:
             "approve it: a typed yes cannot. To change it, call this tool again."
         )
     return text, {"waiting": question.kind, "missing": question.missing}
-
-
-def describe(outcome: Outcome) -> str:
-    """Return an outcome as the text that the model reads."""
-    if outcome.state == "awaiting_review":
-        return AWAITING_REVIEW
-    if outcome.state == "declined":
-        return outcome.failure.message if outcome.failure else "Not run: the user declined it."
-    if outcome.state in ("scheduled", "pending"):
-        advice = "Do not say that it is done, or call the tool again for it."
-        return f"{outcome.note}\n\nHow to present this: {advice}"
-    if outcome.failure is None:
-        data = outcome.data if isinstance(outcome.data, str) else dumps(outcome.data)
-        return f"{outcome.note}\n{data}" if outcome.note else data
-    if outcome.state == "partial":
-        advice = "Tell the user what was and was not done. Do not try it again."
-        return f"{outcome.failure.message} {advice}"
-    if outcome.state == "unknown":
-        return f"{outcome.failure.message} Do not say that it worked or failed, or try it again."
-    prefix = "" if outcome.state == "succeeded" else "Error: "
-    return prefix + outcome.failure.message
 
 
 def _result(paired_with: str, call: Call, text: str, marks: Marks) -> Json:

@@ -69,13 +69,14 @@ class SessionStore:
     ) -> AsyncGenerator[tuple[Entry, Event], None]:
         """Yield all the events that a session has now."""
         if session := await self.find(session_id, user_id):
-            async for pair in self.events_of(session, session_id, 0):
+            async for pair in self.events_of(session, session_id):
                 yield pair
 
     async def events_of(
-        self, session: sessions.SessionRow, session_id: str, after: int
+        self, session: sessions.SessionRow, session_id: str
     ) -> AsyncGenerator[tuple[Entry, Event], None]:
-        """Yield the events after a position. They are read in pages, so that other calls go on."""
+        """Yield a session's events. They are read in pages, so that other calls go on."""
+        after = 0
         while after < session.seq:
             limit = min(JOURNAL_PAGE, session.seq - after)
             page = await self._database.read(

@@ -17,7 +17,7 @@ from onceward.results import Question, SessionUpdate
 from onceward.session import events as e
 from onceward.session import questions, updates
 from onceward.session.journal import read
-from onceward.session.model_history import AWAITING_REVIEW
+from onceward.session.model_wording import AWAITING_REVIEW
 from onceward.session.readers import Reader, Readers
 from onceward.session.sessions import check_owner
 from onceward.session.transcript import Transcriber, declined_text

@@ -8,7 +8,7 @@ from onceward.definition.specs import LEAD
 from onceward.ledger.outcome import Failure, Outcome
 from onceward.results import EffectView
 from onceward.session import events as e
-from onceward.session.model_history import AWAITING_REVIEW, describe
+from onceward.session.model_wording import AWAITING_REVIEW, describe
 from onceward.store.journal import Entry
 
 

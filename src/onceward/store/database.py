@@ -21,7 +21,7 @@ HERE = "app = :app AND environment = :environment"
 
 
 class Locked(Exception):
-    """Another process holds a required lock. Nothing was changed, so `Database` retries the job."""
+    """Another process holds a required lock. Nothing was changed, so the job is tried again."""
 
 
 class Duplicate(Exception):

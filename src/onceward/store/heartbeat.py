@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from onceward._base.logs import log
+from onceward._base.per_loop import PerLoop
 from onceward.store.database import Database, Sql
 
 Renew = Callable[[Sql, list[Any], int], None]
@@ -34,12 +35,12 @@ class Heartbeat:
         self.lease_ms = lease_ms
         self._database = database
         self._kinds = kinds
-        self._loops: dict[asyncio.AbstractEventLoop, _Held] = {}
+        self._loops = PerLoop(_Held)
 
     @contextmanager
     def renewing(self, kind: Renew, lease: object) -> Iterator[None]:
         """Keep renewing a lease until the block ends."""
-        held, entry = self._here(), (kind, lease)
+        held, entry = self._loops.here(), (kind, lease)
         held.leases[entry] += 1
         self._schedule(held)
         try:
@@ -51,15 +52,8 @@ class Heartbeat:
 
     def stop(self) -> None:
         """Renew nothing any more. A timer that still fires finds no work."""
-        for held in self._loops.copy().values():
+        for held in self._loops.all():
             held.leases.clear()
-
-    def _here(self) -> _Held:
-        if (loop := asyncio.get_running_loop()) not in self._loops:
-            for closed in [each for each in self._loops.copy() if each.is_closed()]:
-                self._loops.pop(closed, None)
-            self._loops[loop] = _Held()
-        return self._loops[loop]
 
     def _schedule(self, held: _Held) -> None:
         if not held.timer:

@@ -2,9 +2,9 @@
 
 Never edit a step that has been released. Add a new step instead.
 
-Times are milliseconds since 1970. `lease_until` uses the database's clock, and all
-other times use the runtime's clock. In a table without `app` and `environment` columns, each
-row belongs to a session or to an effect.
+Times are milliseconds since 1970. Leases, the outbox, subscriptions and logins use the database's
+clock, and all other times use the runtime's. In a table without `app` and `environment` columns,
+except `onceward_logins`, each row belongs to a session or to an effect.
 """
 
 from collections.abc import Callable

@@ -4,19 +4,9 @@ Every transaction has one deadline, which covers its time in the queue, its wait
 database's answer. A transaction that misses the deadline fails with `SESSION_STORE_UNAVAILABLE` and
 is rolled back, unless its commit had already been sent.
 
-Why not `psycopg_pool`: that library lends out PostgreSQL connections in order of arrival, and its
-timeout covers only the wait for a connection. The deadline above, the priority of lease renewals
-and everything for SQLite, including group commit, would still need this scheduler. The async pool
-would also need an async copy of every transaction function. The library would close idle and old
-connections, which this module does not, but it saved no CPU time when measured. Per transaction,
-its sync pool (called through a thread pool) used 1.1 times as much CPU time as this module, and its
-async pool 1.3 times.
-
-Method: 32 concurrent callers shared 8 connections and ran the same BEGIN, UPDATE, SELECT, INSERT
-and COMMIT each way, with psycopg_pool 3.3.4 and a local PostgreSQL 15 on a busy two-core machine.
-Each figure is the median ratio of the client's `time.process_time()` over nine interleaved rounds
-of 480 transactions, and was the same in two runs. Single rounds ranged from 0.86 to 1.40 (sync) and
-from 1.05 to 1.58 (async). Latency and throughput were not measured.
+`psycopg_pool` cannot take this module's place. Its timeout covers only the wait for a connection,
+and it has neither the priority of lease renewals nor anything for SQLite, such as group commit.
+Unlike that library, this module does not close idle or old connections.
 """
 
 import asyncio

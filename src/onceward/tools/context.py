@@ -15,8 +15,9 @@ Deps = TypeVar("Deps", default=Any, covariant=True)
 class Context(Generic[Deps]):
     """The request that a tool is running for. `Deps` is the type of the app's `deps`.
 
-    Give a tool, or its `prepare` or `review` function, a parameter of this type. Onceward fills it
-    in, and the model never sees it. In a test, `onceward.testing.context` makes one.
+    Give a parameter of this type to a tool, to a guardrail, or to a tool's `prepare`, `review`,
+    `check` or `reconcile` function. Onceward fills it in, and the model never sees it.
+    In a test, `onceward.testing.context` makes one.
     """
 
     def __init__(self, call: CallContext) -> None:

@@ -1,4 +1,4 @@
-"""Binding a tool's `prepare`, `review` and `reconcile` functions to what they are given.
+"""Binding a tool's `prepare`, `review`, `check` and `reconcile` functions to their inputs.
 
 A parameter that matches no input would make the function decide on the wrong data, and an action
 could then skip its review. Such a parameter is therefore reported as an error at start-up.

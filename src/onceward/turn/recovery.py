@@ -7,7 +7,7 @@ from onceward.ledger.effects import EffectRow
 from onceward.ledger.records import presented
 from onceward.ledger.stored_outcome import outcome_of
 from onceward.session import events
-from onceward.session.model_history import describe, visible_arguments
+from onceward.session.model_wording import describe, visible_arguments
 from onceward.session.state import CALL_NOTES
 from onceward.turn.engine import Engine
 from onceward.turn.notices import notice_of

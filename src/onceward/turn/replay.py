@@ -6,7 +6,7 @@ from onceward.ledger.effects import EffectRow
 from onceward.ledger.outcome import Outcome
 from onceward.ledger.records import effect_summary, presented
 from onceward.results import Result, Status
-from onceward.session.model_history import AWAITING_REVIEW
+from onceward.session.model_wording import AWAITING_REVIEW
 from onceward.store.journal import RequestRow
 from onceward.turn import notices
 from onceward.turn.engine import Engine

@@ -25,7 +25,7 @@ from onceward.results import (
     Selection,
     Status,
 )
-from onceward.session.model_history import AWAITING_REVIEW
+from onceward.session.model_wording import AWAITING_REVIEW
 from onceward.session.questions import confirmation_of, selection_of
 from onceward.session.state import Pause, Progress, State
 from onceward.session.transcript import declined_text

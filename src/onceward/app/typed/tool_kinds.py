@@ -1,6 +1,5 @@
 """Tools that are not Python functions: HTTP requests, MCP tools, inline code and searches."""
 
-import re
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, Unpack, cast
@@ -24,7 +23,14 @@ from onceward.app.typed.tools import TypedTool
 from onceward.definition.declaration import given
 from onceward.definition.rules import as_source
 from onceward.tools.http.auth import Auth
-from onceward.tools.http.operation import WHOLE_BODY, CircuitBreaker, Encoding, Method, Style
+from onceward.tools.http.operation import (
+    PLACEHOLDER,
+    WHOLE_BODY,
+    CircuitBreaker,
+    Encoding,
+    Method,
+    Style,
+)
 
 Inputs = type[BaseModel] | Mapping[str, Any]
 """A tool's inputs, as a Pydantic model or a JSON Schema."""
@@ -107,7 +113,7 @@ class HttpTool(_DescribedTool):
     ) -> None:
         super().__init__(name, options, inputs, type=ToolType.CUSTOM)
         if query is None and body is None:
-            used = [*re.findall(r"\{(.+?)\}", url), *(headers or {}).values()]
+            used = [*PLACEHOLDER.findall(url), *(headers or {}).values()]
             names = self._own.get("input_schema", {}).get("properties", ())
             rest = [each for each in names if each not in used]
             query, body = (rest, None) if method.upper() in _WITHOUT_BODY else (None, rest)

@@ -1,1 +1,1 @@
-"""Generates a `config.yml` from an OpenAPI 3.0 or 3.1 document."""
+"""Generates a `config.yml` from an OpenAPI 3 or Swagger 2.0 document."""

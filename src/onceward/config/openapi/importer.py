@@ -24,8 +24,8 @@ from onceward.config.openapi.security import Security
 from onceward.config.shared_schemas import SharedSchemas
 from onceward.errors import OncewardError, config_error
 from onceward.tools.http.auth import Auth
-from onceward.tools.http.message import is_loopback
-from onceward.tools.http.operation import Method
+from onceward.tools.http.operation import PLACEHOLDER, Method
+from onceward.tools.http.urls import is_loopback
 
 PLACEHOLDER_URL = "http://localhost:8000"
 MAX_DESCRIPTION = 1024
@@ -236,7 +236,7 @@ class _Importer:
         for name, placeholder in in_query.items():
             known = by_place.pop(("path", placeholder), {"required": True, "type": "string"})
             by_place.setdefault(("query", name), known | {"in": "query", "name": name})
-        for name in re.findall(r"\{([^{}/]+)\}", path):
+        for name in PLACEHOLDER.findall(path):
             by_place.setdefault(("path", name), {"in": "path", "name": name, "type": "string"})
         parameters, body = list(by_place.values()), follow(own.get("requestBody"))
         if _is_swagger(self._api):

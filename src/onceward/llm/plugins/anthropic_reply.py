@@ -7,7 +7,7 @@ import orjson
 from onceward._base import numbers
 from onceward._base.json_values import Json
 from onceward.llm.errors import ProviderError
-from onceward.llm.plugins.wire import Decoder, usage
+from onceward.llm.plugins.decoder import Decoder, usage
 
 _FINISH = {
     "max_tokens": "length",

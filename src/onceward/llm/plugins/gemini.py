@@ -11,6 +11,7 @@ from urllib.parse import quote
 from onceward._base.json_values import Json, as_text
 from onceward.llm.calls import tool_calls
 from onceward.llm.errors import ProviderError
+from onceward.llm.plugins.decoder import Decoder, usage
 from onceward.llm.plugins.portable import (
     CallIds,
     inline_data,
@@ -19,14 +20,7 @@ from onceward.llm.plugins.portable import (
     replayable_arguments,
     wire_name,
 )
-from onceward.llm.plugins.wire import (
-    Decoder,
-    WireProvider,
-    declaration,
-    functions,
-    tool_choice,
-    usage,
-)
+from onceward.llm.plugins.wire import WireProvider, declaration, functions, tool_choice
 
 _UNSIGNED = "skip_thought_signature_validator"
 """Google's placeholder for the signature of a tool call that another model made."""

@@ -113,9 +113,6 @@ class OpenAICompatibleProvider(WireProvider):
             {"fields": fields, "calls": extras} if fields or any(extras) else None,
         )
 
-    def _auth(self, key: str) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"}
-
     def _is_mistral(self, state: Json) -> bool:
         return self.vendor == "mistral_ai" or bool(state["host"].endswith(".mistral.ai"))
 

@@ -8,7 +8,7 @@ from onceward._base.json_values import Json, as_text
 from onceward.llm import transport
 from onceward.llm.calls import tool_call
 from onceward.llm.errors import ProviderError
-from onceward.llm.plugins.wire import Decoder, usage
+from onceward.llm.plugins.decoder import Decoder, usage
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 _FINISH = {"length": "length", "model_length": "length", "content_filter": "content_filter"}

@@ -11,16 +11,10 @@ from onceward._base.json_values import Json
 from onceward.llm import transport
 from onceward.llm.calls import tool_calls
 from onceward.llm.errors import ProviderError
+from onceward.llm.plugins.decoder import Decoder, usage
 from onceward.llm.plugins.output_schemas import openai_format
 from onceward.llm.plugins.portable import CallIds, part_url, parts, replayable_text, wire_name
-from onceward.llm.plugins.wire import (
-    Decoder,
-    WireProvider,
-    declaration,
-    functions,
-    tool_choice,
-    usage,
-)
+from onceward.llm.plugins.wire import WireProvider, declaration, functions, tool_choice
 
 _TEXT_EVENTS = ("response.output_text.delta", "response.refusal.delta")
 _REASONING_EVENTS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
@@ -134,9 +128,6 @@ class OpenAIResponsesProvider(WireProvider):
             "\n\n".join(summary + _texts(native, "reasoning", "content", "text")),
             _items_to_store(native),
         )
-
-    def _auth(self, key: str) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"}
 
     def _options(self, state: Json) -> Json:
         config = state["config"]

@@ -18,40 +18,12 @@ from onceward._base.sse import EventDecoder
 from onceward.llm import transport
 from onceward.llm.calls import tool_call
 from onceward.llm.defaults import Step
-from onceward.llm.errors import ConfigError, ProviderError
+from onceward.llm.errors import ConfigError
+from onceward.llm.plugins.decoder import Decoder
 from onceward.llm.plugins.portable import own_name, wire_name
 from onceward.llm.profiles import profile_of
 
 T = TypeVar("T")
-
-
-class Decoder(ABC):
-    """Assembles one reply in the provider's format, from a stream or from a whole document."""
-
-    finish_reason: str | None = None
-    """`stop`, `length` or `content_filter`. None until the provider says the reply is over."""
-    usage: Json | None = None
-    voids_calls = False
-    """True if the reply ended for an unknown reason, so that none of its tool calls may run."""
-
-    def unusable(self, reason: str, *, retryable: bool = True) -> ProviderError:
-        """Return the error for a reply that the provider itself reported as invalid."""
-        message = f"The model's reply is unusable: {reason}".strip()
-        error = ProviderError(message, retryable=retryable, is_bad_output=True)
-        error.usage = self.usage
-        return error
-
-    @abstractmethod
-    def read(self, chunk: Json) -> tuple[str, str]:
-        """Take one streamed event. Return the text and the reasoning that it adds."""
-
-    @abstractmethod
-    def read_whole(self, body: Json) -> None:
-        """Take a reply that arrived as one JSON document."""
-
-    @abstractmethod
-    def native(self) -> list[Json]:
-        """Return the reply in the provider's format, as a later request would send it."""
 
 
 class WireProvider(ABC):
@@ -85,9 +57,9 @@ class WireProvider(ABC):
     sampling: ClassVar[Mapping[str, str]]
     """The sampling settings that the API supports, from config key to name in the request."""
 
-    @abstractmethod
     def _auth(self, key: str) -> dict[str, str]:
         """Return the headers that send `key`."""
+        return {"authorization": f"Bearer {key}"}
 
     @abstractmethod
     def _options(self, state: Json) -> Json:
@@ -350,18 +322,6 @@ def tool_choice(config: Json) -> tuple[str | None, str | None]:
                 "config['tool_choice'] must be 'auto', 'none', 'required', a tool's name or "
                 f"{{'function': {{'name': ...}}}}, not {other!r}."
             )
-
-
-def usage(
-    input_tokens: int | None, output_tokens: int | None, cached: int | None, written: int | None = 0
-) -> Json | None:
-    """Return token counts in the core format. Counts that were not reported are left out.
-
-    `input_tokens` must include the tokens that were read from or written to the prompt cache.
-    """
-    counts = {"input_tokens": input_tokens, "output_tokens": output_tokens, "cached_tokens": cached}
-    counts["cache_write_tokens"] = written or None
-    return {name: count for name, count in counts.items() if count is not None} or None
 
 
 @lru_cache(maxsize=256)

@@ -2,13 +2,9 @@
 
 The objects are owned by the replica's own pod, so the cluster deletes them when that pod goes.
 
-`Cluster` is written by hand because it needs only about 40 lines, on the aiohttp that is already
-installed, for three kinds of request: apply an object, delete by label, and list pods. On top of
-Onceward's dependencies, `kubernetes` 37.0.3 adds 13 packages, 134 MB and 1.5 s to import, and
-`kubernetes_asyncio` 37.3.0 adds 7 packages, 56 MB and 0.5 s. `lightkube` 1.0.2 adds only 9 MB and
-0.06 s, but that is still 8 packages in place of 40 lines. It is the library to consider if this
-module comes to need more of the API. (Sizes include bytecode. Times are the median CPU time of five
-imports of the client with the core, apps and networking APIs, on Python 3.11.)
+`Cluster` is written on aiohttp, since it needs only three kinds of request: apply an object, delete
+by label, and list pods. Each client library would add seven packages or more. The lightest is
+`lightkube`, which is the one to consider if this module comes to need more of the API.
 """
 
 import os

@@ -14,6 +14,7 @@ from onceward.workspace.archive import Archive
 
 _RUNTIME_TABLES = ["sessions", "ledger", "memory", "rates", "attachments"]
 _RUNTIME_TABLES += ["completions", "acts", "subscriptions", "outbox", "staff", "salts", "owners"]
+_RUNTIME_TABLES += ["uses", "pools"]
 
 
 class Environment(NamedTuple):
@@ -131,7 +132,7 @@ def stop(sql: Sql, app: str, name: str | None) -> list[str]:
 
 
 def count_open_effects(sql: Sql, app: str) -> int:
-    """Count an app's effects that await review, are running, or have an unknown outcome."""
+    """Count an app's effects that were approved, and have no final outcome yet."""
     query = f"SELECT COUNT(*) FROM onceward_ledger WHERE app = :id AND {state_in(OPEN)}"
     return int(sql.all(query, id=app)[0][0])
 

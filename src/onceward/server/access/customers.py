@@ -23,7 +23,7 @@ def restricted(runtime: Runtime, who: Principal, given: Json) -> Json:
     if given.get("context") is not None or given.get("presentation"):
         raise HTTPException(403, "A request cannot set context or presentation. The server does.")
     has_metadata = given.get("metadata") or given.get("session_metadata")
-    if has_metadata and who.expires_at:  # `router` has always let its users send it.
+    if has_metadata and who.expires_at:  # Under `router`, users may send it.
         raise HTTPException(403, "A request with a user's token cannot set metadata.")
     own = {"user_id": who.user(given.get("user_id")), "context": who.context}
     given = given | own | {"bindings": who.bindings}

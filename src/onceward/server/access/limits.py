@@ -17,10 +17,15 @@ from onceward.server.access.settings import AccessSettings, count
 _PUBLIC = ("/", "/healthz", "/readyz")
 
 
+def route_path(scope: Scope) -> str:
+    """Return a request's path without the prefix under which its app is served."""
+    return str(scope["path"].removeprefix(scope.get("root_path", "")))
+
+
 def is_public(scope: Scope) -> bool:
     """Return whether a request needs no key: a health check, or a file for browsers."""
     # The platform serves each app's widget under the app's own path.
-    within_app = scope["path"].removeprefix(scope.get("root_path", ""))
+    within_app = route_path(scope)
     is_file = within_app == "/widget.js" or within_app.startswith("/console/")
     return scope["method"] in ("GET", "HEAD") and (is_file or scope["path"] in _PUBLIC)
 

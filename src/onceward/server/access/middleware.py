@@ -19,11 +19,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from onceward.errors import OncewardError
 from onceward.server import wire
-from onceward.server.access.limits import is_public
+from onceward.server.access.limits import is_public, route_path
 from onceward.server.access.logins import LOGIN, Logins
 from onceward.server.access.people import People, unauthorized
 from onceward.server.access.principals import ANONYMOUS, IN_SCOPE, SERVICE, Principal
-from onceward.tools.http.message import is_loopback
+from onceward.tools.http.urls import is_loopback
 
 GUESTS = "/v1/guests"
 LOG_STREAM = "/notifications/message"
@@ -90,7 +90,7 @@ class AuthMiddleware:
         An `EventSource` can send no header, so this request counts as one from our own pages. `*`
         does not admit it, or any site could read the logs of whoever has signed in.
         """
-        if request.scope.get("method") != "GET" or _route_path(request) != LOG_STREAM:
+        if request.scope.get("method") != "GET" or route_path(request.scope) != LOG_STREAM:
             return False
         origin = request.headers.get("origin", "*")
         return bool(origin != "*" and self._people and origin in self._people.settings.origins)
@@ -120,7 +120,7 @@ class AuthMiddleware:
         person = await self._people.identify(credential) if credential and self._people else None
         if not (person or self._key_check or is_foreign):
             return SERVICE
-        is_new_guest = self._people and not credential and _route_path(request) == GUESTS
+        is_new_guest = self._people and not credential and route_path(request.scope) == GUESTS
         if not (person or is_new_guest):
             raise unauthorized(
                 "Send a key with access to this route, as x-api-key or a Bearer token."
@@ -137,7 +137,7 @@ class AuthMiddleware:
                 scope["onceward.needs_key"] = bool(self._key_check)
                 if who.is_customer and self._people:
                     stack.enter_context(self._people.limits.counted(who, scope))
-                if self._logins and _route_path(request) == LOGIN:
+                if self._logins and route_path(request.scope) == LOGIN:
                     app = await self._sign_in_or_out(self._logins, request, who)
             except (HTTPException, OncewardError) as error:
                 app, who = await wire.worded(request, error), ANONYMOUS
@@ -216,10 +216,6 @@ def _begins_events(message: Message) -> bool:
     is_start = message["type"] == "http.response.start"
     kind = Headers(raw=message["headers"]).get("content-type", "") if is_start else ""
     return kind.startswith("text/event-stream")
-
-
-def _route_path(request: Request) -> str:
-    return str(request.scope["path"].removeprefix(request.scope.get("root_path", "")))
 
 
 def _host(request: Request) -> str:

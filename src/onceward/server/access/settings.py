@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from onceward.definition.variables import Env
 from onceward.errors import config_error
-from onceward.tools.http.message import is_loopback
+from onceward.tools.http.urls import is_loopback
 
 _PROVIDER = ("ONCEWARD_USER_JWKS_URL", "ONCEWARD_USER_ISSUER", "ONCEWARD_USER_AUDIENCE")
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/*?#@\s]+")

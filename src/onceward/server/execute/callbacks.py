@@ -1,4 +1,4 @@
-"""Encrypts the callbacks of async runs, so that their tokens are never stored as plain text."""
+"""Encrypts the callbacks and users' tokens of async runs, so that none is stored as plain text."""
 
 import secrets
 from functools import cached_property

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, HTTPException, Response, UploadFile
 
-from onceward._base.json_values import Json, digest
+from onceward._base.json_values import Json
 from onceward._base.suggestions import unknown_name
 from onceward.definition.specs import Definition
 from onceward.documents.parsing import extension
@@ -32,7 +32,7 @@ def execute_routes(runtime: Runtime, async_runs: AsyncRuns) -> APIRouter:
         """Return the `sessionInfo` that a request names, and the session if it exists."""
         named = {each.type: each.value for each in body.session_identity}
         user, reference = who.user(named.get("userReference")), named.get("sessionReference")
-        id = named.get("sessionId") or (f"ref-{digest(reference)}" if reference else None)
+        id = named.get("sessionId") or (session_ids.hashed(reference) if reference else None)
         id = id or session_ids.new_id("run", user, key)
         found = await internal.find_session(id, user)
         if not found and "sessionId" in named:

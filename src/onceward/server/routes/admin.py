@@ -74,7 +74,7 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
             "name": _name_of(definition),
             "maxMessageLength": MAX_MESSAGE,
             "maxFiles": files.max_file_count if files.enabled else 0,
-            "maxFileBytes": int(files.max_file_size * 2**20),
+            "maxFileBytes": files.max_file_bytes,
         }
 
     @routes.get("/tools", **admits(*CUSTOMERS, *STAFF))

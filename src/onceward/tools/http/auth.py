@@ -21,7 +21,7 @@ HeaderName = Annotated[str, AfterValidator(header_name)]
 
 
 def is_unset(value: Any) -> bool:
-    """Stored approvals are tied to these models' dumps, so a newer field is left out if unset."""
+    """Stored approvals are tied to these models' dumps, so some fields are left out if unset."""
     return not value
 
 

@@ -8,8 +8,9 @@ from urllib.parse import quote
 from onceward.definition.variables import Env, expanded, secret
 from onceward.errors import ErrorCode, OncewardError
 from onceward.tools.http.auth import Auth
-from onceward.tools.http.message import Parts, checked_url
+from onceward.tools.http.message import Parts
 from onceward.tools.http.oauth import OAuthClient, OAuthClients
+from onceward.tools.http.urls import checked_url
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession

@@ -3,12 +3,11 @@
 Each value is encoded or refused, so that no value can change the structure of the request.
 """
 
-import ipaddress
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import parse_qsl, quote
 
 from onceward._base import json_path
 from onceward._base.json_values import Json
@@ -16,12 +15,11 @@ from onceward._base.schemas import Problem, pointer
 from onceward.definition.rules import Source
 from onceward.errors import ToolError
 from onceward.tools.http.bodies import encoded
-from onceward.tools.http.operation import WHOLE_BODY, Operation, Style
+from onceward.tools.http.operation import PLACEHOLDER, WHOLE_BODY, Operation, Style
 from onceward.tools.http.styles import form, joined
+from onceward.tools.http.urls import split_url
 
-_PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
 _CONTROL = re.compile(r"[\0-\x1f\x7f-\x9f\u2028\u2029]")
-_SAFE_CHARACTERS = "/%:@!$&'()*+,;=?[]"
 _COOKIE_CHARACTERS = "!#$&'()*+-./:<=>?@[]^_`{|}~"
 
 Parts = dict[str, Json]
@@ -44,8 +42,8 @@ class RequestTemplate:
     def __init__(self, operation: Operation, url: str) -> None:
         """Parse `url`, and raise a ValueError that gives the reason if it cannot be used."""
         self._operation = operation
-        self.origin, self._path, self._query = _split(url, operation.allow_insecure_http)
-        names, declared = _PLACEHOLDER.findall(self._path), operation.map
+        self.origin, self._path, self._query = split_url(url, operation.allow_insecure_http)
+        names, declared = PLACEHOLDER.findall(self._path), operation.map
         for name in declared.path.keys() - names:
             raise ValueError(f"it has no {{{name}}} for map.path to fill")
         implied = {name: Source(source="tool-input", path=json_path.of(name)) for name in names}
@@ -86,7 +84,7 @@ class RequestTemplate:
             part: {k: joined(v, self._style(part, k)) for k, v in parts[part].items()}
             for part in ("path", "headers", "cookies")
         }
-        path = _PLACEHOLDER.sub(lambda found: quote(texts["path"][found[1]], safe=""), self._path)
+        path = PLACEHOLDER.sub(lambda found: quote(texts["path"][found[1]], safe=""), self._path)
         fields = parts["query"] | credentials["query"]
         query = form(fields, *self._form_rules("query", fields, credentials["query"]))
         query = "&".join(filter(None, (self._query, query)))
@@ -122,44 +120,6 @@ def cookie_header(cookies: Json) -> dict[str, str]:
     """Return the header that sends these cookies, or no header if there are none."""
     pairs = [f"{name}={quote(text, _COOKIE_CHARACTERS)}" for name, text in cookies.items()]
     return {"cookie": "; ".join(pairs)} if pairs else {}
-
-
-def _split(url: str, allow_insecure: bool) -> tuple[str, str, str]:
-    """Check a URL, and return its origin, its path with the placeholders, and its fixed query."""
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("it must start with https://HOST, or be a path under http.base_url")
-    if "@" in parts.netloc:
-        raise ValueError("it holds credentials, which belong under auth")
-    if "{" in parts.netloc + parts.query or parts.fragment:
-        raise ValueError("it can have placeholders only in its path, and no fragment")
-    if parts.scheme == "http" and not allow_insecure and not is_loopback(parts.hostname):
-        raise ValueError("it is not https. To send in the clear, set allow_insecure_http: true")
-    pieces = _PLACEHOLDER.split(parts.path or "/")
-    if re.search("[{}]", "".join(pieces)):
-        raise ValueError("it has a brace that is not part of a {placeholder}")
-    path = "".join(
-        f"{{{p}}}" if i % 2 else quote(p, _SAFE_CHARACTERS) for i, p in enumerate(pieces)
-    )
-    origin = f"{parts.scheme}://{parts.netloc.encode('idna').decode()}"
-    return origin, path, quote(parts.query, _SAFE_CHARACTERS)
-
-
-def checked_url(url: str, allow_insecure: bool) -> str:
-    """Return `url` if credentials may be sent to it, or else raise a ValueError."""
-    try:
-        _split(url, allow_insecure)
-    except ValueError as error:
-        raise ValueError(f"The url cannot be used: {error}.") from None
-    return url
-
-
-def is_loopback(host: str) -> bool:
-    """Return whether `host` is `localhost` or a loopback IP address."""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _why_unsendable(part: str, value: Any) -> str | None:

@@ -1,5 +1,6 @@
 """The schema of an HTTP operation, as a developer declares it."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -8,6 +9,8 @@ from onceward.definition.rules import RESEND_WINDOW_MS, Mapping, Retry, Source
 from onceward.definition.settings import Count, Declared, Milliseconds
 from onceward.tools.http.auth import Auth, HeaderName, header_name, is_unset
 
+PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
+"""Finds each `{name}` in an operation's URL."""
 WHOLE_BODY = "$"
 """The key in `Map.body` that stands for the whole body, when the body is given as one path."""
 

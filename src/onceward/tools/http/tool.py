@@ -115,7 +115,7 @@ class HttpBackend:
         # An effect gets a new connection. If a pooled connection had gone stale, the effect's
         # outcome would be unknown although the backend never saw the request.
         client = self._client or await http_pool.client(fresh=not spec.is_read_only)
-        private = spec.rules.response.private_fields if spec.rules.response else ()
+        private = spec.private_fields
         try:
             output = await exchange(
                 client, operation, message, is_read_only=spec.is_read_only, private=private

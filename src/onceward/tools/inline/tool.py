@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from textwrap import dedent
 
+from onceward._base.json_schema import Shapes
 from onceward._base.json_values import Json
 from onceward.context import current
 from onceward.errors import ErrorCode, ToolError, ToolFault, ToolRaised
@@ -37,11 +38,10 @@ class Inline:
         write requests is in doubt. Any other failure is a ToolFault.
         """
         host, fields = Host(current.get(), self.allowed_hosts), self.schema.get("properties", {})
-        defaults = {k: v["default"] for k, v in fields.items() if v is not True and "default" in v}
         job = Job(
             dedent(self.code),
             list(fields),
-            defaults | arguments,
+            Shapes(self.schema).defaults() | arguments,
             self.seconds,
             self.megabytes << 20,
         )

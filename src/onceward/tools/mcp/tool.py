@@ -25,7 +25,8 @@ from onceward.definition.specs import EffectClass, ToolSpec
 from onceward.definition.variables import Env, expanded
 from onceward.errors import ToolFault, ToolRaised, require_extra
 from onceward.tools.http.credentials import Credentials
-from onceward.tools.http.message import checked_url, cookie_header
+from onceward.tools.http.message import cookie_header
+from onceward.tools.http.urls import checked_url
 from onceward.tools.mcp.server import Server
 
 if TYPE_CHECKING:
