@@ -26,6 +26,7 @@ plugins:
             show_root_heading: true
             show_root_full_path: false
             show_source: false
+            show_overloads: false
             show_bases: false
             members_order: source
             filters: ["!^_", "!^model_", "!^internal$"]

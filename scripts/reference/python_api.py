@@ -26,9 +26,9 @@ def page() -> Iterator[str]:
     yield "# Python API"
     yield (
         "These names are the public interface, with those of [`onceward.llm`](../core.md). "
-        "Anything else can change between releases.\nOn the site that `make docs` builds, each has "
-        "its signature and its docstring."
+        "Anything else can change between releases."
     )
+    yield "<!-- `make docs` replaces each line below with that name's signature and docstring. -->"
     names = defaultdict(list)
     for module, exported in onceward._NAMES_BY_MODULE.items():
         [topic] = [topic for topic, starts in TOPICS.items() if module.startswith(starts)]

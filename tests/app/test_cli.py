@@ -78,10 +78,10 @@ def test_schema_prints_json():
     assert json.loads(onceward("schema").stdout)["required"] == ["tools"]
 
 
-def test_a_second_user_is_told_how_to_get_a_conversation_of_their_own():
+def test_a_second_user_gets_a_conversation_of_their_own():
     app = ROOT / "examples/customer_service"
     assert onceward("chat", app, "--user", "u1", typed="hello\n").returncode == 0
-    refused = onceward("chat", app, "--user", "u2", typed="hello\n")
-    assert refused.returncode == 1
-    assert "name a new conversation with --session" in refused.stderr
-    assert onceward("chat", app, "--user", "u2", "--session", "s2").returncode == 0
+    second = onceward("chat", app, "--user", "u2", typed="hello\n")
+    assert (second.returncode, second.stderr) == (0, "")
+    assert "is another user's, so yours is terminal-" in second.stdout
+    assert "AUTH_REJECTED" not in second.stdout

@@ -105,3 +105,13 @@ def test_config_leaves_a_copy_as_the_default_and_loses_no_edits(project):
 
 def test_help_has_a_short_option(project):
     assert "publish" in project.ok("-h")
+
+
+def test_deploy_warns_of_an_archive_that_is_older_than_the_code():
+    project = Project("shop")
+    project.archive()
+    project.env = {"ONCEWARD_HOST": f"http://127.0.0.1:{unused_port()}", "APP_API_KEY": "k"}
+    assert "older copies" not in project.refused("deploy -f bin/app/application.kar")
+    project.edit("src/tools/add.py", "Add two", "Sum two")
+    said = project.refused("deploy -f bin/app/application.kar")
+    assert "older copies of src/tools/add.py. Run `package` again." in said

@@ -115,16 +115,32 @@ async def test_an_approval_of_an_earlier_version_runs_nothing(driver, ledger, sh
     asked = await old.ask(A7)
     new = old.redeployed(ledger, [Action(shop.refund, version=2)])
     done = await new.resume(asked.stored, True)
-    assert (shop.sent, states(done)) == ([], ["declined"])
+    assert (shop.sent, states(done)) == ([], ["cancelled"])
     assert "has changed" in done.told[0]
+    assert "has changed" in (await ledger.audit(done.effects[0].id))[-1].reason
 
 
 async def test_an_approval_under_another_user_runs_nothing(driver, ledger, shop):
     agent = driver(ledger, [shop.refund])
     asked = await agent.ask(A7)
-    done = await agent.redeployed(ledger, [shop.refund], user_id="u2").resume(asked.stored, True)
+    resumed = agent.redeployed(ledger, [shop.refund], user_id="u2").resume(asked.stored, True)
+    if driver in (DRIVERS["LangChain"], DRIVERS["LangGraph"]):  # It looks like an edited thread.
+        assert "was not run" in (await resumed).told[0]
+    else:
+        with pytest.raises(Exception, match="cannot tell whether it has run before"):
+            await resumed
     assert shop.sent == []
-    assert "was not run" in done.told[0]
+
+
+# A LangGraph thread that has ended keeps its messages, and does not call the tool again.
+@pytest.mark.parametrize("driver", ["PydanticAI", "OpenAIAgents"], indirect=True)
+async def test_a_success_that_staff_confirm_without_data_is_told_in_words(driver, ledger, shop):
+    shop.error = ConnectionError()
+    agent = driver(ledger, [shop.refund])
+    asked = await agent.ask(A7)
+    (effect,) = (await agent.resume(asked.stored, True)).effects
+    await ledger.resolve(effect.id, "succeeded")
+    assert "has succeeded" in (await agent.resume(asked.stored, True)).told[0]
 
 
 async def test_only_a_tool_error_is_a_failure(driver, ledger, shop):

@@ -178,3 +178,10 @@ def test_an_approval_of_the_first_release_matches_a_function_that_is_now_read_mo
     assert definition.tools["pay"].matches(
         "439a9a522edde259011e2248fe48311e"
     )  # as that release computed it
+
+
+def test_a_misspelt_effect_is_reported_where_the_tool_is_defined():
+    with pytest.raises(ValueError, match=r"Tool pay: .*'side_effect'. Did you mean 'side-effect'"):
+
+        @tool(effect="side_effect")
+        def pay(): ...

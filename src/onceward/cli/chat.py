@@ -9,7 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from onceward._base.json_values import digest
 from onceward._base.threads import block_on
+from onceward.cli.common import DEFAULT_SESSION
 from onceward.cli.screen import Screen, aside, say
 from onceward.errors import ErrorCode, OncewardError
 from onceward.results import Result, StreamEvent
@@ -38,12 +40,27 @@ def talk(
 
     runtime = block_on(creation)
     try:
+        if session_id == DEFAULT_SESSION:
+            session_id = block_on(_default_session(runtime, user_id))
         _Chat(runtime, session_id, user_id, token).run()
     except (EOFError, KeyboardInterrupt):
         print()
     finally:
         with suppress(KeyboardInterrupt):  # a second Ctrl-C does not wait for a running action
             block_on(runtime.dispose())
+
+
+async def _default_session(runtime: "Runtime | Remote", user_id: str) -> str:
+    """The default session belongs to its first user, so each later user gets one of their own."""
+    try:
+        await runtime.pending(DEFAULT_SESSION, user_id)
+    except OncewardError as error:
+        if error.code != ErrorCode.AUTH_REJECTED:
+            raise
+        own = f"{DEFAULT_SESSION}-{digest(user_id)[:8]}"
+        aside(f"The session {DEFAULT_SESSION} is another user's, so yours is {own}.")
+        return own
+    return DEFAULT_SESSION
 
 
 class _Chat:
@@ -62,9 +79,8 @@ class _Chat:
         }
 
     def run(self) -> None:
-        pending = self._pending()
         aside(HELP)
-        if pending:
+        if pending := self._pending():
             Screen().show_result(pending)
         while (
             line := _read_approval() if pending and pending.confirmation else _read("> ")
@@ -92,13 +108,7 @@ class _Chat:
         return stream.chat(message=line, attachments=files, **self._call)
 
     def _pending(self) -> Result | None:
-        try:
-            return block_on(self._runtime.pending(*self._session))
-        except OncewardError as error:
-            if error.code != ErrorCode.AUTH_REJECTED:
-                raise
-            advice = "To talk as another user, name a new conversation with --session."
-            raise OncewardError(error.code, f"{error.message} {advice}") from None
+        return block_on(self._runtime.pending(*self._session))
 
 
 async def _show(events: AsyncIterator[StreamEvent]) -> None:

@@ -9,6 +9,9 @@ from typer import Option
 if TYPE_CHECKING:
     from onceward.workspace.client import Client
 
+DEFAULT_SESSION = "terminal"
+"""The conversation that `onceward chat` continues, unless it is given another."""
+
 AppId = Annotated[
     str | None,
     Option("--app", "-a", help="The app's id. By default, the app last deployed from here."),

@@ -5,12 +5,15 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from onceward.cli.common import AppId, AsJson, Environment, platform, show
+
+if TYPE_CHECKING:
+    from onceward.workspace.archive import Archive
 
 commands = typer.Typer()
 
@@ -55,6 +58,15 @@ def _variables_to_send(names: Iterable[str], env_file: Path | None) -> dict[str,
     return found
 
 
+def _changed_since(archive: "Archive", file: Path) -> str:
+    """Name the files that have been edited in the workspace since it was packaged into `file`."""
+    if (folder := file.resolve().parent.parent).name != "bin":
+        return ""
+    paths = {name: folder.parent / name for name in archive.names}
+    edited = (n for n, p in paths.items() if p.is_file() and p.read_bytes() != archive.read(n))
+    return ", ".join(edited)
+
+
 @commands.command()
 def package(
     name: Annotated[str, Option("--output", "-o", help="The folder under bin/.")],
@@ -97,6 +109,8 @@ def deploy(
     archive, client, record = Archive(file.read_bytes()), platform(), file.with_name(DEPLOYMENT)
     variables = json.dumps(_variables_to_send(archive.manifest.variables, env_file))
     form = {"variables": variables, "description": description}
+    if changed := _changed_since(archive, file):
+        _progress(f"Warning: the archive has older copies of {changed}. Run `package` again.")
     _progress(f"Uploading to {client.host}, installing and starting...")
     done = client.call("POST", "/deploy/", data=form, files={"archive": archive.data})
     lines = [f"App ID: {done['appId']}", *_status_lines(done["environment"])]
@@ -200,7 +214,7 @@ def effects(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List an environment's actions, newest first, or settle one that is unknown or partial."""
+    """List the actions of an environment on the platform, or settle one that is in doubt."""
     from onceward.workspace.client import environment_path, segment
 
     client, path = platform(), f"{environment_path(app, name)}/v1/effects"

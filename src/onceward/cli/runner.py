@@ -12,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 from onceward.cli import access, gateway, hosting, ledger, staff, worker
-from onceward.cli.common import AppId, Environment
+from onceward.cli.common import DEFAULT_SESSION, AppId, Environment
 from onceward.cli.running import SETTINGS, run
 
 commands = typer.Typer(
@@ -159,7 +159,7 @@ def demo(
 @commands.command()
 def chat(
     app: Target = None,
-    session: Annotated[str, Option(help="The conversation to continue.")] = "terminal",
+    session: Annotated[str, Option(help="The conversation to continue.")] = DEFAULT_SESSION,
     user: Annotated[str, Option(help="The id of the user who is talking.")] = "local",
     remote: Annotated[
         bool, Option("--remote", help="Talk to the environment last deployed or published.")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 commands = typer.Typer()
-staff = typer.Typer(help="Manage the personal keys of an app's staff.", no_args_is_help=True)
+staff = typer.Typer(help="Manage the staff keys in an app's own database.", no_args_is_help=True)
 commands.add_typer(staff, name="staff")
 
 App = Annotated[

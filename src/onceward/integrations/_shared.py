@@ -50,6 +50,10 @@ _NOT_SHOWN = (
     "This call of {tool} was not run, because the user's answer was not given to this proposal. "
     "If they still want it, a new call will ask them."
 )
+_NO_RECORD = (
+    "This ledger has no proposal of this call for this user. Check that the run was resumed with "
+    "the database, app, environment and user_id with which it paused."
+)
 _EDITED = (
     "This call of {tool} was not run, because the user changed its arguments to {arguments}. "
     "Call it with those, and the user will be asked to approve them."
@@ -303,6 +307,8 @@ class Bridge:
                 await call_hook(self._on_outcome, effect)
             except Exception:  # A framework would report it as the tool's own failure.
                 log.exception("on_outcome failed for the effect %s.", effect.id)
+        if effect.state == "succeeded" and effect.resolved and effect.data is None:
+            return Reply(effect.summary, effect)  # Staff confirmed it, and gave no result.
         if effect.state == "succeeded" and effect.error is None:
             return Reply(effect.data, effect, is_result=True)
         return Reply(await self.ledger.internal.text_for_model(effect.id), effect)
@@ -337,13 +343,15 @@ class Call:
     async def approve(self) -> Reply:
         """Run the call's proposal, or wait for whoever is running it, and return the outcome."""
         try:
-            if (effect := await self.find()) is None:
-                return Reply(_NOT_SHOWN.format(tool=self.tool.name))
-            effect = await self.ledger.approve(effect.id, user_id=self.user_id)
-            return await self.bridge.reply(effect)
+            if effect := await self.find():
+                effect = await self.ledger.approve(effect.id, user_id=self.user_id)
+                return await self.bridge.reply(effect)
         except OncewardError as error:
             # The model is about to hear that nothing ran, so no later approval may run it.
+            if error.code == ErrorCode.CONFIRMATION_STALE and (stale := await self.find()):
+                return await self._withdraw(stale, self._refusal(error).content)
             return await self._close(self._refusal(error).content)
+        raise no_safe_key(self.tool.name, _NO_RECORD)
 
     async def run(self, given: Json, values: Json | None = None) -> Reply:
         """Run a call that needs no approval. It waits for the user's running call of this tool."""
@@ -370,6 +378,11 @@ class Call:
     async def decline_as_unseen(self) -> Reply:
         """Close the proposal, because the framework will not show it to anyone."""
         return await self._close(_NOT_SHOWN.format(tool=self.tool.name))
+
+    async def _withdraw(self, proposal: EffectRecord, reason: str) -> Reply:
+        effect = await self.ledger.cancel(proposal.id, reason=reason)
+        reply = await self.bridge.reply(effect)
+        return replace(reply, content=reason) if effect.state == "cancelled" else reply
 
     async def _close(self, explanation: str) -> Reply:
         reply = await self.bridge.decline(self.key, self.user_id) or Reply(explanation)

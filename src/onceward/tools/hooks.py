@@ -57,6 +57,8 @@ def hook(function: Callable[..., Any], schema: Json, tool: PythonFunction | None
     for each in unmatched if shapes.said("properties") else ():
         if not (has_inputs and _is_setting(each, untaken)):
             problem = unknown_name(f"input for {name_of(function)}", each.name, inputs)
+            if each.name in ("ctx", "context"):
+                raise ValueError(f"{problem} To take the context, annotate it as onceward.Context.")
             raise ValueError(f"{problem} To take all inputs as a dict, name it `arguments`.")
 
     def run(given: Json) -> Any:

@@ -16,14 +16,17 @@ from typing import (
     TypeVar,
     Unpack,
     cast,
+    get_args,
     overload,
 )
 
+from onceward._base.suggestions import unknown_name
 from onceward.app.registry import Pins
 from onceward.app.tool import Tool, pins_of, registry, with_pins
 from onceward.app.typed.base import check_names
 from onceward.app.typed.guards import Confirm, Review, ToolReference
 from onceward.app.typed.options import NameOf, ToolOptions, tool_fields
+from onceward.definition.declaration import Effect
 from onceward.tools import signature
 from onceward.tools.python import PythonFunction
 
@@ -43,6 +46,8 @@ class TypedTool(ABC):
 
     def __init__(self, name: str, options: ToolOptions) -> None:
         check_names(f"option of the tool {name}", options, self._option_names())
+        if (effect := options.get("effect")) and effect not in (known := get_args(Effect)):
+            raise ValueError(f"Tool {name}: {unknown_name('effect', effect, known)}")
         self.name = name
         self._options = options
 
@@ -227,7 +232,8 @@ def tool(function: Any = None, /, *, name: str | None = None, **options: Any) ->
         A tool that can still be called as the function itself.
 
     Raises:
-        TypeError: For an unknown option. Wrong values are reported when an agent lists the tool.
+        TypeError: For an unknown option.
+        ValueError: For an unknown effect. Other wrong values are reported when an agent lists it.
     """
     check_names("option of @tool", options, [*ToolOptions.__annotations__, "name"])
     local_names = signature.callers_locals()
