@@ -86,7 +86,13 @@ class SimulatedLoop(asyncio.SelectorEventLoop):
 
     def call_at(self, when, callback, *arguments, context=None):
         context = contextvars.copy_context() if context is None else context
-        return super().call_at(when, _unless_stopped, callback, arguments, context, context=context)
+
+        def fire(*arguments):
+            if not timer.cancelled():  # That can happen while a freeze holds the callback back.
+                callback(*arguments)
+
+        timer = super().call_at(when, _unless_stopped, fire, arguments, context, context=context)
+        return timer
 
     def call_soon_threadsafe(self, callback, *arguments, context=None):
         return self.call_soon(callback, *arguments, context=context)
