@@ -92,7 +92,8 @@ def ledger_statements(file):
     def record(key, order):
         statements.clear()
         data = ledger.run("refund", {"order": order}, user_id="u1", key=key).data
-        by_key[key] = data, statements.copy()
+        # A reader connects on first use, and its settings are no part of an action.
+        by_key[key] = data, [each for each in statements if not each[0].startswith("PRAGMA")]
         return data
 
     def replay(key, order):
