@@ -12,6 +12,9 @@ from starlette.types import Receive, Scope, Send
 HEARTBEAT = 15.0
 """Seconds between the comments that keep a proxy from closing a quiet stream."""
 
+MAX_READY = 64
+"""How many frames may wait for a slow client before no more are made."""
+
 STREAMS: Any = {200: {"content": {"text/event-stream": {}}}}
 """The `responses` of a route that streams, for the OpenAPI document."""
 
@@ -54,9 +57,40 @@ class EventStream(Response):
 
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         async with _while_connected(receive, lambda: write(b":\n\n")), aclosing(self._frames):
-            async for each in self._frames:
-                await write(each)
+            await _write_in_batches(self._frames, write)
         await write(b"", more=False)
+
+
+async def _write_in_batches(
+    frames: AsyncIterator[bytes], write: Callable[[bytes], Awaitable[None]]
+) -> None:
+    """Join the frames that are ready together into one write, so that a busy server makes fewer.
+
+    The writer is a task only while there is something to write, so a quiet stream has none.
+    """
+    ready: list[bytes] = []
+    writer: asyncio.Task[None] | None = None
+
+    async def write_what_is_ready() -> None:
+        while ready:
+            batch = b"".join(ready)
+            ready.clear()
+            await write(batch)
+
+    try:
+        async for each in frames:
+            if writer and (writer.done() or len(ready) >= MAX_READY):
+                await writer
+                writer = None
+            ready.append(each)
+            writer = writer or asyncio.create_task(write_what_is_ready())
+    except asyncio.CancelledError:
+        if writer:
+            writer.cancel()
+        raise
+    finally:
+        if writer:
+            await writer
 
 
 @asynccontextmanager
