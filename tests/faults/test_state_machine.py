@@ -51,10 +51,12 @@ class Machine(RuleBasedStateMachine):
                 results = [] if isinstance(heard := worker.hear(), str) else heard
             end_sends = "UPDATE onceward_ledger SET lease_until = 1 WHERE lease_until > 0"
             query(self.world.store, end_sends)
-            if not query(
+            # A lease of 1 is left from an earlier crash, perhaps in the other session.
+            had_lease = query(
                 self.world.store,
-                "UPDATE onceward_sessions SET lease_until = 1 WHERE lease_until > 0 RETURNING 1",
-            ):
+                "UPDATE onceward_sessions SET lease_until = 1 WHERE lease_until > 1 RETURNING 1",
+            )
+            if crash > 1 and not had_lease:  # The first step comes before any lease.
                 # It died after its last commit, so its result was lost like any other reply.
                 self.told |= {(effect.id, effect.state) for effect in self.effects()}
         for result in results:
