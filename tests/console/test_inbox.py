@@ -1,5 +1,6 @@
 """What staff do in the inbox, and how they find conversations and actions."""
 
+import asyncio
 import re
 
 import pytest
@@ -77,7 +78,7 @@ async def test_the_second_reviewer_is_told_who_decided_and_why(console, tmp_path
 
 @pytest.mark.slow
 async def test_roles_see_only_what_they_may_do(console, tmp_path):
-    console.expects("409")
+    console.expects("409", "401")  # A request can be under way at the sign-out.
     async with console.beside(served(tmp_path, DESK)) as api:
         url = f"{api.url}/#/inbox/unknown/{pay(api, 'u1', 'Lost')}"
         await console.open(url, member(api, "watcher", "viewer"))
@@ -93,6 +94,23 @@ async def test_roles_see_only_what_they_may_do(console, tmp_path):
         local_time = r"\w{3} \d+, \d{4}, \d+:\d\d:\d\d\s[AP]M"
         await expect(refusal).to_have_text(re.compile(rf"^This action may .* from {local_time}\.$"))
         await console.inspect("inbox-unknown")
+
+
+@pytest.mark.slow
+async def test_a_late_refusal_does_not_sign_out_the_next_person(console, tmp_path):
+    console.expects("401")
+    async with console.beside(served(tmp_path, DESK)) as api:
+        held = asyncio.Queue()
+        await console.page.route("**/v1/me", held.put_nowait, times=1)
+        await console.open(api.url, member(api, "first", "viewer"))
+        late = await held.get()
+        await console.button("Sign out").click()
+        await console.open(f"{api.url}/#/actions", member(api, "second", "viewer"))
+        await console.shows("second, viewer", ".top")
+        async with console.page.expect_event("requestfinished", lambda r: r == late.request):
+            await late.fulfill(status=401, json={})
+        await console.go("Overview")
+        await expect(console.page.locator("[aria-current=page]")).to_have_text("Overview")
 
 
 @pytest.mark.slow

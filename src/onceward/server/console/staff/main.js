@@ -2,7 +2,7 @@
 
 import { Api } from "../shared/api.js";
 import { inBrowser } from "../shared/storage.js";
-import { html, render, submitting, useAction, useEffect, useLoaded, useMemo, useState } from "../shared/ui.js";
+import { html, render, submitting, useAction, useEffect, useLoaded, useMemo, useRef, useState } from "../shared/ui.js";
 import { Frame } from "./frame.js";
 import { Field, Loaded, Problem } from "./parts.js";
 import { Apps, HostedApp, pathOf } from "./platform.js";
@@ -43,13 +43,17 @@ function Console({ isPlatform, needsKey, ledger }) {
   const { parts, query } = useAddress();
   // Scripts cannot read the login cookie, so when it ends is stored separately.
   const [login, setLogin] = useState(() => ({ isIn: !needsKey || inBrowser.get("signed in until") > Date.now() }));
+  const latest = useRef(login);
   const become = (next) => {
+    latest.current = next;
     inBrowser.set("signed in until", next.isIn ? Date.now() + SIGNED_IN_MS : null);
     setLogin(next);
   };
   const [, appId, environment, ...inner] = isPlatform ? parts : [];
   const base = environment ? `${pathOf(appId, environment)}/` : "";
-  const api = useMemo(() => new Api(base, { onUnauthorized: () => become({ hasLapsed: true }) }), [base, login]);
+  // A request that was under way at a sign-out is refused late, which says nothing of the next login.
+  const onUnauthorized = () => latest.current === login && become({ hasLapsed: true });
+  const api = useMemo(() => new Api(base, { onUnauthorized }), [base, login]);
   if (!login.isIn) {
     const onDone = () => become({ isIn: true });
     return html`<${SignIn} ...${{ base, isPlatform, onDone }} hasLapsed=${login.hasLapsed} onBack=${!needsKey && onDone} />`;
@@ -60,7 +64,7 @@ function Console({ isPlatform, needsKey, ledger }) {
     await api.call("DELETE", "v1/login").catch((error) => (base && error.code && error.status !== 401 ? new Api().call("DELETE", "v1/login") : Promise.reject(error)));
     become({});
   };
-  const account = { needsKey, signOut, signIn: () => setLogin({}) };
+  const account = { needsKey, signOut, signIn: () => become({}) };
   if (!isPlatform) return html`<${Served} home="#/" ...${{ api, parts, query, account, ledger }} />`;
   const crumbs = appId ? [[appId, `#/apps/${appId}`]] : [];
   if (environment) {
