@@ -586,6 +586,9 @@ class SessionUpdate(_Value):
     restates: Literal[True] | None = None
     """The message is Onceward's own sentence for a question or an action's state. A client that
     draws those itself can leave it out."""
+    unsent: str | None = None
+    """The lines of the message in which Onceward names actions that were never sent. They use the
+    tools' names, which a client can replace with titles."""
     effect: EffectView | None = None
     """The action after one of its moves."""
     text: str | None = None

@@ -218,4 +218,5 @@ async def test_a_choice_is_made_again_and_a_cancellation_names_no_function(conso
     await console.button("Confirm").click()
     await card_says(console.cards.last, "Cancellation", "Done")
     await card_says(console.cards.nth(2), "Cancelled")
+    await console.shows("The earlier request to approve Book slot was replaced", ".messages")
     await expect(console.page.locator(".messages")).not_to_contain_text(re.compile("_|not run yet"))

@@ -1,5 +1,7 @@
 """An action that was never sent is named in our own words, whatever the model says of it."""
 
+from contextlib import aclosing
+
 import pytest
 
 from onceward import Agent, App, Confirm, ToolError, tool
@@ -46,6 +48,18 @@ async def test_a_decline_is_named_before_the_next_question(talk):
     asked = await session.chat("Refund both.")
     again = await session.confirm(asked.confirmation.id, approve=False)
     assert again.message.startswith("One call of refund was declined, and did not run.")
+
+
+@pytest.mark.parametrize("then", ["All done!", call("refund", order="C")])
+async def test_the_stream_tells_our_sentences_from_the_rest(talk, then):
+    model, session = talk
+    model.add(call("refund", order="X", amount=1), then)
+    result = await session.chat("Refund X.")
+    async with aclosing(session.watch()) as updates:
+        update = await anext(each async for each in updates if "status" in (each.message or {}))
+    assert update.message["content"] == result.message
+    assert update.unsent.endswith("refund was not run. There is no order X.")
+    assert update.unsent in result.message
 
 
 async def test_a_proposal_that_was_replaced_or_has_expired_is_named(talk, clock):

@@ -331,6 +331,8 @@ class TurnEnded:
     status: str
     message: str | None
     failure: Failure | None = None
+    unsent: str = ""
+    """The part of `message` in which Onceward names the actions that were never sent."""
 
 
 Event = (

@@ -182,6 +182,7 @@ class _Translator:
                 "message": dict(message),
                 "answers": event.question_id if isinstance(event, e.Answered) else None,
                 "restates": self._restates(event) or None,
+                "unsent": (isinstance(event, e.TurnEnded) and event.unsent) or None,
             }
         match event:
             case e.Asked() if not self._question:

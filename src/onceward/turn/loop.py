@@ -89,18 +89,17 @@ class TurnLoop:
         self.reporter.note_reply(failure)
         failure = failure and with_successes(failure, self._runner.effects.started)
         draft, agent_text = draft_of(state, failure), None if failure else state.turn.reply
-        if agent_text:
-            draft.message = "\n\n".join(filter(None, (agent_text, self.reporter.unsent_actions())))
-        elif state.pause and not failure and (state.turn.steps or is_decline):
-            draft.message = "\n\n".join(
-                filter(None, (self.reporter.unsent_actions(), draft.message))
-            )
+        is_asking = state.pause and not failure and (state.turn.steps or is_decline)
+        unsent = self.reporter.unsent_actions() if agent_text or is_asking else ""
+        if unsent:
+            parts = (agent_text, unsent) if agent_text else (unsent, draft.message)
+            draft.message = "\n\n".join(filter(None, parts))
         self._scope.remarks.typed = bool(state.turn.typed_reply)
         if self._scope.for_customer:
             withhold_data(draft, state.turn, self._engine.definition.tools)
         if isinstance(asked, Cancel):
             draft.message = self._what_cancel_did()
-        journal.append(events.TurnEnded(draft.status, draft.message, failure))
+        journal.append(events.TurnEnded(draft.status, draft.message, failure, unsent))
         if isinstance(asked, Cancel) and not seq_before:
             journal.discard()  # cancelling must not create a session
         return draft, agent_text

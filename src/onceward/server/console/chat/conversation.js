@@ -76,7 +76,7 @@ export class Conversation {
     action.wasReviewed ||= effect.state === "awaiting_review";
   }
 
-  #message({ message, requestId, answers, restates }) {
+  #message({ message, requestId, answers, restates, unsent }) {
     const turn = this.turn(requestId);
     if (!turn.isStored) this.entries = this.entries.filter((each) => !(each.isStandIn && each.requestId === requestId));
     turn.isStored = true;
@@ -92,7 +92,9 @@ export class Conversation {
       if (!isShown) this.#add({ kind: "error", error: { code: message.code, message: message.content } });
       turn.hasError = true;
     } else if (!(this.isHandedOff && message.content === "A person will answer you here.")) {
-      this.#speak({ kind: "message", ...message, requestId });
+      // The question that follows our own sentences has its card.
+      const content = unsent && message.content === `${unsent}\n\n${this.question?.message}` ? unsent : message.content;
+      this.#speak({ kind: "message", ...message, content, unsent, requestId });
       turn[message.role === "user" ? "hasMessage" : "hasReply"] = true;
     }
   }

@@ -17,11 +17,14 @@ function parsed(text) {
   }
 }
 
-function Message({ role, content, author, attachments = [], isStandIn }) {
+/** `unsent` is the part of `content` that the runtime wrote, which names tools and is never Markdown. */
+function Message({ role, content, unsent, author, attachments = [], isStandIn }) {
   const words = useWords();
+  const reply = unsent ? content.replace(unsent, "").trim() : content;
   return html`<div class="message ${role}">
     ${author ? html`<b>${author}</b>` : html`<span class="unseen">${words.say(role === "user" ? "you" : "assistant")}: </span>`}
-    ${role === "assistant" ? html`<${Markdown} text=${words.text(withoutReference(content))} />` : html`<p dir="auto">${content}</p>`}
+    ${role === "assistant" ? html`<${Markdown} text=${words.text(withoutReference(reply))} />` : html`<p dir="auto">${content}</p>`}
+    ${unsent?.split("\n").map((line) => html`<p dir="auto">${words.sentence(line)}</p>`)}
     ${attachments.map((file) => html`<span class="badge plain">${file.name}</span> `)}
     ${isStandIn && html`<span class="badge plain">${words.say("notSent")}</span>`}
   </div>`;
