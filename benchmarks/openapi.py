@@ -22,7 +22,7 @@ from pathlib import Path
 from onceward import Attachment, Runtime
 from onceward._base.json_schema import referenced
 from onceward.config.document import Document
-from onceward.config.openapi.importer import Choices, imported
+from onceward.config.openapi.importer import imported
 from onceward.config.openapi.references import MAX_BYTES
 from onceward.config.openapi.writer import as_yaml
 from tests.support.model_server import ModelServer, whole
@@ -183,7 +183,7 @@ async def main():
         for name in options.names:
             path = fetched(*DESCRIPTIONS[name])
             api = json.loads(path.read_bytes())
-            result = imported(Document.read(Path(path), MAX_BYTES), Choices(base_url=backend.url))
+            result = imported(Document.read(Path(path), MAX_BYTES), backend.url)
             counts = Counter(imported=len(result.config["tools"]))
             counts["all"] = sum(
                 method in item for item in api["paths"].values() for method in METHODS

@@ -14,8 +14,12 @@ from pathlib import Path
 
 import pytest
 
+from agent_runtime.config.document import Document
+from agent_runtime.config.openapi.importer import imported
+from agent_runtime.tracing import Tracing
 from onceward.workspace.archive import Archive
-from tests.support.model_server import call, says
+from tests.support.collector import langfuse, spans
+from tests.support.model_server import Raw, call, says
 from tests.support.platforms import Project
 from tests.support.programs import ROOT, onceward
 
@@ -75,6 +79,23 @@ def test_the_help_desk_routes_remembers_and_logs():
 def test_an_example_passes_its_scenario(example, scenario):
     done = onceward("test", "--local", cwd=copy(example))
     assert (done.returncode, f"PASS {scenario}" in done.stdout) == (0, True), done
+
+
+def test_the_importer_takes_a_document_and_perhaps_a_base_url():
+    paths = {"/x": {"get": {"operationId": "op"}}}
+    servers = [{"url": "https://a.example"}]
+    api = Document("api", {"openapi": "3.1.0", "info": {}, "servers": servers, "paths": paths})
+    assert imported(api).config["http"]["base_url"] == "https://a.example"
+    assert imported(api, "https://b.example").config["http"]["base_url"] == "https://b.example"
+
+
+async def test_tracing_can_be_flushed_and_goes_on(backend):
+    backend.otherwise = Raw([], content_type="application/x-protobuf")
+    tracing = Tracing(langfuse(backend.url))
+    for count in (1, 2):
+        tracing.tracer.start_span("work").end()
+        await tracing.flush()
+        assert len(spans(backend)) == count
 
 
 def test_each_earlier_name_is_the_very_object_that_onceward_defines():

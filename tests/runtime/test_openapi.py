@@ -2,7 +2,7 @@ import pytest
 
 from agent_runtime import AgentRuntimeError
 from onceward.config.document import Document
-from onceward.config.openapi.importer import Choices, imported
+from onceward.config.openapi.importer import imported
 from tests.support.apps import code
 from tests.support.openapi import parameter, ref, takes
 
@@ -158,4 +158,4 @@ async def test_what_cannot_be_imported_is_listed_with_the_reason(importing):
 @pytest.mark.parametrize("api", [{"swaggerVersion": "1.2"}, [], {"openapi": "3.1.0", "paths": [1]}])
 def test_another_kind_of_document_is_refused(api):
     with pytest.raises(AgentRuntimeError, match=r"api\.json: "):
-        imported(Document("api.json", api), Choices())
+        imported(Document("api.json", api))

@@ -9,7 +9,7 @@ from onceward import OncewardError
 from onceward._base.abridging import abridged
 from onceward._base.schemas import Schema
 from onceward.config.document import Document
-from onceward.config.openapi.importer import Choices, imported
+from onceward.config.openapi.importer import imported
 from onceward.testing import call
 from tests.support.apps import User, code
 from tests.support.openapi import parameter, ref, takes
@@ -63,9 +63,7 @@ async def test_swagger(importing, backend):
 
 def test_swaggers_server():
     api = {"swagger": "2.0", "host": "a.example", "basePath": "/v1", "schemes": ["http", "https"]}
-    assert imported(Document("api", api), Choices()).config["http"] == {
-        "base_url": "https://a.example/v1"
-    }
+    assert imported(Document("api", api)).config["http"] == {"base_url": "https://a.example/v1"}
 
 
 @pytest.mark.heavy
@@ -216,7 +214,7 @@ async def test_a_model_is_shown_less_of_a_huge_schema_and_all_of_it_is_checked(
 def test_tools_share_a_large_schema_in_the_config():
     paths = {f"/{n}": {"post": takes(ref("S0"))} for n in range(30)}
     api = {"openapi": "3.0.3", "paths": paths, "components": {"schemas": web_of_schemas(60)}}
-    config = imported(Document("api", api), Choices()).config
+    config = imported(Document("api", api)).config
     assert (len(config["schemas"]), len(json.dumps(config)) < 400_000) == (60, True)
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from onceward.config.document import Document
-from onceward.config.openapi.importer import Choices, imported
+from onceward.config.openapi.importer import imported
 from onceward.config.openapi.writer import as_yaml
 from tests.support.apps import User
 
@@ -30,7 +30,7 @@ def importing(start, backend):
             components = {"schemas": schemas or {}, "securitySchemes": schemes or {}}
             api = {"openapi": "3.0.3", "servers": [{"url": backend.url}], **api}
             api["components"] = components
-        result = imported(Document("api", api), Choices(**choices or {}))
+        result = imported(Document("api", api), **choices or {})
         return User(await start(config_yml=as_yaml(result), env=env)), result.notes
 
     return importing

@@ -260,13 +260,18 @@ def import_openapi(
     from onceward.cli.screen import say
     from onceward.config import document
     from onceward.config.openapi import references
-    from onceward.config.openapi.importer import Choices, imported
+    from onceward.config.openapi.importer import imported
     from onceward.config.openapi.writer import as_yaml
 
-    choices = Choices(
-        base_url, idempotency_window_ms, tags or (), names or (), security or (), as_app
+    result = imported(
+        document.Document.read(file, references.MAX_BYTES),
+        base_url,
+        key_window_ms=idempotency_window_ms,
+        tags=tags or (),
+        names=names or (),
+        security=security or (),
+        as_app=as_app,
     )
-    result = imported(document.Document.read(file, references.MAX_BYTES), choices)
     typer.echo(text := as_yaml(result).encode(), nl=False)
     for line in (*result.notes, f"Tools imported: {len(result.config['tools'])}."):
         say(line, err=True)

@@ -91,11 +91,17 @@ class Tracing:
         has_content = any(map(destinations.captures_content, (self._env, self._deployment)))
         return Trace(self.tracer, scope, definition, call, has_content)
 
-    async def close(self) -> None:
+    async def flush(self) -> None:
         """Send the spans buffered for our own destinations, waiting at most `EXPORT_TIMEOUT`."""
         if provider := vars(self).get("_provider"):
-            finish = provider.shutdown if self._deployment else provider.force_flush
-            await asyncio.wait([in_thread(finish)], timeout=EXPORT_TIMEOUT)
+            await asyncio.wait([in_thread(provider.force_flush)], timeout=EXPORT_TIMEOUT)
+
+    async def close(self) -> None:
+        """Send the buffered spans, and stop a deployment's exporters, which nothing else shares."""
+        if self._deployment and self._provider:
+            await asyncio.wait([in_thread(self._provider.shutdown)], timeout=EXPORT_TIMEOUT)
+        else:
+            await self.flush()
 
     @cached_property
     def tracer(self) -> "Tracer | None":

@@ -53,25 +53,37 @@ class Imported:
     """What was left out and why, and what the developer still has to set."""
 
 
-@dataclass(frozen=True)
-class Choices:
-    """What the developer has asked of an import."""
+class _Choices(NamedTuple):
+    """What the developer has asked of an import. `imported` describes each field."""
 
-    base_url: str | None = None
-    """A URL or `$ENV:NAME` to use in place of the document's servers."""
-    key_window_ms: int | None = None
-    """How long the backend keeps an idempotency key, if the developer knows."""
-    tags: Sequence[str] = ()
-    names: Sequence[str] = ()
-    """Patterns of operations' ids. With these or with `tags`, only what matches one is imported."""
-    security: Sequence[str] = ()
-    """The security schemes to prefer, where an operation has alternatives."""
-    as_app: bool = False
-    """Whether Bearer tokens are the app's own, and not the user's."""
+    base_url: str | None
+    key_window_ms: int | None
+    tags: Sequence[str]
+    names: Sequence[str]
+    security: Sequence[str]
+    as_app: bool
 
 
-def imported(document: Document, choices: Choices) -> Imported:
+def imported(
+    document: Document,
+    base_url: str | None = None,
+    *,
+    key_window_ms: int | None = None,
+    tags: Sequence[str] = (),
+    names: Sequence[str] = (),
+    security: Sequence[str] = (),
+    as_app: bool = False,
+) -> Imported:
     """Convert an OpenAPI 3 or Swagger 2.0 document into a config.
+
+    Args:
+        document: The API's description.
+        base_url: A URL or `$ENV:NAME` to use in place of the document's servers.
+        key_window_ms: How long the backend keeps an idempotency key, if the developer knows.
+        tags: With these or with `names`, only the operations that match one are imported.
+        names: Patterns of operations' ids.
+        security: The security schemes to prefer, where an operation has alternatives.
+        as_app: Whether Bearer tokens are the app's own, and not the user's.
 
     Raises:
         OncewardError: The document as a whole, or one of the choices, cannot be used.
@@ -79,6 +91,7 @@ def imported(document: Document, choices: Choices) -> Imported:
     api = document.value if isinstance(document.value, dict) else {}
     if not re.match(r"3\b", str(api.get("openapi"))) and not _is_swagger(api):
         raise config_error([f"{document.name}: This is not an OpenAPI 3 or Swagger 2.0 document."])
+    choices = _Choices(base_url, key_window_ms, tags, names, security, as_app)
     try:
         return _Importer(References(document), choices).run()
     except Unsupported as reason:
@@ -102,7 +115,7 @@ class _Operation(NamedTuple):
 
 
 class _Importer:
-    def __init__(self, references: References, choices: Choices) -> None:
+    def __init__(self, references: References, choices: _Choices) -> None:
         api = references.root
         self._api = api = swagger.top_level(api) if _is_swagger(api) else api
         self._choices = choices
