@@ -8,13 +8,7 @@ from contextlib import suppress
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    invariant,
-    precondition,
-    rule,
-    run_state_machine_as_test,
-)
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from agent_runtime import AgentRuntimeError
 from tests.faults.worker import TOOLS, Fate, Worker, World
@@ -32,6 +26,9 @@ EXPECTED = (None, "CONFIRMATION_STALE", "TOOL_EXECUTION_UNCERTAIN", "TOOL_FAILED
 
 
 class Machine(RuleBasedStateMachine):
+    """No rule has a precondition. Hypothesis needs those to repeat exactly, and what a kill leaves
+    behind depends on how far the background worker had got."""
+
     def __init__(self, store):
         super().__init__()
         self.backend, self.loop = ModelServer(), asyncio.Runner()
@@ -77,13 +74,14 @@ class Machine(RuleBasedStateMachine):
             "chat", crash, session_id=session, message=" ".join(["hi", *wishes]), request_id=request
         )
 
-    @precondition(lambda self: self.asked)
     @rule(
         age=st.sampled_from([1, 1, 1, 2, 3]),
         approve=st.sampled_from([True, True, False]),
         crash=CRASHES,
     )
     def confirm(self, age, approve, crash):
+        if not self.asked:
+            return
         session, confirmation = self.asked[-age:][0]
         self.approved |= {confirmation} if approve else set()
         self.call(
@@ -107,10 +105,10 @@ class Machine(RuleBasedStateMachine):
         self.world = self.world.later(seconds)
         self.runtime = self.loop.run(self.world.runtime())
 
-    @precondition(lambda self: self.effects("unknown"))
     @rule()
     def an_operator_looks_it_up(self):
-        effect = self.effects("unknown")[0]
+        if not (effect := next(iter(self.effects("unknown")), None)):
+            return
         has_arrived = any(r.body["key"] == effect.idempotency_key for r in self.backend.requests)
         with suppress(AgentRuntimeError):
             self.loop.run(self.runtime.resolve(effect.id, "succeeded" if has_arrived else "failed"))
@@ -152,5 +150,5 @@ def test_the_promise_holds_in_any_order(store, request, tmp_path, examples):
         return Machine(request.getfixturevalue("postgres").new_store())
 
     run_state_machine_as_test(
-        machine, settings=settings(max_examples=examples, stateful_step_count=25)
+        machine, settings=settings(max_examples=examples, stateful_step_count=30)
     )
