@@ -1,5 +1,7 @@
 """Searching sessions, for staff."""
 
+from contextlib import closing
+
 import httpx2
 import pytest
 
@@ -7,7 +9,7 @@ from onceward.runtime import session_search
 from onceward.server.app import Service
 from onceward.testing import ScriptedModel
 from tests.access.shop_app import shop
-from tests.support.stores import query
+from tests.support.stores import connect, query
 
 
 @pytest.fixture
@@ -79,3 +81,15 @@ async def test_a_search_says_when_the_index_is_behind(desk, monkeypatch):
     while not (page := await search(q="order"))["isComplete"]:
         pass
     assert len(page["items"]) == 2
+
+
+@pytest.mark.parametrize("store", ["postgres"], indirect=True)
+async def test_the_index_never_waits_for_a_session_that_is_locked(desk, store):
+    """If it did, it would stall the others in its batch, and deadlock with renewals of leases."""
+    _, search = desk
+    with closing(connect(store)) as other, other.transaction():
+        other.execute("UPDATE onceward_sessions SET lease_until = 0 WHERE id = 'a'")
+        page = await search(q="order")
+        assert ([each["id"] for each in page["items"]], page["isComplete"]) == (["b"], False)
+    page = await search(q="order")
+    assert ([each["id"] for each in page["items"]], page["isComplete"]) == (["b", "a"], True)

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from onceward._base.json_values import as_text
+from onceward._base.json_values import as_text, dumps
 from onceward.errors import input_error
 from onceward.ledger.worker import Job
 from onceward.search.words import words
@@ -72,21 +72,12 @@ class SessionSearch:
         return None if running or time.monotonic() < self._next_at else {"the index": index}
 
     async def _index_some(self) -> bool:
-        """Index one batch, and return whether it was a full one."""
+        """Index one batch, and return whether more may be left."""
         if not (batch := await self._database.read(_unindexed)):
             return False
         terms = await asyncio.to_thread(lambda: {uid: self._terms_in(each) for uid, each in batch})
-
-        def store(sql: Sql) -> None:
-            mark = """UPDATE onceward_sessions SET indexed_seq = :seq
-                WHERE uid = :uid AND indexed_seq < :seq"""
-            add = "INSERT INTO onceward_terms VALUES (:term, :uid) ON CONFLICT DO NOTHING"
-            for uid, entries in sorted(batch):
-                if sql.change(mark, uid=uid, seq=entries[-1].seq):
-                    sql.change_each(add, ({"term": term, "uid": uid} for term in terms[uid]))
-
-        await self._database.write(store)
-        return sum(len(each.entries) for each in batch) >= BATCH_EVENTS
+        is_stored = await self._database.write(lambda sql: _store(sql, batch, terms))
+        return not is_stored or sum(len(each.entries) for each in batch) >= BATCH_EVENTS
 
     def _terms_in(self, entries: list[journal.Entry]) -> set[int]:
         found: set[str] = set()
@@ -110,6 +101,27 @@ def _unindexed(sql: Sql) -> list[_Unindexed]:
             batch.append(_Unindexed(uid, entries))
             room -= len(entries)
     return batch
+
+
+def _store(sql: Sql, batch: list[_Unindexed], terms: Mapping[str, set[int]]) -> bool:
+    """Store a batch's terms, and return whether no session had to be left for later.
+
+    This never waits for a session. It holds the rows of many, so a wait would stall their turns,
+    and could deadlock with the renewal of their leases.
+    """
+    lock = "SELECT uid FROM onceward_sessions WHERE uid IN LIST(:uids) UNLESS_LOCKED"
+    held = {uid for (uid,) in sql.all(lock, uids=dumps(list(terms)))}
+    sql.change_each(
+        # Without a WHERE, SQLite would read ON as the start of a join's condition.
+        """INSERT INTO onceward_terms SELECT CAST(value AS BIGINT), :uid FROM LIST(:terms)
+        WHERE true ON CONFLICT DO NOTHING""",
+        ({"uid": uid, "terms": dumps(list(map(str, terms[uid])))} for uid in held if terms[uid]),
+    )
+    sql.change_each(
+        "UPDATE onceward_sessions SET indexed_seq = :seq WHERE uid = :uid AND indexed_seq < :seq",
+        ({"uid": uid, "seq": entries[-1].seq} for uid, entries in batch if uid in held),
+    )
+    return len(held) == len(batch)
 
 
 def _terms_of(event: events.Event) -> Iterator[str]:

@@ -32,7 +32,9 @@ class Connection(ABC):
     """The adapter for one kind of database.
 
     Statements write parameters as `:name`, and use `NOW_MS` for the database's clock in
-    milliseconds since 1970. `IN LIST(:name)` looks in a parameter that is a JSON array of strings.
+    milliseconds since 1970. `IN LIST(:name)` looks in a parameter that is a JSON array of strings,
+    and `FROM LIST(:name)` gives its items as the column `value`. A query that ends in
+    `UNLESS_LOCKED` locks its rows, and leaves out those that another transaction has locked.
     One thread at a time uses a connection, but any other may call `interrupt`.
     """
 

@@ -178,4 +178,7 @@ def _translated(statement: str) -> str:
         r"= ANY(ARRAY(SELECT json_array_elements_text(CAST(\1 AS JSON))))",
         statement,
     )
+    statement = re.sub(
+        r"FROM LIST\((:\w+)\)", r"FROM json_array_elements_text(CAST(\1 AS JSON))", statement
+    ).replace("UNLESS_LOCKED", "FOR NO KEY UPDATE SKIP LOCKED")
     return re.sub(r":(\w+)", r"%(\1)s", statement).replace("NOW_MS", clock)
