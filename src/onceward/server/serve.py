@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 import uvicorn
 from starlette.types import ASGIApp
 
+from onceward._base.fast_loop import handles_of
 from onceward.errors import config_error
 from onceward.ledger.ledger import Ledger
 from onceward.runtime.runtime import Runtime
@@ -127,7 +128,7 @@ async def listen(
         timeout_graceful_shutdown=TIME_TO_DRAIN,
     )
     with _fewer_collections(), _quicker_switches():
-        await _Server(config, on_stop, stop).serve([listener])
+        await _Server(config, on_stop, stop).serve(handles_of(listener))
 
 
 class _Server(uvicorn.Server):
