@@ -1,11 +1,22 @@
-"""The shared retry policy: which HTTP failures are worth retrying, and how long to wait."""
+"""The shared retry policy: how long to wait, and which HTTP failures are worth retrying."""
 
 import random
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import count
 
 MAX_WAIT = 60.0
 """The longest wait, in seconds. If a server asks for more, the failure is reported at once."""
+
+
+def backoff(doublings: int, *, first: float, longest: float) -> float:
+    """Return the pause `first`, doubled this many times, but never longer than `longest`."""
+    return min(longest, first * 2.0 ** min(doublings, 64))  # A larger power could overflow.
+
+
+def pauses(*, first: float, longest: float) -> Iterator[float]:
+    """Yield pauses without end. Each is twice the one before, until they reach `longest`."""
+    return (backoff(doublings, first=first, longest=longest) for doublings in count())
 
 
 def is_retryable(status: int) -> bool:
@@ -32,4 +43,4 @@ def wait_before(retry: int, requested: float | None) -> float | None:
     """
     if requested is not None:
         return requested if requested <= MAX_WAIT else None
-    return min(8.0, 0.25 * 2.0 ** min(retry, 5)) * random.uniform(0.75, 1.0)
+    return backoff(retry, first=0.25, longest=8) * random.uniform(0.75, 1.0)

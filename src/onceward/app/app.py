@@ -13,7 +13,8 @@ from onceward._base.fast_loop import run_server
 from onceward._base.opening import Opening
 from onceward.app.agent import Agent
 from onceward.app.app_fields import CONFIG_FILE, AppFields, Lifespan, OrchestratorType
-from onceward.app.compile.program import Program, saved
+from onceward.app.compile.program import Program
+from onceward.app.compile.saving import saved
 from onceward.app.custom.agent import AnyAgent
 from onceward.app.features import AppConfigurations
 from onceward.app.guardrail import Guardrail

@@ -7,6 +7,6 @@ Each framework has a module of its own, and only that module imports it:
 - `onceward.integrations.langchain`, for LangChain and LangGraph
 """
 
-from onceward.integrations._shared import Action, ActionOptions
+from onceward.integrations._actions import Action, ActionOptions
 
 __all__ = ["Action", "ActionOptions"]

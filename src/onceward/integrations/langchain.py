@@ -24,13 +24,22 @@ from typing_extensions import TypedDict
 from onceward._base.json_values import Json, as_text
 from onceward._base.threads import block_on, in_thread
 from onceward.errors import ErrorCode, ToolFault, input_error
-from onceward.integrations import _shared as shared
-from onceward.integrations._shared import Action, ActionOptions, Bridge, Call, ForeignTool, Reply
+from onceward.integrations._actions import Action, ActionOptions, as_actions
+from onceward.integrations._bridge import (
+    Bridge,
+    Call,
+    Reply,
+    importing,
+    key_of,
+    no_safe_key,
+    what_to_show,
+)
+from onceward.integrations._foreign_tool import ForeignTool
 from onceward.ledger.ledger import Ledger, SyncLedger
 from onceward.result_text import one_line
 from onceward.results import EffectRecord
 
-with shared.importing("LangChain", __name__, "langchain"):
+with importing("LangChain", __name__, "langchain"):
     from langchain_core.messages import AIMessage, HumanMessage, ToolCall, ToolMessage
     from langchain_core.tools import BaseTool, StructuredTool
     from langchain_core.tools import tool as as_tool
@@ -80,9 +89,7 @@ class LedgerTools:
         on_outcome: Callable[[EffectRecord], object] | None = None,
     ) -> None:
         self._bridge = Bridge(ledger, user_id, on_outcome)
-        wrapped = [
-            _Wrapped(self._bridge, each.tool, each.options) for each in shared.as_actions(tools)
-        ]
+        wrapped = [_Wrapped(self._bridge, each.tool, each.options) for each in as_actions(tools)]
         self._wrapped = {each.foreign.name: each for each in wrapped}
         self.tools: list[BaseTool] = [self._guarded(each) for each in wrapped]
 
@@ -121,7 +128,7 @@ class LedgerTools:
 
     async def _reply(self, tool: ForeignTool, given: Json, runtime: ToolRuntime) -> Reply:
         if not (isinstance(runtime, ToolRuntime) and runtime.execution_info):
-            raise shared.no_safe_key(tool.name, "Call it from a ToolNode, or from create_agent.")
+            raise no_safe_key(tool.name, "Call it from a ToolNode, or from create_agent.")
         call = self._call(tool, runtime.tool_call_id, given, runtime)
         batch = self._calls_of_task(runtime)
         keys = [each.key for each, _ in batch]
@@ -129,7 +136,7 @@ class LedgerTools:
         task = _tasks.setdefault(runtime.config["configurable"]["__pregel_read"], _Task())
         this_time = (runtime.execution_info.node_attempt, call.key)
         if keys.count(call.key) > 1 or this_time in task.finished:
-            raise shared.no_safe_key(tool.name, "Two identical calls in one step have the same id.")
+            raise no_safe_key(tool.name, "Two identical calls in one step have the same id.")
         if tool.needs_approval:
             self._check_answer_is_for_this_step(tool, runtime)
             asking = [each for each in batch if each[0].tool.needs_approval]
@@ -144,7 +151,7 @@ class LedgerTools:
         ids = [getattr(each, "id", None) for each in _messages(runtime.state)]
         is_placed_by_messages = not tool.needs_approval and info.thread_id and ids and all(ids)
         place = ids if is_placed_by_messages else (info.checkpoint_ns, info.task_id)
-        key = shared.key_of("langgraph", info.thread_id, *place, call_id, tool.name, given)
+        key = key_of("langgraph", info.thread_id, *place, call_id, tool.name, given)
         return self._bridge.call(tool, key, runtime)
 
     def _check_answer_is_for_this_step(self, tool: ForeignTool, runtime: ToolRuntime) -> None:
@@ -282,7 +289,7 @@ def _request(effects: list[EffectRecord]) -> Json:
                 "name": each.tool,
                 "args": each.shown_arguments,
                 "description": _description(each),
-                _FIELD: shared.shown(each),
+                _FIELD: what_to_show(each),
             }
             for each in effects
         ],

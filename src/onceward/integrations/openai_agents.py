@@ -13,12 +13,20 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from onceward._base.json_values import Json
-from onceward.integrations import _shared as shared
-from onceward.integrations._shared import Action, ActionOptions, Bridge, Call, ForeignTool, Reply
+from onceward.integrations._actions import Action, ActionOptions, as_actions, timeout_option
+from onceward.integrations._bridge import (
+    Bridge,
+    Call,
+    Reply,
+    importing,
+    key_of,
+    no_safe_key,
+)
+from onceward.integrations._foreign_tool import ForeignTool
 from onceward.ledger.ledger import Ledger, SyncLedger
 from onceward.results import EffectRecord
 
-with shared.importing("the OpenAI Agents SDK", __name__, "openai-agents"):
+with importing("the OpenAI Agents SDK", __name__, "openai-agents"):
     from agents import (
         Agent,
         AgentBase,
@@ -71,7 +79,7 @@ class LedgerTools:
         self._bridge = Bridge(ledger, user_id, on_outcome)
         self.tools: list[Tool] = [
             _Guard(self._bridge, each.tool, each.options).guarded_tool()
-            for each in shared.as_actions(tools)
+            for each in as_actions(tools)
         ]
 
     async def proposal(self, run: Run, item: ToolApprovalItem) -> EffectRecord | None:
@@ -148,7 +156,7 @@ class _Guard:
             name=tool.qualified_name.replace(".", "__"),
             description=tool.description,
             schema=tool.params_json_schema,
-            options=shared.timeout_option(options, tool.timeout_seconds),
+            options=timeout_option(options, tool.timeout_seconds),
             validate=self._validate,
             run=self._run,
             is_blocking=bool(function) and not inspect.iscoroutinefunction(function),
@@ -225,8 +233,8 @@ class _Guard:
     def _call(self, ctx: RunContextWrapper[Any], given: Json, call_id: str) -> Call:
         if (run_id := _Notes.of(ctx).run_id) is None:
             reason = "The call was approved before this run had proposed any action to the ledger."
-            raise shared.no_safe_key(self._tool.name, reason)
-        key = shared.key_of("openai-agents", run_id, call_id, self._foreign.name, given)
+            raise no_safe_key(self._tool.name, reason)
+        key = key_of("openai-agents", run_id, call_id, self._foreign.name, given)
         return self._bridge.call(self._foreign, key, ctx)
 
     def _note(

@@ -15,12 +15,20 @@ from pydantic import TypeAdapter
 from pydantic_core import to_json
 
 from onceward._base.json_values import Json
-from onceward.integrations import _shared as shared
-from onceward.integrations._shared import Action, ActionOptions, Bridge, ForeignTool, Reply
+from onceward.integrations._actions import Action, ActionOptions, as_actions, timeout_option
+from onceward.integrations._bridge import (
+    Bridge,
+    Reply,
+    importing,
+    key_of,
+    no_safe_key,
+    what_to_show,
+)
+from onceward.integrations._foreign_tool import ForeignTool
 from onceward.ledger.ledger import Ledger, SyncLedger
 from onceward.results import EffectRecord
 
-with shared.importing("Pydantic AI", __name__, "pydantic-ai-slim"):
+with importing("Pydantic AI", __name__, "pydantic-ai-slim"):
     from pydantic_ai import (
         ApprovalRequired,
         CallToolsNode,
@@ -84,7 +92,7 @@ class LedgerCapability(AbstractCapability[AgentDepsT]):
         on_outcome: Callable[[EffectRecord], object] | None = None,
     ) -> None:
         self._bridge = Bridge(ledger, user_id, on_outcome)
-        self._toolsets = [_toolset(self._bridge, each) for each in shared.as_actions(tools)]
+        self._toolsets = [_toolset(self._bridge, each) for each in as_actions(tools)]
 
     async def proposal(self, requests: DeferredToolRequests, call_id: str) -> EffectRecord | None:
         """Return what to show the person for one of `requests.approvals`.
@@ -179,12 +187,12 @@ def _new_key(ctx: RunContext[Any], response: ModelResponse, call: ToolCallPart) 
     outer = _running.get()
     if outer is None or outer.key is None:
         place = (ctx.conversation_id, ctx.run_id, ctx.run_step, response.timestamp.isoformat())
-        return shared.key_of("pydantic-ai", *place, call.tool_call_id)
+        return key_of("pydantic-ai", *place, call.tool_call_id)
     # A run inside a tool starts afresh whenever the outer run is resumed, with new ids. So its
     # calls are known by the outer call, by what they ask, and by how often they have asked that.
     taken = outer.nested_keys | {key for each in ctx.messages for key in _keys(each).values()}
     asked = (outer.key, call.tool_name, call.args_as_dict())
-    keys = (shared.key_of("pydantic-ai", *asked, nth) for nth in count())
+    keys = (key_of("pydantic-ai", *asked, nth) for nth in count())
     outer.nested_keys.add(key := next(key for key in keys if key not in taken))
     return key
 
@@ -226,7 +234,7 @@ class _LedgerToolset(WrapperToolset[Any]):
         stored = next((each for each in calls if each.tool_call_id == ctx.tool_call_id), None)
         if not (running and running.key and stored):
             reason = "The model's response must be in the history, with its metadata intact."
-            raise shared.no_safe_key(name, reason)
+            raise no_safe_key(name, reason)
         foreign = self._foreign(name, tool, ctx)
         call = self.bridge.call(foreign, running.key, ctx)
         given = running.call.args_as_dict()
@@ -239,7 +247,7 @@ class _LedgerToolset(WrapperToolset[Any]):
         proposal = await call.propose(given, tool_args)
         if isinstance(proposal, Reply):
             return _result(proposal)
-        raise ApprovalRequired({_FIELD: shared.shown(proposal)})
+        raise ApprovalRequired({_FIELD: what_to_show(proposal)})
 
     def _foreign(self, name: str, tool: ToolsetTool[Any], ctx: RunContext[Any]) -> ForeignTool:
         if self.options.get("review"):
@@ -260,7 +268,7 @@ class _LedgerToolset(WrapperToolset[Any]):
             name=name,
             description=tool.tool_def.description or "",
             schema=tool.tool_def.parameters_json_schema,
-            options=shared.timeout_option(self.options, self._timeout(name, tool)),
+            options=timeout_option(self.options, self._timeout(name, tool)),
             validate=validate,
             run=run,
             is_blocking=not getattr(tool, "is_async", True),
@@ -289,7 +297,7 @@ def _toolset(bridge: Bridge, action: Action[AnyTool]) -> _LedgerToolset:
     declared = {}
     if isinstance(toolset, FunctionToolset):
         for name, tool in toolset.tools.items():
-            options = shared.timeout_option(action.options, tool.timeout or toolset.timeout)
+            options = timeout_option(action.options, tool.timeout or toolset.timeout)
             foreign = declared[name] = _without_a_run(tool, options)
             bridge.declare(foreign, function=tool.function, takes_context=tool.takes_ctx)
     elif action.options.get("review"):

@@ -12,7 +12,8 @@ import orjson
 from onceward._base.json_values import Json
 from onceward._base.redaction import MIN_LENGTH, SECRET_NAME
 from onceward.app.app_fields import CONFIG_FILE
-from onceward.app.compile.program import Program, saved
+from onceward.app.compile.program import Program
+from onceward.app.compile.saving import saved
 from onceward.app.loading import Configured
 from onceward.app.variable import reference_in
 from onceward.errors import config_error

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Protocol
 
 from onceward._base.clock import clock_from
-from onceward._base.json_values import Json
 from onceward._base.redaction import redact
 from onceward._base.suggestions import unknown_name
 from onceward.app.agent import Agent
 from onceward.app.app_fields import AppFields
 from onceward.app.compile import team
-from onceward.app.compile.features import external_of, external_workers, features_of, without_key
+from onceward.app.compile.features import external_of, external_workers, features_of
+from onceward.app.compile.saving import spelled_out
 from onceward.app.compile.tools import RemoteCode, ToolCompiler
 from onceward.app.compile.toolset import Toolset
-from onceward.app.compile.variables import Variables, without_secret
+from onceward.app.compile.variables import Variables
 from onceward.app.custom.agent import AnyAgent, built
 from onceward.app.custom.messages import ROUTE_TO_USER
 from onceward.app.custom.orchestrator import worker_text_of
@@ -155,7 +155,7 @@ class Program:
             budgets=app.budgets,
             checks=tuple(self._checks()),
             secrets=secrets,
-            source=redact(_spelled_out(self.app, toolset), secrets),
+            source=redact(spelled_out(self.app, toolset), secrets),
             diagnostics=compiler.diagnostics,
             ignored_options=(
                 *team.ignored_options(app),
@@ -167,31 +167,6 @@ class Program:
             ),
             **features_of(app, model_env),
         )
-
-
-def saved(app: AppFields, root: Path = Path()) -> Json:
-    """Return the app as JSON with every tool's schema and guards, and without its secrets.
-
-    The platform can load this form without importing the app's code.
-    """
-    if problems := (tools := Toolset(app, root)).problems:
-        raise config_error(problems)
-    return _spelled_out(app, tools)
-
-
-def _spelled_out(app: AppFields, tools: Toolset) -> Json:
-    agents = [
-        agent.model_copy(update={"tools": [tools.tools.get(t.name, t) for t in agent.tools]})
-        for agent in app.agents
-    ]
-    listed = {tool.name for agent in agents for tool in agent.tools}
-    known = {tool.name: tool for tool in app.tools} | tools.tools
-    others = [tool for name, tool in known.items() if name not in listed]
-    variables = list(map(without_secret, app.app_variables))
-    update: Json = {"agents": agents, "tools": others, "app_variables": variables}
-    update["session"] = team.session_of(app)
-    config = without_key(app.app_configuration)
-    return app.model_copy(update=update | {"app_configuration": config}).to_dict()
 
 
 def _store(store: MemoryStore) -> StoreSpec:

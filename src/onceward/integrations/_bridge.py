@@ -10,35 +10,22 @@ reply. The rules are all here:
 
 import asyncio
 import json
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from datetime import timedelta
-from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack, cast
+from typing import Any
 from weakref import WeakKeyDictionary
 
-from pydantic import ValidationError
-from pydantic_core import to_jsonable_python
-
+from onceward._base import retry
 from onceward._base.json_values import Json, digest
 from onceward._base.logs import log
-from onceward._base.strict_model import problems_in
 from onceward._base.threads import call_hook
-from onceward.app.standalone import foreign_tool
-from onceward.app.typed.base import check_names
-from onceward.app.typed.guards import Confirm, Idempotent, Limit, Review
-from onceward.app.typed.options import ToolOptions
-from onceward.app.typed.tools import FunctionTool, options_of
-from onceward.definition.specs import ToolSpec
 from onceward.errors import ErrorCode, OncewardError, input_error
+from onceward.integrations._foreign_tool import ForeignTool
 from onceward.ledger.ledger import Ledger, SyncLedger
 from onceward.results import EffectRecord
 
-Tool_co = TypeVar("Tool_co", covariant=True)
 OnOutcome = Callable[[EffectRecord], object]
-
-FIRST_WAIT, LONGEST_WAIT = 0.01, 0.25
-"""The seconds between looks at a running action that a call is waiting for."""
 
 _BLOCKED = "Do not try it again. Tell the user."
 _STALE = "{tool} was not run, because it has changed since the user was asked about it."
@@ -58,66 +45,6 @@ _EDITED = (
     "This call of {tool} was not run, because the user changed its arguments to {arguments}. "
     "Call it with those, and the user will be asked to approve them."
 )
-
-
-class ActionOptions(TypedDict, total=False):
-    """The options of an `Action`. They mean the same as those of `@onceward.tool`."""
-
-    effect: Literal["side-effect", "destructive"]
-    """The default is `side-effect`. A `destructive` action cannot have `confirm=False`."""
-    confirm: bool | Confirm
-    """Whether the user must approve each call. The default is True."""
-    review: bool | Review
-    """Whether staff must approve it too. Such a tool cannot take the framework's context."""
-    check: Callable[..., Any] | Sequence[Callable[..., Any]]
-    """Read-only functions that raise `ToolError` to refuse, before the question and the send."""
-    limits: Limit | Sequence[Limit]
-    idempotent: bool | Idempotent
-    """Whether your backend acts once on calls with the same `Context.idempotency_key`."""
-    timeout: timedelta
-    """How long one call may take, before its outcome is `unknown`."""
-    version: int | str
-    """Change it when the code comes to mean something else. Waiting approvals are then void."""
-
-
-class Action(Generic[Tool_co]):
-    """A framework's tool together with Onceward's options for it.
-
-    A tool that is listed without `Action` is a side effect that the user must approve. If its
-    function was made with `@onceward.tool`, the options that were given there apply too.
-
-    Args:
-        tool: The tool, in any form that the framework's integration accepts.
-        **options: See `ActionOptions`.
-
-    Raises:
-        TypeError: If an option does not exist.
-        ValueError: If `effect` is neither `side-effect` nor `destructive`.
-    """
-
-    def __init__(self, tool: Tool_co, /, **options: Unpack[ActionOptions]) -> None:
-        check_names("option of an Action", options, list(ActionOptions.__annotations__))
-        options = _declared_options(tool) | options
-        if options.setdefault("effect", "side-effect") not in ("side-effect", "destructive"):
-            raise ValueError(
-                "An Action's effect is side-effect or destructive. "
-                "Give a tool that only reads straight to the framework."
-            )
-        self.tool = tool
-        self.options = options
-
-
-def _declared_options(tool: object) -> ActionOptions:
-    """Return the options of an `@onceward.tool`, also from inside a framework's wrapper."""
-    inner = (getattr(tool, name, None) for name in ("function", "func", "coroutine", "__wrapped__"))
-    ours = next((each for each in (tool, *inner) if isinstance(each, FunctionTool)), None)
-    declared = options_of(ours).items() if ours else ()
-    return cast(ActionOptions, {k: v for k, v in declared if k in ActionOptions.__annotations__})
-
-
-def as_actions(tools: Iterable[object]) -> list[Action[Any]]:
-    """Give the default options to each tool that is listed without any."""
-    return [each if isinstance(each, Action) else Action(each) for each in tools]
 
 
 @contextmanager
@@ -143,74 +70,10 @@ def no_safe_key(tool: str, reason: str) -> OncewardError:
     return input_error(message)
 
 
-def shown(proposal: EffectRecord) -> Json:
+def what_to_show(proposal: EffectRecord) -> Json:
     """Return what the person is to be shown, as JSON that a framework can store and send."""
     fields = {"id", "tool", "preview", "shown_arguments", "warnings", "expires_at"}
     return proposal.model_dump(mode="json", include=fields)
-
-
-def timeout_option(options: ActionOptions, seconds: float | None) -> ActionOptions:
-    """Return the options with the framework's own timeout, unless they state one."""
-    return options if seconds is None else {"timeout": timedelta(seconds=seconds), **options}
-
-
-@dataclass(frozen=True, kw_only=True)
-class ForeignTool:
-    """What the ledger needs to know about another framework's tool."""
-
-    name: str
-    description: str
-    schema: Json
-    options: ActionOptions
-    validate: Callable[[Json], Json]
-    """Returns the Python values that the tool gets for some JSON arguments, or raises."""
-    run: Callable[[Json, Any], Coroutine[Any, Any, Any]]
-    """Calls the tool with JSON arguments and the framework's context, which is None in a review.
-    It must let the tool's exceptions through."""
-    is_blocking: bool = False
-    """Whether the tool runs in a thread, which cannot be stopped."""
-
-    @property
-    def needs_approval(self) -> bool:
-        return self.options.get("confirm", True) is not False
-
-    def refuse_to_drop(self, own_setting: str) -> None:
-        """Refuse `confirm=False`, for a tool that asks its framework for approval."""
-        if not self.needs_approval:
-            raise ValueError(f"{self.name} has both {own_setting} and confirm=False. Remove one.")
-
-    def spec(self, context: Any) -> ToolSpec:
-        """Return the tool as the ledger knows it, to run with this context of the framework's."""
-
-        async def run(arguments: Json) -> Any:
-            running = asyncio.create_task(self.run(arguments, context))
-            try:
-                return await (asyncio.shield(running) if self.is_blocking else running)
-            except asyncio.CancelledError:
-                return await running  # A thread outlasts its timeout, and its late result counts.
-
-        options = cast(ToolOptions, self.options)
-        return foreign_tool(self.name, self.description, self.schema, run, **options)
-
-    def arguments_to_freeze(self, given: Json, values: Json | None) -> Json:
-        """Return JSON arguments from which the tool gets exactly the values that were validated.
-
-        The values' own JSON is preferred, since it shows defaults and has one spelling. It will not
-        do where validating it again would change it, as with a validator that converts a unit.
-        """
-        try:
-            values = self.validate(given) if values is None else values
-        except ValidationError as error:
-            raise input_error(f"Invalid arguments: {'; '.join(problems_in(error))}") from None
-        dumped = to_jsonable_python(values, serialize_unknown=True)
-        if len(dumped) == 1 and not dumped.keys() & self.schema.get("properties", {}):
-            (lone,) = dumped.values()  # A framework may offer a lone model's fields as the inputs.
-            dumped = lone if isinstance(lone, dict) else dumped
-        for arguments in (dumped, given):
-            with suppress(ValidationError):
-                if self.validate(arguments) == values:
-                    return cast(Json, arguments)
-        raise input_error("Its arguments change each time that they are validated.")
 
 
 @dataclass(frozen=True)
@@ -355,15 +218,14 @@ class Call:
 
     async def run(self, given: Json, values: Json | None = None) -> Reply:
         """Run a call that needs no approval. It waits for the user's running call of this tool."""
-        wait = FIRST_WAIT
+        pauses = retry.pauses(first=0.01, longest=0.25)
         while True:
             try:
                 return await self.bridge.reply(await self._submit(given, values))
             except OncewardError as error:
                 if not await self._is_blocked_only_for_now(error):
                     return self._refusal(error)
-            await asyncio.sleep(wait)
-            wait = min(2 * wait, LONGEST_WAIT)
+            await asyncio.sleep(next(pauses))
 
     async def decline(self, reason: str | None = None) -> Reply:
         """Close the proposal, because the person said no."""
