@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from email.utils import formatdate
+from itertools import islice
 
 import pytest
 from hypothesis import given
@@ -76,6 +77,11 @@ def test_a_refusal_carries_its_status_and_message(core, server, reply, requests,
     assert (error.status, error.retryable) == (reply.status, retryable)
     assert "Not now" in error.message
     assert len(server.requests) == requests
+
+
+def test_pauses_double_up_to_the_longest_however_many_failures_there_were():
+    assert list(islice(retry.pauses(first=0.5, longest=3), 5)) == [0.5, 1, 2, 3, 3]
+    assert retry.backoff(1_000_000, first=500, longest=600_000) == 600_000
 
 
 def test_the_wait_that_a_provider_asks_for_is_read():

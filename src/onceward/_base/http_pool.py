@@ -44,6 +44,18 @@ def unreached(what: str, cause: object) -> str:
     return f"{what} could not be reached{reason}."
 
 
+async def capped_body(
+    response: aiohttp.ClientResponse, limit: int, limit_name: str = "the limit"
+) -> bytearray:
+    """Read a response's body, or raise a ValueError once it exceeds `limit` bytes."""
+    body = bytearray()
+    while block := await response.content.readany():
+        body += block
+        if len(body) > limit:
+            raise ValueError(f"it is larger than {limit_name} ({limit:,} bytes).")
+    return body
+
+
 def _permitted_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     """Create the socket for a connection, if its address is permitted.
 

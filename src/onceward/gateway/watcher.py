@@ -11,13 +11,13 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from onceward._base.lifespan import Lifespan
 from onceward._base.logs import log
+from onceward._base.retry import backoff
 from onceward.gateway.client import RelayingClient
 from onceward.gateway.upstream import Upstream
 
 POLL_SECONDS = 30.0
 """How often the lists are read when no change is announced."""
 TIME_TO_SUBSCRIBE = 10.0
-_FIRST_PAUSE = 0.5
 _LISTS = ""
 """The topic for changes of the lists. Every other topic is the URI of a resource."""
 
@@ -37,7 +37,7 @@ class Watcher:
         self._changing_topics = asyncio.Lock()
         self._is_due = asyncio.Event()
         self._has_lost_topic = False
-        self._pause = _FIRST_PAUSE
+        self._failures = 0
 
     def look_again(self) -> None:
         """Read the lists now, without waiting for the next poll."""
@@ -52,8 +52,8 @@ class Watcher:
             except Exception as error:
                 name, reason = self._upstream.name, self._upstream.why(error)
                 log.warning("The gateway lost the server %r, and will reconnect. %s", name, reason)
-            await asyncio.sleep(self._pause)
-            self._pause = min(self._pause * 2, POLL_SECONDS)
+            await asyncio.sleep(backoff(self._failures, first=0.5, longest=POLL_SECONDS))
+            self._failures += 1
 
     async def subscribe(self, uri: str) -> None:
         """Count one more subscriber to a resource. Raise an MCPError if the upstream refuses."""
@@ -83,7 +83,7 @@ class Watcher:
                 try:
                     await asyncio.wait_for(self._is_due.wait(), POLL_SECONDS)
                 except TimeoutError:
-                    self._pause = _FIRST_PAUSE  # The connection has lasted.
+                    self._failures = 0  # The connection has lasted.
         finally:
             self._client = None
             async with self._changing_topics:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import partial
 
 from onceward._base.logs import log
+from onceward._base.retry import backoff
 from onceward.errors import OncewardError
 from onceward.ledger import changes, effects, outbox
 from onceward.ledger.outbox import Undelivered
@@ -59,7 +60,7 @@ class Deliveries:
                 if change and inspect.isawaitable(work := self._receive(change)):
                     await work
         except Exception as error:
-            pause = min(FIRST_PAUSE_MS * 2 ** min(row.attempts, 20), LONGEST_PAUSE_MS)
+            pause = round(backoff(row.attempts, first=FIRST_PAUSE_MS, longest=LONGEST_PAUSE_MS))
             finish = partial(outbox.postpone, row=row, milliseconds=pause)
             message = "The %s did not take a change to %s, which will be sent again in %g s: %r"
             log.warning(message, self.target, row.subject, pause / 1000, error)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 
+from onceward._base import retry
 from onceward._base.json_values import Json, digest
 from onceward.context import TurnContext
 from onceward.definition.specs import ToolSpec
@@ -250,10 +251,11 @@ class UserCall:
     async def _outcome(self, row: EffectRow) -> EffectRow:
         """Wait for another caller's send for up to the tool's timeout, and help a saga along."""
         tool, clock = self._ledger.tools.get(row.tool), asyncio.get_running_loop().time
-        until, pause = clock() + (tool.timeout if tool else 0), 0.005
+        until = clock() + (tool.timeout if tool else 0)
+        pauses = retry.pauses(first=0.01, longest=0.2)
         while tool and clock() < until:
             if row.state == "started":
-                await asyncio.sleep(pause := min(pause * 2, 0.2))
+                await asyncio.sleep(next(pauses))
                 row = await reread(self._ledger, row)
             elif row.is_between_steps and tool.matches(row.frozen["fingerprint"]):
                 before, row = row, await self._sender.send(row)

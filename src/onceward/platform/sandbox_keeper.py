@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from onceward._base.json_values import Json
+from onceward._base.retry import backoff
 from onceward.errors import OncewardError, ToolError, ToolFault, config_error
 from onceward.platform.sandbox_client import Handlers, SandboxClient, SandboxUnreachable
 from onceward.platform.sandboxes.base import Sandbox, SandboxInstance, SandboxSpec
@@ -142,7 +143,7 @@ class SandboxKeeper:
             await self._discard()
             failures = failures + 1 if loop.time() - since < MAX_BACK_OFF else 1
             while not self._is_up.is_set():
-                await asyncio.sleep(min(MAX_BACK_OFF, 0.1 * 2 ** min(failures, 10)))
+                await asyncio.sleep(backoff(failures, first=0.1, longest=MAX_BACK_OFF))
                 try:
                     await self._boot(contents)
                 except (OncewardError, OSError) as error:

@@ -16,6 +16,7 @@ import orjson
 
 from onceward._base.encryption import Cipher
 from onceward._base.json_values import Json
+from onceward._base.retry import backoff
 from onceward.agents.providers import connection_variables
 from onceward.errors import OncewardError, config_error
 from onceward.platform.release import PlatformResources, Release
@@ -108,7 +109,7 @@ class Supervisor:
                     release = await self._start_release(app, name, *await self.version(desired))
                 except (OncewardError, OSError) as error:
                     state.error, state.failures = str(error), state.failures + 1
-                    state.retry_at = _now() + min(MAX_BACK_OFF, 2 ** min(state.failures, 10))
+                    state.retry_at = _now() + backoff(state.failures, first=1, longest=MAX_BACK_OFF)
                 else:
                     release.set_version(desired.versions[-1])
                     self._swap(state, release, desired.release)

@@ -12,6 +12,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from dataclasses import dataclass, field
 from typing import Any, Unpack
 
+from onceward._base import retry
 from onceward._base.per_loop import PerLoop
 from onceward.definition.settings import SessionSettings
 from onceward.errors import ErrorCode, OncewardError
@@ -76,14 +77,13 @@ class Leases:
         **how: Unpack[Lightness],
     ) -> T:
         """Repeat a transaction until it returns a value, which means that its session was free."""
-        pause, clock = 0.005, asyncio.get_running_loop().time
+        pauses, clock = retry.pauses(first=0.005, longest=0.1), asyncio.get_running_loop().time
         began = deadline - self._settings.wait_ms / 1000
         while not (result := await self._database.write(attempt, waited=clock() - began, **how)):
             if clock() >= deadline:
                 raise self._busy()
             async with waiting():
-                await asyncio.sleep(pause * random.uniform(0.5, 1))
-            pause = min(pause * 2, 0.1)
+                await asyncio.sleep(next(pauses) * random.uniform(0.5, 1))
         return result
 
     def _busy(self) -> OncewardError:

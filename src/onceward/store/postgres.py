@@ -173,11 +173,7 @@ class PostgresConnection(Connection):
 @cache
 def _translated(statement: str) -> str:
     clock = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
-    statement = re.sub(
-        r"IN LIST\((:\w+)\)",
-        r"= ANY(ARRAY(SELECT json_array_elements_text(CAST(\1 AS JSON))))",
-        statement,
-    )
+    statement = re.sub(r"IN (LIST\(:\w+\))", r"= ANY(ARRAY(SELECT value FROM \1))", statement)
     statement = re.sub(
         r"FROM LIST\((:\w+)\)", r"FROM json_array_elements_text(CAST(\1 AS JSON))", statement
     ).replace("UNLESS_LOCKED", "FOR NO KEY UPDATE SKIP LOCKED")

@@ -130,6 +130,6 @@ def _name(error: Exception) -> str:
 
 @cache
 def _translated(statement: str) -> str:
-    statement = re.sub(r"IN LIST\((:\w+)\)", r"IN (SELECT value FROM json_each(\1))", statement)
+    statement = re.sub(r"IN (LIST\(:\w+\))", r"IN (SELECT value FROM \1)", statement)
     statement = statement.replace("FROM LIST(", "FROM json_each(").replace("UNLESS_LOCKED", "")
     return statement.replace("NOW_MS", "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)")

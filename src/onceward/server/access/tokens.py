@@ -110,12 +110,11 @@ class ProviderTokens:
         return matches[0] if len(matches) == 1 else None
 
     async def _fetch(self) -> None:
-        client, body = await http_pool.client(fresh=True), b""
+        client = await http_pool.client(fresh=True)
         try:
             async with asyncio.timeout(5), client.get(self._provider.jwks_url) as response:
                 response.raise_for_status()
-                while len(body) <= MAX_JWKS and (more := await response.content.readany()):
-                    body += more
+                body = await http_pool.capped_body(response, MAX_JWKS)
             self._keys = [k for k in orjson.loads(body)["keys"] if k.get("use", "sig") == "sig"]
         except (
             aiohttp.ClientError,

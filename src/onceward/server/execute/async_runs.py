@@ -16,6 +16,7 @@ import orjson
 from onceward._base import http_pool
 from onceward._base.json_values import Json, dumps, plain
 from onceward._base.logs import log
+from onceward._base.retry import backoff
 from onceward.errors import ErrorCode, OncewardError, input_error
 from onceward.ledger.worker import Job
 from onceward.runtime.runtime import Runtime
@@ -111,7 +112,8 @@ class AsyncRuns:
             elif is_called:
                 await self._queue.called_back(row.id)
             else:
-                await self._queue.postpone(row.id, 500 * 2**row.attempts)
+                pause_ms = backoff(row.attempts, first=500, longest=60_000)
+                await self._queue.postpone(row.id, round(pause_ms))
 
     async def _execute(self, row: RunRow) -> Json | None:
         """Execute a run and return its reply, or None if the run should be retried later."""

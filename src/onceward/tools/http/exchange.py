@@ -11,6 +11,7 @@ import aiohttp
 from yarl import URL
 
 from onceward._base import http_pool, json_path, numbers, retry
+from onceward._base.http_pool import capped_body
 from onceward._base.json_values import as_text
 from onceward.errors import ErrorCode, ToolError, ToolFault
 from onceward.tools.http.message import HttpRequest
@@ -153,18 +154,8 @@ async def _error_for_status(
     )
 
 
-async def capped_body(response: aiohttp.ClientResponse, limit: int) -> bytearray:
-    """Read a response's body, or raise a ValueError once it exceeds `limit` bytes."""
-    body = bytearray()
-    while block := await response.content.readany():
-        body += block
-        if len(body) > limit:
-            raise ValueError(f"it is larger than max_response_bytes ({limit:,}).")
-    return body
-
-
 async def _content(response: aiohttp.ClientResponse, limit: int) -> Any:
-    if not (body := await capped_body(response, limit)):
+    if not (body := await capped_body(response, limit, "max_response_bytes")):
         return None
     if response.content_type.endswith("json"):
         return numbers.loads_leniently(body, str)

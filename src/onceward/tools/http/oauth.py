@@ -46,7 +46,6 @@ class OAuthClient:
         import aiohttp
 
         from onceward._base import http_pool
-        from onceward.tools.http.exchange import capped_body
 
         status = None
         try:
@@ -58,7 +57,7 @@ class OAuthClient:
                 **self._request(),
             ) as response:
                 status = response.status
-                reply = orjson.loads(await capped_body(response, 2**20))
+                reply = orjson.loads(await http_pool.capped_body(response, 2**20))
             if status == 200 and (token := reply["access_token"]) and token.isprintable():
                 return token, float(reply.get("expires_in") or USUAL_LIFETIME)
             diagnosis = str(reply.get("error"))[:200]

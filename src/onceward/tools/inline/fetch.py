@@ -34,7 +34,7 @@ async def fetch(request: Json) -> Json:
 
     from onceward._base import http_pool
     from onceward.errors import ToolFault
-    from onceward.tools.http.exchange import NOT_CONNECTED, SendOnce, capped_body, why_not_connected
+    from onceward.tools.http.exchange import NOT_CONNECTED, SendOnce, why_not_connected
 
     headers = {k: v for k, v in request["headers"].items() if k not in ("host", "content-length")}
     client = await http_pool.client(fresh=True)
@@ -47,7 +47,7 @@ async def fetch(request: Json) -> Json:
             allow_redirects=False,
             middlewares=[*client._middlewares, SendOnce()],
         ) as response:
-            body = await capped_body(response, MAX_BYTES)
+            body = await http_pool.capped_body(response, MAX_BYTES)
             return {
                 "status": response.status,
                 "headers": {name.lower(): value for name, value in response.headers.items()},
