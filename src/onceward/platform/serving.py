@@ -3,7 +3,6 @@
 import asyncio
 import fcntl
 import os
-import secrets
 import socket
 import sys
 from collections.abc import Iterator, Sequence
@@ -12,23 +11,21 @@ from functools import partial
 from pathlib import Path
 
 from onceward.errors import config_error
+from onceward.platform import keys
 from onceward.platform.api.access import access_routes
 from onceward.platform.api.authorization import Authorizer
 from onceward.platform.api.gateway import Gateway
 from onceward.platform.api.releases import release_routes
 from onceward.platform.release import PlatformResources
 from onceward.platform.sandboxes.base import Sandbox
-from onceward.platform.store import access
 from onceward.platform.store.schema import PLATFORM
 from onceward.platform.supervisor import Supervisor
-from onceward.runtime.options import MIN_KEY_LENGTH
 from onceward.server.access.limits import Capacity
 from onceward.server.access.logins import Logins
 from onceward.server.routes.console import console_routes
 from onceward.server.serve import listen, url_of
 from onceward.server.site import site
 from onceward.store.connect import open_database
-from onceward.store.credentials import hashed
 
 
 async def serve(
@@ -48,13 +45,15 @@ async def serve(
         await sandbox.prepare()
         database = await open_database(database_url, "", "", PLATFORM)
         try:
-            resources = PlatformResources(database, sandbox, data, url, _secret(data), libraries)
+            secret = keys.secret_key(data)
+            resources = PlatformResources(database, sandbox, data, url, secret, libraries)
             supervisor = Supervisor(resources)
-            key_check = Authorizer(database, await _admin_hash(supervisor)).admits
+            await keys.unlock(database, supervisor.cipher)
+            key_check = Authorizer(database, await keys.admin_key_hash(database)).admits
             routes = release_routes(supervisor), access_routes(supervisor)
             ping = partial(database.read, lambda sql: sql.one("SELECT 1"))
             own = site("Onceward", ping, *routes, console_routes(is_platform=True))
-            gateway = Gateway(supervisor, own, key_check, Logins(database, resources.secret))
+            gateway = Gateway(supervisor, own, key_check, Logins(database, secret))
             protected = Capacity(gateway, os.environ)
             reconciling = asyncio.create_task(supervisor.reconcile())
             print(
@@ -80,46 +79,3 @@ def _lock_data_folder(data: Path) -> Iterator[None]:
                 [f"Another platform uses {data}. Give each its own --data."]
             ) from None
         yield
-
-
-def _secret(data: Path) -> str:
-    """Return the key that encrypts stored secrets, creating `secret.key` if none is configured.
-
-    The key is never kept in the database.
-    """
-    if given := _key_from_env("ONCEWARD_SECRET_KEY"):
-        return given
-    if not (path := data / "secret.key").exists():
-        path.touch(0o600)
-        path.write_text(secrets.token_urlsafe(32))
-    return path.read_text().strip()
-
-
-async def _admin_hash(supervisor: Supervisor) -> str:
-    """Check that the encryption key fits the database, and return the hash of the admin key.
-
-    Without ONCEWARD_ADMIN_KEY, the first start generates an admin key and prints it once.
-    """
-    database, cipher = supervisor.database, supervisor.cipher
-    if not cipher.open(
-        await database.write(lambda q: access.get_or_set(q, "seal", cipher.close("seal")))
-    ):
-        raise config_error(
-            [
-                "This database was encrypted with a different key. Restore the original "
-                "ONCEWARD_SECRET_KEY, or the original secret.key in the --data folder."
-            ]
-        )
-    if given := _key_from_env("ONCEWARD_ADMIN_KEY"):
-        return hashed(given)
-    generated = access.new_key()
-    stored = await database.write(lambda sql: access.get_or_set(sql, "admin", hashed(generated)))
-    if stored == hashed(generated):
-        print(f"The admin key, shown only now: {generated}", file=sys.stderr)
-    return stored
-
-
-def _key_from_env(name: str) -> str:
-    if (key := os.environ.get(name, "").strip()) and len(key) < MIN_KEY_LENGTH:
-        raise config_error([f"{name} must have {MIN_KEY_LENGTH} characters or more."])
-    return key

@@ -14,11 +14,11 @@ from typing import Any, TypeVar
 
 import orjson
 
-from onceward._base.encryption import Cipher
 from onceward._base.json_values import Json
 from onceward._base.retry import backoff
 from onceward.agents.providers import connection_variables
 from onceward.errors import OncewardError, config_error
+from onceward.platform.keys import cipher_for
 from onceward.platform.release import PlatformResources, Release
 from onceward.platform.sandbox_keeper import MAX_BACK_OFF
 from onceward.platform.store import access, apps
@@ -57,7 +57,7 @@ class Supervisor:
 
     def __init__(self, resources: PlatformResources) -> None:
         self.database = resources.database
-        self.cipher = Cipher(resources.secret, "platform")
+        self.cipher = cipher_for(resources.secret)
         self.states: defaultdict[tuple[str, str], EnvironmentState] = defaultdict(EnvironmentState)
         """The state of each environment, by app id and environment name."""
         self._resources = resources
