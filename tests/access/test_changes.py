@@ -105,6 +105,16 @@ async def test_an_undelivered_move_outlives_its_session_and_a_dropped_target_is_
     assert query(store, "SELECT * FROM onceward_outbox") == []
 
 
+async def test_a_runtime_that_sweeps_keeps_what_its_own_target_has_not_been_sent(store):
+    heard = []
+    async with shop().open(database=store, on_change=heard.append, worker=False) as runtime:
+        await runtime.session("s", user_id="u").invoke("note")
+        query(store, "UPDATE onceward_subscriptions SET expires_at = 0")
+        await runtime.sweep()
+        await runtime.ledger.run_due()
+    assert [each.tool for each in heard] == ["note"] * 3
+
+
 @pytest.mark.heavy
 def test_webhooks_verify_and_none_is_lost_to_an_outage_or_a_kill(tmp_path, server):
     store = f"sqlite:///{tmp_path}/state.db"

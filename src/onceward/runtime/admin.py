@@ -4,16 +4,7 @@ from collections.abc import Callable
 
 from onceward._base.json_values import Json
 from onceward.errors import ErrorCode, OncewardError, input_error
-from onceward.ledger import (
-    audit,
-    changes,
-    completions,
-    effects,
-    limits,
-    outbox,
-    retention,
-    transitions,
-)
+from onceward.ledger import audit, changes, effects, retention
 from onceward.ledger.effects import EffectRow
 from onceward.ledger.records import effect_view
 from onceward.memory import records as memory
@@ -21,7 +12,7 @@ from onceward.results import Result
 from onceward.session import sessions
 from onceward.session.ids import check_session_id
 from onceward.session.transcript import History
-from onceward.store import attachments, rates, signals
+from onceward.store import attachments, signals
 from onceward.store.database import Sql
 from onceward.turn.engine import Engine
 from onceward.turn.result import draft_of
@@ -158,30 +149,7 @@ class Admin:
             )
             raise OncewardError(ErrorCode.SESSION_STORE_UNAVAILABLE, message) from error
 
-    async def sweep(self) -> None:
-        """Delete what has expired. A runtime that is in use does this by itself, once a minute."""
-        engine, now = self._engine, self._engine.now()
-        while await engine.database.write(lambda sql: sessions.sweep(sql, now)):
-            pass
-        sweeps = [transitions.sweep, retention.sweep_orphans, limits.sweep]
-        sweeps += [memory.sweep, attachments.sweep]
-        sweeps += [rates.sweep, outbox.sweep, engine.tokens.sweep]
-        await engine.database.write(lambda sql: [sweep(sql, now) for sweep in sweeps])
-        if days := engine.definition.effects.retention_days:
-            before = now - round(days * 86_400_000)
-            await engine.database.write(lambda sql: _give_up_on_news(sql, before))
-            await engine.database.write(lambda sql: completions.age(sql, before))
-            await engine.database.write(lambda sql: changes.age(sql, before))
-            while await engine.database.write(lambda sql: retention.age(sql, before)):
-                pass
-
 
 def staff_actor(name: str | None) -> str:
     """Check the name of a member of staff, if one is given, and return them as an actor."""
     return audit.staff(None if name is None else check_name("by", name))
-
-
-def _give_up_on_news(sql: Sql, before: int) -> None:
-    """Let old outcomes that no user was told be aged, once their sessions have gone."""
-    untold = retention.old_and_untold(sql, before)
-    retention.stop_telling(sql, [id for id, uid in untold if not sessions.exists(sql, uid)])

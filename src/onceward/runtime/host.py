@@ -26,6 +26,7 @@ from onceward.runtime import options as given
 from onceward.runtime.admin import Admin
 from onceward.runtime.assembly import RuntimeParts, assemble
 from onceward.runtime.conversation import Listener
+from onceward.runtime.expiry import delete_expired
 from onceward.runtime.options import RuntimeOptions
 from onceward.store import signals
 from onceward.store.database import Sql, unavailable
@@ -139,7 +140,7 @@ class Host(Admin):
 
     async def sweep(self) -> None:
         await self._renew_subscriptions()
-        await super().sweep()
+        await delete_expired(self._engine)
 
     async def _subscribe(self) -> None:
         """Have every later change queued for this process's targets, and deliver those."""

@@ -158,6 +158,10 @@ class Runtime(Calls[Coroutine[Any, Any, Result]], Staff):
         """Return the state of each HTTP tool's circuit breaker, under the key `circuits`."""
         return {"circuits": {}} | self._engine.definition.diagnostics()
 
+    async def sweep(self) -> None:
+        """Delete what has expired. A runtime that is in use does this by itself, once a minute."""
+        await self._host.sweep()
+
     async def dispose(self) -> None:
         """Refuse new calls, wait for the running ones, and close the tools and the database."""
         await self._host.close()
