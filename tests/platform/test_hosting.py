@@ -12,6 +12,7 @@ from tests.support.model_server import says
 from tests.support.platforms import ADMIN, Project, invoke, probe, running_platform
 from tests.support.programs import ROOT
 from tests.support.serving import eventually, execution
+from tests.support.stores import query
 
 pytestmark = pytest.mark.heavy
 
@@ -180,6 +181,38 @@ def test_an_archive_of_format_1_still_runs(platform):
         platform.api.ok("POST", "/deploy/", files={"archive": stored})["appId"]
     )
     assert invoke(api, "greet", name="Ada")["data"] == "Your card number 1 says: Hi, Ada!"
+
+
+ANNOTATED_APP = '''
+from typing import Annotated
+
+from agenticai_core.designtime.models import Agent, App, Tool
+
+
+@Tool.register(effect="side-effect")
+def pay(cents: Annotated[int, "In cents"]):
+    """Pay a fee."""
+    return {"paid": cents}
+
+
+app = App(name="Fees", agents=[Agent(name="Clerk", tools=[pay])])
+'''
+
+
+def test_an_approval_of_the_first_release_survives_packaging_the_app_again(platform):
+    project = Project("fees", platform)
+    project.write("src/app.py", ANNOTATED_APP)
+    api = platform.environment(project.deploy()["appId"])
+    asked = api.call("s", "invoke", tool="pay", arguments={"cents": 5})["confirmation"]
+
+    store = f"sqlite:///{platform.data}/platform.db"
+    [(new,)] = query(store, f"SELECT fingerprint FROM onceward_ledger WHERE id = '{asked['id']}'")
+    old = "439a9a522edde259011e2248fe48311e"  # as that release computed it
+    for table, column in ("ledger", "fingerprint"), ("ledger", "frozen"), ("journal", "data"):
+        query(store, f"UPDATE onceward_{table} SET {column} = replace({column}, '{new}', '{old}')")
+
+    project.deploy()
+    assert api.call("s", "confirm", confirmationId=asked["id"])["data"] == {"paid": 5}
 
 
 @pytest.mark.slow

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from onceward._base.json_values import Json
 from onceward._base.retry import backoff
 from onceward.errors import OncewardError, ToolError, ToolFault, config_error
@@ -24,6 +26,9 @@ TIME_TO_ANSWER = 60
 """Seconds allowed for a health check. An app that blocks its event loop longer is restarted."""
 MAX_BACK_OFF = 60
 """The longest wait between two attempts to start, in seconds."""
+
+Descriptions = dict[str, list[tuple[str, Json]]]
+_DESCRIPTIONS = TypeAdapter(Descriptions)
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,8 @@ class SandboxKeeper:
     def __init__(self, sandbox: Sandbox, log: Callable[[str, str, str], None]) -> None:
         self.error: str | None = None
         """Why the sandbox is down, or None if it has not failed."""
+        self.as_first_released: Descriptions = {}
+        """The `ToolSpec.as_first_released` of each tool, which the sandbox gives as it opens."""
         self._sandbox = sandbox
         self._log = log
         self._running: tuple[SandboxInstance, SandboxClient] | None = None
@@ -120,7 +127,8 @@ class SandboxKeeper:
                     await client.send_files(
                         "site", await asyncio.to_thread(_zipped, contents.site_packages)
                     )
-                await client.call("open", contents.open_arguments)
+                opened = await client.call("open", contents.open_arguments)
+                self.as_first_released = _DESCRIPTIONS.validate_python(opened or {})
         except BaseException as error:
             await self._discard()
             if not isinstance(error, Exception):

@@ -56,7 +56,10 @@ class SandboxedApp:
         """Return the `ToolSpec` fields that run `tool` in the sandbox, and add it to `tools`."""
         self.tools.append(tool.name)
         if tool.type is not ToolType.INLINE:
-            return {"run": partial(self._run, tool, "run", tool.timeout or TOOL_TIMEOUT)}
+            return {
+                "run": partial(self._run, tool, "run", tool.timeout or TOOL_TIMEOUT),
+                "as_first_released": lambda: self._keeper.as_first_released.get(tool.name, []),
+            }
         seconds = (tool.timeout or Inline.seconds) + TIME_TO_REPORT
         run = partial(self._run, tool, "run", seconds)
         return {"run": run, "timeout": seconds, "target": [tool.func, tool.allowed_hosts]}

@@ -35,11 +35,14 @@ class Executor:
         self._code: dict[tuple[str, str], Run] = {}
         self._agents: dict[str, Respond] = {}
 
-    async def open(self, entry: str | None, tools: list[str], variables: Json) -> None:
+    async def open(self, entry: str | None, tools: list[str], variables: Json) -> Json:
         """Import the app from `entry`, prepare the named tools, and enter the app's lifespan.
 
         `entry` is None for a `config.yml` app, which has no Python file. A failure is raised as a
         ToolError with a message for the app's developer.
+
+        Returns:
+            Each tool's `as_first_released`, which the platform cannot work out without the code.
         """
         try:
             if entry:
@@ -50,6 +53,7 @@ class Executor:
         except (Exception, SystemExit) as error:
             raise ToolError(_app_traceback(error, self._folder)) from None
         self.is_open = True
+        return {name: tool.as_first_released() for name, tool in self._tools.items()}
 
     async def _load(self, program: object, wanted: list[str], variables: Json) -> None:
         assert isinstance(program, Program)
