@@ -7,6 +7,7 @@ import pytest
 
 from agent_runtime import AgentRuntimeError
 from agenticai_core.designtime.models import Agent, App, AppVariable, Tool
+from onceward.app.compile.program import Program
 from tests.support.apps import User, states
 from tests.support.model_server import whole
 
@@ -50,6 +51,23 @@ async def test_a_library_tool_keeps_its_guards_and_is_saved_whole(start, backend
         assert backend.last.body == {"item": "rope", "shelf": 4}
         assert backend.last.headers["x-api-key"] == "key-123456"
         Path("shop.yml").unlink(missing_ok=True)
+
+
+async def test_a_variable_that_ends_in_a_slash_gives_one_slash_before_the_path(start, backend):
+    request = {"method": "GET", "url": "$ENV:SHOP/orders"}
+    tool = Tool(name="orders", type="customTool", request=request, properties=[])
+    user = User(await start(tool, env={"SHOP": f"{backend.url}/v1/"}))
+    backend.reply(whole([]))
+    await user.invoke("orders")
+    assert backend.last.path == "/v1/orders"
+
+
+def test_such_a_variable_does_not_void_an_approval_of_the_first_release():
+    request = {"method": "POST", "url": "$ENV:SHOP/orders"}
+    tool = Tool(name="order", type="customTool", request=request, effect="side-effect")
+    program = Program(App(name="T", agents=[Agent(name="A", tools=[tool])]))
+    spec = program.compiled({"env": {"SHOP": "https://shop.example/"}}).tools["order"]
+    assert spec.matches("b1c33fffeeeb2e6a4a592f6648a60104")  # as that release computed it
 
 
 async def test_a_custom_tool_is_an_http_operation(start, backend):

@@ -8,6 +8,7 @@ from onceward.config.loader import entries_of
 from onceward.config.schema import ToolEntry
 from onceward.tools.builtin import BUILT_IN
 from onceward.tools.http.operation import Defaults
+from onceward.tools.http.urls import is_path, joined
 
 
 def library_of(documents: Iterable[Document]) -> dict[str, Tool]:
@@ -27,9 +28,6 @@ def _custom(entry: ToolEntry, defaults: Defaults | None) -> Tool:
     if not (request := entry.request):
         return Tool(**dict(entry.declaration()), type=ToolType.SAGA)
     if defaults:
-        is_path = "://" not in request.url.partition("?")[0] and not request.url.startswith("$ENV:")
-        url = (
-            f"{defaults.base_url.rstrip('/')}/{request.url.lstrip('/')}" if is_path else request.url
-        )
+        url = joined(defaults.base_url, request.url) if is_path(request.url) else request.url
         request = request.model_copy(update={"url": url, "auth": request.auth or defaults.auth})
     return Tool(**dict(entry.declaration()), type=ToolType.CUSTOM, request=request)

@@ -1,5 +1,6 @@
 """Builds a `ToolSpec` from an HTTP operation, its credentials and its circuit breaker."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from onceward.context import CallContext, current
 from onceward.definition.rules import RESEND_WINDOW_MS
 from onceward.definition.specs import ToolSpec
 from onceward.definition.validation import Flaw, unknown_input
-from onceward.definition.variables import Env, expanded
+from onceward.definition.variables import REFERENCE, Env, expanded
 from onceward.errors import ToolError, ToolFault
 from onceward.tools.http.auth import Auth
 from onceward.tools.http.breaker import Breaker
@@ -19,6 +20,7 @@ from onceward.tools.http.credentials import Credentials
 from onceward.tools.http.message import RequestTemplate
 from onceward.tools.http.oauth import TIME_TO_SIGN_IN, OAuthClients
 from onceward.tools.http.operation import Defaults, Operation
+from onceward.tools.http.urls import is_path, joined
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -56,9 +58,7 @@ class HttpBackend:
             network.oauth_clients,
             operation.allow_insecure_http,
         )
-        url = expanded(operation.url, network.env)
-        if defaults and "://" not in url.partition("?")[0]:
-            url = f"{expanded(defaults.base_url, network.env).rstrip('/')}/{url.lstrip('/')}"
+        url, approved_url = _urls(operation.url, network)
         try:
             self._template = RequestTemplate(operation, url)
         except ValueError as error:
@@ -82,7 +82,7 @@ class HttpBackend:
             admit=self._admit,
             needs_token=self._credentials.needs_token,
             values=self._template.values,
-            target=[url, where, auth.model_dump()],
+            target=[approved_url, where, auth.model_dump()],
             secrets=(*self._credentials.secrets, *secrets_in(written)),
             timeout=operation.timeout_ms / 1000 + signing_in + TIME_TO_REPORT,
             retry=retry.model_copy(update={"idempotent": True}) if window_ms else retry,
@@ -144,3 +144,16 @@ async def _files(reference: Json | list[Json], call: CallContext) -> Any:
     if file := load and await load(reference["id"]):
         return file
     raise ToolError(f"Nothing was sent: the file {reference['name']} is no longer stored.")
+
+
+def _urls(written: str, network: Network) -> tuple[str, str]:
+    """Return the URL that is called, and the form of it to which stored approvals are tied.
+
+    They differ only for `$ENV:NAME/path` when the variable ends in a slash, which is not doubled.
+    """
+    url = expanded(written, network.env)
+    if network.defaults and is_path(url):
+        url = joined(expanded(network.defaults.base_url, network.env), url)
+    elif found := re.fullmatch(f"({REFERENCE})/(?P<path>.*)", written):
+        return joined(expanded(found[1], network.env), found["path"]), url
+    return url, url

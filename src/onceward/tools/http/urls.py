@@ -9,6 +9,16 @@ from onceward.tools.http.operation import PLACEHOLDER
 SAFE_CHARACTERS = "/%:@!$&'()*+,;=?[]"
 
 
+def is_path(url: str) -> bool:
+    """Return whether a tool's `url` is only a path, which belongs under the `base_url`."""
+    return "://" not in url.partition("?")[0] and not url.startswith("$ENV:")
+
+
+def joined(base: str, path: str) -> str:
+    """Return the URL of a path under `base`, with exactly one slash between them."""
+    return f"{base.rstrip('/')}/{path.lstrip('/')}"
+
+
 def split_url(url: str, allow_insecure: bool) -> tuple[str, str, str]:
     """Check a URL, and return its origin, its path with the placeholders, and its fixed query."""
     parts = urlsplit(url)
