@@ -7,9 +7,10 @@ import pytest
 
 from agent_runtime import AgentRuntimeError
 from agenticai_core.designtime.models import Agent, App, AppVariable, Tool
+from onceward import LibraryTool
 from onceward.app.compile.program import Program
 from tests.support.apps import User, states
-from tests.support.model_server import whole
+from tests.support.model_server import DROP, whole
 
 LIBRARY = """
 http: {base_url: $ENV:SHOP, auth: {type: api-key, env: SHOP_KEY}}
@@ -87,3 +88,44 @@ async def test_a_custom_tool_is_an_http_operation(start, backend):
 async def test_an_unknown_library_tool_is_named(start):
     with pytest.raises(AgentRuntimeError, match="Did you mean 'calculator'"):
         await start(Tool(name="Calculator", type="toolLibrary"))
+
+
+def paying(url, idempotent, **request):
+    entry = {"id": "pay", "tool": {"description": "Pay."}, "behavior": {"effect": "side-effect"}}
+    entry["request"] = {"method": "POST", "url": url, **request}
+    Path("bank.yml").write_text(json.dumps({"tools": [entry]}))
+    agent = Agent(name="A", tools=[LibraryTool("pay", idempotent=idempotent)])
+    return App(name="T", agents=[agent], tool_libraries=[Path("bank.yml")])
+
+
+async def test_a_tool_that_the_app_makes_idempotent_is_resent_under_one_key(start, backend):
+    user = User(await start(paying(backend.url, True, retry={"attempts": 2, "backoff_ms": 0})))
+    backend.reply(DROP, whole({}))
+    assert states(await user.do("pay")) == [("pay", "succeeded")]
+    [effect] = await user.runtime.effects()
+    keys = [each.headers["idempotency-key"] for each in backend.requests]
+    assert keys == [effect.idempotency_key] * 2
+
+
+async def test_such_a_tool_keeps_a_key_that_its_library_maps(start, backend):
+    own = {"headers": {"Idempotency-Key": {"source": "constant", "value": "own"}}}
+    await User(await start(paying(backend.url, True, map=own))).do("pay")
+    assert backend.last.headers["idempotency-key"] == "own"
+
+
+async def test_a_tool_that_the_app_says_is_not_idempotent_is_never_resent(start, backend):
+    app = paying(backend.url, False, idempotency={}, retry={"attempts": 2, "backoff_ms": 0})
+    user = User(await start(app))
+    backend.reply(DROP)
+    asked = await user.invoke("pay")
+    for _ in range(2):
+        assert states(await user.confirm(asked)) == [("pay", "unknown")]
+    assert len(backend.requests) == 1
+
+
+def test_saying_so_does_not_void_an_approval_of_the_first_release():
+    request = {"method": "POST", "url": "https://bank.example/", "idempotency": {}}
+    fields = {"request": request, "effect": "side-effect", "idempotent": False}
+    tool = Tool(name="pay", type="customTool", **fields)
+    spec = Program(App(name="T", agents=[Agent(name="A", tools=[tool])])).compiled({}).tools["pay"]
+    assert spec.matches("ab367fec6c0471289a6552299d70cc61")  # as that release computed it

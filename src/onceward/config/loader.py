@@ -18,7 +18,7 @@ from onceward.definition.variables import Env, expanded, secret
 from onceward.errors import config_error
 from onceward.runtime.options import RuntimeOptions, variables
 from onceward.tools.http.operation import Defaults
-from onceward.tools.http.tool import HttpBackend, Network
+from onceward.tools.http.tool import HttpBackend, Network, diagnostics_of
 
 
 def load(
@@ -91,9 +91,7 @@ def definition_of(document: Document, options: RuntimeOptions) -> Definition:
             for warning in entry.declaration().ignored_options(is_idempotent=True)
         ),
         source=redact(source, set(secrets)),
-        diagnostics=lambda: {
-            "circuits": {n: each.breaker.report() for n, each in backends.items()}
-        },
+        diagnostics=lambda: diagnostics_of(backends),
     )
 
 

@@ -282,10 +282,10 @@ class ToolSpec:
         if self.review:
             declared.append({"review": self.review.model_dump(mode="json")["when"]})
         return {
-            digest(
-                (self.name, text, self.effect, self.retry.idempotent), schema, declared, self.target
-            )
+            digest((self.name, text, self.effect, idempotent), schema, declared, self.target)
             for text, schema in [(self.description, self.input_schema), *self.as_first_released()]
+            # That release ignored `idempotent=False` on a request that declares `idempotency`.
+            for idempotent in {self.retry.idempotent, True}
         }
 
 

@@ -18,7 +18,7 @@ from onceward.definition.specs import Parsed, Run, ToolSpec
 from onceward.search.embeddings import DEFAULT_MODEL
 from onceward.tools import first_release
 from onceward.tools.hooks import hook, reconciler
-from onceward.tools.http.tool import HttpBackend, Network
+from onceward.tools.http.tool import HttpBackend, Network, diagnostics_of
 from onceward.tools.inline.javascript import JavaScript, inexact_inputs
 from onceward.tools.inline.job import Interpreter
 from onceward.tools.inline.python import Python
@@ -67,7 +67,7 @@ class ToolCompiler:
 
     def diagnostics(self) -> Json:
         """Return the state of each HTTP tool's circuit breaker."""
-        return {"circuits": {name: tool.breaker.report() for name, tool in self._http.items()}}
+        return diagnostics_of(self._http)
 
     def spec(self, tool: Tool, run: Run | None = None) -> ToolSpec:
         """Return one tool's spec, or raise a `ValueError` that says what is wrong with the tool.
@@ -81,7 +81,8 @@ class ToolCompiler:
             if request.idempotency and not request.idempotency.window_ms:
                 stated = {"window_ms": tool.idempotency_window_ms}
                 own["idempotency"] = request.idempotency.model_copy(update=stated)
-            http = HttpBackend(request.model_copy(update=own), self._network, **declared)
+            operation = request.model_copy(update=own)
+            http = HttpBackend(operation, self._network, idempotent=tool.idempotent, **declared)
             self._http[tool.name] = http
             return replace(http.spec, **given(resend_window_ms=tool.idempotency_window_ms))
         limits = given(timeout=tool.timeout, resend_window_ms=tool.idempotency_window_ms)
@@ -206,4 +207,7 @@ def _rule_name(check: Callable[..., Any] | str, position: int) -> str:
 
 
 def _retry(tool: Tool, otherwise: rules.Retry) -> rules.Retry:
+    """Return the tool's own retry policy, or else as much of `otherwise` as the tool allows."""
+    if tool.idempotent is False and tool.effect != "read-only":
+        otherwise = otherwise.model_copy(update={"attempts": 1})
     return (tool.retry or otherwise).model_copy(update=given(idempotent=tool.idempotent))

@@ -1,7 +1,7 @@
 """Builds a `ToolSpec` from an HTTP operation, its credentials and its circuit breaker."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -17,9 +17,9 @@ from onceward.errors import ToolError, ToolFault
 from onceward.tools.http.auth import Auth
 from onceward.tools.http.breaker import Breaker
 from onceward.tools.http.credentials import Credentials
-from onceward.tools.http.message import RequestTemplate
-from onceward.tools.http.oauth import TIME_TO_SIGN_IN, OAuthClients
-from onceward.tools.http.operation import Defaults, Operation
+from onceward.tools.http.message import HttpRequest, RequestTemplate
+from onceward.tools.http.oauth import OAuthClients
+from onceward.tools.http.operation import Defaults, Idempotency, Operation
 from onceward.tools.http.urls import is_path, joined
 
 if TYPE_CHECKING:
@@ -45,9 +45,20 @@ class HttpBackend:
 
     spec: ToolSpec
 
-    def __init__(self, operation: Operation, network: Network, **declared: Any) -> None:
-        """Build `spec`, with `declared` as its other fields, or raise a ValueError."""
+    def __init__(
+        self,
+        operation: Operation,
+        network: Network,
+        *,
+        idempotent: bool | None = None,
+        **declared: Any,
+    ) -> None:
+        """Build `spec`, with `declared` as its other fields, or raise a ValueError.
+
+        `idempotent` is what the app says of the tool. It overrides what the operation implies.
+        """
         self._operation = operation
+        self._is_declared_idempotent = idempotent
         self._client = network.client
         defaults = network.defaults
         auth = operation.auth or (defaults and defaults.auth) or Auth()
@@ -72,10 +83,11 @@ class HttpBackend:
             raise ValueError(
                 "retry.idempotent needs idempotency.window_ms: how long the backend keeps a key."
             )
+        if window_ms and idempotent is not False:
+            retry = retry.model_copy(update={"idempotent": True})
         where = operation.model_dump(include={"method", "encoding", "map", "idempotency"})
         where |= {"styles": operation.styles} if operation.styles else {}
         written = {name: source.value for name, source in operation.map.headers.items()}
-        signing_in = TIME_TO_SIGN_IN if self._credentials.oauth else 0
         self.spec = ToolSpec(
             run=self._run,
             check=self._template.check,
@@ -84,8 +96,10 @@ class HttpBackend:
             values=self._template.values,
             target=[approved_url, where, auth.model_dump()],
             secrets=(*self._credentials.secrets, *secrets_in(written)),
-            timeout=operation.timeout_ms / 1000 + signing_in + TIME_TO_REPORT,
-            retry=retry.model_copy(update={"idempotent": True}) if window_ms else retry,
+            timeout=operation.timeout_ms / 1000
+            + self._credentials.time_to_sign_in
+            + TIME_TO_REPORT,
+            retry=retry,
             resend_window_ms=window_ms or RESEND_WINDOW_MS,
             **declared,
         )
@@ -106,27 +120,30 @@ class HttpBackend:
         from onceward.tools.http.exchange import exchange
 
         context, spec, operation = current.get(), self.spec, self._operation
-        credentials = await self._credentials.parts(context.request.token, self._client)
-        if oauth := self._credentials.oauth:  # in case the backend echoes it
-            context.request.granted |= {oauth.last_token}
-        message = await self._template.fill(arguments, await self._values(context), credentials)
-        if operation.idempotency and context.idempotency_key:
-            message.headers[operation.idempotency.header.lower()] = context.idempotency_key
-        # An effect gets a new connection. If a pooled connection had gone stale, the effect's
-        # outcome would be unknown although the backend never saw the request.
-        client = self._client or await http_pool.client(fresh=not spec.is_read_only)
-        private = spec.private_fields
-        try:
-            output = await exchange(
-                client, operation, message, is_read_only=spec.is_read_only, private=private
-            )
-        except ToolFault as fault:
-            self.breaker.note(is_healthy=not fault.retryable)
-            if oauth and fault.status == 401:
-                oauth.expire()
-            raise
+        async with self._credentials.used_by(context.request, self._client) as credentials:
+            message = await self._template.fill(arguments, await self._values(context), credentials)
+            if key := context.idempotency_key:
+                self._add_key(message, key)
+            # An effect gets a new connection. If a pooled connection had gone stale, the effect's
+            # outcome would be unknown although the backend never saw the request.
+            client = self._client or await http_pool.client(fresh=not spec.is_read_only)
+            private = spec.private_fields
+            try:
+                output = await exchange(
+                    client, operation, message, is_read_only=spec.is_read_only, private=private
+                )
+            except ToolFault as fault:
+                self.breaker.note(is_healthy=not fault.retryable)
+                raise
         self.breaker.note(is_healthy=True)
         return output
+
+    def _add_key(self, message: HttpRequest, key: str) -> None:
+        """Add the header by which the backend recognises a repeat of the action, if it has one."""
+        if idempotency := self._operation.idempotency:
+            message.headers[idempotency.header.lower()] = key
+        elif self._is_declared_idempotent:  # The operation may map a key of its own.
+            message.headers.setdefault(Idempotency().header.lower(), key)
 
     async def _values(self, call: CallContext) -> Json:
         """Return the call's frozen values, with each attachment's file in place of its id."""
@@ -135,6 +152,11 @@ class HttpBackend:
             if source.source == "attachment" and (given := values[name]):
                 values[name] = await _files(given, call)
         return values
+
+
+def diagnostics_of(backends: Mapping[str, HttpBackend]) -> Json:
+    """Return the state of each tool's circuit breaker."""
+    return {"circuits": {name: each.breaker.report() for name, each in backends.items()}}
 
 
 async def _files(reference: Json | list[Json], call: CallContext) -> Any:

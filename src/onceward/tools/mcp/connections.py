@@ -26,6 +26,7 @@ from onceward._base.lifespan import Lifespan
 from onceward._base.threads import submit
 from onceward.errors import ToolError
 from onceward.tools.mcp.bridge import MAX_BYTES, Bridge
+from onceward.tools.mcp.faults import status_to_report
 
 IDLE_SECONDS = 60.0
 MAX_IDLE = 32
@@ -237,9 +238,10 @@ async def _connected(holder: Lifespan, session: Any, bridge: Bridge | None = Non
     except Exception as error:
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
-        status = bridge and bridge.status
+        status = bridge.status if bridge else None
         is_answer = status and status >= 300
         diagnosis = f"It answered {status}." if is_answer else str(error).partition("\n")[0]
         unreached = http_pool.unreached("The MCP server", error)
-        raise ToolError(unreached, retryable=True, diagnosis=diagnosis) from None
+        reported = status_to_report(status)
+        raise ToolError(unreached, status=reported, retryable=True, diagnosis=diagnosis) from None
     return client

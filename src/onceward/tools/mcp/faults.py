@@ -53,6 +53,16 @@ def fault_of(error: Exception, bridge: Bridge | None, *, trusts_tool: bool = Fal
         has_status = status and status >= 300
         message = f"The MCP server {f'answered {status}' if has_status else 'gave no result'}."
         diagnosis = f"{type(error).__name__}: {error}"
+    reported = status_to_report(status)
     if is_refused and len(statuses) == 1:  # an earlier round of the call may have acted
-        return ToolError(message, retryable=status == 429, diagnosis=diagnosis)
-    return ToolFault(message, retryable=True, diagnosis=diagnosis)
+        return ToolError(message, status=reported, retryable=status == 429, diagnosis=diagnosis)
+    return ToolFault(message, status=reported, retryable=True, diagnosis=diagnosis)
+
+
+def status_to_report(status: int | None) -> int | None:
+    """Return the HTTP status if it is a refusal of the credentials.
+
+    Any other status is about the transport and not the tool. In particular, a 404 means that the
+    session has ended, but reconciling would take it as proof that the backend has no such action.
+    """
+    return status if status == 401 else None

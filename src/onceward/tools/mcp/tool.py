@@ -25,7 +25,7 @@ from onceward.definition.specs import EffectClass, ToolSpec
 from onceward.definition.variables import Env, expanded
 from onceward.errors import ToolFault, ToolRaised, require_extra
 from onceward.tools.http.credentials import Credentials
-from onceward.tools.http.message import cookie_header
+from onceward.tools.http.message import Parts, cookie_header
 from onceward.tools.http.urls import checked_url
 from onceward.tools.mcp.server import Server
 
@@ -114,7 +114,7 @@ class McpBackend:
         )
 
     async def _list_tools(self) -> "dict[str, Tool]":
-        server, headers = self._shared_server, await self._authenticating(None)
+        server, headers = self._shared_server, _as_headers(await self._credentials.parts(None))
         async with asyncio.timeout(TIME_TO_LIST), server.connect(headers) as (client, _):
             pages = [await client.list_tools()]
             while cursor := pages[-1].next_cursor:
@@ -124,20 +124,17 @@ class McpBackend:
     async def _run(self, arguments: Json) -> Any:
         call = current.get()
         headers = {k.lower(): as_text(v) for k, v in call.values.items() if v is not None}
-        headers |= await self._authenticating(call.request.token)
-        if call.idempotency_key:
-            headers["idempotency-key"] = call.idempotency_key
-        result = await on_background_loop(self._call(arguments, headers))
+        async with self._credentials.used_by(call.request) as credentials:
+            headers |= _as_headers(credentials)
+            if call.idempotency_key:
+                headers["idempotency-key"] = call.idempotency_key
+            result = await on_background_loop(self._call(arguments, headers))
         if result.is_error:  # the tool may have failed halfway, as with any exception
             raise ToolRaised(as_text(content_of(result)))
         images: list[Any] = [block for block in result.content if _is_shown(block)][:MAX_IMAGES]
         kept = call.request.images if call.images is None else call.images
         kept += [f"data:{each.mime_type};base64,{each.data}" for each in images]
         return content_of(result, images)
-
-    async def _authenticating(self, token: str | None) -> dict[str, str]:
-        parts = await self._credentials.parts(token)
-        return parts["headers"] | cookie_header(parts["cookies"])
 
     async def _call(self, arguments: Json, headers: dict[str, str]) -> "CallToolResult":
         from onceward.tools.mcp.faults import fault_of
@@ -152,6 +149,10 @@ class McpBackend:
     async def _close(self) -> None:
         while self._links:
             await on_background_loop(self._links.popitem()[1].close())
+
+
+def _as_headers(credentials: Parts) -> dict[str, str]:
+    return credentials["headers"] | cookie_header(credentials["cookies"])
 
 
 def _stricter(tool: ToolSpec, hints: "ToolAnnotations") -> ToolSpec:
