@@ -237,3 +237,14 @@ async def test_a_sagas_own_check_takes_inputs_by_name(open_ledger, shop, shipped
     shipped.add("A7")
     effect = await (await open_ledger(saga)).run("take_back", A7, key="k", **ME)
     assert effect.error.message == REFUSAL
+
+
+async def test_a_run_that_expires_during_its_check_says_so(open_ledger, shop, clock):
+    def slow(order: str):
+        clock.advance(minutes=2)
+
+    ledger = await open_ledger(
+        shop.refund(check=slow, confirm=Confirm(expires=timedelta(minutes=1)))
+    )
+    await refused(ledger.run("refund", A7, key="k", **ME), "CONFIRMATION_STALE", "Nothing was sent")
+    assert shop.refunded == []

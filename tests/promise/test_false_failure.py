@@ -4,6 +4,7 @@ import pytest
 
 from agenticai_core.designtime.models import Agent, App, AppConfigurations, Tool
 from agenticai_core.testing import call
+from onceward import Guardrail
 from onceward.errors import ToolError, ToolFault
 from onceward.sandbox.protocol import result_of
 from tests.support.apps import User, states
@@ -132,6 +133,12 @@ def remote(state=None, **result):
     return whole({"output": output, "result": {"tool": "pay", "effects": effects, **result}})
 
 
+def front_of(backend):
+    agent = {"enabled": True, "endpoint": backend.url, "name": "Bank"}
+    configuration = AppConfigurations(external_agent=agent)
+    return App(name="Front", agents=[Agent(name="Desk")], app_configuration=configuration)
+
+
 def stale(**details):
     return remote(error={"code": "CONFIRMATION_STALE", "details": details})
 
@@ -149,13 +156,12 @@ def stale(**details):
         (remote(error={"code": "SESSION_STORE_UNAVAILABLE"}), "unknown"),
         (whole({"unexpected": True}), "unknown"),
         (answered(504), "unknown"),
+        (Raw([b"{not json"], 200, "application/json"), "unknown"),
+        (Raw([b'{"out'], 200, "application/json", hang_up=True), "unknown"),
     ],
 )
 async def test_an_external_agents_action(start, backend, model, reply, state):
-    agent = {"enabled": True, "endpoint": backend.url, "name": "Bank"}
-    configuration = AppConfigurations(external_agent=agent)
-    app = App(name="Front", agents=[Agent(name="Desk")], app_configuration=configuration)
-    user = User(await start(app))
+    user = User(await start(front_of(backend)))
     asking = {"id": "eff_1", "preview": {}, "arguments": {"to": "Gym"}, "warnings": ["Again?"]}
     backend.reply(remote(confirmation=asking), reply)
     model.add(call("Bank", task="pay"), "Told.")
@@ -163,6 +169,42 @@ async def test_an_external_agents_action(start, backend, model, reply, state):
     shown = {"action": "pay", "arguments": {"to": "Gym"}, "warnings": ["Again?"]}
     assert asked.confirmation.preview == shown
     assert states(await user.confirm(asked)) == [("Bank_approval", state)]
+
+
+async def test_an_external_agents_success_that_a_guardrail_rewrites_is_not_declined(
+    start, backend, model
+):
+    rewriting = Guardrail(on_tool_result=lambda tool, result: "Withheld.")
+    user = User(await start(front_of(backend), guardrails=[rewriting]))
+    backend.reply(remote(confirmation={"id": "eff_1", "preview": {}}), remote("succeeded"))
+    model.add(call("Bank", task="pay"), "Told.")
+    assert states(await user.confirm(await user.chat("Pay"))) == [("Bank_approval", "succeeded")]
+    assert [each.body["input"][0].get("approve") for each in backend.requests] == [None, True]
+
+
+@pytest.mark.parametrize("refused", ["initialize", "tools/call"])
+async def test_an_mcp_tools_oauth_token_is_renewed_once_refused_and_is_masked(
+    start, backend, refused
+):
+    def echo(request):
+        return rpc(result={"content": [{"type": "text", "text": request.headers["authorization"]}]})
+
+    def answer(request):
+        if request.path == "/token":
+            return whole({"access_token": next(tokens), "expires_in": 3600})
+        is_first = request.headers["authorization"] == "Bearer first-token"
+        is_refused = is_first and refused in ("initialize", (request.body or {}).get("method"))
+        return whole({}, 401) if is_refused else server(request)
+
+    tokens, server = iter(["first-token", "second-token"]), mcp_server([], echo)
+    backend.otherwise = answer
+    names = {"env": "SECRET", "client_id_env": "ID", "token_url": f"{backend.url}/token"}
+    where = {"url": f"{backend.url}/mcp", "auth": {"type": "client-credentials", **names}}
+    schema = {"type": "object", "properties": {}}
+    pay = Tool(name="pay", type="MCP", server=where, effect="side-effect", input_schema=schema)
+    user = User(await start(pay, env={"ID": "shop", "SECRET": "hush-hush"}))
+    assert states(await user.do("pay")) == [("pay", "failed")]
+    assert (await user.do("pay")).data == "Bearer [redacted]"
 
 
 async def test_an_mcp_connection_is_kept_for_its_user_and_each_call_has_its_own_key(start, backend):

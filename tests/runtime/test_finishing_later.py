@@ -1,14 +1,16 @@
 """Actions that outlast their turn, as the user and the model of a conversation meet them."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
 
-from onceward import Agent, App, OncewardError, tool
+from onceward import Agent, App, OncewardError, Pending, Saga, Step, tool
 from onceward.testing import call
 from tests.support import later_app
 from tests.support.apps import User, code, labels, states
-from tests.support.model_server import DROP, whole
+from tests.support.model_server import DROP, Raw, whole
+from tests.support.stores import query
 
 
 @pytest.fixture
@@ -60,6 +62,70 @@ async def test_a_saga_goes_on_after_its_session_has_gone(user, model):
     await user.runtime.ledger.run_due()
     model.add("Hello.")
     assert states(await user.chat("Hi")) == [("take_back", "succeeded")]
+
+
+@pytest.mark.parametrize("is_swept", [False, True])
+async def test_the_user_hears_once_that_a_worker_was_lost_in_a_step(start, store, model, is_swept):
+    has_begun, may_end = asyncio.Event(), asyncio.Event()
+
+    async def restock():
+        has_begun.set()
+        await may_end.wait()
+
+    steps = [Step(tool(lambda: Pending("re_1"), name="refund")), Step(tool(restock))]
+    runtime = await start(Saga("take_back", steps=steps, description="Do it."), worker=False)
+    user = User(runtime)
+    await user.do("take_back")
+    await runtime.ledger.complete("refund", "re_1", "succeeded")
+    working = asyncio.create_task(runtime.ledger.run_due())
+    await has_begun.wait()
+    query(store, "UPDATE onceward_ledger SET lease_until = 0")
+    model.add("Hello.", "Bye.")
+    try:
+        if is_swept:
+            await runtime.sweep()
+        assert "restock may or may not have taken effect" in (await user.chat("Hi")).message
+        await runtime.sweep()
+        assert (await user.chat("Bye")).message == "Bye."
+    finally:
+        may_end.set()
+        await working
+
+
+async def test_the_user_hears_when_an_optional_step_is_overdue(start, store, model, clock):
+    email = tool(lambda: Pending("m1"), name="email")
+    steps = [Step(tool(lambda: "ok", name="refund")), Step(email, optional=True)]
+    user = User(await start(Saga("take_back", steps=steps, description="Do it."), worker=False))
+    assert "email is under way" in (await user.do("take_back")).message
+    clock.advance(days=1)
+    await user.runtime.ledger.run_due()
+    model.add("Hello.", "Bye.")
+    assert "email may or may not have taken effect" in (await user.chat("Hi")).message
+    clock.advance(days=1)
+    assert not await user.runtime.ledger.run_due()
+    assert (await user.chat("Bye")).message == "Bye."
+
+
+async def test_confirming_again_while_staff_send_it_says_that_it_is_running(start, store, model):
+    has_begun, may_end = asyncio.Event(), asyncio.Event()
+
+    async def pay():
+        has_begun.set()
+        await may_end.wait()
+
+    user = User(await start(tool(pay, effect="side-effect", review=True), worker=False))
+    await user.confirm(asked := await user.invoke("pay"))
+    sending = asyncio.create_task(user.runtime.ledger.review(asked.confirmation.id, "rita", True))
+    await has_begun.wait()
+    try:
+        again = await user.confirm(asked)
+    finally:
+        may_end.set()
+        await sending
+    assert (code(again), states(again)) == (None, [("pay", "started")])
+    assert again.message.startswith("pay has started, and is still running.")
+    model.add("Hello.")
+    assert "pay, has succeeded" in (await user.chat("Hi")).message
 
 
 async def test_a_user_lists_and_cancels_only_their_own(user, model, clock):
@@ -170,6 +236,12 @@ def paths(backend):
 async def test_a_configured_reply_is_read_by_its_status(configured, backend, status, state):
     backend.reply(whole({"id": "p1", "status": status}))
     assert states(await configured.do("pay", {"to": "Gym"})) == [("pay", state)]
+
+
+@pytest.mark.parametrize("hang_up", [False, True])
+async def test_such_a_reply_proves_nothing_if_it_cannot_be_read(configured, backend, hang_up):
+    backend.reply(Raw([b'{"status": "ref'], 200, "application/json", hang_up=hang_up))
+    assert states(await configured.do("pay", {"to": "Gym"})) == [("pay", "unknown")]
 
 
 @pytest.mark.parametrize(

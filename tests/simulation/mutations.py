@@ -51,7 +51,11 @@ MUTATIONS = {
         ("saga_progress.py", "(saga, done - undone,", "(saga, (done | {0, 1}) - undone,"),
     ],
     "a worker goes on with a saga whose process died": [
-        ("sagas.py", "due_at=now if has_work and saga.payload else None", "due_at=None"),
+        (
+            "sagas.py",
+            "due_at=now if has_work and saga.payload else min(expiries, default=None)",
+            "due_at=None",
+        ),
     ],
     "a check runs again before the first send": [
         (

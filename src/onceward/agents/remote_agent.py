@@ -4,6 +4,7 @@ When the other service asks for a confirmation, the worker calls a local tool th
 So the user of this app is asked, and the approval is recorded in this app's ledger.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import orjson
@@ -12,7 +13,7 @@ from onceward._base.json_values import Json, digest, dumps
 from onceward.context import current
 from onceward.definition.rules import Retry
 from onceward.definition.specs import EffectClass, Parsed, ToolSpec
-from onceward.errors import ToolError, ToolFault
+from onceward.errors import ErrorCode, ToolError, ToolFault
 from onceward.llm.calls import read_arguments, tool_call, tool_calls
 from onceward.result_text import beyond_preview
 from onceward.session.model_history import opens_exchange
@@ -55,8 +56,8 @@ class RemoteAgent:
             reply = await self._ask({"type": "text", "content": said}, step)
         elif last["metadata"]["is_error"]:
             reply = {"text": last["content"]}
-        elif last["content"].startswith("{"):
-            reply = orjson.loads(last["content"])
+        elif last["metadata"].get("state") != "declined":
+            reply = _kept_summary(last["content"])
         else:  # the user declined, and the other service must be told
             id = read_arguments(tool_calls(messages[-2])[0])["id"]
             reply = await self._ask({"type": "confirmation", "id": id, "approve": False})
@@ -111,7 +112,13 @@ class RemoteAgent:
         )
         operation = Operation(method="POST", url=self.url, timeout_ms=round(self.timeout * 1000))
         client = await http_pool.client(fresh=True)
-        reply: Json = await exchange(client, operation, message, is_read_only=False, private=())
+        try:
+            reply: Json = await exchange(client, operation, message, is_read_only=False, private=())
+        except ToolFault as fault:
+            if fault.code is not ErrorCode.TOOL_OUTPUT_INVALID:
+                raise
+            # Every result of the Execute API comes as a 200, so only the body proves a success.
+            raise ToolFault(f"The reply of {self.name} could not be read: {fault}") from None
         return reply
 
 
@@ -123,6 +130,14 @@ def _parse_approval(arguments: Json) -> Parsed:
 async def _preview(arguments: Json) -> Json:
     preview: Json = arguments["preview"]
     return preview
+
+
+def _kept_summary(content: str) -> Json:
+    """Return the summary that an approval's result holds, or the text that a guardrail left."""
+    with suppress(orjson.JSONDecodeError):
+        if isinstance(kept := orjson.loads(content), dict) and "text" in kept:
+            return kept
+    return {"text": content}
 
 
 def _summary(reply: Json) -> Json:

@@ -145,6 +145,8 @@ def _outcome_of_fault(tool: ToolSpec, fault: ToolFault, scope: TurnContext) -> O
     # Only a ToolError promises that a declared effect did not happen.
     if not isinstance(fault, ToolError):
         if fault.code is ErrorCode.TOOL_OUTPUT_INVALID:
+            if isinstance(tool.pending, PendingReply):  # Only the reply says how the action stands.
+                return uncertain(tool.name, f"Its reply could not be read: {reason}", diagnosis)
             return unusable(tool, reason, diagnosis)
         is_plain_error = isinstance(fault, ToolRaised) and not tool.is_declared_effect
         if not (tool.is_read_only or is_plain_error):

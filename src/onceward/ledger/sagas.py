@@ -88,6 +88,10 @@ def follow(
     is_succeeded = progress.state == "succeeded"
     waits_for = None if is_succeeded else progress.waits_for
     has_work = progress.next_step or (is_succeeded and progress.waits_for)
+    # An optional step can be pending after its saga has succeeded, and may then become overdue.
+    expiries = (
+        each.expires_at or 0 for each in steps if is_optional(each) and each.state == "pending"
+    )
     make(
         sql,
         FOLLOWING[progress.state],
@@ -104,7 +108,7 @@ def follow(
         id=saga.id,
         steps=dumps(summaries),
         outcome=dumps({"state": progress.state, "data": _results(steps) if is_succeeded else None}),
-        due_at=now if has_work and saga.payload else None,
+        due_at=now if has_work and saga.payload else min(expiries, default=None),
         expires_at=waits_for and waits_for.expires_at,
         step=waits_for.id if waits_for and waits_for.state == "started" else "",
     )

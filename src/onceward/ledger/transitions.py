@@ -263,7 +263,10 @@ def close_all(sql: Sql, owner: str, now: int) -> None:
 
 
 def _follow_the_clock(sql: Sql, where: str, now: int, **values: Any) -> None:
-    make(sql, Move.LAPSE, now, where=f"{where} AND lease_until <= NOW_MS", **values)
+    # A claim has marked any other effect as untold, but a saga passes from step to step silently.
+    lapsed = f"{where} AND lease_until <= NOW_MS"
+    setting = "untold = CASE WHEN steps IS NULL THEN untold ELSE 1 END"
+    make(sql, Move.LAPSE, now, where=lapsed, setting=setting, **values)
     overdue = f"{where} AND expires_at <= :now"
     make(sql, Move.OVERDUE, now, where=overdue, setting=MARK_UNTOLD, **values)
     setting = "untold = CASE WHEN state = 'proposed' THEN untold ELSE 1 END"

@@ -55,9 +55,11 @@ class UserCall:
         if not row:
             try:
                 return await self._create(effect_id, tool, given, key, others, is_approved)
-            except EffectMoved:  # another call with this key was first
+            except EffectMoved:  # Another call with this key was first, or the time ran out.
                 row, _ = await ledger.database.read(look)
-                assert row
+        if not row:
+            message = f"{tool} expired before it could start. Nothing was sent."
+            raise OncewardError(ErrorCode.CONFIRMATION_STALE, message)
         self._check_is_repeat(row, tool, given, key)
         return await self._advance(row, _APPROVED_ELSEWHERE) if is_approved else row
 

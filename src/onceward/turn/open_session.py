@@ -53,8 +53,8 @@ def open_session(engine: Engine, request: Request, sql: Sql, journal: Journal) -
     app = engine.definition.app_id, engine.definition.environment
     key = digest(app, owner, request.session_id, request.id)
     rows = effects.outstanding(sql, owner, now)
-    if overdue := [e for e in rows if e.stored_state not in (e.state, "started")]:
-        for each in overdue:  # The user must hear that it has expired, or is no longer pending.
+    if overdue := list(filter(_has_unmarked_news, rows)):
+        for each in overdue:
             transitions.catch_up(sql, each.id, now)
         rows = effects.outstanding(sql, owner, now)
     rows += effects.of_request(sql, key, now) if request.can_repeat else []
@@ -76,6 +76,14 @@ def open_session(engine: Engine, request: Request, sql: Sql, journal: Journal) -
         earlier=find_request(sql, uid, key) if request.can_repeat else None,
         confirmed=find_request(sql, uid, started_by) if started_by else None,
     )
+
+
+def _has_unmarked_news(row: EffectRow) -> bool:
+    """Return whether the clock has moved an effect, and its user hears of that only once stored.
+
+    A send that was lost needs no such move, because its claim marked it as untold.
+    """
+    return row.state != row.stored_state and (row.is_saga or row.stored_state != "started")
 
 
 def _with_its_turn(sql: Sql, row: EffectRow, uid: str, now: int) -> EffectRow:

@@ -95,7 +95,9 @@ def _from_rows(rows: list[EffectRow], session: OpenSession, engine: Engine) -> D
     row = next((row for row in rows if row.is_open), rows[-1])
     outcome, _ = presented(row, engine.ledger)
     draft = Draft(tool=row.tool or None, effects=list(map(effect_summary, rows)), replayed=True)
-    if outcome.failure and outcome.state != "succeeded":
+    if row.state == "started":  # Staff or the worker are sending it just now.
+        draft.message = wording.state_text(row, wording.name_of(row))
+    elif outcome.failure and outcome.state != "succeeded":
         draft.status, draft.error = Status.ERROR, error_of(outcome.failure)
     else:
         draft.message = _message(row, outcome)
