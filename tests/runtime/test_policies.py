@@ -175,7 +175,7 @@ def budgeted(url, **budgets):
         "provider": "openai",
         "model": "m",
         "base_url": url,
-        "price": {"input": 1000, "output": 2000},
+        "price": {"input": 1000, "output": 2000, "cache_write": 1000},
     }
     return {
         "models": {"routing": model},
@@ -226,6 +226,15 @@ async def test_what_is_not_spent_comes_back(start, store, server, clock, period,
     elsewhere = await User(user.runtime, "s2").chat("Hi")
     clock.advance(hours=1)
     assert [not each.error for each in (elsewhere, await user.chat("Hi"))] == fresh
+
+
+@pytest.mark.parametrize(("cache_write", "is_refused"), [(None, True), (1000, False)])
+async def test_input_is_reserved_as_if_written_to_the_cache(start, server, cache_write, is_refused):
+    config = budgeted(server.url, turn={"cost": 25})
+    config["models"]["routing"]["price"]["cache_write"] = cache_write
+    server.otherwise = using(100, 200)
+    result = await User(await start(config=config, model=None)).chat("a" * 20_000)
+    assert (code(result) == "RATE_BUDGET_EXCEEDED", not server.requests) == (is_refused,) * 2
 
 
 async def test_a_turns_budget_and_usage_that_is_not_told(start, model, bank):

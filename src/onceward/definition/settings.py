@@ -143,13 +143,17 @@ class Price(Declared):
         description="For input written to the prompt cache. The default is 1.25 times `input`.",
     )
 
+    @property
+    def to_write_cache(self) -> float:
+        """`cache_write`, or its default."""
+        return self.input * 1.25 if self.cache_write is None else self.cache_write
+
     def millionths(self, usage: Mapping[str, int]) -> float:
         """Return what a model call costs, in millionths of the currency, given its tokens."""
         read, written = usage.get("cached_tokens", 0), usage.get("cache_write_tokens", 0)
         to_read = self.input if self.cached_input is None else self.cached_input
-        to_write = self.input * 1.25 if self.cache_write is None else self.cache_write
         fresh = max(0, usage["input_tokens"] - read - written)
-        cached = read * to_read + written * to_write
+        cached = read * to_read + written * self.to_write_cache
         return fresh * self.input + cached + usage["output_tokens"] * self.output
 
 

@@ -77,7 +77,7 @@ class StoredSpending:
             "input_tokens": _upper_bound(messages, config),
             "output_tokens": config["max_tokens"],
         }
-        if price and (price.cache_write or 0) > price.input:
+        if price and price.to_write_cache > price.input:
             most["cache_write_tokens"] = most["input_tokens"]
         reserved = {meter: meter.measure(most, price) for meter in self._meters(scope)}
         for meter, amount in reserved.items():
