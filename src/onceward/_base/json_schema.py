@@ -65,6 +65,11 @@ class Shapes:
         """Return the value of `keyword` from each of the subschemas that has the keyword."""
         return [schema[keyword] for schema in self._schemas if keyword in schema]
 
+    def types(self) -> set[str]:
+        """Return every JSON type that the subschemas name, whether alone or in a list."""
+        lists = ([each] if isinstance(each, str) else each for each in self.said("type"))
+        return {name for names in lists for name in names}
+
     def field(self, name: str) -> "Shapes":
         """Return the subschemas for the property `name` of an object at this position."""
         named = [fields[name] for fields in self.said("properties") if name in fields]

@@ -63,8 +63,7 @@ def _mapped(
 ) -> Any:
     """Return a value with `change` applied to each leaf, given the types that it may have."""
     if not isinstance(value, list | dict):
-        said = [each if isinstance(each, list) else [each] for each in shapes.said("type")]
-        value = change(value, {name for names in said for name in names}, shapes)
+        value = change(value, shapes.types(), shapes)
     if isinstance(value, list) and depth < MAX_DEPTH:
         return [_mapped(v, shapes.item(at), change, depth + 1) for at, v in enumerate(value)]
     if isinstance(value, dict) and depth < MAX_DEPTH:

@@ -347,3 +347,8 @@ class Rules(Declared):
     bound: dict[InputPath, str] = Field(
         default={}, description="Inputs that are filled from the fields that `binds` kept."
     )
+
+    @property
+    def filled_inputs(self) -> list[str]:
+        """The paths of the inputs that a binding or a dependency fills."""
+        return [*self.bound, *(at for each in self.depends_on for at in each.map)]

@@ -125,12 +125,14 @@ def _business_rules(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
         given = (
             tool.input_schema.get("properties", {}) if rule.arguments is None else rule.arguments
         )
-        filled = *reader.rules.bound, *(at for each in reader.rules.depends_on for at in each.map)
-        known = {*given, *(json_path.keys(at)[0] for at in filled)}
-        if lacking := [
-            name for name in reader.input_schema.get("required", ()) if name not in known
-        ]:
-            yield here, f"{reader.name} requires {', '.join(lacking)}. Give that under arguments."
+        yield from _lacking(here, reader, given, reader.rules.filled_inputs)
+
+
+def _lacking(place: Place, tool: ToolSpec, given: Iterable[str], filled: Iterable[str]) -> _Found:
+    """Check that each required input is `given` by name, or is among the paths in `filled`."""
+    known = {*given, *(json_path.keys(at)[0] for at in filled)}
+    if lacking := [name for name in tool.input_schema.get("required", ()) if name not in known]:
+        yield place, f"{tool.name} requires {', '.join(lacking)}. Give that under arguments."
 
 
 def _finishing_later(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
@@ -187,16 +189,8 @@ def _dependencies(tool: ToolSpec, tools: Mapping[str, ToolSpec]) -> _Found:
         if source.rules.binds or source.handoff:
             yield (*here, "tool"), f"A dependency cannot bind or hand off, as {source.name} does."
         yield from _inputs((*here, "arguments"), dependency.arguments, source)
-        filled = [
-            *source.rules.references.consume,
-            *source.rules.bound,
-            *(p for d in source.rules.depends_on for p in d.map),
-        ]
-        given = {*dependency.arguments, *(json_path.keys(at)[0] for at in filled)}
-        if lacking := [
-            name for name in source.input_schema.get("required", ()) if name not in given
-        ]:
-            yield here, f"{source.name} requires {', '.join(lacking)}. Give that under arguments."
+        filled = *source.rules.references.consume, *source.rules.filled_inputs
+        yield from _lacking(here, source, dependency.arguments, filled)
         if (selection := dependency.select or source.rules.selection) and selection.many:
             for at in (at for at in dependency.map if not _accepts(tool, at, "array")):
                 yield (*here, "map", at), f"The user can choose several, so {at} must be a list."
@@ -243,9 +237,8 @@ def _bindings(tool: ToolSpec, tools: Mapping[str, ToolSpec], given: Collection[s
 
 def _accepts(tool: ToolSpec, path: str, json_type: str) -> bool:
     """Return whether an input can have this JSON type. One that states no type can have any."""
-    shapes = reduce(Shapes.field, json_path.keys(path), Shapes(tool.input_schema))
-    stated = [[each] if isinstance(each, str) else each for each in shapes.said("type")]
-    return not stated or any(json_type in types for types in stated)
+    types = reduce(Shapes.field, json_path.keys(path), Shapes(tool.input_schema)).types()
+    return not types or json_type in types
 
 
 def _sources(

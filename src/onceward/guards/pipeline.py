@@ -36,8 +36,7 @@ class GuardPipeline:
         }
         hidden: defaultdict[str, list[str]] = defaultdict(list)
         for name, tool in self._tools.items():
-            hidden[name] += [*tool.rules.references.consume, *tool.rules.bound]
-            hidden[name] += [at for dependency in tool.rules.depends_on for at in dependency.map]
+            hidden[name] += [*tool.rules.references.consume, *tool.rules.filled_inputs]
             if navigation := tool.rules.navigates_to:
                 hidden[navigation.tool] += navigation.map
         self._inputs = {

@@ -94,8 +94,7 @@ def _typed(text: str, shapes: Shapes) -> Any:
     """Parse a string as the type that its schema gives. An id such as "007" stays text."""
     formats = shapes.said("format")
     kinds = [_FORMATS[name] for name in formats if name in _FORMATS]
-    types = {n for each in shapes.said("type") for n in ([each] if isinstance(each, str) else each)}
-    for kind in [*kinds, Decimal] if types & {"number", "integer"} else kinds:
+    for kind in [*kinds, Decimal] if shapes.types() & {"number", "integer"} else kinds:
         with suppress(ValueError):
             return type_adapter(kind).validate_python(text)
     return text.casefold() if {"email", "hostname"} & {*formats} else text

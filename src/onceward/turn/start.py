@@ -1,6 +1,5 @@
 """Turning a request into the first events of its turn, or refusing it with nothing changed."""
 
-import re
 import secrets
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,11 +11,8 @@ from onceward.errors import ErrorCode, OncewardError, input_error
 from onceward.session import events as e
 from onceward.session.state import Pause, State
 from onceward.turn.request import Confirm, Invoke, Request, Select
+from onceward.turn.typed_choices import typed_ids
 from onceward.validate import check_document
-
-_SEPARATORS = re.compile(r"[,;\n]"), re.compile(r",? and |[,;\n]|(?<=\d) (?=\d)")
-"""What users type between choices, as in `1, 3 and 4`. The first keeps `Salt and pepper` whole."""
-_COURTESIES = re.compile(r"^(?:(?:please|to|the),? )+|(?:,? please)?[.!]?$")
 
 
 def call_id() -> str:
@@ -98,7 +94,7 @@ def first_events(
     def started(presentation: Presentation) -> e.Event:
         return e.TurnStarted(request.id, now, request.presentation or presentation)
 
-    if said and pause and not change and (ids := _typed_ids(said, pause.question)):
+    if said and pause and not change and (ids := typed_ids(said, pause.question)):
         asked = Select(pause.question.id, ids)
     if isinstance(asked, Select):
         pause = _pending(pause, "selection", asked.selection_id, change)
@@ -153,35 +149,3 @@ def _chosen(question: e.Question, answer: str | Sequence[str]) -> list[e.Event]:
     keys = [choice.key for choice in choices] if question.many else choices[0].key
     note = e.Noted(question.note, keys, question.basis, question.expires_at or 0)
     return [note, e.Answered(question.id, ", ".join(choice.label for choice in choices))]
-
-
-def _typed_ids(said: e.UserSaid, question: e.Question) -> list[str]:
-    """Return the ids of the options that a message names, if it says nothing else."""
-    if said.attachments:
-        return []
-    if whole := _typed_id(said.text, question):
-        return [whole]
-    for separator in _SEPARATORS if question.many else ():
-        parts = separator.split(said.text.strip())
-        if len(ids := [found for p in parts if (found := _typed_id(p, question))]) == len(parts):
-            return ids
-    return []
-
-
-def _typed_id(text: str, question: e.Question) -> str | None:
-    """Return the id of the option that has this label or this number."""
-    text, choices = text.strip().casefold(), question.choices
-    named = [choice for choice in choices if choice.label.strip().casefold() == text]
-    if not named and (bare := _bare(text)):
-        named = [choice for choice in choices if _bare(choice.label) == bare]
-    if len(named) == 1:
-        return named[0].id
-    number = text.removesuffix(".")
-    if number.isdecimal() and len(number) < 9 and 1 <= int(number) <= len(choices):
-        return choices[int(number) - 1].id
-    return None
-
-
-def _bare(text: str) -> str:
-    """Return a label without the courtesies around it, as in `To the gym, please!`."""
-    return _COURTESIES.sub("", text.strip().casefold())
