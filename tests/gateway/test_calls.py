@@ -166,6 +166,14 @@ async def test_each_deliberate_repeat_runs(upstream, gateway_for):
 
 
 @pytest.mark.heavy
+async def test_a_success_that_breaks_its_schema_still_reaches_the_client(upstream, gateway_for):
+    upstream.offer(PAY | {"outputSchema": {"type": "object", "required": ["receipt"]}})
+    async with gateway_for(confirm=False).client() as client:
+        said = words(await client.call_tool("pay", {"amount": 5}))
+    assert all(each in said for each in ("Paid 5.", "has succeeded.", "Do not repeat it."))
+
+
+@pytest.mark.heavy
 @both_clients
 async def test_a_client_that_left_gets_the_outcome_next_time(upstream, gateway_for, mode):
     gateway, given = gateway_for(confirm=False), {"amount": 5, "then": "wait"}

@@ -169,6 +169,27 @@ async def test_on_stdio_staff_still_reach_the_console(child, tmp_path, mode):
 
 
 @slow
+def test_on_stdio_a_number_that_would_be_rounded_is_refused(child):
+    command = [script("onceward"), "gateway", "--stdio", "-P", "0", "--", *child.command()]
+    about = {"capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    requests = [
+        {"id": 1, "method": "initialize", "params": {"protocolVersion": "2025-06-18", **about}},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/call", "params": {"name": "pay", "arguments": {"amount": 0.5}}},
+    ]
+    lines = "".join(json.dumps({"jsonrpc": "2.0"} | each) + "\n" for each in requests)
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen(command, **pipes, text=True) as process:
+        try:
+            process.stdin.write(lines.replace("0.5", "0.123456789012345678901"))
+            process.stdin.flush()
+            reply = next(each for each in map(json.loads, process.stdout) if each.get("id") == 2)
+        finally:
+            process.terminate()
+    assert "cannot be held exactly" in reply["error"]["message"]
+
+
+@slow
 @pytest.mark.parametrize("ending", ["input ends", "SIGTERM"])
 def test_on_stdio_it_ends_cleanly_with_its_upstream(child, ending):
     command = [script("onceward"), "gateway", "--stdio", "-P", "0", "--", *child.command()]

@@ -76,13 +76,14 @@ def outcome(
         )
     result = kept or _recorded_by_staff(effect.data)
     result.meta, result.is_error = meta, False
-    if is_replay or not kept:
-        note = f"{effect.summary} This is its recorded outcome, and nothing has run again."
-        if output_schema and not _fits(result.structured_content, output_schema):
-            # A client would raise on this result, and so hide that the action succeeded.
-            result.is_error, result.structured_content = True, None
-            note += " Do not repeat it. Only its result is not in the form that the tool declares."
-        result.content.append(types.TextContent(text=note))
+    is_recorded = is_replay or not kept
+    notes = ["This is its recorded outcome, and nothing has run again."] if is_recorded else []
+    if output_schema and not _fits(result.structured_content, output_schema):
+        # A client would raise on this result, and so hide that the action succeeded.
+        result.is_error, result.structured_content = True, None
+        notes.append("Do not repeat it. Only its result is not in the form that the tool declares.")
+    if notes:
+        result.content.append(types.TextContent(text=" ".join([effect.summary, *notes])))
     return result
 
 

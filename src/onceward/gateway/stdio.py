@@ -10,6 +10,8 @@ from typing import Any
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
+from onceward.mcp.requests import marked_if_inexact
+
 
 async def serve_stdio(server: Server[Any]) -> None:
     """Serve until standard input ends. Meanwhile, anything that is printed goes to stderr."""
@@ -38,4 +40,4 @@ async def _input_lines() -> AsyncIterator[str]:
 
     threading.Thread(target=read, name="onceward-stdin", daemon=True).start()
     while (line := await lines.get()) is not None:
-        yield line
+        yield marked_if_inexact(line)

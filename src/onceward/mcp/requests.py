@@ -5,9 +5,11 @@ import orjson
 from mcp import MCPError
 
 from onceward._base import numbers
-from onceward._base.json_values import Json, as_text
+from onceward._base.json_values import Json, as_text, dumps
 from onceward.mcp.transports import Context, principal_in
 from onceward.server import session_ids
+
+_INEXACT_KEY = "onceward/inexact"
 
 
 def identity(context: Context, app_id: str) -> Json:
@@ -36,9 +38,26 @@ async def exact_arguments(context: Context, params: types.CallToolRequestParams)
 
     The SDK has already parsed the arguments, so only the raw body shows any rounding.
     """
+    if problem := (params.meta or {}).get(_INEXACT_KEY):
+        raise MCPError(types.INVALID_PARAMS, str(problem))
     try:
         if context.request and context.request.method == "POST":
             numbers.loads(await context.request.body(), numbers.refuse)
     except numbers.InexactNumber as error:
         raise MCPError(types.INVALID_PARAMS, str(error)) from None
     return params.arguments or {}
+
+
+def marked_if_inexact(line: str) -> str:
+    """Return a line of stdio, with a mark for `exact_arguments` if a number in it is inexact."""
+    try:
+        numbers.loads(line, numbers.refuse)
+    except numbers.InexactNumber as error:
+        match message := orjson.loads(line):
+            case {"method": "tools/call", "params": dict(params)}:
+                meta = params["_meta"] if isinstance(params.get("_meta"), dict) else {}
+                params["_meta"] = meta | {_INEXACT_KEY: str(error)}
+                return dumps(message)
+    except orjson.JSONDecodeError:
+        pass  # The SDK answers that.
+    return line
