@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from onceward.errors import OncewardError
 from onceward.workspace.archive import Archive
+from onceward.workspace.client import Client
 from onceward.workspace.folder import variables_in
-from tests.support.model_server import unused_port
+from tests.support.model_server import DROP, unused_port
 from tests.support.platforms import Project
 from tests.support.programs import onceward
 
@@ -115,3 +117,11 @@ def test_deploy_warns_of_an_archive_that_is_older_than_the_code():
     project.edit("src/tools/add.py", "Add two", "Sum two")
     said = project.refused("deploy -f bin/app/application.kar")
     assert "older copies of src/tools/add.py. Run `package` again." in said
+
+
+def test_a_change_whose_reply_is_lost_may_have_been_made(server, monkeypatch):
+    monkeypatch.setenv("ONCEWARD_HOST", server.url)
+    monkeypatch.setenv("APP_API_KEY", "the-key")
+    server.reply(DROP)
+    with pytest.raises(OncewardError, match="It may have done what was asked"):
+        list(Client().events("/confirm", {}))

@@ -37,6 +37,15 @@ def environment_path(app: str | None, name: str | None) -> str:
     return f"{app_path(app)}/environments/{segment(name)}"
 
 
+_AFTER_CONNECTING = (
+    httpx2.ReadError,
+    httpx2.ReadTimeout,
+    httpx2.WriteError,
+    httpx2.WriteTimeout,
+    httpx2.RemoteProtocolError,
+)
+
+
 class Client:
     """A synchronous client of the platform at ONCEWARD_HOST.
 
@@ -85,7 +94,12 @@ class Client:
                     raise config_error([_reason(response)])
                 yield response
         except (httpx2.HTTPError, httpx2.InvalidURL, orjson.JSONDecodeError) as error:
-            advice = "Is it running, and is ONCEWARD_HOST right?"
+            may_have_acted = method != "GET" and isinstance(error, _AFTER_CONNECTING)
+            advice = (
+                "It may have done what was asked, so check before you try again."
+                if may_have_acted
+                else "Is it running, and is ONCEWARD_HOST right?"
+            )
             raise config_error(
                 [f"The platform at {self.host} gave no answer: {error}. {advice}"]
             ) from None
