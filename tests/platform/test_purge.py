@@ -1,3 +1,4 @@
+from onceward import Ledger, Pending, tool
 from onceward.platform.store import apps
 from onceward.platform.store.schema import PLATFORM
 from onceward.store.connect import open_database
@@ -16,3 +17,19 @@ async def test_a_purge_reaches_every_table_that_holds_an_apps_rows(tmp_path):
     }
     assert "uses" in of_apps
     assert of_apps <= {*apps._RUNTIME_TABLES}
+
+
+async def test_a_purge_never_deletes_an_open_effect(store):
+    def pay(is_slow: bool):
+        return Pending("p1") if is_slow else "paid"
+
+    database = await open_database(store, "", "", PLATFORM)
+    try:
+        async with await Ledger.open(store, tools=[tool(pay)], worker=False) as ledger:
+            for is_slow in False, True:
+                await ledger.run("pay", {"is_slow": is_slow}, key=str(is_slow), user_id="u1")
+        [(app,)] = query(store, "SELECT DISTINCT app FROM onceward_ledger")
+        await database.write(lambda sql: apps.purge(sql, app))
+    finally:
+        await database.close()
+    assert query(store, "SELECT state FROM onceward_ledger") == [("pending",)]

@@ -39,6 +39,7 @@ def test_variables_connections_and_approvals_outlast_the_secret_key(tmp_path, st
         asked = api.call("s", "invoke", tool="greet", arguments={"name": "Ada"})["confirmation"]
 
     assert "give it as ONCEWARD_PREVIOUS_SECRET_KEY" in refusal(store, ONCEWARD_SECRET_KEY=NEW)
+    assert "needs the new key" in refusal(store, ONCEWARD_PREVIOUS_SECRET_KEY=OLD)
     wrong = {"ONCEWARD_SECRET_KEY": NEW, "ONCEWARD_PREVIOUS_SECRET_KEY": OTHER}
     assert "encrypted with a different key" in refusal(store, **wrong)
     both = {"ONCEWARD_SECRET_KEY": NEW, "ONCEWARD_PREVIOUS_SECRET_KEY": OLD}

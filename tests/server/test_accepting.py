@@ -5,7 +5,7 @@ import socket
 from contextlib import ExitStack
 
 from onceward._base.fast_loop import ACCEPTS_IN_A_PASS, handles_of, run_server
-from onceward.server.serve import bound
+from onceward.server.listening import bound
 
 
 def test_waiting_clients_are_accepted_together_and_not_one_in_each_pass():

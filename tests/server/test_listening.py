@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from onceward.server.serve import bound
+from onceward.server.listening import bound
 
 pytestmark = pytest.mark.heavy
 

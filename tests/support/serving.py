@@ -16,6 +16,7 @@ from tests.support.programs import ROOT, listening
 KEY = "the-key-of-the-test"
 BANK = ROOT / "tests/server/served_app.py"
 RELAY = ROOT / "tests/server/relay_app.py"
+SLOW = ROOT / "tests/support/slow_app.py"
 BASKET = ROOT / "tests/support/basket_app.py"
 
 
@@ -76,3 +77,14 @@ def served(folder, app=BANK, key=KEY, command=None, bin=script, port=None, **env
     ):
         api.ok("GET", "/readyz")
         yield api
+
+
+@contextmanager
+def holding(folder, name):
+    """Hold up a step of `slow_app`. Gives a function that waits until the app has reached it."""
+    (hold := folder / f"hold-{name}").touch()
+    (held := folder / f"held-{name}").unlink(missing_ok=True)
+    try:
+        yield lambda: eventually(held.exists)
+    finally:
+        hold.unlink()

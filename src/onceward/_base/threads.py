@@ -21,6 +21,17 @@ def in_thread(function: Callable[..., T], /, *args: Any) -> "asyncio.Future[T]":
     return asyncio.get_running_loop().run_in_executor(_workers(), context.run, function, *args)
 
 
+async def despite_cancellation(call: "asyncio.Future[T]") -> T:
+    """Await a call that cannot be stopped, such as a thread's, even if this task is cancelled.
+
+    The task then outlasts a timeout, and ends with the late result, which the ledger can record.
+    """
+    try:
+        return await asyncio.shield(call)
+    except asyncio.CancelledError:
+        return await call
+
+
 async def call_hook(hook: Callable[..., Any], /, *args: Any) -> Any:
     """Await a hook that may do I/O, whether it was written async or blocking."""
     return await (hook(*args) if inspect.iscoroutinefunction(hook) else in_thread(hook, *args))

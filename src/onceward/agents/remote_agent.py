@@ -14,6 +14,7 @@ from onceward.context import current
 from onceward.definition.rules import Retry
 from onceward.definition.specs import EffectClass, Parsed, ToolSpec
 from onceward.errors import ErrorCode, ToolError, ToolFault
+from onceward.ledger.moves import NOT_DONE
 from onceward.llm.calls import read_arguments, tool_call, tool_calls
 from onceward.result_text import beyond_preview
 from onceward.session.model_history import opens_exchange
@@ -79,8 +80,7 @@ class RemoteAgent:
         if state == "succeeded":
             return summary
         # An action that waits for the other service's staff may still run, so it counts as unknown.
-        is_unrun = state in ("failed", "declined", "expired")
-        raise (ToolError if is_unrun else ToolFault)(summary["text"])
+        raise (ToolError if state in NOT_DONE else ToolFault)(summary["text"])
 
     async def _ask(self, item: Json, step: str | None = None) -> Json:
         """Send a message or a refusal. The other service may act on either without an approval."""

@@ -26,7 +26,7 @@ def ledger(
     from onceward.cli.screen import say
     from onceward.ledger.ledger import Ledger
     from onceward.server.ledger import serve_ledger
-    from onceward.server.serve import bound
+    from onceward.server.listening import bound
 
     async def serve() -> None:
         with bound(host, port) as listener:

@@ -13,7 +13,8 @@ from onceward.cli.running import run
 from onceward.errors import config_error
 from onceward.mcp.serving import serve_on
 from onceward.server import processes
-from onceward.server.serve import api_key, bound
+from onceward.server.listening import bound
+from onceward.server.serve import api_key
 from onceward.store.connect import IN_MEMORY
 from onceward.workspace.folder import workspace
 

@@ -26,11 +26,13 @@ def worker(
 
     from onceward.cli.loading import with_model
     from onceward.cli.screen import say
+    from onceward.mcp.agents import with_agents_as_tools
     from onceward.runtime.runtime import Runtime
     from onceward.server.execute.async_runs import AsyncRuns
 
     provider, name = os.environ.get("ONCEWARD_PROVIDER"), os.environ.get("ONCEWARD_MODEL")
     definition, model = with_model(app, provider, name)
+    definition = with_agents_as_tools(definition)  # as for the servers whose runs it makes
 
     async def work() -> None:
         async with await Runtime.create(config=definition, model=model, worker=False) as runtime:

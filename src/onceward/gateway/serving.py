@@ -6,7 +6,6 @@ with none on loopback, any client could approve the calls that are held for it.
 
 import asyncio
 import logging
-import secrets
 import socket
 import sys
 import threading
@@ -27,7 +26,8 @@ from onceward.server import wire
 from onceward.server.access.limits import Capacity
 from onceward.server.access.middleware import AuthMiddleware, FixedKey, KeyCheck
 from onceward.server.ledger import LedgerService
-from onceward.server.serve import api_key, bound, listen, url_of
+from onceward.server.listening import bound, listen, url_of
+from onceward.server.serve import api_key, generated_key
 
 DEFAULT_PORT = 8080
 CLIENT_KEY = "ONCEWARD_API_KEY"
@@ -62,7 +62,9 @@ async def serve(
         await stack.enter_async_context(endpoint.running())
         # Calls that have started must end before their upstreams are stopped.
         stack.push_async_callback(ledger.close)
-        staff_key = _key(env, STAFF_KEY, "The console needs a key")
+        staff_key = env.get(STAFF_KEY, "").strip() or generated_key(
+            STAFF_KEY, "The console needs a key"
+        )
         for_staff = LedgerService(ledger, staff_key, env)
         app: ASGIApp = for_staff.guarded
         url = url_of(listener)
@@ -98,14 +100,6 @@ def _listener(host: str, port: int | None, uses_stdio: bool) -> socket.socket:
 def _client_check(env: Env, listener: socket.socket) -> KeyCheck | None:
     """Return the check of `onceward start`, which needs no key while only loopback can connect."""
     return FixedKey(key) if (key := api_key(listener, env)) else None
-
-
-def _key(env: Env, variable: str, why_needed: str) -> str:
-    """Return the key in a variable. If there is none, generate one and print it."""
-    if not (key := env.get(variable, "").strip()):
-        key = secrets.token_urlsafe(24)
-        _say(f"{why_needed}, and {variable} is not set. Use this generated key: {key}")
-    return key
 
 
 def _by_path(paths: Collection[str], for_those: ASGIApp, for_the_rest: ASGIApp) -> ASGIApp:

@@ -23,6 +23,7 @@ from onceward._base.threads import call_hook
 from onceward.errors import ErrorCode, OncewardError, input_error
 from onceward.integrations._foreign_tool import ForeignTool
 from onceward.ledger.ledger import Ledger, SyncLedger
+from onceward.ledger.moves import NOT_DONE
 from onceward.results import EffectRecord
 
 OnOutcome = Callable[[EffectRecord], object]
@@ -89,8 +90,7 @@ class Reply:
     @property
     def did_not_happen(self) -> bool:
         """Whether it is certain that the action has not taken effect, and never will."""
-        closed = ("failed", "declined", "expired", "cancelled")
-        return self.effect is None or self.effect.state in closed
+        return self.effect is None or self.effect.state in NOT_DONE
 
     @property
     def was_never_approved(self) -> bool:

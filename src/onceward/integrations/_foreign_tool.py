@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from onceward._base.json_values import Json
 from onceward._base.strict_model import problems_in
+from onceward._base.threads import despite_cancellation
 from onceward.app.standalone import foreign_tool
 from onceward.app.typed.options import ToolOptions
 from onceward.definition.specs import ToolSpec
@@ -48,10 +49,7 @@ class ForeignTool:
 
         async def run(arguments: Json) -> Any:
             running = asyncio.create_task(self.run(arguments, context))
-            try:
-                return await (asyncio.shield(running) if self.is_blocking else running)
-            except asyncio.CancelledError:
-                return await running  # A thread outlasts its timeout, and its late result counts.
+            return await (despite_cancellation(running) if self.is_blocking else running)
 
         options = cast(ToolOptions, self.options)
         return foreign_tool(self.name, self.description, self.schema, run, **options)

@@ -21,7 +21,9 @@ OPEN = ("awaiting_review", "scheduled", "started", "pending", "unknown", "partia
 """The states in which an effect blocks its twins, and the erasure of its user."""
 PARKED = ("scheduled", "pending")
 """The open states that can last for long with nothing in doubt. They block only identical calls."""
-SETTLED = ("succeeded", "failed", "declined", "expired", "cancelled")
+NOT_DONE = ("failed", "declined", "expired", "cancelled")
+"""The states in which it is certain that an effect has not happened, and will not be sent."""
+SETTLED = ("succeeded", *NOT_DONE)
 RESOLVABLE = ("pending", "unknown", "partial")
 """The states from which staff can settle an effect."""
 _BEGUN = ("started", "pending", "unknown", "partial", "succeeded", "failed")

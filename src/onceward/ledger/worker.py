@@ -74,10 +74,14 @@ class Worker:
         while bool(await self._take(self._jobs)) | bool(running := self._running()):
             await wait_for_tasks(running)
 
-    async def stop(self) -> None:
-        """Take no more jobs, and wait for those that are running."""
+    def stop_taking(self) -> None:
+        """Take no more jobs. Those that are running go on."""
         self._is_stopping = True
         self.wake()
+
+    async def stop(self) -> None:
+        """Take no more jobs, and wait for those that are running."""
+        self.stop_taking()
         await wait_for_tasks(filter(None, [self._polling]))
         await wait_for_tasks(self._running())
 

@@ -11,7 +11,8 @@ from onceward.mcp.agents import with_agents_as_tools
 from onceward.runtime.options import RuntimeOptions, check, variables
 from onceward.runtime.runtime import Runtime
 from onceward.server.app import Mount
-from onceward.server.serve import bound, serve_runtime
+from onceward.server.listening import bound
+from onceward.server.serve import serve_runtime
 
 
 async def serve(

@@ -75,7 +75,7 @@ def serve(
 
     from onceward._base import http_pool
     from onceward.platform import addresses, serving
-    from onceward.server.serve import bound
+    from onceward.server.listening import bound
 
     try:
         http_pool.restrict(

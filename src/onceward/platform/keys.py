@@ -5,18 +5,11 @@ import secrets
 import sys
 from pathlib import Path
 
-from onceward._base.encryption import Cipher
 from onceward.errors import config_error
-from onceward.platform.store import access, sealed
+from onceward.platform.store import access
 from onceward.runtime.options import MIN_KEY_LENGTH
 from onceward.store.credentials import hashed
-from onceward.store.database import Database, Sql
-
-_WRONG_KEY = (
-    "This database was encrypted with a different key. Restore the original ONCEWARD_SECRET_KEY, "
-    "or the original secret.key in the --data folder. To replace that key, give it as "
-    "ONCEWARD_PREVIOUS_SECRET_KEY."
-)
+from onceward.store.database import Database
 
 
 def secret_key(data: Path) -> str:
@@ -26,36 +19,20 @@ def secret_key(data: Path) -> str:
     """
     if given := _key_from_env("ONCEWARD_SECRET_KEY"):
         return given
+    if previous_secret_key():  # A generated key could be lost with its folder.
+        raise config_error(
+            ["ONCEWARD_PREVIOUS_SECRET_KEY needs the new key in ONCEWARD_SECRET_KEY."]
+        )
     if not (path := data / "secret.key").exists():
-        path.touch(0o600)
-        path.write_text(secrets.token_urlsafe(32))
+        (unfinished := path.with_suffix(".new")).touch(0o600)
+        unfinished.write_text(secrets.token_urlsafe(32))
+        unfinished.replace(path)
     return path.read_text().strip()
 
 
-def cipher_for(key: str) -> Cipher:
-    """Return the cipher with which a secret key encrypts variables and connections."""
-    return Cipher(key, "platform")
-
-
-async def unlock(database: Database, cipher: Cipher) -> None:
-    """Move what ONCEWARD_PREVIOUS_SECRET_KEY encrypted over to `cipher`, and check that it fits.
-
-    Raises:
-        OncewardError: If the database was encrypted with neither key. Nothing is then changed.
-    """
-    previous_key = _key_from_env("ONCEWARD_PREVIOUS_SECRET_KEY")
-    previous = cipher_for(previous_key) if previous_key else None
-
-    def move_and_check(sql: Sql) -> None:
-        if previous:
-            sealed.encrypt_again(sql, previous, cipher)
-        if not cipher.open(access.get_or_set(sql, "seal", cipher.close("seal"))):
-            raise config_error([_WRONG_KEY])
-
-    await database.write(move_and_check)
-    if previous:
-        notice = "The database now uses the new secret key. Remove ONCEWARD_PREVIOUS_SECRET_KEY."
-        print(notice, file=sys.stderr)
+def previous_secret_key() -> str:
+    """Return the secret key that is being replaced, or the empty string if none is."""
+    return _key_from_env("ONCEWARD_PREVIOUS_SECRET_KEY")
 
 
 async def admin_key_hash(database: Database) -> str:

@@ -32,8 +32,8 @@ from onceward.platform.sandboxes.base import Sandbox
 from onceward.runtime.runtime import Runtime
 from onceward.server.access.people import People
 from onceward.server.app import Service
+from onceward.server.listening import TIME_TO_DRAIN
 from onceward.server.logs import Logs
-from onceward.server.serve import TIME_TO_DRAIN
 from onceward.store.database import Database
 from onceward.workspace.archive import Archive
 
@@ -112,6 +112,7 @@ class Release:
 
     async def stop(self) -> None:
         """Wait up to `TIME_TO_DRAIN` seconds for running requests, and then shut down."""
+        self._service.runtime.internal.worker.stop_taking()  # That work is for the next release.
         self.end_streams()
         with suppress(TimeoutError):
             async with asyncio.timeout(TIME_TO_DRAIN):

@@ -22,8 +22,8 @@ from onceward.platform.store.schema import PLATFORM
 from onceward.platform.supervisor import Supervisor
 from onceward.server.access.limits import Capacity
 from onceward.server.access.logins import Logins
+from onceward.server.listening import listen, url_of
 from onceward.server.routes.console import console_routes
-from onceward.server.serve import listen, url_of
 from onceward.server.site import site
 from onceward.store.connect import open_database
 
@@ -48,7 +48,7 @@ async def serve(
             secret = keys.secret_key(data)
             resources = PlatformResources(database, sandbox, data, url, secret, libraries)
             supervisor = Supervisor(resources)
-            await keys.unlock(database, supervisor.cipher)
+            await _unlock(supervisor)
             key_check = Authorizer(database, await keys.admin_key_hash(database)).admits
             routes = release_routes(supervisor), access_routes(supervisor)
             ping = partial(database.read, lambda sql: sql.one("SELECT 1"))
@@ -66,6 +66,15 @@ async def serve(
                 await supervisor.close()
         finally:
             await database.close()
+
+
+async def _unlock(supervisor: Supervisor) -> None:
+    """Check the secret key, after moving the database over from any previous one."""
+    previous_key = keys.previous_secret_key()
+    await supervisor.database.write(lambda sql: supervisor.vault.unlock(sql, previous_key))
+    if previous_key:
+        notice = "The database now uses the new secret key. Remove ONCEWARD_PREVIOUS_SECRET_KEY."
+        print(notice, file=sys.stderr)
 
 
 @contextmanager

@@ -8,21 +8,19 @@ import asyncio
 import logging
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
-
-import orjson
+from typing import Any, Generic, TypeVar
 
 from onceward._base.json_values import Json
 from onceward._base.retry import backoff
-from onceward.agents.providers import connection_variables
 from onceward.errors import OncewardError, config_error
-from onceward.platform.keys import cipher_for
+from onceward.platform.connections import GrantedConnections
 from onceward.platform.release import PlatformResources, Release
 from onceward.platform.sandbox_keeper import MAX_BACK_OFF
-from onceward.platform.store import access, apps
+from onceward.platform.store import apps
 from onceward.platform.store.apps import Environment
+from onceward.platform.vault import Vault
 from onceward.server.logs import Logs
 from onceward.store.database import Sql
 from onceward.workspace.archive import Archive
@@ -52,36 +50,50 @@ class EnvironmentState:
     """Held while the environment's release is being changed."""
 
 
+@dataclass(frozen=True)
+class Plan(Generic[T]):
+    """A release to start, and how to store it once it is healthy."""
+
+    archive: Archive
+    variables: Mapping[str, str]
+    commit: Callable[[Sql, str], T]
+    """Is called in a transaction, with the new release's id."""
+
+
 class Supervisor:
     """Starts, replaces and stops the releases of all environments in this process."""
 
     def __init__(self, resources: PlatformResources) -> None:
         self.database = resources.database
-        self.cipher = cipher_for(resources.secret)
+        self.vault = Vault(resources.secret)
+        self.connections = GrantedConnections(self.database, self.vault)
         self.states: defaultdict[tuple[str, str], EnvironmentState] = defaultdict(EnvironmentState)
         """The state of each environment, by app id and environment name."""
         self._resources = resources
-        self._connections: defaultdict[str, dict[str, str]] = defaultdict(dict)
         self._starts = asyncio.Semaphore(STARTS_AT_ONCE)
         self._tasks: set[asyncio.Task[Any]] = set()
 
-    async def release(
-        self,
-        app: str,
-        name: str,
-        archive: Archive,
-        variables: Mapping[str, str],
-        commit: Callable[[Sql, str], T],
-    ) -> T:
+    async def release(self, app: str, name: str, plan: Callable[[], Awaitable[Plan[T]]]) -> T:
         """Start a release for the environment `name`, and move traffic to it once it is healthy.
 
-        Before traffic moves, `commit` is called in a transaction to store the new release's id, and
-        its result is returned. If the start or the commit fails, the old release keeps serving.
-        Cancelling the caller does not interrupt the change.
+        `plan` is called once the environment's earlier changes have ended. Its `commit` is called
+        before traffic moves, and that result is returned. If the start or the commit fails, the old
+        release keeps serving. Cancelling the caller does not interrupt the change.
         """
-        return await asyncio.shield(
-            self._spawn(self._release(app, name, archive, variables, commit))
-        )
+        return await asyncio.shield(self._spawn(self._release(app, name, plan)))
+
+    async def stop(self, app: str, name: str | None = None) -> None:
+        """Stop an environment, or all of an app's, once the changes in progress have ended."""
+        stored = await self.database.read(lambda sql: apps.environments(sql, app))
+        every = {*(each.name for each in stored), *(key[1] for key in self.states if key[0] == app)}
+        stopping = [self._spawn(self._stop(app, each)) for each in ([name] if name else every)]
+        await asyncio.shield(asyncio.gather(*stopping))
+
+    def forget_logs(self, app: str) -> None:
+        """Erase the log entries that this process holds of an app."""
+        for (owner, _), state in self.states.items():
+            if owner == app:
+                state.logs.forget(lambda _: True)
 
     async def version(self, wanted: Environment) -> tuple[Archive, dict[str, str]]:
         """Return the archive and the decrypted variables that an environment is to run with."""
@@ -90,7 +102,7 @@ class Supervisor:
             found := await self.database.read(lambda sql: apps.version(sql, wanted.app, number))
         ):
             raise config_error([f"{wanted.app} has no version {number}."])
-        variables = orjson.loads(self.cipher.open(wanted.variables or found[1]) or "")
+        variables = self.vault.decrypt(wanted.variables or found[1])
         return await asyncio.to_thread(Archive, found[0]), variables
 
     async def follow(self, app: str, name: str) -> EnvironmentState:
@@ -101,9 +113,7 @@ class Supervisor:
         async with (state := self.states[app, name]).lock:
             desired = await self.database.read(lambda sql: apps.environment(sql, app, name))
             if not desired or not desired.release:
-                if state.release:
-                    state.logs.note("platform", "WARNING", "The environment has been stopped.")
-                await self._swap(state, None, None)
+                await self._end_release(state)
             elif desired.release != state.release_id and _now() >= state.retry_at:
                 try:
                     release = await self._start_release(app, name, *await self.version(desired))
@@ -140,7 +150,7 @@ class Supervisor:
         """Poll the database and follow every change in the desired state, until cancelled."""
         while True:
             try:
-                await self.refresh_connections()
+                await self.connections.refresh()
                 desired = {
                     (e.app, e.name): e.release for e in await self.database.read(apps.environments)
                 }
@@ -152,18 +162,6 @@ class Supervisor:
                     if desired.get(key) != state.release_id and not state.lock.locked():
                         self._spawn(self.follow(*key))
             await asyncio.sleep(INTERVAL)
-
-    async def refresh_connections(self) -> None:
-        """Reload the granted connections, in place, so that running releases see the change."""
-        granted: defaultdict[str, dict[str, str]] = defaultdict(dict)
-        for app, name, encrypted in await self.database.read(access.grants):
-            # The URL is set even when it is empty. Otherwise an app could supply a URL of its own
-            # and have the operator's key sent there.
-            key, url = orjson.loads(self.cipher.open(encrypted) or "")
-            granted[app] |= dict(zip(connection_variables(name), (key, url or ""), strict=True))
-        for app in {*granted, *self._connections}:
-            self._connections[app].clear()
-            self._connections[app].update(granted[app])
 
     def end_streams(self) -> None:
         """End all streams, which would otherwise keep the server from shutting down."""
@@ -178,22 +176,13 @@ class Supervisor:
             await asyncio.wait(self._tasks)
         await asyncio.gather(*(self._swap(state, None, None) for state in self.states.values()))
 
-    async def _release(
-        self,
-        app: str,
-        name: str,
-        archive: Archive,
-        variables: Mapping[str, str],
-        commit: Callable[[Sql, str], T],
-    ) -> T:
+    async def _release(self, app: str, name: str, plan: Callable[[], Awaitable[Plan[T]]]) -> T:
         async with (state := self.states[app, name]).lock:
-            release, id = (
-                await self._start_release(app, name, archive, variables),
-                secrets.token_hex(8),
-            )
+            planned, id = await plan(), secrets.token_hex(8)
+            release = await self._start_release(app, name, planned.archive, planned.variables)
             try:
                 committed, desired = await self.database.write(
-                    lambda sql: (commit(sql, id), apps.environment(sql, app, name))
+                    lambda sql: (planned.commit(sql, id), apps.environment(sql, app, name))
                 )
             except BaseException:
                 await release.stop()
@@ -203,13 +192,23 @@ class Supervisor:
             self._swap(state, release, id)
             return committed
 
+    async def _stop(self, app: str, name: str) -> None:
+        async with (state := self.states[app, name]).lock:
+            await self.database.write(lambda sql: apps.stop(sql, app, name))
+            await self._end_release(state)
+
+    async def _end_release(self, state: EnvironmentState) -> None:
+        if state.release:
+            state.logs.note("platform", "WARNING", "The environment has been stopped.")
+        await self._swap(state, None, None)
+
     async def _start_release(
         self, app: str, name: str, archive: Archive, variables: Mapping[str, str]
     ) -> Release:
         release = Release(self._resources, app, name, logs := self.states[app, name].logs)
         try:
             async with self._starts:
-                await release.start(archive, variables, self._connections[app])
+                await release.start(archive, variables, self.connections.variables_of(app))
         except OncewardError as error:
             logs.note("platform", "ERROR", error.message)
             raise

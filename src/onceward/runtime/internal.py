@@ -6,15 +6,16 @@ translates: it never appends to a journal itself.
 
 from collections.abc import AsyncGenerator, Collection, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 
 from onceward._base.encryption import Cipher
 from onceward._base.json_values import Json, plain
 from onceward.context import CallContext, TurnContext
 from onceward.errors import input_error
 from onceward.ledger import audit, effects
-from onceward.ledger.records import effect_record, effect_view
+from onceward.ledger.records import effect_record, effect_summary, effect_view
 from onceward.ledger.worker import Worker
-from onceward.results import AuditEntry, EffectView
+from onceward.results import AuditEntry, EffectView, Result
 from onceward.runtime.run_queue import RunQueue
 from onceward.runtime.session_search import SessionSearch
 from onceward.session import events, listings
@@ -26,6 +27,9 @@ from onceward.store.paging import Cursor
 from onceward.store.tokens import SealedTokens
 from onceward.tracing import Tracing
 from onceward.turn.engine import Engine
+from onceward.turn.notices import add_notices, notice_of
+from onceward.turn.open_session import request_key
+from onceward.turn.result import Draft
 from onceward.turn.start import check_bindings, ids_in_context
 from onceward.validate import check_name
 
@@ -105,6 +109,22 @@ class InternalCalls:
             lambda q: effects.in_session(q, session.uid, ledger.now())
         )
         return [effect_view(row, ledger) for row in rows]
+
+    async def with_actions(
+        self, result: Result, session_uid: str, user_id: str | None
+    ) -> Result | None:
+        """Add to a result the actions that its request started. Return None if there are none."""
+        ledger, ids = self._engine.ledger, (result.session_id, result.request_id)
+        key = request_key(self.definition, effects.owner_of(user_id, session_uid), *ids)
+        if not (
+            rows := await ledger.database.read(lambda q: effects.of_request(q, key, ledger.now()))
+        ):
+            return None
+        draft = replace(
+            Draft.replay_of(result), effects=list(map(effect_summary, rows)), replayed=False
+        )
+        add_notices(draft, [notice_of(row, is_earlier=False) for row in rows], after_reply=False)
+        return draft.finish(*ids)
 
     async def action_records(self, session_id: str) -> list[Json]:
         """Return a session's actions as staff see them, each with its `lastMove`."""

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from onceward.sandbox import protocol
 from onceward.sandbox.server import SandboxServer
-from onceward.server import serve
+from onceward.server import listening
 from onceward.server.access.middleware import AuthMiddleware, FixedKey
 
 
@@ -20,7 +20,7 @@ def _listener(address: str) -> socket.socket:
     """Listen on `address`, which is the absolute path of a Unix socket or `HOST:PORT`."""
     if not address.startswith("/"):
         host, _, port = address.rpartition(":")
-        return serve.bound(host, int(port))
+        return listening.bound(host, int(port))
     threading.Thread(target=_exit_with_platform, daemon=True).start()
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(address)
@@ -42,7 +42,7 @@ async def _serve(scratch: Path) -> None:
     protected = AuthMiddleware(server.app, FixedKey(os.environ.pop(protocol.KEY)))
     try:
         async with server.running():
-            await serve.listen(protected, _listener(os.environ[protocol.LISTEN]))
+            await listening.listen(protected, _listener(os.environ[protocol.LISTEN]))
     finally:
         await server.executor.close()
 

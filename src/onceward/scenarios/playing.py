@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from onceward._base.json_values import Json, dumps
 from onceward.definition.specs import Model
 from onceward.errors import ErrorCode, OncewardError
+from onceward.ledger.moves import NOT_DONE
 from onceward.result_text import words_of
 from onceward.results import EffectRecord, Result, Selection, StreamEvent
 from onceward.runtime.conversation import Calls
@@ -21,7 +22,7 @@ from onceward.scenarios.simulated_user import SimulatedUser
 
 Stream = Calls[AsyncGenerator[StreamEvent, None]]
 
-_DID_NOT_HAPPEN = ("proposed", "declined", "expired", "cancelled", "failed")
+_DID_NOT_HAPPEN = ("proposed", *NOT_DONE)
 _MODEL_FAILURES = (
     ErrorCode.MODEL_NOT_CONFIGURED,
     ErrorCode.MODEL_UNAVAILABLE,

@@ -17,6 +17,7 @@ from onceward.server.execute.routes import execute_routes
 from onceward.server.inbox_stream import InboxStream
 from onceward.server.logs import Logs
 from onceward.server.metrics import Metrics
+from onceward.server.routes.about import about_routes
 from onceward.server.routes.access import access_routes
 from onceward.server.routes.admin import hand_offs, operator_routes
 from onceward.server.routes.ag_ui import ag_ui_routes
@@ -66,6 +67,7 @@ class Service:
             execute_routes(runtime, async_runs),
             openai_routes(runtime),
             ag_ui_routes(runtime),
+            about_routes(runtime),
             operator_routes(runtime, self.logs),
             effect_routes(runtime.ledger),
             audit_routes(runtime.ledger),

@@ -15,13 +15,14 @@ from onceward.server.access.limits import Capacity
 from onceward.server.access.people import People
 from onceward.server.access.principals import ADMINS, STAFF, admits
 from onceward.server.inbox_stream import InboxStream
+from onceward.server.listening import listen, url_of
 from onceward.server.metrics import Metrics
 from onceward.server.routes.access import access_routes
 from onceward.server.routes.audit import audit_routes
 from onceward.server.routes.console import console_routes
 from onceward.server.routes.effects import effect_routes
 from onceward.server.routes.inbox import inbox_routes
-from onceward.server.serve import api_key, behind_key, listen, url_of
+from onceward.server.serve import api_key, behind_key
 from onceward.server.site import site
 from onceward.server.wire import NameInPath, Who
 

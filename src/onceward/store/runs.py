@@ -82,13 +82,16 @@ def note_sync(
     reply: str | None,
     lease_ms: int,
 ) -> None:
-    """Store the status of a `sync` run, if the session with these ids exists."""
+    """Store the status of a `sync` run, if the session with these ids exists.
+
+    A repeat of the request does not replace a success, unless it is one too.
+    """
     sql.change(
         f"""INSERT INTO onceward_runs AS r SELECT :id, :app, :environment, uid, 0,
             :request, NULL, :status, :reply, 0, NOW_MS + :ms, 0, 'sync', NULL, 0
         FROM ({_SESSION}) found WHERE 1 = 1
         ON CONFLICT (id) DO UPDATE SET status = :status, reply = :reply, lease_until = NOW_MS + :ms
-        WHERE r.kind = 'sync'""",
+        WHERE r.kind = 'sync' AND (r.status <> 'success' OR :status = 'success')""",
         id=id,
         session_id=ids[0],
         user=ids[1] or "",

@@ -1,6 +1,5 @@
 """A Python function as a tool. Its annotations and docstring give the schema."""
 
-import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import Future
@@ -16,7 +15,7 @@ from pydantic_core import to_json
 
 from onceward._base.json_values import Json, unsafe_integers
 from onceward._base.schemas import Problem, pointer
-from onceward._base.threads import in_thread
+from onceward._base.threads import despite_cancellation, in_thread
 from onceward.definition.specs import Parsed
 from onceward.errors import ToolError, ToolFault
 from onceward.tools import arguments as validated
@@ -109,7 +108,9 @@ class PythonFunction:
         """Call the function with these Python values as they are, by its parameters' names."""
         call = self._call_with(named)
         result = (
-            call() if inspect.iscoroutinefunction(self.function) else await _run_in_thread(call)
+            call()
+            if inspect.iscoroutinefunction(self.function)
+            else await despite_cancellation(in_thread(call))
         )
         return await _finished(result)
 
@@ -178,25 +179,15 @@ class PythonFunction:
         }
 
 
-async def _run_in_thread(call: Callable[[], Any]) -> Any:
-    """Run a call in a thread, and wait for it even if this task is cancelled.
-
-    A thread cannot be stopped. The task therefore outlasts a timeout too, and ends with the late
-    result, which the ledger can then record.
-    """
-    thread = in_thread(call)
-    try:
-        return await asyncio.shield(thread)
-    except asyncio.CancelledError:
-        return await thread
-
-
 async def _finished(result: Any) -> Any:
     """Await or exhaust a lazy result, since a coroutine or generator does nothing until then."""
     while inspect.isawaitable(result) or isinstance(result, Future):
-        result = await (_run_in_thread(result.result) if isinstance(result, Future) else result)
+        if isinstance(result, Future):
+            result = despite_cancellation(in_thread(result.result))
+        result = await result
     if isinstance(result, Iterator):
-        items = await _run_in_thread(partial(list, islice(result, MAX_YIELDS + 1)))
+        first = islice(result, MAX_YIELDS + 1)
+        items = await despite_cancellation(in_thread(lambda: list(first)))
     elif isinstance(result, AsyncIterator):
         items = []
         async for item in result:

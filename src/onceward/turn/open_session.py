@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from onceward._base.json_values import digest
+from onceward.definition.specs import Definition
 from onceward.ledger import effects, transitions
 from onceward.ledger.effects import EffectRow
 from onceward.session import sessions
@@ -47,11 +48,15 @@ class OpenSession:
             save_request(sql, self.journal.lease.uid, self.request_key, row)
 
 
+def request_key(definition: Definition, owner: str, session_id: str, request_id: str) -> str:
+    """Return what identifies a request on the effects that it starts."""
+    return digest((definition.app_id, definition.environment), owner, session_id, request_id)
+
+
 def open_session(engine: Engine, request: Request, sql: Sql, journal: Journal) -> OpenSession:
     now, uid, state = engine.now(), journal.lease.uid, journal.state
     owner = effects.owner_of(request.user_id, uid)
-    app = engine.definition.app_id, engine.definition.environment
-    key = digest(app, owner, request.session_id, request.id)
+    key = request_key(engine.definition, owner, request.session_id, request.id)
     rows = effects.outstanding(sql, owner, now)
     if overdue := list(filter(_has_unmarked_news, rows)):
         for each in overdue:

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 from onceward._base.distribution import FULL, SLIM
 from onceward.errors import config_error
-from onceward.workspace.archive import Archive
+from onceward.workspace.archive import MAX_UNPACKED, Archive
 
 FILE = "requirements.txt"
 
@@ -58,8 +58,8 @@ def _dependencies_of(name: str, wheel: bytes) -> list[str]:
     """Return the `Requires-Dist` entries of a wheel, after checking its unpacked size."""
     try:
         with zipfile.ZipFile(io.BytesIO(wheel)) as files:
-            if sum(each.file_size for each in files.infolist()) > 500 * 2**20:
-                raise config_error([f"lib/{name} unpacks to more than 500 MB."])
+            if sum(each.file_size for each in files.infolist()) > MAX_UNPACKED:
+                raise config_error([f"lib/{name} unpacks to more than {MAX_UNPACKED >> 20} MB."])
             found = [files.read(n) for n in files.namelist() if n.endswith(".dist-info/METADATA")]
     except zipfile.BadZipFile:
         raise config_error([f"lib/{name} is not a wheel."]) from None

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, HTTPException
 from pydantic import Field, HttpUrl
 
-from onceward._base.json_values import Json, dumps
+from onceward._base.json_values import Json
 from onceward.platform.api.releases import IdInPath, Line, now
 from onceward.platform.store import access, apps
 from onceward.platform.supervisor import Supervisor
@@ -56,11 +56,11 @@ def access_routes(supervisor: Supervisor) -> APIRouter:
     @routes.put("/connections/{name}", status_code=204, **admits())
     async def put_connection(name: NameInPath, body: Connection) -> None:
         """Store a provider's key under a name. Requires the admin key."""
-        encrypted = supervisor.cipher.close(
-            dumps([body.api_key, body.base_url and str(body.base_url)])
+        secret = [body.api_key, body.base_url and str(body.base_url)]
+        await database.write(
+            lambda sql: access.put_connection(sql, name, supervisor.vault.encrypt(sql, secret))
         )
-        await database.write(lambda sql: access.put_connection(sql, name, encrypted))
-        await supervisor.refresh_connections()
+        await supervisor.connections.refresh()
 
     @routes.delete("/connections/{name}", status_code=204, **admits())
     async def delete_connection(name: NameInPath) -> None:
@@ -68,14 +68,14 @@ def access_routes(supervisor: Supervisor) -> APIRouter:
         _require_found(
             await database.write(lambda sql: access.delete_connection(sql, name)), "connection"
         )
-        await supervisor.refresh_connections()
+        await supervisor.connections.refresh()
 
     @routes.put("/apps/{app_id}/connections/{name}", status_code=204, **admits())
     async def grant(app_id: IdInPath, name: NameInPath) -> None:
         """Let an app's models use a connection. Requires the admin key."""
         _require_found(name in await database.read(access.connections), "connection")
         await database.write(lambda sql: access.grant(sql, name, _existing_app(sql, app_id)))
-        await supervisor.refresh_connections()
+        await supervisor.connections.refresh()
 
     @routes.delete("/apps/{app_id}/connections/{name}", status_code=204, **admits())
     async def withdraw(app_id: IdInPath, name: NameInPath) -> None:
@@ -83,7 +83,7 @@ def access_routes(supervisor: Supervisor) -> APIRouter:
         _require_found(
             await database.write(lambda sql: access.withdraw(sql, name, app_id)), "grant"
         )
-        await supervisor.refresh_connections()
+        await supervisor.connections.refresh()
 
     return routes
 

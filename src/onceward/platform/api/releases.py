@@ -9,12 +9,12 @@ from fastapi import APIRouter, Form, HTTPException, Path, Request, Response, Upl
 from pydantic import Field, TypeAdapter, ValidationError
 
 from onceward._base.clock import clock_from
-from onceward._base.json_values import Json, digest, dumps
+from onceward._base.json_values import Json, digest
 from onceward.platform.api.authorization import app_of_key, check_access
 from onceward.platform.api.gateway import NAME, ForwardedResponse
 from onceward.platform.store import access, apps
 from onceward.platform.store.apps import Environment
-from onceward.platform.supervisor import Supervisor
+from onceward.platform.supervisor import Plan, Supervisor
 from onceward.server import wire
 from onceward.server.access.principals import admits
 from onceward.server.execute.bodies import Execution
@@ -84,21 +84,24 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
             raise HTTPException(404, f"{app_id} has no environment {name!r}.")
         return found
 
-    async def move(wanted: Environment) -> Json:
-        """Start a release for `wanted`, store `wanted` if it starts, and return the status."""
+    async def planned(
+        before: Environment | None, wanted: Environment, variables: dict[str, str] | None = None
+    ) -> Plan[Environment]:
+        """Plan the move from `before` to `wanted`. Any `variables` replace those of `wanted`."""
 
         def commit(sql: Sql, release: str) -> Environment:
-            apps.put_environment(sql, moved := wanted._replace(release=release))
+            app_id, name = wanted.app, wanted.name
+            if not apps.lock(sql, app_id) or apps.environment(sql, app_id, name) != before:
+                message = f"Another request changed {name} meanwhile, so this one changed nothing."
+                raise HTTPException(409, message)
+            moved = wanted._replace(release=release)
+            if variables is not None:
+                moved = moved._replace(variables=supervisor.vault.encrypt(sql, variables))
+            apps.put_environment(sql, moved)
             return moved
 
-        version = await supervisor.version(wanted)
-        return supervisor.status_of(
-            await supervisor.release(wanted.app, wanted.name, *version, commit)
-        )
-
-    async def stop(app_id: str, name: str | None = None) -> None:
-        names = await database.write(lambda sql: apps.stop(sql, app_id, name))
-        await asyncio.gather(*(supervisor.follow(app_id, each) for each in names))
+        archive, kept = await supervisor.version(wanted)
+        return Plan(archive, kept if variables is None else variables, commit)
 
     @routes.post("/deploy/", max_body_size=MAX_PACKED + wire.MAX_BODY, **admits())
     async def deploy(
@@ -117,7 +120,7 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
 
         def commit(sql: Sql, release: str) -> tuple[Environment, str | None]:
             number = apps.add_version(
-                sql, app_id, checked, supervisor.cipher.close(dumps(given)), description, now()
+                sql, app_id, checked, supervisor.vault.encrypt(sql, given), description, now()
             )
             draft = apps.environment(sql, app_id, DRAFT) or Environment(app_id, DRAFT)
             draft = draft._replace(
@@ -128,7 +131,10 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
                 return draft, None
             return draft, access.add_key(sql, app_id, "first", now())["key"]
 
-        draft, key = await supervisor.release(app_id, DRAFT, checked, given, commit)
+        async def plan() -> Plan[tuple[Environment, str | None]]:
+            return Plan(checked, given, commit)
+
+        draft, key = await supervisor.release(app_id, DRAFT, plan)
         status = supervisor.status_of(draft)
         return {
             "appId": app_id,
@@ -153,13 +159,15 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
                     409, f"Settle the app's {count} open effects before it is purged."
                 )
 
+        def purge(sql: Sql) -> None:
+            apps.purge(sql, app_id)
+            check_settled(sql)
+
         await database.read(check_settled)
-        await stop(app_id)
+        await supervisor.stop(app_id)
         if body.purge:
-            await database.read(check_settled)
-            await database.write(lambda sql: apps.purge(sql, app_id), bulk=True)
-            for key in [key for key in supervisor.states if key[0] == app_id]:
-                del supervisor.states[key]
+            await database.write(purge, bulk=True)
+            supervisor.forget_logs(app_id)
         return {"appId": app_id, "purged": body.purge}
 
     @routes.post("/execute/", response_model=Json, responses=STREAMS, **admits())
@@ -211,33 +219,39 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
     @routes.put(environment_path, **admits())
     async def publish(app_id: IdInPath, name: IdInPath, body: Publication) -> Json:
         """Create or update an environment. Traffic moves once the version has started."""
-        number = body.version or await newest(app_id)
-        wanted = await stored(app_id, name) or Environment(app_id, name)
-        if wanted.versions[-1:] != (number,):
-            wanted = wanted._replace(versions=(*wanted.versions, number))
-        if body.variables is not None:
-            wanted = wanted._replace(variables=supervisor.cipher.close(dumps(body.variables)))
-        if body.overrides:
-            variables = (await supervisor.version(wanted))[1] | body.overrides
-            wanted = wanted._replace(variables=supervisor.cipher.close(dumps(variables)))
-        if body.description is not None:
-            wanted = wanted._replace(description=body.description)
-        return await move(wanted)
+
+        async def plan() -> Plan[Environment]:
+            number, variables = body.version or await newest(app_id), body.variables
+            wanted = (before := await stored(app_id, name)) or Environment(app_id, name)
+            if wanted.versions[-1:] != (number,):
+                wanted = wanted._replace(versions=(*wanted.versions, number))
+            if body.description is not None:
+                wanted = wanted._replace(description=body.description)
+            if body.overrides:
+                base = (await supervisor.version(wanted))[1] if variables is None else variables
+                variables = base | body.overrides
+            return await planned(before, wanted, variables)
+
+        return supervisor.status_of(await supervisor.release(app_id, name, plan))
 
     @routes.delete(environment_path, status_code=204, **admits())
     async def stop_environment(app_id: IdInPath, name: IdInPath) -> None:
         """Stop an environment. Its data is kept."""
-        await stop(app_id, (await existing(app_id, name)).name)
+        await supervisor.stop(app_id, (await existing(app_id, name)).name)
 
     @routes.post(f"{environment_path}/rollback", **admits())
     async def rollback(app_id: IdInPath, name: IdInPath, body: Rollback | None = None) -> Json:
         """Return an environment to its previous version, or to the version given."""
-        history = (found := await existing(app_id, name)).versions[:-1]
-        if body and (number := body.version):
-            history = (*(each for each in history if each < number), number)
-        if not history:
-            raise HTTPException(409, f"{name} has had no earlier version.")
-        return await move(found._replace(versions=history))
+
+        async def plan() -> Plan[Environment]:
+            history = (found := await existing(app_id, name)).versions[:-1]
+            if body and (number := body.version):
+                history = (*(each for each in history if each < number), number)
+            if not history:
+                raise HTTPException(409, f"{name} has had no earlier version.")
+            return await planned(found, found._replace(versions=history))
+
+        return supervisor.status_of(await supervisor.release(app_id, name, plan))
 
     @routes.get(f"{environment_path}/logs", **admits())
     async def logs(app_id: IdInPath, name: IdInPath) -> list[Json]:

@@ -17,10 +17,10 @@ def new_key() -> str:
 
 
 def get_or_set(sql: Sql, name: str, value: str) -> str:
-    """Return the value of the setting `name`, first storing `value` if the setting has none."""
-    statement = "INSERT INTO onceward_settings VALUES (:name, :value) ON CONFLICT DO NOTHING"
-    sql.change(statement, name=name, value=value)
-    return str(sql.all("SELECT value FROM onceward_settings WHERE name = :name", name=name)[0][0])
+    """Lock the setting `name` and return its value, first storing `value` if it has none."""
+    statement = """INSERT INTO onceward_settings AS s VALUES (:name, :value)
+        ON CONFLICT (name) DO UPDATE SET value = s.value RETURNING value"""
+    return str(sql.all(statement, name=name, value=value)[0][0])
 
 
 def add_key(sql: Sql, app: str, label: str, now: int) -> Json:

@@ -124,11 +124,16 @@ def put_environment(sql: Sql, desired: Environment) -> None:
     )
 
 
-def stop(sql: Sql, app: str, name: str | None) -> list[str]:
-    """Mark one environment of an app as stopped, or all if `name` is None. Return their names."""
-    only = "AND name = :name" * bool(name)
-    statement = f"UPDATE onceward_environments SET release = NULL WHERE app = :id {only}"
-    return [each for (each,) in sql.all(f"{statement} RETURNING name", id=app, name=name)]
+def lock(sql: Sql, app: str) -> bool:
+    """Make other changes of an app's environments wait. Return False if there is no such app."""
+    return bool(sql.change("UPDATE onceward_apps SET newest = newest WHERE id = :id", id=app))
+
+
+def stop(sql: Sql, app: str, name: str) -> None:
+    """Mark an environment as stopped."""
+    lock(sql, app)
+    statement = "UPDATE onceward_environments SET release = NULL WHERE app = :id AND name = :name"
+    sql.change(statement, id=app, name=name)
 
 
 def count_open_effects(sql: Sql, app: str) -> int:
@@ -138,7 +143,12 @@ def count_open_effects(sql: Sql, app: str) -> int:
 
 
 def purge(sql: Sql, app: str) -> None:
-    """Delete an app with its versions, environments, keys, grants and runtime data."""
+    """Delete an app with its versions, environments, keys, grants and runtime data.
+
+    An open effect is left, even one that another replica claims meanwhile. The caller must count
+    them afterwards, and roll back if there is one.
+    """
     for table in _RUNTIME_TABLES:
-        sql.change(f"DELETE FROM onceward_{table} WHERE app = :id", id=app)
+        only = f"AND NOT {state_in(OPEN)}" * (table == "ledger")
+        sql.change(f"DELETE FROM onceward_{table} WHERE app = :id {only}", id=app)
     sql.change("DELETE FROM onceward_apps WHERE id = :id", id=app)

@@ -10,10 +10,8 @@ from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 
-import aiohttp
 import orjson
 
-from onceward._base import http_pool
 from onceward._base.json_values import Json, dumps, plain
 from onceward._base.logs import log
 from onceward._base.retry import backoff
@@ -22,17 +20,20 @@ from onceward.ledger.worker import Job
 from onceward.runtime.runtime import Runtime
 from onceward.server.access.limits import too_many
 from onceward.server.access.principals import Principal
-from onceward.server.execute.callbacks import CallbackVault
-from onceward.server.execute.runs import Run, new_run_id, status_for
+from onceward.server.execute.callbacks import CallbackVault, deliver
+from onceward.server.execute.runs import Run, new_run_id, status_for, status_of, stored_session
 from onceward.store.runs import NewRun, RunRow
 from onceward.turn.cancellation import timed_out
 
 MAX_ATTEMPTS = 6
-CALLBACK_TIMEOUT = 10.0
 _TRANSIENT_ERRORS = (
     ErrorCode.SESSION_BUSY,
     ErrorCode.SESSION_LEASE_LOST,
     ErrorCode.SESSION_STORE_UNAVAILABLE,
+)
+_UNREADABLE_TOKEN = (
+    "The call's token was encrypted with a key that this process lacks. "
+    "Give every server and worker the same ONCEWARD_API_KEY, and make the call again."
 )
 
 
@@ -71,9 +72,7 @@ class AsyncRuns:
         found = await internal.find_session(session_id, user_id or "")
         if method == "chat":  # The message is stored before its turn runs.
             given["message"] = await internal.screen_message(session_id, user_id, given["message"])
-        uid = (
-            found.uid if found and found.seq else await internal.ensure_session(session_id, user_id)
-        )
+        uid = await stored_session(self._runtime, session_id, user_id, found)
         run = Run(
             method, given, {"sessionId": session_id, "userId": user_id, "runId": run_id}, False
         )
@@ -125,7 +124,9 @@ class AsyncRuns:
         if row.is_stopped:
             return run.refused(timed_out())
         if row.token:
-            run.arguments["auth"] = {"token": self._vault.cipher.open(row.token)}
+            if not (token := self._vault.cipher.open(row.token)):
+                return run.refused(OncewardError(ErrorCode.AUTH_REQUIRED, _UNREADABLE_TOKEN))
+            run.arguments["auth"] = {"token": token}
         reply = await (
             self._unless_stopped(run) if row.kind == "call" else run.whole(self._runtime)
         )
@@ -148,34 +149,12 @@ class AsyncRuns:
 
     async def _call_back(self, row: RunRow) -> bool:
         """Try to deliver a callback. Return True if it arrived or no attempts are left."""
-        if not (callback := self._vault.decrypt(row.callback or "")):
+        if callback := self._vault.decrypt(row.callback or ""):
+            reason = await deliver(callback, await status_of(self._runtime, row))
+        else:
+            reason = "it was encrypted with a key that this server lacks"
+        if reason:
             log.warning(
-                "The callback for %s was encrypted with a key that this server lacks.", row.id
+                "Callback %d of %d for %s failed: %s", row.attempts, MAX_ATTEMPTS, row.id, reason
             )
-            return row.attempts >= MAX_ATTEMPTS
-        try:
-            token = {"authorization": f"Bearer {callback['token']}"} if callback["token"] else {}
-            async with (await http_pool.client(fresh=True)).post(
-                callback["url"],
-                json=status_of(row),
-                headers=token,
-                allow_redirects=False,
-                timeout=aiohttp.ClientTimeout(CALLBACK_TIMEOUT),
-            ) as response:
-                if response.status < 300:
-                    return True
-                reason = f"the receiver answered {response.status}"
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            reason = type(error).__name__
-        log.warning(
-            "Callback %d of %d for %s failed: %s", row.attempts, MAX_ATTEMPTS, row.id, reason
-        )
-        return row.attempts >= MAX_ATTEMPTS
-
-
-def status_of(row: RunRow) -> Json:
-    """Return the body of a status response, which is also the body of a callback."""
-    status, reply = row.status, orjson.loads(row.reply or "{}")
-    if row.kind == "sync" and not (reply or row.is_leased):  # Its client or its process has gone.
-        status, reply = "failed", Run(**orjson.loads(row.request)).refused(timed_out())
-    return {"runId": row.id, "run": {"id": row.id, "status": status, "kwargs": reply}}
+        return not reason or row.attempts >= MAX_ATTEMPTS

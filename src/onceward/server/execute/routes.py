@@ -14,9 +14,9 @@ from onceward.runtime.runtime import Runtime
 from onceward.server import session_ids, uploads, wire
 from onceward.server.access.customers import check_can_delete, restricted
 from onceward.server.access.principals import CUSTOMERS, STAFF, Principal, admits
-from onceward.server.execute.async_runs import AsyncRuns, status_of
+from onceward.server.execute.async_runs import AsyncRuns
 from onceward.server.execute.bodies import Execution, Identified, Task
-from onceward.server.execute.runs import Run, new_run_id
+from onceward.server.execute.runs import Run, new_run_id, status_of, stored_session
 from onceward.server.streaming import STREAMS, EventStream, Later, frame
 from onceward.server.wire import IdempotencyKey, Name, NameInPath, Who
 from onceward.session.sessions import SessionRow
@@ -46,10 +46,7 @@ def execute_routes(runtime: Runtime, async_runs: AsyncRuns) -> APIRouter:
         }, found
 
     async def ensure_stored(info: Json, found: SessionRow | None) -> str:
-        """Create the session unless it already has events, and return its uid."""
-        if found and found.seq:
-            return found.uid
-        return await internal.ensure_session(info["sessionId"], info["userId"])
+        return await stored_session(runtime, info["sessionId"], info["userId"], found)
 
     @routes.post("/runs/execute", response_model=Json, responses=STREAMS, **admits(*CUSTOMERS))
     async def execute(body: Execution, who: Who, key: IdempotencyKey = None) -> Response:
@@ -122,7 +119,7 @@ def execute_routes(runtime: Runtime, async_runs: AsyncRuns) -> APIRouter:
         """Get the status of a run, and its reply once it has finished."""
         if not (row := await internal.runs.find(run_id, who.user(None))):
             raise HTTPException(404, f"There is no run {run_id!r}.")
-        return status_of(row)
+        return await status_of(runtime, row)
 
     @routes.post("/sessions", **admits(*CUSTOMERS))
     async def open_session(body: Identified, who: Who, key: IdempotencyKey = None) -> Json:

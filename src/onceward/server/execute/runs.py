@@ -5,11 +5,16 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import asdict, dataclass, replace
 
+import orjson
+
 from onceward._base.json_values import Json, digest, dumps
 from onceward.errors import OncewardError
 from onceward.result_text import words_of
 from onceward.results import Result, StreamEvent
 from onceward.runtime.runtime import Runtime
+from onceward.session.sessions import SessionRow
+from onceward.store.runs import RunRow
+from onceward.turn.cancellation import timed_out
 from onceward.turn.result import rejected_call
 
 
@@ -127,3 +132,25 @@ def new_run_id(runtime: Runtime, session_id: str, user_id: str | None, key: str 
 
 def status_for(reply: Json) -> str:
     return "failed" if reply["result"]["error"] else "success"
+
+
+async def status_of(runtime: Runtime, row: RunRow) -> Json:
+    """Return the body of a status response, which is also the body of a callback."""
+    status, reply = row.status, orjson.loads(row.reply or "{}")
+    if row.kind == "sync" and not (reply or row.is_leased):  # Its client or its process has gone.
+        status, reply = "failed", Run(**orjson.loads(row.request)).refused(timed_out())
+    if status == "failed" and not reply["result"]["effects"]:
+        # A run that was cut off gave no result of its own, but may have started an action.
+        info, result = reply["sessionInfo"], Result.model_validate(reply["result"])
+        if told := await runtime.internal.with_actions(result, row.session, info["userId"]):
+            reply |= Run("", {}, info, is_debugged=False).ending(told, [])
+    return {"runId": row.id, "run": {"id": row.id, "status": status, "kwargs": reply}}
+
+
+async def stored_session(
+    runtime: Runtime, session_id: str, user_id: str | None, found: SessionRow | None
+) -> str:
+    """Create a run's session unless the one that was `found` has events, and return its uid."""
+    if found and found.seq:
+        return found.uid
+    return await runtime.internal.ensure_session(session_id, user_id)

@@ -1,4 +1,4 @@
-"""The routes for an app's operators and staff, which the console also uses."""
+"""The routes that list, inspect and erase an app's sessions and memory."""
 
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
@@ -10,7 +10,7 @@ from pydantic import AwareDatetime, Field
 from onceward._base.clock import as_datetime
 from onceward._base.json_values import Json
 from onceward._base.suggestions import unknown_name
-from onceward.definition.specs import LEAD, Definition
+from onceward.definition.specs import Definition
 from onceward.ledger.inbox import MAX_OF_A_KIND
 from onceward.runtime.runtime import Runtime
 from onceward.server import wire
@@ -60,30 +60,6 @@ def operator_routes(runtime: Runtime, logs: Logs) -> APIRouter:
     """Return the routes that inspect and manage an app's sessions and memory."""
     routes, internal = wire.routes(prefix="/v1", tags=["Operator"]), runtime.internal
     definition = internal.definition
-
-    @routes.get("/app", **admits(*STAFF))
-    async def app() -> Json:
-        """Get the app's agents and memory stores, and its definition without secrets."""
-        return _app_summary(definition) | {"config": runtime.get_config()}
-
-    @routes.get("/about", **admits(*CUSTOMERS, *STAFF))
-    async def about() -> Json:
-        """Get what a chat client needs to know: the app's name, and the limits on a message."""
-        files = definition.attachments
-        return {
-            "name": _name_of(definition),
-            "maxMessageLength": MAX_MESSAGE,
-            "maxFiles": files.max_file_count if files.enabled else 0,
-            "maxFileBytes": files.max_file_bytes,
-        }
-
-    @routes.get("/tools", **admits(*CUSTOMERS, *STAFF))
-    async def tools(who: Who) -> list[Json]:
-        """List the tools that are not internal, with the inputs that a model may give."""
-        listed = internal.catalogue()
-        if who.kind == "guest":
-            listed = [e for e in listed if definition.tools[e["name"]].is_open_to_guests]
-        return [e for e in listed if internal.is_offered(e["name"])] if who.is_customer else listed
 
     @routes.get("/sessions", **admits(*CUSTOMERS, *STAFF))
     async def list_sessions(
@@ -188,32 +164,6 @@ async def hand_offs(runtime: Runtime) -> tuple[list[Json], int]:
     return items, total
 
 
-def _name_of(definition: Definition) -> str:
-    return str(definition.source.get("name") or definition.agent.name)
-
-
-def _app_summary(definition: Definition) -> Json:
-    agents = [
-        {
-            "name": agent.name,
-            "description": agent.description,
-            "isLead": key == LEAD,
-            "isCode": bool(agent.respond),
-            "tools": agent.tools,
-        }
-        for key, agent in definition.agents.items()
-    ]
-    return {
-        "id": definition.app_id,
-        "name": _name_of(definition),
-        "environment": definition.environment,
-        "presentation": definition.presentation,
-        "agents": agents,
-        "stores": [{"name": name, "scope": each.scope} for name, each in definition.stores.items()],
-        "takesAttachments": definition.attachments.enabled,
-    }
-
-
 def _session_summary(session: listings.Listed, definition: Definition) -> Json:
     return {
         "id": session.id,
@@ -237,5 +187,5 @@ def _page(
 
     `to_item` turns a row into an item, and `position_of` gives the time and id for a row's cursor.
     """
-    following = "{}:{}".format(*position_of(rows[limit - 1])) if len(rows) > limit else None
+    following = str(Cursor(*position_of(rows[limit - 1]))) if len(rows) > limit else None
     return Page(items=list(map(to_item, rows[:limit])), next=following)
