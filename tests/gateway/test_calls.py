@@ -170,7 +170,8 @@ async def test_a_success_that_breaks_its_schema_still_reaches_the_client(upstrea
     upstream.offer(PAY | {"outputSchema": {"type": "object", "required": ["receipt"]}})
     async with gateway_for(confirm=False).client() as client:
         said = words(await client.call_tool("pay", {"amount": 5}))
-    assert all(each in said for each in ("Paid 5.", "has succeeded.", "Do not repeat it."))
+    assert said.startswith("pay (amount: 5) has succeeded.")
+    assert said.endswith("the tool declares.\nPaid 5.")
 
 
 @pytest.mark.heavy

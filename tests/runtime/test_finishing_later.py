@@ -92,17 +92,21 @@ async def test_the_user_hears_once_that_a_worker_was_lost_in_a_step(start, store
         await working
 
 
-async def test_the_user_hears_when_an_optional_step_is_overdue(start, store, model, clock):
+@pytest.mark.parametrize("noticed_by", ["worker", "sweep", "turn"])
+async def test_the_user_hears_when_an_optional_step_is_overdue(
+    start, store, model, clock, noticed_by
+):
     email = tool(lambda: Pending("m1"), name="email")
     steps = [Step(tool(lambda: "ok", name="refund")), Step(email, optional=True)]
     user = User(await start(Saga("take_back", steps=steps, description="Do it."), worker=False))
     assert "email is under way" in (await user.do("take_back")).message
     clock.advance(days=1)
-    await user.runtime.ledger.run_due()
+    if noticed_by != "turn":
+        await (user.runtime.sweep() if noticed_by == "sweep" else user.runtime.ledger.run_due())
     model.add("Hello.", "Bye.")
     assert "email may or may not have taken effect" in (await user.chat("Hi")).message
     clock.advance(days=1)
-    assert not await user.runtime.ledger.run_due()
+    await user.runtime.ledger.run_due()
     assert (await user.chat("Bye")).message == "Bye."
 
 

@@ -45,6 +45,16 @@ def test_a_key_that_is_used_again_leaves_the_first_runs_status(api):
     assert (run(api, run_id)["status"], states(run(api, run_id))) == ("success", ["succeeded"])
 
 
+def test_a_run_does_not_name_an_action_of_an_earlier_session(api):
+    key = {"idempotency-key": "1"}
+    api.execute("again", paying(1), key, **PAY)
+    identity = execution("again", "")["sessionIdentity"]
+    api.ok("POST", "/sessions/terminate", {"sessionIdentity": identity})
+    api.ok("POST", "/sessions", {"sessionIdentity": identity})
+    run_id = api.execute("again", paying("many"), key, **PAY)["sessionInfo"]["runId"]
+    assert (run(api, run_id)["status"], states(run(api, run_id))) == ("failed", [])
+
+
 def test_a_call_that_is_cancelled_in_its_action(api, folder):
     body = {"userId": "c", "tool": "pay", "arguments": {"amount": 3}}
     with holding(folder, "pay") as until_held:
@@ -71,7 +81,12 @@ def test_a_call_whose_token_the_worker_cannot_read_is_not_made(tmp_path):
     with served(tmp_path, key="", command=["start", SLOW, "--no-worker"]) as api:
         body = {"tool": "pay", "arguments": {"amount": 5}, "auth": {"token": "tok-123456"}}
         run_id = api.ok("POST", "/v1/sessions/t/invoke", body, headers=LATER)["runId"]
-        assert onceward("worker", SLOW, "--once", cwd=tmp_path).returncode == 0
+
+        def has_ended():
+            assert onceward("worker", SLOW, "--once", cwd=tmp_path).returncode == 0
+            return run(api, run_id)["kwargs"]
+
+        eventually(has_ended, 90)
         error = run(api, run_id)["kwargs"]["result"]["error"]
         assert (error["code"], "same ONCEWARD_API_KEY" in error["message"]) == (
             "AUTH_REQUIRED",

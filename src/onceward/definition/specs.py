@@ -166,6 +166,8 @@ class ToolSpec:
     tool's own types read it. A tool that has this also takes times with no offset."""
     as_first_released: Callable[[], list[tuple[str, Json]]] = list
     """Returns each other description and schema that the first release may have given the tool."""
+    was_first_released_as_idempotent: bool = False
+    """The first release ignored `idempotent=False` on a request that declares `idempotency`."""
     admit: Callable[[str | None], None] | None = None
     """Takes the user's token, and raises `OncewardError` if the tool cannot be called now."""
     needs_token: bool = False
@@ -281,11 +283,10 @@ class ToolSpec:
         ]
         if self.review:
             declared.append({"review": self.review.model_dump(mode="json")["when"]})
+        idempotent = self.retry.idempotent or self.was_first_released_as_idempotent
         return {
             digest((self.name, text, self.effect, idempotent), schema, declared, self.target)
             for text, schema in [(self.description, self.input_schema), *self.as_first_released()]
-            # That release ignored `idempotent=False` on a request that declares `idempotency`.
-            for idempotent in {self.retry.idempotent, True}
         }
 
 

@@ -83,7 +83,8 @@ def outcome(
         result.is_error, result.structured_content = True, None
         notes.append("Do not repeat it. Only its result is not in the form that the tool declares.")
     if notes:
-        result.content.append(types.TextContent(text=" ".join([effect.summary, *notes])))
+        note = types.TextContent(text=" ".join([effect.summary, *notes]))
+        result.content.insert(0 if result.is_error else len(result.content), note)
     return result
 
 

@@ -114,6 +114,13 @@ def follow(
     )
 
 
+def sweep(sql: Sql, now: int) -> None:
+    """Have each saga that has succeeded follow its overdue optional steps, as a worker would."""
+    for saga in effects.select(sql, "due_at <= :now AND state = 'succeeded'", now):
+        if saga.is_saga:
+            follow(sql, saga.id, now)
+
+
 def retry(sql: Sql, saga: EffectRow, by: str | None, reason: str | None, now: int) -> None:
     """Acknowledge what halted a partial saga, so that it goes on. Its row must be locked.
 

@@ -1,5 +1,7 @@
 """Reads who an MCP request is from, and its exact arguments."""
 
+from contextlib import suppress
+
 import mcp_types as types
 import orjson
 from mcp import MCPError
@@ -56,8 +58,9 @@ def marked_if_inexact(line: str) -> str:
         match message := orjson.loads(line):
             case {"method": "tools/call", "params": dict(params)}:
                 meta = params["_meta"] if isinstance(params.get("_meta"), dict) else {}
-                params["_meta"] = meta | {_INEXACT_KEY: str(error)}
-                return dumps(message)
+                params |= {"arguments": {}, "_meta": meta | {_INEXACT_KEY: str(error)}}
+                with suppress(TypeError):  # It nests too deep, which the SDK refuses.
+                    return dumps(message)
     except orjson.JSONDecodeError:
         pass  # The SDK answers that.
     return line

@@ -83,7 +83,7 @@ class Supervisor:
         return await asyncio.shield(self._spawn(self._release(app, name, plan)))
 
     async def stop(self, app: str, name: str | None = None) -> None:
-        """Stop an environment, or all of an app's, once the changes in progress have ended."""
+        """Stop an environment, or all of an app's, together with any release that is starting."""
         stored = await self.database.read(lambda sql: apps.environments(sql, app))
         every = {*(each.name for each in stored), *(key[1] for key in self.states if key[0] == app)}
         stopping = [self._spawn(self._stop(app, each)) for each in ([name] if name else every)]
@@ -193,6 +193,8 @@ class Supervisor:
             return committed
 
     async def _stop(self, app: str, name: str) -> None:
+        # The first write lets other replicas stop at once. The second undoes a start in progress.
+        await self.database.write(lambda sql: apps.stop(sql, app, name))
         async with (state := self.states[app, name]).lock:
             await self.database.write(lambda sql: apps.stop(sql, app, name))
             await self._end_release(state)

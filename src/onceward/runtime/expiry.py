@@ -1,6 +1,6 @@
 """Deleting what has expired, or has passed the app's retention period."""
 
-from onceward.ledger import changes, completions, limits, outbox, retention, transitions
+from onceward.ledger import changes, completions, limits, outbox, retention, sagas, transitions
 from onceward.memory import records as memory
 from onceward.session import sessions
 from onceward.store import attachments, rates
@@ -13,7 +13,7 @@ async def delete_expired(engine: Engine) -> None:
     now = engine.now()
     while await engine.database.write(lambda sql: sessions.sweep(sql, now)):
         pass
-    sweeps = [transitions.sweep, retention.sweep_orphans, limits.sweep]
+    sweeps = [sagas.sweep, transitions.sweep, retention.sweep_orphans, limits.sweep]
     sweeps += [memory.sweep, attachments.sweep]
     sweeps += [rates.sweep, outbox.sweep, engine.tokens.sweep]
     await engine.database.write(lambda sql: [sweep(sql, now) for sweep in sweeps])

@@ -116,9 +116,9 @@ class InternalCalls:
         """Add to a result the actions that its request started. Return None if there are none."""
         ledger, ids = self._engine.ledger, (result.session_id, result.request_id)
         key = request_key(self.definition, effects.owner_of(user_id, session_uid), *ids)
-        if not (
-            rows := await ledger.database.read(lambda q: effects.of_request(q, key, ledger.now()))
-        ):
+        found = await ledger.database.read(lambda q: effects.of_request(q, key, ledger.now()))
+        # An earlier session with the same id may have had a request with the same id.
+        if not (rows := [row for row in found if row.session == session_uid]):
             return None
         draft = replace(
             Draft.replay_of(result), effects=list(map(effect_summary, rows)), replayed=False

@@ -36,10 +36,17 @@ class RunQueue:
         return bool(row and row.request in (run.request, digest(run.request)))
 
     async def note_sync(
-        self, run_id: str, ids: tuple[str, str | None], request: str, status: str, reply: str | None
+        self,
+        run_id: str,
+        ids: tuple[str, str | None],
+        request: str,
+        status: str,
+        reply: Json | None,
     ) -> None:
         """Store the status of a run that a request makes itself. `ids` are its session and user."""
-        noted = run_id, ids, request, status, reply, self._heartbeat.lease_ms
+        is_outcome = status == "success" or bool(reply and reply["result"]["effects"])
+        text = dumps(reply) if reply else None
+        noted = run_id, ids, request, status, text, is_outcome, self._heartbeat.lease_ms
         await self._database.write(lambda sql: runs.note_sync(sql, *noted))
 
     async def find(self, run_id: str, user_id: str | None = None) -> RunRow | None:

@@ -80,24 +80,26 @@ def note_sync(
     request: str,
     status: str,
     reply: str | None,
+    is_outcome: bool,
     lease_ms: int,
 ) -> None:
     """Store the status of a `sync` run, if the session with these ids exists.
 
-    A repeat of the request does not replace a success, unless it is one too.
+    A repeat of the request replaces a success only if its reply `is_outcome`, and no refusal.
     """
     sql.change(
         f"""INSERT INTO onceward_runs AS r SELECT :id, :app, :environment, uid, 0,
             :request, NULL, :status, :reply, 0, NOW_MS + :ms, 0, 'sync', NULL, 0
         FROM ({_SESSION}) found WHERE 1 = 1
         ON CONFLICT (id) DO UPDATE SET status = :status, reply = :reply, lease_until = NOW_MS + :ms
-        WHERE r.kind = 'sync' AND (r.status <> 'success' OR :status = 'success')""",
+        WHERE r.kind = 'sync' AND (r.status <> 'success' OR :is_outcome = 1)""",
         id=id,
         session_id=ids[0],
         user=ids[1] or "",
         request=request,
         status=status,
         reply=reply,
+        is_outcome=int(is_outcome),
         ms=lease_ms,
     )
 

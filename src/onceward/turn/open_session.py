@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from onceward._base.json_values import digest
 from onceward.definition.specs import Definition
-from onceward.ledger import effects, transitions
+from onceward.ledger import effects, sagas, transitions
 from onceward.ledger.effects import EffectRow
+from onceward.ledger.saga_progress import is_optional
 from onceward.session import sessions
 from onceward.session.journal import Journal
 from onceward.store.database import Sql
@@ -60,6 +61,8 @@ def open_session(engine: Engine, request: Request, sql: Sql, journal: Journal) -
     rows = effects.outstanding(sql, owner, now)
     if overdue := list(filter(_has_unmarked_news, rows)):
         for each in overdue:
+            if each.parent and is_optional(each):  # The clock does not move its saga with it.
+                sagas.follow(sql, each.parent, now)
             transitions.catch_up(sql, each.id, now)
         rows = effects.outstanding(sql, owner, now)
     rows += effects.of_request(sql, key, now) if request.can_repeat else []

@@ -90,13 +90,12 @@ def release_routes(supervisor: Supervisor) -> APIRouter:
         """Plan the move from `before` to `wanted`. Any `variables` replace those of `wanted`."""
 
         def commit(sql: Sql, release: str) -> Environment:
-            app_id, name = wanted.app, wanted.name
+            moved, app_id, name = wanted._replace(release=release), wanted.app, wanted.name
+            if variables is not None:  # As in `deploy`, the vault's lock comes before the app's.
+                moved = moved._replace(variables=supervisor.vault.encrypt(sql, variables))
             if not apps.lock(sql, app_id) or apps.environment(sql, app_id, name) != before:
                 message = f"Another request changed {name} meanwhile, so this one changed nothing."
                 raise HTTPException(409, message)
-            moved = wanted._replace(release=release)
-            if variables is not None:
-                moved = moved._replace(variables=supervisor.vault.encrypt(sql, variables))
             apps.put_environment(sql, moved)
             return moved
 

@@ -33,7 +33,8 @@ _TRANSIENT_ERRORS = (
 )
 _UNREADABLE_TOKEN = (
     "The call's token was encrypted with a key that this process lacks. "
-    "Give every server and worker the same ONCEWARD_API_KEY, and make the call again."
+    "Give every server and worker the same `authentication.encryption_key`, or else the same "
+    "ONCEWARD_API_KEY, and make the call again."
 )
 
 
@@ -125,7 +126,9 @@ class AsyncRuns:
             return run.refused(timed_out())
         if row.token:
             if not (token := self._vault.cipher.open(row.token)):
-                return run.refused(OncewardError(ErrorCode.AUTH_REQUIRED, _UNREADABLE_TOKEN))
+                error = OncewardError(ErrorCode.AUTH_REQUIRED, _UNREADABLE_TOKEN)
+                # Another process may have the key.
+                return None if row.attempts < MAX_ATTEMPTS else run.refused(error)
             run.arguments["auth"] = {"token": token}
         reply = await (
             self._unless_stopped(run) if row.kind == "call" else run.whole(self._runtime)

@@ -75,10 +75,10 @@ class Run:
         """Store the status of a run that is not queued. The run goes on even if this fails."""
         ids = {name: self.arguments[name] for name in ("session_id", "request_id")}
         request = dumps(asdict(replace(self, arguments=ids)))
-        status, text = (status_for(reply), dumps(reply)) if reply else ("running", None)
+        status = status_for(reply) if reply else "running"
         whose = self.info["sessionId"], self.info["userId"]
         with suppress(OncewardError):
-            await runtime.internal.runs.note_sync(self.id, whose, request, status, text)
+            await runtime.internal.runs.note_sync(self.id, whose, request, status, reply)
 
     async def stream(self, runtime: Runtime, by_token: bool) -> AsyncGenerator[Json, None]:
         """Yield replies as the call runs. Their outputs together make the text for the user."""

@@ -100,6 +100,7 @@ class HttpBackend:
             + self._credentials.time_to_sign_in
             + TIME_TO_REPORT,
             retry=retry,
+            was_first_released_as_idempotent=bool(window_ms),
             resend_window_ms=window_ms or RESEND_WINDOW_MS,
             **declared,
         )
