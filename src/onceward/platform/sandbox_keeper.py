@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 
 from onceward._base.json_values import Json
 from onceward._base.retry import backoff
+from onceward._base.threads import despite_cancellation
 from onceward.errors import OncewardError, ToolError, ToolFault, config_error
 from onceward.platform.sandbox_client import Handlers, SandboxClient, SandboxUnreachable
 from onceward.platform.sandboxes.base import Sandbox, SandboxInstance, SandboxSpec
@@ -26,6 +27,7 @@ TIME_TO_ANSWER = 60
 """Seconds allowed for a health check. An app that blocks its event loop longer is restarted."""
 MAX_BACK_OFF = 60
 """The longest wait between two attempts to start, in seconds."""
+_IS_DOWN = "Nothing was run: the app's sandbox is down."
 
 Descriptions = dict[str, list[tuple[str, Json]]]
 _DESCRIPTIONS = TypeAdapter(Descriptions)
@@ -94,18 +96,19 @@ class SandboxKeeper:
                 async with asyncio.timeout_at(give_up):
                     await self._is_up.wait()
             except TimeoutError:
-                raise ToolError(
-                    "Nothing was run: the app's sandbox is down.", retryable=True
-                ) from None
+                raise ToolError(_IS_DOWN, retryable=True) from None
             if not (running := self._running):
                 continue
             sent = asyncio.create_task(running[1].call(name, arguments, handlers))
             try:
-                return await (_await_despite_cancellation(sent) if has_effect else sent)
+                return await (despite_cancellation(sent) if has_effect else sent)
             except SandboxUnreachable:
                 if running is self._running:
                     self._is_up.clear()
                     self._needs_check.set()
+                if (task := asyncio.current_task()) and task.cancelling():
+                    # The caller's time is up, so the call must not be sent to the next sandbox.
+                    raise ToolError(_IS_DOWN) from None
 
     async def _boot(self, contents: SandboxContents) -> None:
         """Start a new instance and load the app. On failure, remove the instance again."""
@@ -190,20 +193,6 @@ class SandboxKeeper:
         is_error = self._is_in_traceback or line.endswith("Traceback (most recent call last):")
         self._is_in_traceback = is_error and (line[:1].isspace() or not self._is_in_traceback)
         self._log("sandbox", "ERROR" if is_error else "INFO", line)
-
-
-async def _await_despite_cancellation(call: "asyncio.Task[Any]") -> Any:
-    """Await a call even after a timeout has cancelled the wait, so that a late result is kept.
-
-    A local tool that runs in a thread outlasts its timeout in the same way.
-    """
-    try:
-        return await asyncio.shield(call)
-    except asyncio.CancelledError:
-        try:
-            return await call
-        except SandboxUnreachable:
-            raise ToolError("Nothing was run: the app's sandbox is down.") from None
 
 
 def _zipped(folder: Path) -> bytes:
