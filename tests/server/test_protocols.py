@@ -136,6 +136,8 @@ def test_ag_ui(api, sent):
     [asked] = run(
         resume=[{"interruptId": choose.id, "status": "resolved", "payload": {"choice": "debit"}}]
     )[-1].outcome.interrupts
+    [*_, refused] = run(resume=[{"interruptId": choose.id, "status": "cancelled"}])
+    assert refused.code == "INPUT_SELECTION_STALE"  # The approval that followed it still stands.
     assert (run("yes")[-1].outcome.interrupts[0].id, sent.requests) == (asked.id, [])
     bare = {"interruptId": asked.id, "status": "resolved"}
     assert (
@@ -151,6 +153,9 @@ def test_ag_ui(api, sent):
         run(resume=[{"interruptId": "eff_0", "status": "cancelled"}])[-1].code
         == "CONFIRMATION_STALE"
     )
+    [choose] = run("freeze")[-1].outcome.interrupts
+    [*_, dropped] = run(resume=[{"interruptId": choose.id, "status": "cancelled"}])
+    assert dropped.result["message"] == "Cancelled. Nothing is pending."
 
 
 @pytest.fixture(params=["streamable-http", "streamable-http with a handshake", "sse"])
@@ -215,6 +220,29 @@ async def test_mcp_asks_by_elicitation(connect, sent):
         assert "not known whether" in (await client.call_tool("pay")).content[0].text
         assert "must be settled first" in (await client.call_tool("pay")).content[0].text
     assert [request.body["ref"] for request in sent.requests] == ["credit", "rent"]
+
+
+@pytest.mark.parametrize("connect", ["streamable-http"], indirect=True)
+async def test_declining_an_answered_mcp_selection_keeps_the_next_question(connect, sent):
+    async def never_asked(_, params):
+        raise AssertionError(params)
+
+    async with connect(fresh(), elicitation_callback=never_asked) as client:
+
+        async def answer(asked, **reply):
+            return await client.session.call_tool(
+                "freeze",
+                request_state=asked.request_state,
+                input_responses=dict.fromkeys(asked.input_requests, ElicitResult(**reply)),
+                allow_input_required=True,
+            )
+
+        selection = await client.session.call_tool("freeze", allow_input_required=True)
+        approval = await answer(selection, action="accept", content={"choice": "debit"})
+        refused = await answer(selection, action="decline")
+        assert "That selection no longer stands" in refused.content[0].text
+        done = await answer(approval, action="accept", content={})
+    assert (done.content[0].text, len(sent.requests)) == ("Sent debit.", 1)
 
 
 async def test_an_mcp_runtime_with_no_app():

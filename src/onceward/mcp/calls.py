@@ -170,7 +170,7 @@ def _answer(question: str, reply: object) -> tuple[str, Json]:
     if isinstance(reply, types.ElicitResult) and reply.action == "accept":
         # The SDK has already refused a list of more than 1,000 ids.
         return "select", {"selection_id": question, "choice": (reply.content or {}).get("choice")}
-    return "cancel", {}
+    return "cancel", {"selection_id": question}
 
 
 def _outcome(result: Result, results: list[Result]) -> types.CallToolResult:

@@ -11,6 +11,7 @@ from onceward.turn.request import (
     AnyAttachment,
     CallOptions,
     Cancel,
+    CancelSelection,
     Chat,
     Confirm,
     Input,
@@ -69,9 +70,14 @@ class Calls(ABC, Generic[R]):
         """Approve or decline a proposed action. A repeat gives the first outcome again."""
         return self._call(Confirm(confirmation_id, approve), options)
 
-    def cancel(self, **options: Unpack[CallOptions]) -> R:
-        """Drop the pending question, and forget the choices that the user has made for it."""
-        return self._call(Cancel(), options)
+    def cancel(self, *, selection_id: str | None = None, **options: Unpack[CallOptions]) -> R:
+        """Drop the pending question, and forget the choices that the user has made for it.
+
+        With `selection_id`, only that selection is dropped. If it is no longer the pending
+        question, nothing changes and the result has the error INPUT_SELECTION_STALE.
+        """
+        asked = Cancel() if selection_id is None else CancelSelection(selection_id)
+        return self._call(asked, options)
 
 
 class _Unread:

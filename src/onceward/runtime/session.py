@@ -14,6 +14,7 @@ from onceward.turn.request import (
     AnyAttachment,
     CallOptions,
     Cancel,
+    CancelSelection,
     Chat,
     Confirm,
     Input,
@@ -93,9 +94,14 @@ class SessionCalls(Generic[R]):
         """
         return self._call(Confirm(id, approve), options)
 
-    def cancel(self, **options: Unpack[TurnOptions]) -> R:
-        """Drop the pending question, and forget the choices that the user has made for it."""
-        return self._call(Cancel(), options)
+    def cancel(self, *, selection_id: str | None = None, **options: Unpack[TurnOptions]) -> R:
+        """Drop the pending question, and forget the choices that the user has made for it.
+
+        With `selection_id`, only that selection is dropped. If it is no longer the pending
+        question, nothing changes and the result has the error INPUT_SELECTION_STALE.
+        """
+        asked = Cancel() if selection_id is None else CancelSelection(selection_id)
+        return self._call(asked, options)
 
     def _call(self, asked: Input, options: TurnOptions) -> R:
         for name in options.keys() & {"session_id", "user_id"}:

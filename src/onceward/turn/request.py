@@ -120,6 +120,13 @@ class Cancel:
     """A request to drop the pending question, if there is one."""
 
 
+@dataclass(frozen=True, slots=True)
+class CancelSelection(Cancel):
+    """A request to drop one selection, which must not drop a question that has replaced it."""
+
+    selection_id: str
+
+
 Input = Chat | Invoke | Select | Confirm | Cancel
 """What a request asks for. The class names are hashed into stored fingerprints."""
 
@@ -253,6 +260,8 @@ def _checked_input(asked: Input, secrets: list[str]) -> Input:
         case Confirm(confirmation_id, approve):
             check_name("confirmation_id", confirmation_id)
             check_approve(approve)
+        case CancelSelection(selection_id):
+            check_name("selection_id", selection_id)
     return asked
 
 

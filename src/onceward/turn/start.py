@@ -10,7 +10,7 @@ from onceward.definition.specs import Definition, Presentation
 from onceward.errors import ErrorCode, OncewardError, input_error
 from onceward.session import events as e
 from onceward.session.state import Pause, State
-from onceward.turn.request import Confirm, Invoke, Request, Select
+from onceward.turn.request import CancelSelection, Confirm, Invoke, Request, Select
 from onceward.turn.typed_choices import typed_ids
 from onceward.validate import check_document
 
@@ -104,6 +104,8 @@ def first_events(
         pause = _pending(pause, "confirmation", asked.confirmation_id, asked.approve and change)
         answer = "approved" if asked.approve else "declined"
         return [started(pause.presentation), e.Answered(pause.question.id, answer)]
+    if isinstance(asked, CancelSelection):
+        _pending(pause, "selection", asked.selection_id, change=None)
 
     events: list[e.Event] = [e.Dropped("expired")] if change else []
     if has_new_context:

@@ -75,7 +75,7 @@ def _call(body: RunInput) -> tuple[str, Json]:
         case "eff_", _, {"approved": bool(approve)}:
             return "confirm", {"confirmation_id": answer.interrupt_id, "approve": approve}
         case "sel_", "cancelled", _:
-            return "cancel", {}
+            return "cancel", {"selection_id": answer.interrupt_id}
         case "sel_", _, {"choice": str(choice)}:
             return "select", {"selection_id": answer.interrupt_id, "choice": choice}
         case "sel_", _, {"choice": list(ids)} if is_id_list(ids):

@@ -160,7 +160,8 @@ def conversation_routes(
                 )
             return Later(answered(name, given))
 
-        about: Any = {"name": name, "description": getattr(runtime, name).__doc__}
+        summary = (getattr(runtime, name).__doc__ or "").partition("\n")[0]
+        about: Any = {"name": name, "description": summary}
         about |= {"responses": STREAMS | _ACCEPTED if async_runs and name != "cancel" else STREAMS}
         routes.post(
             f"/{{session_id}}/{name}", response_model=Result, **about, **admits(*CUSTOMERS)
