@@ -27,4 +27,7 @@ def handles_of(listener: socket.socket) -> list[socket.socket]:
     """
     if not type(asyncio.get_running_loop()).__module__.startswith("uvloop"):
         return [listener]
+    # `dup` applies this object's mode to the socket itself, which other processes may be serving.
+    # In blocking mode, their event loops would stop in `accept` until another client came.
+    listener.setblocking(False)
     return [listener, *(listener.dup() for _ in range(ACCEPTS_IN_A_PASS - 1))]
